@@ -1,0 +1,112 @@
+"""The catalog's tables.
+
+Every row has an owner and row-level security. Foreign keys bypass that security, so the owner is
+part of every key.
+"""
+
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+OWNER = "owner regrole NOT NULL DEFAULT pg_catalog.quote_ident(current_user)::regrole"
+
+TABLES = {
+    "jobs": """
+        id bigint GENERATED ALWAYS AS IDENTITY,
+        kind text NOT NULL,
+        schema_name text NOT NULL,
+        model text NOT NULL,
+        source text NOT NULL,
+        options jsonb NOT NULL,
+        status text NOT NULL
+            CHECK (status IN ('queued', 'running', 'succeeded', 'failed', 'cancelled')),
+        attempt integer NOT NULL DEFAULT 0,
+        error text,
+        created_at timestamptz NOT NULL DEFAULT now(),
+        started_at timestamptz,
+        finished_at timestamptz,
+        lease_ends_at timestamptz,
+        PRIMARY KEY (id, owner)""",
+    "trials": """
+        job_id bigint NOT NULL,
+        attempt integer NOT NULL,
+        trial integer NOT NULL,
+        model text NOT NULL,
+        algorithm text NOT NULL,
+        settings jsonb NOT NULL,
+        score float8,
+        seconds float8 NOT NULL,
+        status text NOT NULL,
+        error text,
+        training_rows bigint,
+        predict_ms float8,
+        finished_at timestamptz NOT NULL DEFAULT clock_timestamp(),
+        PRIMARY KEY (job_id, owner, attempt, trial),
+        FOREIGN KEY (job_id, owner) REFERENCES oml.jobs ON DELETE CASCADE""",
+    "models": """
+        schema_name text NOT NULL,
+        name text NOT NULL,
+        last_version integer NOT NULL,
+        created_at timestamptz NOT NULL DEFAULT now(),
+        PRIMARY KEY (name, schema_name, owner)""",
+    "model_versions": """
+        id bigint GENERATED ALWAYS AS IDENTITY,
+        schema_name text NOT NULL,
+        model text NOT NULL,
+        version integer NOT NULL,
+        deployed boolean NOT NULL DEFAULT false,
+        job_id bigint,
+        task text NOT NULL,
+        target text NOT NULL,
+        algorithm text NOT NULL,
+        metric text NOT NULL,
+        score float8,
+        score_source text NOT NULL,
+        metrics jsonb NOT NULL,
+        predict_ms float8 NOT NULL,
+        details jsonb NOT NULL,
+        created_at timestamptz NOT NULL DEFAULT now(),
+        PRIMARY KEY (id, owner),
+        UNIQUE (model, schema_name, owner, version),
+        FOREIGN KEY (model, schema_name, owner) REFERENCES oml.models ON DELETE CASCADE,
+        FOREIGN KEY (job_id, owner) REFERENCES oml.jobs""",
+    "model_blobs": """
+        version_id bigint NOT NULL,
+        stage text NOT NULL CHECK (stage IN ('final', 'before_refit')),
+        blob bytea NOT NULL,
+        PRIMARY KEY (version_id, owner, stage),
+        FOREIGN KEY (version_id, owner) REFERENCES oml.model_versions ON DELETE CASCADE""",
+    "deployments": """
+        id bigint GENERATED ALWAYS AS IDENTITY,
+        schema_name text NOT NULL,
+        model text NOT NULL,
+        version integer NOT NULL,
+        deployed boolean NOT NULL,
+        reason text NOT NULL,
+        decided_by text NOT NULL DEFAULT session_user,
+        decided_at timestamptz NOT NULL DEFAULT now(),
+        PRIMARY KEY (id, owner),
+        FOREIGN KEY (model, schema_name, owner) REFERENCES oml.models ON DELETE CASCADE""",
+    "scratch_tables": """
+        schema_name text NOT NULL,
+        name text NOT NULL CHECK (name ~ '^oml_scratch_[0-9a-f]{32}$'),
+        lease_ends_at timestamptz NOT NULL,
+        PRIMARY KEY (name, schema_name, owner)""",
+}
+
+
+def upgrade() -> None:
+    for table, columns in TABLES.items():
+        op.execute(f"CREATE TABLE oml.{table} (\n        {OWNER},{columns}\n)")
+        op.execute(f"ALTER TABLE oml.{table} ENABLE ROW LEVEL SECURITY")
+        op.execute(
+            f"CREATE POLICY own_rows ON oml.{table} USING (pg_catalog.pg_has_role(owner, 'USAGE'))"
+        )
+    op.execute(
+        "CREATE UNIQUE INDEX one_deployed_version ON oml.model_versions (model, schema_name, owner)"
+        " WHERE deployed"
+    )
+    op.execute("CREATE INDEX running_jobs ON oml.jobs (lease_ends_at) WHERE status = 'running'")
+    # PostgreSQL's compression is slow, and gains little on floating-point weights.
+    op.execute("ALTER TABLE oml.model_blobs ALTER blob SET STORAGE EXTERNAL")

@@ -1,0 +1,1 @@
+"""Connections, the private local cluster, and installing the catalog."""

@@ -1,0 +1,70 @@
+"""Plain psycopg connections. Pool workers use these without loading SQLAlchemy."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+
+from oml_pg.errors import ConnectError, DatabaseError
+
+Connection = psycopg.Connection[tuple[Any, ...]]
+
+
+@dataclass(frozen=True)
+class Address:
+    """Where and how to connect. It may hold a password, so it never prints."""
+
+    conninfo: str = field(repr=False)
+
+    @classmethod
+    def behind(cls, connection: Connection) -> "Address":
+        """The very server that `connection` reached, whatever the environment says later."""
+        info = connection.info
+        reached = {"host": info.host, "hostaddr": info.hostaddr, "port": info.port}
+        return cls(make_conninfo(info.dsn, password=info.password or None, **reached))
+
+    def open(self) -> Connection:
+        try:
+            given = conninfo_to_dict(self.conninfo)
+        except psycopg.ProgrammingError:
+            # The driver's message quotes the text, password included.
+            raise ConnectError(
+                "The connection string is malformed. Write it as "
+                "postgresql://user@host:port/database or as 'host=... dbname=...'."
+            ) from None
+        defaults = {
+            "connect_timeout": os.environ.get("PGCONNECT_TIMEOUT", "10"),
+            "fallback_application_name": "oml_pg",
+        }
+        conninfo = make_conninfo("", **{**defaults, **given, "client_encoding": "UTF8"})
+        try:
+            # Prepared statements would not survive a pooler in transaction mode.
+            return psycopg.connect(conninfo, autocommit=True, prepare_threshold=None)
+        except psycopg.Error as error:
+            raise ConnectError(
+                f"Cannot connect to PostgreSQL: {str(error).splitlines()[0]}. Check that the "
+                "server runs and that the DSN (or OML_PG_DSN) is right, or start a private "
+                "server with oml.connect(local=True) or --local."
+            ) from None
+
+
+@contextmanager
+def translated_errors() -> Iterator[None]:
+    """Turn the driver's errors into the package's own."""
+    try:
+        yield
+    except psycopg.Error as error:
+        diagnostics = error.diag
+        message = (diagnostics.message_primary or str(error)).rstrip(".")
+        parts = [f"PostgreSQL: {message}.", diagnostics.message_detail, diagnostics.message_hint]
+        raise DatabaseError(" ".join(part for part in parts if part)) from error
+
+
+def fetch_row(connection: Connection, query: str, parameters: Any = None) -> tuple[Any, ...]:
+    """The result of a query that gives exactly one row."""
+    (row,) = connection.execute(query, parameters, binary=True).fetchall()
+    return row

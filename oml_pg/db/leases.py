@@ -1,0 +1,109 @@
+"""Leases on catalog rows, so that what a dead process left behind can be told from live work."""
+
+import threading
+import uuid
+import weakref
+from contextlib import suppress
+from dataclasses import dataclass
+
+from oml_pg.db.install import require_catalog
+from oml_pg.db.quoting import literal
+from oml_pg.db.session import Session
+from oml_pg.errors import Error, OptionError
+
+_RENEWAL_SECONDS = 15.0
+
+
+@dataclass(frozen=True, eq=False)
+class Lease:
+    """Renewed for as long as something refers to it, then released."""
+
+    renewal: str
+    release: str
+
+
+class _Keeper:
+    """Renews one session's leases from a background thread."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._held: dict[str, weakref.ref[Lease]] = {}
+        self._closing = threading.Event()
+        threading.Thread(target=self._keep, name="oml_pg leases", daemon=True).start()
+        session.on_close.callback(self._close)
+
+    def hold(self, lease: Lease) -> None:
+        self._held[lease.release] = weakref.ref(lease)
+
+    def release(self, statement: str) -> None:
+        # If the server is away, the lease runs out by itself.
+        if self._held.pop(statement, None) is not None:
+            with suppress(Error):
+                self._session.query(statement)
+
+    def _keep(self) -> None:
+        while not self._closing.wait(_RENEWAL_SECONDS):
+            self._renew()
+
+    def _renew(self) -> None:
+        for release, reference in self._held.copy().items():
+            if lease := reference():
+                with suppress(Error):
+                    self._session.query(lease.renewal)
+            else:
+                self.release(release)
+
+    def _close(self) -> None:
+        self._closing.set()
+        for statement in self._held.copy():
+            self.release(statement)
+        del _keepers[self._session]
+
+
+_keepers: dict[Session, _Keeper] = {}
+_keepers_lock = threading.Lock()
+
+
+def hold(session: Session, lease: Lease) -> Lease:
+    with _keepers_lock:
+        if session not in _keepers:
+            _keepers[session] = _Keeper(session)
+    _keepers[session].hold(lease)
+    return lease
+
+
+def release(session: Session, lease: Lease) -> None:
+    if keeper := _keepers.get(session):
+        keeper.release(lease.release)
+
+
+def creation_schema(session: Session, schema: str | None = None) -> str:
+    """The schema in which a new object goes, checked for the right to create there."""
+    ((name, allowed),) = session.query(
+        "SELECT name, (SELECT has_schema_privilege(oid, 'CREATE') FROM pg_catalog.pg_namespace"
+        " WHERE nspname = name) FROM coalesce(%s::text, current_schema()) AS name",
+        [schema],
+    )
+    if not allowed:
+        problem = "does not exist" if allowed is None else "does not let this role create objects"
+        raise OptionError(
+            f"The schema {name!r} {problem}. Name another with schema= or search_path, "
+            "or ask for GRANT CREATE ON SCHEMA."
+        )
+    return str(name)
+
+
+def lease_table_name(session: Session, schema: str) -> tuple[str, Lease]:
+    """A new table name. A table made under it is dropped when the lease ends.
+
+    Temporary tables would not do: the pool workers' connections cannot see them.
+    """
+    require_catalog(session)
+    name = f"oml_scratch_{uuid.uuid4().hex}"
+    arguments = f"{literal(schema)}, {literal(name)}"
+    lease = Lease(
+        renewal=f"SELECT oml.lease_scratch_table({arguments})",
+        release=f"SELECT oml.drop_scratch_table({arguments})",
+    )
+    session.query(lease.renewal)
+    return name, hold(session, lease)

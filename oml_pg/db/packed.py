@@ -1,0 +1,37 @@
+"""Moves many float8 values as one field a row, so that no cell becomes a Python object."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oml_pg.db.connection import Connection
+
+# array_send writes a 20-byte header, then each element behind its length.
+_HEADER = "V20"
+_ELEMENT = np.dtype([("length", ">i4"), ("value", ">f8")])
+# Batches that fit the processor's cache were the fastest.
+_BATCH_CELLS = 100_000
+
+
+def pack(expressions: Iterable[str]) -> str:
+    """SQL for one bytea that holds all the float8 expressions, with NULL as NaN."""
+    elements = ", ".join(f"coalesce({expression}, 'NaN')" for expression in expressions)
+    return f"pg_catalog.array_send(ARRAY[{elements}]::float8[])"
+
+
+def unpack(fields: Sequence[bytes], width: int) -> NDArray[np.float64]:
+    """One matrix row for each packed field."""
+    layout = np.dtype([("header", _HEADER), ("elements", _ELEMENT, (width,))])
+    return np.frombuffer(b"".join(fields), layout)["elements"]["value"].astype(np.float64)
+
+
+def batches(connection: Connection, query: str, width: int) -> Iterator[list[tuple[Any, ...]]]:
+    """The rows of `query` through a server-side cursor. Call it inside a transaction."""
+    # Compiling a wide select list costs more than it saves, and every row is wanted.
+    connection.execute("SET LOCAL jit = off; SET LOCAL cursor_tuple_fraction = 1")
+    with connection.cursor("oml_pg_rows", binary=True) as cursor:
+        cursor.execute(query)
+        while rows := cursor.fetchmany(max(100, _BATCH_CELLS // (width + 4))):
+            yield rows

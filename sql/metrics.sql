@@ -1,0 +1,106 @@
+-- Every metric, over the rows of a query that the caller supplies and that runs with the caller's
+-- rights. Higher is better. A metric that the rows leave undefined is NULL.
+
+-- `scored` gives (actual text, predicted text, p_actual float8, p_positive float8).
+-- `positive` is the positive class of a two-class model, and NULL for any other.
+CREATE OR REPLACE FUNCTION oml.classification_metrics(scored text, positive text)
+RETURNS TABLE (metric text, value float8)
+LANGUAGE plpgsql STABLE SET jit = off AS $body$
+BEGIN
+    RETURN QUERY EXECUTE pg_catalog.format($query$
+        WITH scored (actual, predicted, p_actual, p_positive) AS MATERIALIZED (%s),
+        cells AS (
+            SELECT actual COLLATE "C", predicted COLLATE "C", count(*)::float8 AS n,
+                   sum(ln(least(greatest(p_actual, 2::float8 ^ -52), 1 - 2::float8 ^ -52))) AS log_p
+            FROM scored GROUP BY 1, 2
+        ),
+        counts AS (
+            SELECT label,
+                   coalesce(sum(n) FILTER (WHERE actual = predicted), 0) AS hits,
+                   coalesce(sum(n) FILTER (WHERE actual = label), 0) AS members,
+                   coalesce(sum(n) FILTER (WHERE predicted = label), 0) AS claims
+            FROM cells, LATERAL (SELECT actual UNION SELECT predicted) AS sides (label)
+            GROUP BY label
+        ),
+        totals AS (
+            SELECT sum(members) AS n, sum(hits) AS hits, sum(members * claims) AS chance,
+                   sum(members ^ 2) AS members2, sum(claims ^ 2) AS claims2,
+                   avg(hits / nullif(members, 0)) AS balanced
+            FROM counts
+        ),
+        rates AS (
+            SELECT label, members, name, coalesce(rate, 0) AS rate
+            FROM counts, LATERAL (VALUES
+                ('precision', hits / nullif(claims, 0)),
+                ('recall', hits / nullif(members, 0)),
+                ('f1', 2 * hits / (members + claims))) AS given (name, rate)
+        ),
+        ties AS (
+            SELECT p_positive, count(*)::float8 AS n,
+                   count(*) FILTER (WHERE actual COLLATE "C" = $1)::float8 AS positives
+            FROM scored WHERE $1 IS NOT NULL GROUP BY 1
+        ),
+        curve AS (
+            SELECT positives, n - positives AS negatives,
+                   sum(positives) OVER best_first AS positives_so_far,
+                   sum(n) OVER best_first AS n_so_far
+            FROM ties WINDOW best_first AS (ORDER BY p_positive DESC)
+        )
+        SELECT name, result FROM totals, LATERAL (VALUES
+            ('accuracy', hits / n),
+            ('balanced_accuracy', balanced),
+            ('matthews_corrcoef', coalesce(
+                (hits * n - chance) / nullif(sqrt((n ^ 2 - members2) * (n ^ 2 - claims2)), 0), 0)),
+            ('neg_log_loss', (SELECT sum(log_p) FROM cells) / n)) AS given (name, result)
+        WHERE n > 0
+        UNION ALL
+        SELECT name || suffix, result FROM (
+            SELECT name, avg(rate) AS macro, sum(rate * members) / sum(members) AS weighted,
+                   coalesce(max(rate) FILTER (WHERE label = $1), 0) AS of_positive
+            FROM rates GROUP BY name
+        ) AS averages, totals, LATERAL (VALUES
+            ('', of_positive), ('_macro', macro), ('_micro', hits / n), ('_weighted', weighted)
+        ) AS given (suffix, result)
+        WHERE suffix <> '' OR $1 IS NOT NULL
+        UNION ALL
+        SELECT name, result FROM (
+            SELECT sum(negatives * (positives_so_far - positives / 2))
+                       / nullif(sum(positives) * sum(negatives), 0) AS auc,
+                   sum(positives * positives_so_far / n_so_far) / nullif(sum(positives), 0) AS ap
+            FROM curve HAVING count(*) > 0
+        ) AS areas, LATERAL (VALUES ('roc_auc', auc), ('average_precision', ap)) AS given (name, result)
+    $query$, scored) USING positive;
+END
+$body$;
+
+-- `scored` gives (actual float8, predicted float8).
+CREATE OR REPLACE FUNCTION oml.regression_metrics(scored text)
+RETURNS TABLE (metric text, value float8)
+LANGUAGE plpgsql STABLE SET jit = off AS $body$
+BEGIN
+    RETURN QUERY EXECUTE pg_catalog.format($query$
+        WITH scored (actual, predicted) AS MATERIALIZED (%s),
+        centre AS (SELECT avg(actual) AS mean, min(actual) < max(actual) AS varies FROM scored),
+        errors AS (
+            SELECT avg(abs(actual - predicted)) AS absolute,
+                   avg((actual - predicted) ^ 2) AS squared,
+                   percentile_cont(0.5) WITHIN GROUP (ORDER BY abs(actual - predicted)) AS median,
+                   avg(abs(actual - mean)) FILTER (WHERE varies) AS absolute_spread,
+                   avg((actual - mean) ^ 2) FILTER (WHERE varies) AS squared_spread,
+                   min(least(actual, predicted)) > -1 AS has_logs,
+                   avg((ln(1 + actual) - ln(1 + predicted)) ^ 2)
+                       FILTER (WHERE least(actual, predicted) > -1) AS squared_log
+            FROM scored, centre HAVING count(*) > 0
+        )
+        SELECT name, result FROM errors, LATERAL (VALUES
+            ('r2', 1 - squared / squared_spread),
+            ('neg_mean_absolute_error', -absolute),
+            ('neg_mean_squared_error', -squared),
+            ('neg_root_mean_squared_error', -sqrt(squared)),
+            ('neg_median_absolute_error', -median),
+            ('neg_mean_squared_log_error', CASE WHEN has_logs THEN -squared_log END),
+            ('neg_relative_absolute_error', -absolute / absolute_spread),
+            ('neg_relative_squared_error', -squared / squared_spread)) AS given (name, result)
+    $query$, scored);
+END
+$body$;
