@@ -1,0 +1,1 @@
+"""Lazy DataFrame and Series proxies over immutable plans."""
