@@ -1,0 +1,84 @@
+"""Training rows as arrays: what sampling hands to the search."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.integer[Any]]
+
+LARGEST_INPUT = 1e30
+"""Anything larger counts as missing, so that no later step can overflow."""
+HELD_OUT = -1
+"""The fold of rows that take no part in any choice."""
+ROW_FACTS = np.dtype([("y", "f8"), ("weight", "f8"), ("fold", "i1")])
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What an algorithm may know about a table before it sees the rows."""
+
+    n_rows: int
+    n_codes: tuple[int, ...]
+    """For each feature: 0 for a number, else how many codes its category has."""
+    n_classes: int
+    """0 for regression. With two classes, the second is the positive one."""
+
+    @property
+    def n_features(self) -> int:
+        return len(self.n_codes)
+
+    @property
+    def n_outputs(self) -> int:
+        """Two classes need only the second one's probability."""
+        return self.n_classes if self.n_classes > 2 else 1
+
+
+@dataclass(frozen=True)
+class Batch:
+    x: Floats
+    y: Floats
+    weight: Floats
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __getitem__(self, rows: slice | NDArray[Any]) -> "Batch":
+        return Batch(self.x[rows], self.y[rows], self.weight[rows])
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A handle on memory-mapped files, cheap to send to a worker.
+
+    Rows are in sample order, so any start of them is a stratified sample.
+    """
+
+    folder: Path
+    shape: Shape
+    n_folds: int
+    in_time_order: bool
+    """If so, fold 0 is the latest, and a fold is predicted from higher folds only."""
+
+    @property
+    def x(self) -> Floats:
+        return np.asarray(np.load(self.folder / "x.npy", mmap_mode="r"))
+
+    @property
+    def facts(self) -> NDArray[np.void]:
+        return np.asarray(np.load(self.folder / "facts.npy", mmap_mode="r"))
+
+    def take(self, rows: Integers) -> Batch:
+        facts = self.facts
+        return Batch(self.x[rows], facts["y"][rows], facts["weight"][rows])
+
+    def rows_in(self, fold: int) -> Integers:
+        return np.flatnonzero(self.facts["fold"] == fold)
+
+    def rows_to_predict(self, fold: int) -> Integers:
+        """The rows from which a model for `fold` may learn."""
+        folds = self.facts["fold"]
+        return np.flatnonzero(folds > fold if self.in_time_order else (folds >= 0) & (folds != fold))

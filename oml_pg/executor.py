@@ -1,0 +1,180 @@
+"""Runs tasks in worker processes that can be stopped one at a time."""
+
+import os
+import queue
+import shutil
+import signal
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Protocol, Self, TypeVar
+
+import loky
+
+from oml_pg.errors import OverrunError, WorkerError
+
+T = TypeVar("T")
+
+_IDLE_SECONDS = 120
+_WORKER_ENVIRONMENT = {
+    # One thread a worker: the pool already fills the cores, and sums keep one order.
+    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
+    # loky would take a mapped matrix for a leak and restart the worker.
+    "LOKY_MAX_MEMORY_LEAK_SIZE": "2e9",
+}
+
+
+class Executor(Protocol):
+    n_workers: int
+    folder: Path
+    """Private scratch space that all workers see. It goes when the executor closes."""
+
+    def submit(
+        self, task: Callable[..., T], *arguments: Any, deadline: float | None = None
+    ) -> Future[T]:
+        """Queue a task. Past `deadline` (`time.monotonic`) it ends with `OverrunError`.
+
+        A task whose process dies ends with `WorkerError`. Neither disturbs other tasks.
+        """
+
+
+def usable_cores() -> int:
+    """The cores that affinity and cgroup limits leave to this process."""
+    return int(loky.cpu_count())
+
+
+class LocalPool:
+    """One single-process loky executor a core, so that killing one task spares the others.
+
+    After a clean exit the processes wait a while for the next pool, which saves their imports.
+    After an error or Ctrl-C they are killed.
+    """
+
+    def __init__(self, n_workers: int) -> None:
+        self.n_workers = n_workers
+        self.folder = Path(tempfile.mkdtemp(prefix="oml_pg-rows-"))
+        self._workers = [_Worker() for _ in range(n_workers)]
+        self._free: queue.SimpleQueue[_Worker] = queue.SimpleQueue()
+        for worker in self._workers:
+            self._free.put(worker)
+        self._dispatch = ThreadPoolExecutor(n_workers, thread_name_prefix="oml_pg pool")
+
+    def submit(
+        self, task: Callable[..., T], *arguments: Any, deadline: float | None = None
+    ) -> Future[T]:
+        return self._dispatch.submit(self._run, task, arguments, deadline)
+
+    def _run(self, task: Callable[..., T], arguments: tuple[Any, ...], deadline: float | None) -> T:
+        worker = self._free.get()
+        try:
+            return worker.run(task, arguments, deadline, self.folder)
+        finally:
+            self._free.put(worker)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: object, trace: TracebackType | None
+    ) -> None:
+        self._dispatch.shutdown(wait=False, cancel_futures=True)
+        try:
+            for worker in self._workers:
+                worker.close(keep_warm=kind is None)
+            self._dispatch.shutdown()
+        finally:
+            shutil.rmtree(self.folder, ignore_errors=True)
+
+
+_warm: queue.SimpleQueue[loky.ProcessPoolExecutor] = queue.SimpleQueue()
+
+
+class _Worker:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._process: loky.ProcessPoolExecutor | None = None
+        self._running: Future[Any] | None = None
+        self._closed = False
+
+    def run(
+        self, task: Callable[..., T], arguments: tuple[Any, ...], deadline: float | None, folder: Path
+    ) -> T:
+        with self._lock:
+            if self._closed:
+                raise WorkerError("The pool was closed.")
+            future = self._running = self._start(task, arguments, folder)
+        try:
+            result: T = future.result(None if deadline is None else deadline - time.monotonic())
+        except loky.BrokenProcessPool as error:
+            self._kill()
+            raise WorkerError(
+                "A worker process died. If memory ran out, lower `parallel`."
+            ) from error
+        except TimeoutError:
+            self._kill()
+            raise OverrunError("Stopped at its deadline.") from None
+        return result
+
+    def _start(self, task: Callable[..., T], arguments: tuple[Any, ...], folder: Path) -> Future[T]:
+        while True:
+            self._process = self._process or _warm_or_new_process()
+            try:
+                future: Future[T] = self._process.submit(_run_task, folder, task, arguments)
+            except loky.BrokenProcessPool:  # It died while idle, through no fault of this task.
+                self._process = None
+            else:
+                return future
+
+    def close(self, keep_warm: bool) -> None:
+        with self._lock:
+            self._closed = True
+            if keep_warm and self._process and self._running and self._running.done():
+                _warm.put(self._process)
+                self._process = None
+        self._kill()
+
+    def _kill(self) -> None:
+        with self._lock:
+            if self._process is not None:
+                self._process.shutdown(kill_workers=True)
+            self._process = None
+
+
+def _warm_or_new_process() -> loky.ProcessPoolExecutor:
+    try:
+        return _warm.get_nowait()
+    except queue.Empty:
+        return loky.ProcessPoolExecutor(
+            max_workers=1,
+            timeout=_IDLE_SECONDS,
+            initializer=_prepare_worker,
+            initargs=(os.getpid(),),
+            env=_WORKER_ENVIRONMENT,
+        )
+
+
+_folder_in_use: list[Path] = []
+
+
+def _run_task(folder: Path, task: Callable[..., T], arguments: tuple[Any, ...]) -> T:
+    _folder_in_use[:] = [folder]
+    return task(*arguments)
+
+
+def _prepare_worker(parent: int) -> None:
+    # Ctrl-C is the parent's to handle.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_die_with, args=(parent,), daemon=True).start()
+
+
+def _die_with(parent: int) -> None:
+    """A killed parent can neither stop this process nor delete the rows on disk."""
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    for folder in _folder_in_use:
+        shutil.rmtree(folder, ignore_errors=True)
+    os._exit(1)

@@ -1,0 +1,149 @@
+"""Every metric by name. Higher is better, and NaN means that the rows leave it undefined.
+
+They equal scikit-learn's, which the tests check. They are written on NumPy because the
+coordinating process would otherwise spend a second importing scikit-learn, and because a
+confusion matrix scores every threshold at once.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import partial
+
+import numpy as np
+
+from oml_pg.dataset import Floats, Integers
+from oml_pg.errors import OptionError, suggest
+from oml_pg.metrics import confusion, scores
+
+
+class Loss(StrEnum):
+    """A smooth loss by row that stands in for a metric in early stopping and blending."""
+
+    LOG = "log"
+    SQUARED = "squared"
+    ABSOLUTE = "absolute"
+    SQUARED_LOG = "squared_log"
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    loss: Loss
+    of_outputs: Callable[[Floats, Floats, Floats], float] | None = None
+    of_confusion: Callable[[Floats], Floats] | None = None
+    binary_only: bool = False
+    tunes_threshold: bool = False
+
+    def fits(self, n_classes: int) -> bool:
+        if self.loss is not Loss.LOG:
+            return n_classes == 0
+        return n_classes == 2 if self.binary_only else n_classes >= 2
+
+    def score(self, y: Floats, outputs: Floats, weight: Floats, threshold: float = 0.5) -> float:
+        """`outputs` has one column a class, or a single one for regression and two classes."""
+        with np.errstate(all="ignore"):
+            if self.of_confusion is not None:
+                cells = confusion.count(y, decide(outputs, threshold), weight, outputs.shape[1])
+                value = float(self.of_confusion(cells))
+            else:
+                assert self.of_outputs is not None
+                value = float(self.of_outputs(y, outputs, weight))
+        return value if np.isfinite(value) else np.nan
+
+    def best_threshold(self, y: Floats, outputs: Floats, weight: Floats) -> float:
+        """The probability above which the positive class is predicted."""
+        if not self.tunes_threshold or self.of_confusion is None or outputs.shape[1] > 1:
+            return 0.5
+        thresholds, cells = confusion.count_by_threshold(y, outputs[:, 0], weight)
+        values = self.of_confusion(cells)
+        best = thresholds[values >= values.max()]
+        return float(best[np.argmin(np.abs(best - 0.5))])
+
+    def error(self, score: float) -> float:
+        """How far a score is from perfect."""
+        return -score if self.name.startswith("neg_") else 1 - score
+
+
+def decide(outputs: Floats, threshold: float) -> Integers:
+    """The predicted class of each row. A tie goes to the first."""
+    if outputs.shape[1] == 1:
+        return (outputs[:, 0] > threshold).astype(np.intp)
+    return np.asarray(outputs.argmax(axis=1))
+
+
+def _rate_metrics() -> list[Metric]:
+    # Precision or recall alone would drive a tuned threshold to an extreme.
+    return [
+        Metric(
+            f"{rate.__name__}_{average}" if average else rate.__name__,
+            Loss.LOG,
+            of_confusion=partial(confusion.averaged, rate, average),
+            binary_only=not average,
+            tunes_threshold=average != "micro" and rate is confusion.f1,
+        )
+        for rate in (confusion.f1, confusion.precision, confusion.recall)
+        for average in ("", "macro", "micro", "weighted")
+    ]
+
+
+METRICS = {
+    metric.name: metric
+    for metric in (
+        Metric("roc_auc", Loss.LOG, scores.roc_auc, binary_only=True),
+        Metric("average_precision", Loss.LOG, scores.average_precision, binary_only=True),
+        Metric("neg_log_loss", Loss.LOG, scores.neg_log_loss),
+        Metric("accuracy", Loss.LOG, of_confusion=confusion.accuracy),
+        Metric("balanced_accuracy", Loss.LOG, None, confusion.balanced, tunes_threshold=True),
+        Metric("matthews_corrcoef", Loss.LOG, None, confusion.matthews, tunes_threshold=True),
+        *_rate_metrics(),
+        Metric("r2", Loss.SQUARED, scores.r2),
+        Metric("neg_root_mean_squared_error", Loss.SQUARED, scores.neg_root_mean_squared),
+        Metric("neg_mean_squared_error", Loss.SQUARED, scores.neg_mean_squared),
+        Metric("neg_relative_squared_error", Loss.SQUARED, scores.neg_relative_squared),
+        Metric("neg_mean_absolute_error", Loss.ABSOLUTE, scores.neg_mean_absolute),
+        Metric("neg_median_absolute_error", Loss.ABSOLUTE, scores.neg_median_absolute),
+        Metric("neg_relative_absolute_error", Loss.ABSOLUTE, scores.neg_relative_absolute),
+        Metric("neg_mean_squared_log_error", Loss.SQUARED_LOG, scores.neg_mean_squared_log),
+    )
+}
+
+
+def find_metric(name: str) -> Metric:
+    if not isinstance(name, str) or name not in METRICS:
+        raise OptionError(f"There is no metric {name!r}. {suggest(name, METRICS)}")
+    return METRICS[name]
+
+
+def metric_for(name: str | None, n_classes: int) -> Metric:
+    """The metric of that name, checked against the task, or else the task's default."""
+    default = {0: "neg_root_mean_squared_error", 2: "roc_auc"}.get(n_classes, "neg_log_loss")
+    metric = find_metric(name or default)
+    if not metric.fits(n_classes):
+        task = f"a target with {n_classes} classes" if n_classes else "regression"
+        fitting = ", ".join(other.name for other in METRICS.values() if other.fits(n_classes))
+        raise OptionError(f"The metric {name!r} does not fit {task}. Choose from: {fitting}.")
+    return metric
+
+
+def score_all(
+    n_classes: int, y: Floats, outputs: Floats, weight: Floats, threshold: float
+) -> dict[str, float]:
+    return {
+        name: metric.score(y, outputs, weight, threshold)
+        for name, metric in METRICS.items()
+        if metric.fits(n_classes)
+    }
+
+
+def loss_inputs(loss: Loss, y: Floats, outputs: Floats) -> Floats:
+    """The one number a row that `row_losses` needs. A blend's is the blend of its members'."""
+    return scores.probability_of_actual(y, outputs) if loss is Loss.LOG else outputs[:, 0]
+
+
+def row_losses(loss: Loss, y: Floats, inputs: Floats) -> Floats:
+    if loss is Loss.LOG:
+        return -np.log(np.maximum(inputs, scores.EPSILON))
+    if loss is Loss.SQUARED_LOG:
+        y, inputs = np.log1p(y), np.log1p(np.maximum(inputs, scores.EPSILON - 1))
+    return np.abs(y - inputs) if loss is Loss.ABSOLUTE else np.square(y - inputs)
