@@ -1,0 +1,1 @@
+"""The portable model: operators, their arrays and their array evaluation."""

@@ -1,0 +1,86 @@
+"""What a model costs in SQL, in microseconds a row, from the sizes of its operators alone.
+
+The constants come from `benchmarks/scoring.py`. No clock is read, so the search stays repeatable.
+"""
+
+import math
+
+import numpy as np
+
+from oml_pg.model.graph import Node
+from oml_pg.model.operators import (
+    Affine,
+    Features,
+    IsMissing,
+    Link,
+    Lookup,
+    Select,
+    Standardize,
+)
+from oml_pg.model.trees import Trees
+
+LEAVES_PER_WORD = 63
+"""The leaves whose bits fit one non-negative bigint."""
+
+_CALL = 4.0
+_PER_COLUMN = {Features: 0.2, Select: 0, IsMissing: 0.03, Lookup: 0.08, Standardize: 0.1, Link: 0.1}
+_PER_WEIGHT = 0.02
+_PER_STEP = 0.11
+_PER_MASK = 0.15
+_PER_MASK_BYTE = 0.0008
+_PER_WORD = 0.08
+# Each connection that scores keeps the masks in memory.
+_MAX_MASK_BYTES = 32e6
+
+
+def cost(graph: Node) -> float:
+    masked = masked_trees(graph)
+    total = _CALL
+    for node in graph.nodes():
+        operator = node.operator
+        if isinstance(operator, Trees):
+            total += _masking_cost(operator) if node in masked else _walking_cost(operator)
+        elif isinstance(operator, Affine):
+            total += _PER_WEIGHT * int(np.count_nonzero(operator.weights))
+        else:
+            total += _PER_COLUMN[type(operator)] * node.width
+    return total
+
+
+def masked_trees(graph: Node) -> set[Node]:
+    """The ensembles to score by bit masks. The others are walked node by node."""
+    chosen = set()
+    for consumer in graph.nodes():
+        room = _MAX_MASK_BYTES  # Shared by the ensembles of one model's classes.
+        for node in consumer.inputs:
+            trees = node.operator
+            if not isinstance(trees, Trees) or node.width > 1 or not trees.n_splits:
+                continue
+            n_masks = sum(len(edges) + 2 for edges in trees.thresholds_by_column.values())
+            size = n_masks * len(trees.values) / 8
+            if size <= room and _masking_cost(trees) < _walking_cost(trees):
+                chosen.add(node)
+                room -= size
+    return chosen
+
+
+def weights_cost(n_weights: int) -> float:
+    return _PER_WEIGHT * n_weights
+
+
+def tree_cost(n_leaves: int, n_columns: int) -> float:
+    """About what one more tree adds, before it is fitted."""
+    words = math.ceil(n_leaves / LEAVES_PER_WORD)
+    masking = _PER_MASK_BYTE * n_columns * n_leaves / 8 + _PER_WORD * words
+    return min(masking, _PER_STEP * (math.log2(n_leaves) + 3))
+
+
+def _masking_cost(trees: Trees) -> float:
+    words = np.ceil(np.bincount(trees.leaf_places[0]) / LEAVES_PER_WORD).sum()
+    per_column = _PER_MASK + _PER_MASK_BYTE * len(trees.values) / 8
+    return float(len(trees.thresholds_by_column) * per_column + _PER_WORD * words)
+
+
+def _walking_cost(trees: Trees) -> float:
+    steps = trees.leaf_places[1].mean() + trees.values.shape[1]
+    return float(_PER_STEP * len(trees.roots) * steps)

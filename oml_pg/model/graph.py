@@ -1,0 +1,71 @@
+"""A portable model: a graph of operators, named by its last node."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from oml_pg.dataset import Floats
+from oml_pg.model.operators import Affine, Features, Operator, require
+
+_CHUNK_ROWS = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """An operator applied to the columns of its inputs, side by side."""
+
+    operator: Operator
+    inputs: tuple["Node", ...] = ()
+    width: int = field(init=False)
+
+    def __post_init__(self) -> None:
+        require(isinstance(self.operator, Features) != bool(self.inputs), "an input is missing")
+        n_inputs = sum(node.width for node in self.inputs)
+        object.__setattr__(self, "width", self.operator.width(n_inputs))
+
+    def then(self, *operators: Operator) -> "Node":
+        node = self
+        for operator in operators:
+            node = Node(operator, (node,))
+        return node
+
+    def nodes(self) -> list["Node"]:
+        """Every node once, each after its inputs."""
+        seen: dict[Node, None] = {}
+
+        def visit(node: Node) -> None:
+            if node not in seen:
+                for source in node.inputs:
+                    visit(source)
+                seen[node] = None
+
+        visit(self)
+        return list(seen)
+
+
+def evaluate(nodes: Node | Sequence[Node], x: Floats) -> Floats:
+    """The columns of these nodes for each row of features."""
+    wanted = [nodes] if isinstance(nodes, Node) else nodes
+    order = list(dict.fromkeys(node for last in wanted for node in last.nodes()))
+    result = np.empty((len(x), sum(node.width for node in wanted)))
+    for start in range(0, len(x), _CHUNK_ROWS):
+        chunk = x[start : start + _CHUNK_ROWS]
+        values: dict[Node, Floats] = {}
+        for node in order:
+            values[node] = node.operator.apply(_beside([values[n] for n in node.inputs] or [chunk]))
+        result[start : start + _CHUNK_ROWS] = _beside([values[node] for node in wanted])
+    return result
+
+
+def _beside(parts: list[Floats]) -> Floats:
+    return parts[0] if len(parts) == 1 else np.hstack(parts)
+
+
+def blend(members: Sequence[Node], weights: Sequence[float]) -> Node:
+    """The weighted mean of models with the same outputs."""
+    if len(members) == 1:
+        return members[0]
+    width = members[0].width
+    mix = np.vstack([weight * np.eye(width) for weight in weights])
+    return Node(Affine(mix, np.zeros(width)), tuple(members))

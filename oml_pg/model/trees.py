@@ -1,0 +1,114 @@
+"""The tree ensemble operator."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oml_pg.dataset import LARGEST_INPUT, Floats, Integers
+from oml_pg.model.operators import Operator, require, require_indices
+
+
+@dataclass(frozen=True, eq=False)
+class Trees(Operator):
+    """The sum of one leaf's values from each tree.
+
+    The splits of all trees are numbered first, then the leaves. A row goes left where
+    `x[column] <= threshold`, and a child always has a higher number than its parent.
+    """
+
+    roots: Integers
+    column: Integers
+    threshold: Floats
+    missing_left: NDArray[np.bool_]
+    children: Integers
+    """(splits, 2): the left child and the right."""
+    values: Floats
+    """(leaves, outputs)."""
+
+    @property
+    def n_splits(self) -> int:
+        return len(self.column)
+
+    def width(self, n_inputs: int) -> int:
+        # The compiled evaluator checks no bounds, so everything it relies on is checked here.
+        splits = (self.n_splits,)
+        n_nodes = self.n_splits + len(self.values)
+        require(
+            self.column.shape == self.threshold.shape == self.missing_left.shape == splits
+            and self.missing_left.dtype == bool
+            and self.children.shape == (*splits, 2)
+            and (self.roots.ndim, self.values.ndim) == (1, 2),
+            "the arrays of a tree ensemble do not fit each other",
+        )
+        require_indices(self.column, n_inputs)
+        reached = np.concatenate([self.roots, self.children.ravel()])
+        require_indices(reached, n_nodes)
+        require((np.bincount(reached, minlength=n_nodes) == 1).all(), "a node has no one parent")
+        require((self.children > np.arange(self.n_splits)[:, None]).all(), "a tree has a cycle")
+        require((np.abs(self.threshold) <= LARGEST_INPUT).all(), "a threshold is out of range")
+        return int(self.values.shape[1])
+
+    def apply(self, x: Floats) -> Floats:
+        from oml_pg.model.kernels import sum_leaves  # Numba is slow to import.
+
+        column, threshold, children = self._with_leaves_as_loops
+        return sum_leaves(
+            np.require(x, np.float64, "CW"),
+            self.roots.astype(np.uint32),
+            column,
+            threshold,
+            children,
+            np.require(self.values, np.float64, "CW"),
+        )
+
+    @cached_property
+    def paired_column(self) -> Integers:
+        """The index into a row that holds each value twice: missing as highest, then as lowest."""
+        return 2 * self.column + self.missing_left
+
+    @cached_property
+    def _with_leaves_as_loops(self) -> tuple[NDArray[Any], Floats, NDArray[Any]]:
+        n_leaves = len(self.values)
+        leaves = np.repeat(self.n_splits + np.arange(n_leaves), 2)
+        return (
+            np.pad(self.paired_column, (0, n_leaves)).astype(np.uint32),
+            np.pad(self.threshold, (0, n_leaves)).astype(np.float64),
+            np.concatenate([self.children.ravel(), leaves]).astype(np.uint32),
+        )
+
+    def levels(self) -> Iterator[Integers]:
+        """The splits at each depth, from the roots down."""
+        nodes = self.roots
+        while len(splits := nodes[nodes < self.n_splits]):
+            yield splits
+            nodes = self.children[splits].ravel()
+
+    @cached_property
+    def leaf_places(self) -> tuple[Integers, Integers]:
+        """For each leaf, its tree and its depth."""
+        tree, depth = np.zeros((2, self.n_splits + len(self.values)), np.intp)
+        tree[self.roots] = np.arange(len(self.roots))
+        for level, splits in enumerate(self.levels(), start=1):
+            tree[self.children[splits]] = tree[splits, None]
+            depth[self.children[splits]] = level
+        return tree[self.n_splits :], depth[self.n_splits :]
+
+    @cached_property
+    def thresholds_by_column(self) -> dict[int, Floats]:
+        return {
+            int(column): np.unique(self.threshold[self.column == column])
+            for column in np.unique(self.column)
+        }
+
+
+def load_evaluator() -> None:
+    """Load the compiled evaluator now, or compile it, so that this is not paid for later."""
+    none = np.empty(0, np.int32)
+    stump = Trees(
+        np.zeros(1, np.int32), none, none * 1.0, none > 0, none.reshape(0, 2), np.zeros((1, 1))
+    )
+    stump.apply(np.zeros((1, 1)))
