@@ -1,0 +1,134 @@
+"""Turns features into the numbers that an algorithm needs. Fitted inside each fold."""
+
+from functools import partial
+
+import numpy as np
+
+from oml_pg.algorithms.base import Problem, Signal, Transformer
+from oml_pg.algorithms.space import Settings
+from oml_pg.dataset import Floats, Integers, Shape
+from oml_pg.model.graph import Node, evaluate
+from oml_pg.model.operators import IsMissing, Link, Lookup, Select, Standardize, table_rows
+
+_PRIOR_ROWS = 10
+_INNER_FOLDS = 5
+_MAX_INDICATORS = 24
+_MAX_DENSE_CELLS = 12_000_000
+
+
+class _Encoding:
+    """Collects output nodes, and the columns that training must see in another form."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.nodes: list[Node] = []
+        self._cross_fitted: dict[int, Floats] = {}
+        n_codes = np.array(problem.shape.n_codes)
+        self.numbers, self.categories = np.flatnonzero(n_codes == 0), np.flatnonzero(n_codes)
+        self._targets = _centred_targets(problem) if len(self.categories) else np.empty((0, 0))
+
+    def select(self, columns: Integers) -> Node:
+        return Node(Select(columns), self.problem.inputs)
+
+    def codes(self, column: int) -> tuple[Integers, int]:
+        size = self.problem.shape.n_codes[column] + 1
+        return table_rows(self.problem.train.x[:, column], size), size
+
+    def add_lookup(self, column: int, table: Floats) -> None:
+        self.nodes.append(Node(Lookup(int(column), table), self.problem.inputs))
+
+    def add_target_means(self, column: int, cross_fit: bool) -> None:
+        """Each level's smoothed mean target.
+
+        A thin level's mean gives its own rows' targets away, so with `cross_fit` every training
+        row gets the mean of other rows.
+        """
+        codes, size = self.codes(column)
+        weight = self.problem.train.weight
+        part = np.arange(len(codes)) % _INNER_FOLDS
+        cell, n_cells = part * size + codes, _INNER_FOLDS * size
+        counts = np.bincount(cell, weight, n_cells).reshape(_INNER_FOLDS, size, 1)
+        sums = np.stack([np.bincount(cell, weight * t, n_cells) for t in self._targets.T], axis=1)
+        sums = sums.reshape(_INNER_FOLDS, size, -1)
+        if sums.shape[2] > 2:
+            # Many classes: keep the two directions in which the levels differ most.
+            spread = sums.sum(axis=0) / np.sqrt(counts.sum(axis=0) + _PRIOR_ROWS)
+            sums = sums @ np.linalg.eigh(spread.T @ spread)[1][:, -2:]
+        if cross_fit:
+            others = (sums.sum(axis=0) - sums) / (counts.sum(axis=0) - counts + _PRIOR_ROWS)
+            self._cross_fitted[sum(node.width for node in self.nodes)] = others[part, codes]
+        self.add_lookup(column, sums.sum(axis=0) / (counts.sum(axis=0) + _PRIOR_ROWS))
+
+    def finish(self) -> tuple[tuple[Node, ...], Floats]:
+        x = evaluate(self.nodes, self.problem.train.x)
+        for start, values in self._cross_fitted.items():
+            x[:, start : start + values.shape[1]] = values
+        return tuple(self.nodes), x
+
+
+def _centred_targets(problem: Problem) -> Floats:
+    y, n_classes = problem.train.y[:, None], problem.shape.n_classes
+    targets = (y == np.arange(n_classes)).astype(np.float64) if n_classes > 2 else y
+    centred = targets - np.average(targets, axis=0, weights=problem.train.weight)
+    return np.asarray(centred / (centred.std() or 1))
+
+
+def _order_levels(problem: Problem, settings: Settings) -> tuple[tuple[Node, ...], Floats]:
+    encoding = _Encoding(problem)
+    n_codes = np.array(problem.shape.n_codes)
+    thin = (n_codes > 12) & (n_codes * 200 > len(problem.train))
+    encoding.nodes.append(encoding.select(encoding.numbers))
+    # Codes go by frequency, so a thin category's own code tells how common its level is.
+    encoding.nodes.append(encoding.select(np.flatnonzero(thin)))
+    for column in encoding.categories:
+        encoding.add_target_means(column, cross_fit=thin[column])
+    return encoding.finish()
+
+
+def _make_dense(
+    problem: Problem, settings: Settings, squash: bool
+) -> tuple[tuple[Node, ...], Floats]:
+    encoding = _Encoding(problem)
+    if len(encoding.numbers):
+        x = problem.train.x[:, encoding.numbers]
+        scaled = encoding.select(encoding.numbers).then(_scaler(x, trim=0.05 if squash else 0))
+        encoding.nodes.append(scaled.then(Link("asinh")) if squash else scaled)
+        if len(gappy := encoding.numbers[np.isnan(x).any(axis=0)]):
+            encoding.nodes.append(encoding.select(gappy).then(IsMissing()))
+    for column in encoding.categories:
+        codes, size = encoding.codes(column)
+        counts = np.bincount(codes, minlength=size)
+        seen = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+        # One of two indicators says all that both do.
+        shown = seen[1:] if len(seen) == 2 else seen[:_MAX_INDICATORS]
+        encoding.add_lookup(column, (np.arange(size)[:, None] == shown).astype(np.float64))
+        if len(seen) > _MAX_INDICATORS:
+            encoding.add_target_means(column, cross_fit=True)
+    return encoding.finish()
+
+
+def _scaler(x: Floats, trim: float) -> Standardize:
+    """Scales by the values between the `trim` quantiles, so that outliers do not set the unit."""
+    center, spread = np.zeros(x.shape[1]), np.zeros(x.shape[1])
+    for index, column in enumerate(x.T):
+        if len(values := column[~np.isnan(column)]) and np.ptp(values):
+            inner = values.clip(*np.quantile(values, [trim, 1 - trim])) if trim else values
+            center[index], spread[index] = inner.mean(), max(inner.std(), 0.1 * values.std())
+    usable = spread > 1e-100
+    # Subtracting a centre of some size absorbs the tiny values on which SQL would underflow.
+    center = np.where(np.abs(center) < spread * 1e-9, spread * 1e-9, center)
+    return Standardize(center, usable / np.where(usable, spread, 1))
+
+
+def dense_max_rows(shape: Shape) -> int:
+    width = sum(min(n_codes, _MAX_INDICATORS) or 1 for n_codes in shape.n_codes)
+    return _MAX_DENSE_CELLS // (width + shape.n_outputs)
+
+
+ORDER_LEVELS = Transformer("order_levels", Signal.FEATURES, Signal.NUMBERS, _order_levels)
+STANDARDIZE = Transformer(
+    "standardize", Signal.FEATURES, Signal.COMPLETE_NUMBERS, partial(_make_dense, squash=False)
+)
+SQUASH = Transformer(
+    "squash", Signal.FEATURES, Signal.COMPLETE_NUMBERS, partial(_make_dense, squash=True)
+)

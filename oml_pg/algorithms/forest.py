@@ -1,0 +1,131 @@
+"""Random forests and extremely randomised trees, fitted by scikit-learn."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal, scikit_outputs, trim_to_cost
+from oml_pg.algorithms.encoders import ORDER_LEVELS
+from oml_pg.algorithms.space import Continuous, Discrete, Settings
+from oml_pg.dataset import LARGEST_INPUT, Floats, Shape
+from oml_pg.model.graph import Node
+from oml_pg.model.operators import Affine
+from oml_pg.model.trees import Trees
+
+_MAX_TREES = 100
+_TREES_PER_STEP = 10
+_MAX_LEAVES = 4096
+_MAX_LEAF_VALUES = 2_000_000
+_MAX_ROWS = 100_000
+
+SPACE = {
+    "max_features": Continuous(0.05, 1.0, log=True),
+    "min_samples_leaf": Discrete(1, 50, log=True),
+}
+
+
+def _portfolio(shape: Shape, is_random: bool) -> list[Settings]:
+    share = shape.n_features**-0.5 if shape.n_classes else 0.4
+    share = float(np.clip(share * (1.7 if is_random else 1), 0.05, 1))
+    return [{"max_features": share, "min_samples_leaf": 1 if shape.n_classes > 2 else 2}]
+
+
+def _fit(problem: Problem, settings: Settings, is_random: bool) -> Fit:
+    from sklearn import ensemble
+
+    train, shape = problem.train, problem.shape
+    columns = max(1, settings["max_features"] * train.x.shape[1])
+    per_row = (3e-8 + 5e-9 * columns) if is_random else (3e-8 + 2.4e-8 * columns)
+    tree_effort = 5e-4 + per_row * len(train) * math.log2(len(train) + 1)
+    affordable = np.clip(problem.limits.effort / 3 / tree_effort, _TREES_PER_STEP, _MAX_TREES)
+    n_trees = round(settings.get("n_trees", affordable))
+    max_leaves = max(2, min(_MAX_LEAVES, _MAX_LEAF_VALUES // (n_trees * shape.n_outputs)))
+
+    family = "ExtraTrees" if is_random else "RandomForest"
+    forest = getattr(ensemble, family + ("Classifier" if shape.n_classes else "Regressor"))(
+        max_features=settings["max_features"],
+        min_samples_leaf=settings["min_samples_leaf"],
+        max_leaf_nodes=max_leaves if len(train) > max_leaves else None,
+        random_state=problem.seed,
+        warm_start=True,
+    )
+    x = train.x.astype(np.float32)
+    weight = train.weight if np.ptp(train.weight) else None
+    for grown in range(0, n_trees, _TREES_PER_STEP):
+        forest.set_params(n_estimators=min(n_trees, grown + _TREES_PER_STEP))
+        forest.fit(x, train.y, sample_weight=weight)
+        if problem.limits.is_overdue():
+            break
+    n_grown = len(forest.estimators_)
+
+    def build(size: int) -> Node:
+        summed = Node(_join(forest.estimators_[:size], shape.n_classes), problem.inputs)
+        smoothing = _smoothing(size, shape)
+        return summed.then(Affine(smoothing.weights / size, smoothing.bias))
+
+    graph, size = trim_to_cost(build, n_grown, problem.limits)
+    forest.estimators_, forest.n_estimators = forest.estimators_[:size], size
+    return Fit(
+        graph,
+        lambda rows: _smoothing(size, shape).apply(scikit_outputs(forest, rows, shape.n_classes)),
+        effort=tree_effort * n_grown,
+        learned={"n_trees": size},
+    )
+
+
+def _smoothing(n_trees: int, shape: Shape) -> Affine:
+    """A unanimous vote of a few trees is no certainty: spread a fifth of a vote over the classes."""
+    doubt = 0.2 / (n_trees + 1) if shape.n_classes else 0.0
+    share = doubt / max(1, shape.n_classes)
+    return Affine((1 - doubt) * np.eye(shape.n_outputs), np.full(shape.n_outputs, share))
+
+
+def _join(estimators: list[Any], n_classes: int) -> Trees:
+    trees = [estimator.tree_ for estimator in estimators]
+
+    def gather(attribute: str) -> Any:
+        return np.concatenate([getattr(tree, attribute) for tree in trees])
+
+    sizes = np.array([tree.node_count for tree in trees])
+    starts = sizes.cumsum() - sizes
+    local = np.stack([gather("children_left"), gather("children_right")], axis=1)
+    is_split = local[:, 0] >= 0
+    number = np.where(is_split, is_split.cumsum(), is_split.sum() + (~is_split).cumsum()) - 1
+    values = gather("value")[~is_split, 0]
+    return Trees(
+        roots=number[starts].astype(np.int32),
+        column=gather("feature")[is_split].astype(np.int32),
+        threshold=_as_float64_threshold(gather("threshold")[is_split]),
+        missing_left=gather("missing_go_to_left")[is_split].astype(bool),
+        children=number[(local + np.repeat(starts, sizes)[:, None])[is_split]].astype(np.int32),
+        values=values[:, 1:] if n_classes == 2 else values,
+    )
+
+
+def _as_float64_threshold(threshold: Floats) -> Floats:
+    """The largest float64 that goes left when scikit-learn rounds it to float32 and compares."""
+    threshold = threshold.clip(-2 * LARGEST_INPUT, 2 * LARGEST_INPUT)
+    below = threshold.astype(np.float32)
+    below = np.where(below > threshold, np.nextafter(below, np.float32(-np.inf)), below)
+    halfway = (below.astype(np.float64) + np.nextafter(below, np.float32(np.inf))) / 2
+    edge = np.where(halfway.astype(np.float32) == below, halfway, np.nextafter(halfway, -np.inf))
+    return np.asarray(edge.clip(-LARGEST_INPUT, LARGEST_INPUT))
+
+
+def _declare(name: str, is_random: bool) -> Algorithm:
+    return Algorithm(
+        name,
+        Signal.NUMBERS,
+        ORDER_LEVELS,
+        SPACE,
+        partial(_portfolio, is_random=is_random),
+        partial(_fit, is_random=is_random),
+        max_rows=lambda shape: _MAX_ROWS,
+        tuning_gain=0.3,
+    )
+
+
+RF = _declare("rf", is_random=False)
+EXTRA_TREES = _declare("extra_trees", is_random=True)

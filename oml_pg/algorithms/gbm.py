@@ -1,0 +1,158 @@
+"""Gradient-boosted trees, fitted by LightGBM."""
+
+import math
+import re
+from typing import Any
+
+import numpy as np
+
+from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal, trim_to_cost
+from oml_pg.algorithms.encoders import ORDER_LEVELS
+from oml_pg.algorithms.space import Categorical, Continuous, Discrete, Settings
+from oml_pg.dataset import LARGEST_INPUT, Shape
+from oml_pg.metrics.table import Loss
+from oml_pg.model.cost import tree_cost
+from oml_pg.model.graph import Node
+from oml_pg.model.operators import Affine
+from oml_pg.model.trees import Trees
+
+_MAX_ROUNDS = 3000
+_ZERO = float(np.float32(1e-35))  # LightGBM reads anything up to this size as 0.
+_DEFAULT_LEFT, _MISSING_IS_NAN = 2, 8  # Bits of its decision_type.
+
+SPACE = {
+    "learning_rate": Continuous(0.02, 0.2, log=True),
+    "num_leaves": Discrete(3, 255, log=True),
+    "min_data_in_leaf": Discrete(2, 200, log=True),
+    "feature_fraction": Continuous(0.2, 1.0),
+    "bagging_fraction": Continuous(0.6, 1.0),
+    "lambda_l2": Continuous(0.01, 50.0, log=True),
+    "extra_trees": Categorical((False, True)),
+}
+
+
+def _portfolio(shape: Shape) -> list[Settings]:
+    leaves = int(np.clip(math.sqrt(shape.n_rows) / 3, 6, 100))
+    floor = int(np.clip(shape.n_rows // 40, 2, 20))
+    rows = [
+        (0.07, leaves, floor, 0.7, 1.0, 1.0, False),
+        (0.08, max(4, leaves // 5), floor, 0.4, 0.9, 3.0, False),
+        (0.07, leaves * 3 // 2, max(2, floor // 4), 0.9, 1.0, 0.3, True),
+        (0.04, leaves * 2, max(2, floor // 2), 0.45, 0.8, 3.0, False),
+    ]
+    return [dict(zip(SPACE, row, strict=True)) for row in rows]
+
+
+def _fit(problem: Problem, settings: Settings) -> Fit:
+    import lightgbm
+
+    train, valid, limits = problem.train, problem.valid, problem.limits
+    n_outputs = problem.shape.n_outputs
+    parameters = {**settings, **_fixed_parameters(problem)}
+    leaves = min(settings["num_leaves"], max(2, len(train) // settings["min_data_in_leaf"]))
+    round_effort = n_outputs * _tree_effort(problem, settings, leaves)
+    if valid is None:
+        rounds = math.ceil(parameters.pop("rounds") * len(train) ** 0.5)
+    else:
+        by_cost = limits.microseconds / (n_outputs * tree_cost(leaves, train.x.shape[1]))
+        rounds = math.ceil(min(_MAX_ROUNDS, by_cost, max(10, limits.effort / round_effort)))
+        # Few rounds need longer steps to arrive.
+        parameters["learning_rate"] = max(settings["learning_rate"], min(0.3, 12 / rounds))
+
+    data = lightgbm.Dataset(train.x, train.y, weight=train.weight, params=parameters)
+    booster = lightgbm.Booster(parameters, data)
+    if valid is not None:
+        booster.add_valid(data.create_valid(valid.x, valid.y, weight=valid.weight), "valid")
+    best_rounds = _boost(booster, rounds, problem, patience=10 + 1.5 / parameters["learning_rate"])
+
+    trees = _parse_trees(booster.model_to_string(num_iteration=best_rounds))
+
+    def build(n_rounds: int) -> Node:
+        kept = trees[: n_rounds * n_outputs]
+        parts = [Node(_join(kept[n::n_outputs]), problem.inputs) for n in range(n_outputs)]
+        return problem.with_link(Node(Affine(np.eye(n_outputs), np.zeros(n_outputs)), tuple(parts)))
+
+    graph, kept_rounds = trim_to_cost(build, len(trees) // n_outputs, limits)
+    return Fit(
+        graph,
+        lambda x: np.reshape(booster.predict(x, num_iteration=kept_rounds), (len(x), -1)),
+        effort=round_effort * booster.current_iteration() + 1e-7 * train.x.size,
+        # The best number of rounds grows about as the root of the rows.
+        learned={
+            "rounds": kept_rounds / len(train) ** 0.5,
+            "learning_rate": parameters["learning_rate"],
+        },
+    )
+
+
+def _fixed_parameters(problem: Problem) -> dict[str, Any]:
+    regression = "l1" if problem.loss is Loss.ABSOLUTE else "l2"
+    return {
+        "objective": {0: regression, 2: "binary"}.get(problem.shape.n_classes, "multiclass"),
+        "num_class": problem.shape.n_outputs,
+        # Without it, the nearly flat gradient of a rare class gives leaves that blow up.
+        "max_delta_step": 4.0 if problem.shape.n_classes else 0.0,
+        "min_data_in_bin": 1 if len(problem.train) < 200 else 3,
+        "bin_construct_sample_cnt": 50_000,
+        "bagging_freq": 1,
+        "seed": problem.seed,
+        "deterministic": True,
+        "force_col_wise": True,
+        "num_threads": 1,
+        "verbosity": -1,
+    }
+
+
+def _tree_effort(problem: Problem, settings: Settings, leaves: int) -> float:
+    n_rows, n_columns = problem.train.x.shape
+    columns = n_columns * settings["feature_fraction"]
+    histograms = n_rows * (columns + 6) * (1 + math.log2(leaves) / 2)
+    return float(4e-5 + 1.5e-8 * n_rows + 4.5e-10 * histograms + leaves * (3e-6 + 7e-7 * columns))
+
+
+def _boost(booster: Any, rounds: int, problem: Problem, patience: float) -> int:
+    """Add rounds while they help. Gives the best number."""
+    best_round, best_loss = 1, math.inf
+    for done in range(1, rounds + 1):
+        cannot_split = booster.update()
+        loss = -done if problem.valid is None else booster.eval_valid()[0][2]
+        if loss < best_loss:
+            best_round, best_loss = done, loss
+        if cannot_split or done - best_round > patience or problem.limits.is_overdue():
+            break
+    return best_round
+
+
+def _parse_trees(model: str) -> list[dict[str, str]]:
+    """The text form is read many times faster than `dump_model`, and is as exact."""
+    blocks = model.partition("end of trees")[0].split("\nTree=")[1:]
+    return [dict(re.findall(r"^(\w+)=(.*)$", block, re.MULTILINE)) for block in blocks]
+
+
+def _join(trees: list[dict[str, str]]) -> Trees:
+    def gather(key: str, dtype: type = np.int32) -> Any:
+        return np.array(" ".join(tree[key] for tree in trees).split(), dtype)
+
+    n_leaves = gather("num_leaves")
+    n_splits = n_leaves - 1
+    first_split = n_splits.cumsum() - n_splits
+    first_leaf = n_splits.sum() + n_leaves.cumsum() - n_leaves
+    local = np.stack([gather("left_child"), gather("right_child")], axis=1)
+    owner = np.repeat(np.arange(len(trees)), n_splits)[:, None]
+    children = np.where(local >= 0, first_split[owner] + local, first_leaf[owner] + ~local)
+
+    threshold, decision = gather("threshold", np.float64), gather("decision_type")
+    # Where training saw no missing value, LightGBM reads one as 0.
+    missing_left = np.where(decision & _MISSING_IS_NAN, decision & _DEFAULT_LEFT, threshold >= 0)
+    threshold[threshold == -_ZERO] = np.nextafter(-_ZERO, -1)
+    return Trees(
+        roots=np.where(n_splits > 0, first_split, first_leaf).astype(np.int32),
+        column=gather("split_feature"),
+        threshold=threshold.clip(-LARGEST_INPUT, LARGEST_INPUT),
+        missing_left=missing_left.astype(bool),
+        children=children.astype(np.int32),
+        values=gather("leaf_value", np.float64)[:, None],
+    )
+
+
+GBM = Algorithm("gbm", Signal.NUMBERS, ORDER_LEVELS, SPACE, _portfolio, _fit)

@@ -1,0 +1,50 @@
+"""Linear and logistic regression, plain and with a ridge penalty, fitted by scikit-learn."""
+
+import numpy as np
+
+from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal, scikit_outputs
+from oml_pg.algorithms.encoders import STANDARDIZE, dense_max_rows
+from oml_pg.algorithms.space import Continuous, Settings
+from oml_pg.model.graph import Node
+from oml_pg.model.operators import Affine
+
+# Keeps `glm` finite where columns are collinear or the classes are separable.
+_LEAST_PENALTY = 1e-4
+
+
+def _fit(problem: Problem, settings: Settings) -> Fit:
+    from sklearn.linear_model import LogisticRegression, Ridge
+
+    train, shape = problem.train, problem.shape
+    penalty = settings.get("penalty", _LEAST_PENALTY)
+    if shape.n_classes:
+        pass_effort = 2e-4 + 1e-9 * len(train) * (train.x.shape[1] + 30) * shape.n_outputs**0.7
+        passes = int(settings.get("passes", np.clip(problem.limits.effort / pass_effort, 20, 200)))
+        model = LogisticRegression(C=1 / penalty, max_iter=passes)
+        model.fit(train.x, train.y, sample_weight=train.weight)
+        effort, learned = pass_effort * int(model.n_iter_.max()), {"passes": passes}
+    else:
+        model = Ridge(alpha=penalty).fit(train.x, train.y, sample_weight=train.weight)
+        effort, learned = train.x.size * (1e-8 + 5e-11 * train.x.shape[1]), {}
+    scores = Affine(np.atleast_2d(model.coef_).T, np.atleast_1d(model.intercept_))
+    return Fit(
+        problem.with_link(Node(scores, problem.inputs)),
+        lambda x: scikit_outputs(model, x, shape.n_classes),
+        effort,
+        learned,
+    )
+
+
+GLM = Algorithm(
+    "glm", Signal.COMPLETE_NUMBERS, STANDARDIZE, {}, lambda shape: [{}], _fit, dense_max_rows
+)
+GLM_RIDGE = Algorithm(
+    "glm_ridge",
+    Signal.COMPLETE_NUMBERS,
+    STANDARDIZE,
+    {"penalty": Continuous(0.01, 1000.0, log=True)},
+    lambda shape: [{"penalty": 3.0}],
+    _fit,
+    dense_max_rows,
+    tuning_gain=0.03,
+)

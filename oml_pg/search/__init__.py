@@ -1,0 +1,1 @@
+"""Portfolio, racing, tuning and blending. Knows no SQL."""

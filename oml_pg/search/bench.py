@@ -1,0 +1,108 @@
+"""What the stages of a search share: the rows, the limits, and a way to run fits."""
+
+import math
+import time
+import warnings
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+from functools import cached_property
+
+from oml_pg.algorithms.base import Algorithm, Limits
+from oml_pg.dataset import HELD_OUT, Dataset
+from oml_pg.errors import MismatchError, MismatchWarning
+from oml_pg.executor import Executor
+from oml_pg.metrics.table import Metric
+from oml_pg.search.budget import Budget
+from oml_pg.search.candidate import Candidate
+from oml_pg.search.fitting import FitResult, FitTask, fit_candidate, validation_rows
+from oml_pg.search.trial import Trial
+
+_ROWS_TO_SCREEN = 700
+_ROWS_TO_CHOOSE = 8000
+_TRIAL_SHARE = 0.1
+_GRACE_SECONDS = 0.4
+
+
+@dataclass(frozen=True)
+class Bench:
+    dataset: Dataset
+    metric: Metric
+    algorithms: Sequence[Algorithm]
+    budget: Budget
+    executor: Executor
+    seed: int
+    max_trials: int | None
+    microseconds: float
+    on_trial: Callable[[Trial], None]
+    """Called when a trial finishes, and again whenever its record changes."""
+
+    @cached_property
+    def screening_folds(self) -> range:
+        """Every trial is scored on these."""
+        return self._folds_holding(_ROWS_TO_SCREEN)
+
+    @cached_property
+    def choosing_folds(self) -> range:
+        """The finalists are scored on these, as far as the budget goes."""
+        return self._folds_holding(_ROWS_TO_CHOOSE)
+
+    @cached_property
+    def fold_rows(self) -> int:
+        """The rows that a model for the first fold may learn from."""
+        return len(self.dataset.rows_to_predict(0))
+
+    @cached_property
+    def screening_rows(self) -> int:
+        shape = self.dataset.shape
+        per_row = (shape.n_features + 10) / 30 * shape.n_outputs**0.5
+        affordable = int(max(3000, 900 * self.budget.span / per_row))
+        return affordable if affordable < 0.6 * self.fold_rows else shape.n_rows
+
+    @property
+    def screening_effort(self) -> float:
+        """The most that one fit of a screened trial may take."""
+        return _TRIAL_SHARE * self.budget.span / len(self.screening_folds)
+
+    @cached_property
+    def n_held_out(self) -> int:
+        return len(self.dataset.rows_in(HELD_OUT))
+
+    def _folds_holding(self, n_rows: int) -> range:
+        per_fold = len(validation_rows(self.dataset, 0))
+        return range(min(self.dataset.n_folds, math.ceil(n_rows / per_fold)))
+
+    def submit(
+        self,
+        candidate: Candidate,
+        fold: int | None,
+        max_rows: int,
+        limits: Limits,
+        with_held_out: bool = False,
+        may_kill: bool = True,
+    ) -> Future[FitResult]:
+        """A fit that has not stopped itself soon after its deadline is killed."""
+        task = FitTask(
+            self.dataset, candidate, self.metric.loss, self.seed, limits, max_rows, fold, with_held_out
+        )
+        kill_at = None
+        if may_kill and (end := self.budget.deadline()) is not None:
+            stop_at = end if limits.deadline is None else limits.deadline
+            kill_at = min(end, stop_at + 0.2 * (stop_at - time.monotonic())) + _GRACE_SECONDS
+        return self.executor.submit(fit_candidate, task, deadline=kill_at)
+
+    def collect(self, trial: Trial, future: Future[FitResult]) -> FitResult | Exception:
+        """Wait for a fit and charge it. Whatever went wrong in it is returned, not raised."""
+        try:
+            result = future.result()
+        except Exception as error:
+            if isinstance(error, MismatchError):
+                warn_of_mismatch(trial.candidate, error)
+            return error
+        self.budget.charge(result)
+        trial.seconds += result.seconds
+        return result
+
+
+def warn_of_mismatch(candidate: Candidate, error: MismatchError) -> None:
+    warnings.warn(f"{candidate} was rejected. {error}", MismatchWarning, stacklevel=2)

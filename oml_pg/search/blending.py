@@ -1,0 +1,100 @@
+"""Chooses among trials, and blends of them, by their out-of-fold predictions."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from oml_pg.dataset import Dataset, Floats
+from oml_pg.metrics.table import Metric, loss_inputs, row_losses
+from oml_pg.search.candidate import Blend, Candidate
+from oml_pg.search.fitting import validation_rows
+from oml_pg.search.trial import Trial
+
+_GREEDY_STEPS = 16
+# Two models are alike if the paired loss cannot tell them apart and their errors are this close.
+_SAME_ERROR = 0.002
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Trials with their shares in a prediction."""
+
+    weights: dict[Trial, float]
+
+    @property
+    def microseconds(self) -> float:
+        return sum(trial.microseconds for trial in self.weights)
+
+    @property
+    def candidate(self) -> Candidate:
+        members = tuple(trial.candidate for trial in self.weights)
+        if len(members) == 1:
+            return members[0]
+        return Candidate(Blend(), {"weights": list(self.weights.values())}, members)
+
+
+class Judge:
+    """Scores predictions for a fixed set of folds."""
+
+    def __init__(self, dataset: Dataset, metric: Metric, folds: Sequence[int]) -> None:
+        self.metric, self.folds = metric, folds
+        facts = dataset.facts[np.concatenate([validation_rows(dataset, fold) for fold in folds])]
+        self.y, self.weight = facts["y"].copy(), facts["weight"].copy()
+
+    def outputs(self, choice: Choice) -> Floats:
+        return np.asarray(sum(w * self._outputs(trial) for trial, w in choice.weights.items()))
+
+    def threshold(self, choice: Choice) -> float:
+        return self.metric.best_threshold(self.y, self.outputs(choice), self.weight)
+
+    def score(self, choice: Choice) -> float:
+        return self.metric.score(self.y, self.outputs(choice), self.weight, self.threshold(choice))
+
+    def loss(self, choice: Choice) -> float:
+        return float(np.average(self._row_losses(choice), weights=self.weight))
+
+    def blend(self, trials: Sequence[Trial], max_members: int, microseconds: float) -> Choice:
+        """Greedy selection with replacement, on the metric's smooth loss."""
+        inputs = {t: loss_inputs(self.metric.loss, self.y, self._outputs(t)) for t in trials}
+        picks: Counter[Trial] = Counter()
+        total, best, best_loss = np.zeros(len(self.y)), picks, np.inf
+        for step in range(1, _GREEDY_STEPS + 1):
+            room = microseconds - sum(trial.microseconds for trial in picks)
+            losses = {
+                trial: (row_losses(self.metric.loss, self.y, (total + own) / step) * self.weight).sum()
+                for trial, own in inputs.items()
+                if trial in picks or (len(picks) < max_members and trial.microseconds <= room)
+            }
+            pick = min(losses, key=losses.__getitem__)
+            picks[pick] += 1
+            total += inputs[pick]
+            if losses[pick] < best_loss * (1 - 1e-4):
+                best, best_loss = picks.copy(), losses[pick]
+        return Choice({trial: count / best.total() for trial, count in best.most_common()})
+
+    def rank(self, trials: Sequence[Trial], microseconds: float) -> list[Choice]:
+        """Single trials and blends, best first. Of those alike to the best, the cheapest leads."""
+        choices = [Choice({trial: 1.0}) for trial in trials]
+        for size in range(2, len(trials) + 1):
+            if (choice := self.blend(trials, size, microseconds)) not in choices:
+                choices.append(choice)
+        # An undefined metric is so for every choice, and then the loss decides.
+        choices.sort(key=lambda choice: (-np.nan_to_num(self.score(choice)), self.loss(choice)))
+        alike = [choices[0], *(other for other in choices[1:] if self._is_as_good(other, choices[0]))]
+        cheapest = min(alike, key=lambda choice: choice.microseconds)
+        return [cheapest, *(choice for choice in choices if choice is not cheapest)]
+
+    def _is_as_good(self, choice: Choice, best: Choice) -> bool:
+        error, best_error = (self.metric.error(self.score(one)) for one in (choice, best))
+        excess = (self._row_losses(choice) - self._row_losses(best)) * self.weight
+        within_noise = excess.mean() <= excess.std() / np.sqrt(len(excess))
+        return bool(within_noise and not error > best_error * (1 + _SAME_ERROR))
+
+    def _outputs(self, trial: Trial) -> Floats:
+        return np.concatenate([trial.results[fold].valid_outputs for fold in self.folds])
+
+    def _row_losses(self, choice: Choice) -> Floats:
+        loss = self.metric.loss
+        return row_losses(loss, self.y, loss_inputs(loss, self.y, self.outputs(choice)))

@@ -1,0 +1,102 @@
+"""How much work a search may do, in seconds of one core: by the clock, or by counting."""
+
+import math
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from oml_pg.dataset import Shape
+from oml_pg.search.fitting import FitResult
+
+
+class Budget(ABC):
+    total: float
+    span: float
+    """The total as on at most two workers. It sizes single fits, which more cores cannot hasten."""
+    in_flight: int
+    """How many trials may be under way when the next is proposed."""
+    in_order: bool
+    """Whether results must be taken in the order of their trials."""
+
+    @abstractmethod
+    def left(self) -> float: ...
+
+    @abstractmethod
+    def price(self, result: FitResult) -> float: ...
+
+    @abstractmethod
+    def price_together(self, prices: Sequence[float]) -> float:
+        """What it takes to run these fits and wait for all of them."""
+
+    @abstractmethod
+    def allows(self, prices: Sequence[float]) -> bool:
+        """Whether these last fits can still be run."""
+
+    @abstractmethod
+    def deadline(self, reserve: float = 0.0) -> float | None:
+        """When fits must stop in order to leave `reserve`."""
+
+    @abstractmethod
+    def charge(self, result: FitResult) -> None: ...
+
+
+class EffortBudget(Budget):
+    """Counts the effort that fits report. It reads no clock and ignores the number of workers."""
+
+    in_flight = 4
+    in_order = True
+
+    def __init__(self, shape: Shape) -> None:
+        size = shape.n_rows / 10_000 * (shape.n_features / 20 * shape.n_outputs) ** 0.5
+        self.total = self.span = max(3.0, 12 * math.sqrt(size))
+        self._spent = 0.0
+
+    def left(self) -> float:
+        return self.total - self._spent
+
+    def price(self, result: FitResult) -> float:
+        return result.effort
+
+    def price_together(self, prices: Sequence[float]) -> float:
+        return sum(prices)
+
+    def allows(self, prices: Sequence[float]) -> bool:
+        # Nobody was promised a time, so a worthwhile last step may overdraw.
+        return sum(prices) <= max(self.left(), 0) + 0.5 * self.total
+
+    def deadline(self, reserve: float = 0.0) -> None:
+        return None
+
+    def charge(self, result: FitResult) -> None:
+        self._spent += result.effort
+
+
+class ClockBudget(Budget):
+    in_order = False
+
+    def __init__(self, ends_at: float, n_workers: int) -> None:
+        self._ends_at = ends_at
+        self._n_workers = self.in_flight = n_workers
+        self.total = max(0.5, self.left())
+        self.span = self.total / max(1, n_workers / 2)
+
+    def left(self) -> float:
+        return (self._ends_at - time.monotonic()) * self._n_workers
+
+    def price(self, result: FitResult) -> float:
+        return result.seconds
+
+    def price_together(self, prices: Sequence[float]) -> float:
+        loads = [0.0] * self._n_workers
+        for price in sorted(prices, reverse=True):
+            loads[loads.index(min(loads))] += price
+        return max(loads) * self._n_workers
+
+    def allows(self, prices: Sequence[float]) -> bool:
+        return self.price_together(prices) <= self.left()
+
+    def deadline(self, reserve: float = 0.0) -> float:
+        return self._ends_at - reserve / self._n_workers
+
+    def charge(self, result: FitResult) -> None:
+        """The clock has run by itself."""

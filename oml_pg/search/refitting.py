@@ -1,0 +1,85 @@
+"""The last stage: a choice's members are fitted again on more rows, where the budget allows."""
+
+import statistics
+from dataclasses import dataclass
+
+import numpy as np
+
+from oml_pg.algorithms.base import Limits
+from oml_pg.dataset import Floats
+from oml_pg.model.graph import Node, blend
+from oml_pg.search.bench import Bench
+from oml_pg.search.blending import Choice
+from oml_pg.search.fitting import FitResult
+from oml_pg.search.trial import Trial
+
+# On larger tables the first fold's model scores about as a refit without the holdout would.
+_MAX_ROWS_FOR_TWO_REFITS = 5000
+
+
+@dataclass(frozen=True)
+class Refit:
+    final: Node
+    library_outputs: Floats
+    """What the libraries that fitted `final` give for the probe rows."""
+    before_refit: Node
+    """Has seen no held-out row."""
+    n_rows: int
+
+
+def refit_prices(bench: Bench, trial: Trial) -> dict[bool, float]:
+    """The refits worth doing, keyed by whether they include the held-out rows."""
+    price = bench.budget.price(trial.results[0])
+    prices = {True: price * _growth(bench, True) ** 1.5}
+    if bench.n_held_out and bench.dataset.shape.n_rows <= _MAX_ROWS_FOR_TWO_REFITS:
+        prices[False] = price * _growth(bench, False) ** 1.5
+    return prices
+
+
+def _growth(bench: Bench, with_held_out: bool) -> float:
+    n_rows = bench.dataset.shape.n_rows - (0 if with_held_out else bench.n_held_out)
+    return n_rows / bench.fold_rows
+
+
+def refit(bench: Bench, choice: Choice) -> Refit:
+    """A member whose refit is unaffordable, or fails, keeps its model of the first fold."""
+    prices = {trial: refit_prices(bench, trial) for trial in choice.weights}
+    planned: dict[tuple[Trial, bool], float] = {}
+    for with_held_out in (True, False):
+        for trial, own in prices.items():
+            # The scored model may never be a later one than the deployed.
+            wanted = with_held_out in own and (with_held_out or (trial, True) in planned)
+            if wanted and bench.budget.allows([*planned.values(), own[with_held_out]]):
+                planned[trial, with_held_out] = own[with_held_out]
+
+    futures = {}
+    for trial, with_held_out in sorted(planned, key=planned.__getitem__, reverse=True):
+        results = trial.results.values()
+        learned = {
+            name: statistics.median(r.learned.get(name, value) for r in results)
+            for name, value in trial.results[0].learned.items()
+        }
+        allowance = trial.microseconds * bench.microseconds / choice.microseconds
+        futures[trial, with_held_out] = bench.submit(
+            trial.candidate.with_settings(learned),
+            fold=None,
+            max_rows=round(trial.results[0].n_rows * _growth(bench, with_held_out)),
+            limits=Limits(allowance, effort=np.inf),
+            with_held_out=with_held_out,
+        )
+    outcomes = {key: bench.collect(key[0], future) for key, future in futures.items()}
+
+    def members(with_held_out: bool) -> list[FitResult]:
+        found = [outcomes.get((trial, with_held_out)) for trial in choice.weights]
+        return [
+            outcome if isinstance(outcome, FitResult) else trial.results[0]
+            for trial, outcome in zip(choice.weights, found, strict=True)
+        ]
+
+    final, weights = members(True), list(choice.weights.values())
+    return Refit(
+        final=blend([member.graph for member in final], weights),
+        library_outputs=np.tensordot(weights, [member.library_outputs for member in final], 1),
+        before_refit=blend([member.graph for member in members(False)], weights),
+        n_rows=max(member.n_rows for member in final),
+    )

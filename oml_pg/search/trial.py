@@ -1,0 +1,50 @@
+"""One candidate's record in a search."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from oml_pg.algorithms.base import Algorithm
+from oml_pg.errors import MismatchError, OverrunError, TooCostlyError
+from oml_pg.search.candidate import Candidate
+from oml_pg.search.fitting import FitResult
+
+
+class Status(StrEnum):
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    TIMED_OUT = "timed_out"
+    TOO_COSTLY = "too_costly"
+    REJECTED = "rejected"
+
+
+_STATUS_OF = {
+    OverrunError: Status.TIMED_OUT,
+    TooCostlyError: Status.TOO_COSTLY,
+    MismatchError: Status.REJECTED,
+}
+
+
+@dataclass(eq=False)
+class Trial:
+    number: int
+    algorithm: Algorithm
+    candidate: Candidate
+    status: Status = Status.SUCCEEDED
+    error: str | None = None
+    seconds: float = 0.0
+    score: float | None = None
+    """The metric on the rows that every trial is screened on."""
+    loss: float | None = None
+    price: float = 0.0
+    """What screening took from the budget."""
+    results: dict[int, FitResult] = field(default_factory=dict)
+    """By fold. Emptied once the trial has no chance left."""
+
+    def fail(self, error: BaseException) -> None:
+        self.status = _STATUS_OF.get(type(error), Status.FAILED)  # type: ignore[arg-type]
+        self.error = f"{type(error).__name__}: {error}"
+        self.results = {}
+
+    @property
+    def microseconds(self) -> float:
+        return self.results[0].microseconds
