@@ -1,0 +1,58 @@
+"""AutoML for PostgreSQL: from a table to a model that scores in SQL.
+
+import oml_pg as oml
+
+oml.connect("postgresql://me@host/shop")
+model = oml.train(oml.sync(table="customers"), target="churned", name="churn")
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from oml_pg.errors import Error
+
+if TYPE_CHECKING:
+    from oml_pg.api import Model, drop, load, models, train
+    from oml_pg.db.session import connect, disconnect, isconnected
+    from oml_pg.frame.dataframe import DataFrame
+    from oml_pg.frame.series import Series
+    from oml_pg.frame.sources import sync
+    from oml_pg.frame.upload import create, push
+
+__all__ = [
+    "DataFrame",
+    "Error",
+    "Model",
+    "Series",
+    "connect",
+    "create",
+    "disconnect",
+    "drop",
+    "isconnected",
+    "load",
+    "models",
+    "push",
+    "sync",
+    "train",
+]
+
+# Loaded on first use: pool workers import this package too, and need none of these.
+_HOMES = {
+    "api": ("Model", "drop", "load", "models", "train"),
+    "db.session": ("connect", "disconnect", "isconnected"),
+    "frame.dataframe": ("DataFrame",),
+    "frame.series": ("Series",),
+    "frame.sources": ("sync",),
+    "frame.upload": ("create", "push"),
+}
+
+
+def __getattr__(name: str) -> object:
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{home}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

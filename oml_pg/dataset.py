@@ -81,4 +81,6 @@ class Dataset:
     def rows_to_predict(self, fold: int) -> Integers:
         """The rows from which a model for `fold` may learn."""
         folds = self.facts["fold"]
-        return np.flatnonzero(folds > fold if self.in_time_order else (folds >= 0) & (folds != fold))
+        return np.flatnonzero(
+            folds > fold if self.in_time_order else (folds >= 0) & (folds != fold)
+        )

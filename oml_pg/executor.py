@@ -101,7 +101,11 @@ class _Worker:
         self._closed = False
 
     def run(
-        self, task: Callable[..., T], arguments: tuple[Any, ...], deadline: float | None, folder: Path
+        self,
+        task: Callable[..., T],
+        arguments: tuple[Any, ...],
+        deadline: float | None,
+        folder: Path,
     ) -> T:
         with self._lock:
             if self._closed:

@@ -37,3 +37,24 @@ BEGIN
     RETURN FOUND;
 END
 $$;
+
+-- The first of stem, stem_2, ... that no model, function or running job has. Start the job in the
+-- same transaction: the lock keeps others from choosing until then.
+CREATE OR REPLACE FUNCTION oml.free_model_name(schema_name text, stem text) RETURNS text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    proposed text := stem;
+    n integer := 1;
+BEGIN
+    PERFORM pg_advisory_xact_lock(hashtextextended('oml.free_model_name', 0));
+    WHILE EXISTS (SELECT FROM oml.models m WHERE (m.name, m.schema_name) = (proposed, $1))
+       OR EXISTS (SELECT FROM oml.public_functions($1, proposed))
+       OR EXISTS (SELECT FROM oml.jobs j
+                  WHERE (j.model, j.schema_name, j.status) = (proposed, $1, 'running'))
+    LOOP
+        n := n + 1;
+        proposed := stem || '_' || n;
+    END LOOP;
+    RETURN proposed;
+END
+$$;

@@ -59,7 +59,9 @@ class Problem:
     def with_link(self, scores: Node) -> Node:
         """Logits as probabilities."""
         n_classes = self.shape.n_classes
-        return scores.then(Link("sigmoid" if n_classes == 2 else "softmax")) if n_classes else scores
+        return (
+            scores.then(Link("sigmoid" if n_classes == 2 else "softmax")) if n_classes else scores
+        )
 
 
 @dataclass(frozen=True)

@@ -76,7 +76,11 @@ def _fit(problem: Problem, settings: Settings) -> Fit:
         problem.with_link(graph),
         lambda x: scikit_outputs(best, x, shape.n_classes),
         effort=round_effort * done,
-        learned={"rounds": best_round / len(train), "fitted_width": width, "batch_size": batch_size},
+        learned={
+            "rounds": best_round / len(train),
+            "fitted_width": width,
+            "batch_size": batch_size,
+        },
     )
 
 

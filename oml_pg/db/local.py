@@ -57,7 +57,9 @@ class LocalCluster:
                     fcntl.flock(users, fcntl.LOCK_UN)
 
     def dsn(self, user: str = "oml", database: str = "oml") -> str:
-        return make_conninfo(host=str(self._socket_folder()), port=_PORT, user=user, dbname=database)
+        return make_conninfo(
+            host=str(self._socket_folder()), port=_PORT, user=user, dbname=database
+        )
 
     @cached_property
     def programs(self) -> Path:

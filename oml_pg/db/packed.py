@@ -1,5 +1,6 @@
 """Moves many float8 values as one field a row, so that no cell becomes a Python object."""
 
+import struct
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -13,6 +14,10 @@ _HEADER = "V20"
 _ELEMENT = np.dtype([("length", ">i4"), ("value", ">f8")])
 # Batches that fit the processor's cache were the fastest.
 _BATCH_CELLS = 100_000
+
+COPY_NULL = struct.pack(">i", -1)
+_COPY_HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
+_COPY_TRAILER = struct.pack(">h", -1)
 
 
 def pack(expressions: Iterable[str]) -> str:
@@ -35,3 +40,12 @@ def batches(connection: Connection, query: str, width: int) -> Iterator[list[tup
         cursor.execute(query)
         while rows := cursor.fetchmany(max(100, _BATCH_CELLS // (width + 4))):
             yield rows
+
+
+def copy_binary(
+    connection: Connection, table: str, pieces: Iterable[bytes], freeze: bool = False
+) -> None:
+    """Add rows that are already laid out in COPY's binary format."""
+    statement = f"COPY {table} FROM STDIN (FORMAT binary, FREEZE {freeze})"
+    with connection.cursor().copy(statement) as copy:
+        copy.write(b"".join([_COPY_HEADER, *pieces, _COPY_TRAILER]))

@@ -54,7 +54,9 @@ class DataFrame(Proxy):
     def drop(self, columns: str | Sequence[str]) -> "DataFrame":
         """The frame without these columns."""
         gone = {column.name for column in find_columns(self._columns, columns)}
-        return DataFrame(self._rows, [column for column in self._columns if column.name not in gone])
+        return DataFrame(
+            self._rows, [column for column in self._columns if column.name not in gone]
+        )
 
     def split(
         self,

@@ -55,7 +55,8 @@ def _describe_numbers(
     names = _number_statistics(shares)
     # Without values there are no percentiles, so that array comes back short.
     return {
-        column: dict(zip_longest(names, values)) for column, values in zip(columns, found, strict=True)
+        column: dict(zip_longest(names, values))
+        for column, values in zip(columns, found, strict=True)
     }
 
 
@@ -67,4 +68,6 @@ def _describe_levels(rows: Rows, column: Column) -> dict[str, object]:
         f" FROM ({render(rows.select(value))}) AS levels WHERE level IS NOT NULL"
         " GROUP BY level ORDER BY 4 DESC, level LIMIT 1"
     )
-    return dict(zip(("count", "unique", "top", "freq"), found[0] if found else (0, 0), strict=False))
+    return dict(
+        zip(("count", "unique", "top", "freq"), found[0] if found else (0, 0), strict=False)
+    )

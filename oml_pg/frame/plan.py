@@ -1,5 +1,6 @@
 """Immutable query plans. Building one, printing it and running it are separate steps."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -101,9 +102,13 @@ class Rows:
     """Set while `source` is a relation itself, which can then be read in shards."""
     primary_key: tuple[str, ...] = ()
     keeps_alive: tuple[object, ...] = ()
+    table_sample: str = ""
+    laterals: tuple[str, ...] = ()
+    """Function calls joined to each row, for results that several columns share."""
 
-    def select(self, *outputs: Expression, sample: str = "") -> sa.Select[Any]:
-        source = _Source(f"{self.source} AS {SOURCE_ALIAS}{sample}")
+    def select(self, *outputs: Expression) -> sa.Select[Any]:
+        joins = "".join(f" CROSS JOIN LATERAL {lateral}" for lateral in self.laterals)
+        source = _Source(f"{self.source} AS {SOURCE_ALIAS}{self.table_sample}{joins}")
         return sa.select(*outputs).select_from(source).where(*self.filters)
 
     def select_columns(self, columns: Sequence[Column]) -> sa.Select[Any]:
@@ -117,13 +122,23 @@ class Rows:
         """The first rows: by primary key if there is one, else as the server finds them."""
         key = [column.expression for column in self.key_columns]
         query = self.select_columns(self.source_columns).order_by(*key).limit(count)
-        return replace(
-            self,
-            source=f"({render(query)})",
-            filters=(),
-            relation=None,
-            lineage=(*self.lineage, f"LIMIT {count}"),
-        )
+        return replace(self._reading(query), lineage=(*self.lineage, f"LIMIT {count}"))
+
+    def with_source_column(self, column: Column) -> tuple["Rows", Column]:
+        """Compute `column` in a subquery, as a window function needs before it can be filtered."""
+        stored = Column.of_source(column.name, column.type)
+        rows = self._reading(self.select_columns([*self.source_columns, column]))
+        return replace(rows, source_columns=(*self.source_columns, stored)), stored
+
+    def with_lateral(self, call: str) -> tuple["Rows", str]:
+        """Call a function once a row. Gives the rows, and SQL for the result."""
+        alias = f"call_{hashlib.sha256(call.encode()).hexdigest()[:12]}"
+        laterals = dict.fromkeys([*self.laterals, f"{call} AS {alias} (result)"])
+        return replace(self, laterals=tuple(laterals)), f"{alias}.result"
+
+    def _reading(self, query: sa.Select[Any]) -> "Rows":
+        source = f"({render(query)})"
+        return replace(self, source=source, filters=(), relation=None, table_sample="")
 
     @property
     def key_columns(self) -> list[Column]:
@@ -133,9 +148,11 @@ class Rows:
     def descends_from(self, other: "Rows") -> bool:
         return self.session is other.session and self.lineage[: len(other.lineage)] == other.lineage
 
-    def require_descent(self, other: "Rows", what: str) -> None:
+    def serving(self, other: "Rows", what: str) -> "Rows":
+        """These rows, made ready for expressions that were built on `other`."""
         if not self.descends_from(other):
             raise OptionError(
                 f"{what} comes from other rows than this frame, so they cannot be lined up. "
                 "Take both from the same frame."
             )
+        return replace(self, laterals=tuple(dict.fromkeys([*self.laterals, *other.laterals])))

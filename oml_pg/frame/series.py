@@ -93,10 +93,10 @@ class Series(Proxy):
         return self._mask(self._shared_rows(other), sa.and_(holds, _is_present(self._column)))
 
     def _shared_rows(self, other: object) -> Rows:
-        if not isinstance(other, Series) or self._rows.descends_from(other._rows):
+        if not isinstance(other, Series):
             return self._rows
-        other._rows.require_descent(self._rows, f"The series {self.name!r}")
-        return other._rows
+        later, earlier = (self, other) if self._rows.descends_from(other._rows) else (other, self)
+        return later._rows.serving(earlier._rows, f"The series {earlier.name!r}")
 
     def _mask(self, rows: Rows, condition: Expression) -> "Series":
         return Series(rows, Column(self.name, raw(f"({render(condition)})"), BOOLEAN))
@@ -104,8 +104,7 @@ class Series(Proxy):
 
 def filtered(rows: Rows, mask: Series) -> Rows:
     condition = _truth(mask)
-    rows.require_descent(mask._rows, "The mask")
-    return rows.where(condition)
+    return rows.serving(mask._rows, "The mask").where(condition)
 
 
 def _truth(mask: object) -> Expression:

@@ -57,5 +57,6 @@ class ColumnType:
 
 
 BOOLEAN = ColumnType("pg_catalog", "bool", Kind.BOOLEAN)
+INT4 = ColumnType("pg_catalog", "int4", Kind.INTEGER)
+INT8 = ColumnType("pg_catalog", "int8", Kind.INTEGER)
 FLOAT8 = ColumnType("pg_catalog", "float8", Kind.FLOAT)
-TEXT = ColumnType("pg_catalog", "text", Kind.TEXT)

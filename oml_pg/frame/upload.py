@@ -101,7 +101,11 @@ def _column_type(column: "pd.Series[Any]") -> str:
             f"The column {column.name!r} holds values of type {held}, which fit no one SQL type. "
             "Convert it first, for example with astype(str)."
         )
-    if inferred == "integer" and len(values) and max(-int(values.min()) - 1, int(values.max())) >= 2**63:
+    if (
+        inferred == "integer"
+        and len(values)
+        and max(-int(values.min()) - 1, int(values.max())) >= 2**63
+    ):
         return "numeric"
     if _TYPES[inferred] == "timestamp" and _has_zone(values):
         return "timestamptz"

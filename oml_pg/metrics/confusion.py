@@ -53,7 +53,9 @@ def f1(hits: Floats, members: Floats, claims: Floats) -> Floats:
     return _ratio(2 * hits, members + claims)
 
 
-def averaged(rate: Callable[[Floats, Floats, Floats], Floats], average: str, cells: Floats) -> Floats:
+def averaged(
+    rate: Callable[[Floats, Floats, Floats], Floats], average: str, cells: Floats
+) -> Floats:
     if average == "micro":
         return accuracy(cells)
     hits, members, claims = _margins(cells)

@@ -65,6 +65,8 @@ def _graph(described: list[dict[str, Any]], arrays: dict[str, Any]) -> Node:
     nodes: list[Node] = []
     for number, node in enumerate(described):
         kind, scalars = _OPERATORS[node["operator"]], node["fields"]
-        stored = {f.name: arrays[f"{number}.{f.name}"] for f in fields(kind) if f.name not in scalars}
+        stored = {
+            f.name: arrays[f"{number}.{f.name}"] for f in fields(kind) if f.name not in scalars
+        }
         nodes.append(Node(kind(**scalars, **stored), tuple(nodes[n] for n in node["inputs"])))
     return nodes[-1]

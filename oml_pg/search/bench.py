@@ -35,7 +35,7 @@ class Bench:
     max_trials: int | None
     microseconds: float
     on_trial: Callable[[Trial], None]
-    """Called when a trial finishes, and again whenever its record changes."""
+    """Called as each trial finishes."""
 
     @cached_property
     def screening_folds(self) -> range:
@@ -83,7 +83,14 @@ class Bench:
     ) -> Future[FitResult]:
         """A fit that has not stopped itself soon after its deadline is killed."""
         task = FitTask(
-            self.dataset, candidate, self.metric.loss, self.seed, limits, max_rows, fold, with_held_out
+            self.dataset,
+            candidate,
+            self.metric.loss,
+            self.seed,
+            limits,
+            max_rows,
+            fold,
+            with_held_out,
         )
         kill_at = None
         if may_kill and (end := self.budget.deadline()) is not None:

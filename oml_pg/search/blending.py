@@ -63,7 +63,9 @@ class Judge:
         for step in range(1, _GREEDY_STEPS + 1):
             room = microseconds - sum(trial.microseconds for trial in picks)
             losses = {
-                trial: (row_losses(self.metric.loss, self.y, (total + own) / step) * self.weight).sum()
+                trial: (
+                    row_losses(self.metric.loss, self.y, (total + own) / step) * self.weight
+                ).sum()
                 for trial, own in inputs.items()
                 if trial in picks or (len(picks) < max_members and trial.microseconds <= room)
             }
@@ -82,7 +84,10 @@ class Judge:
                 choices.append(choice)
         # An undefined metric is so for every choice, and then the loss decides.
         choices.sort(key=lambda choice: (-np.nan_to_num(self.score(choice)), self.loss(choice)))
-        alike = [choices[0], *(other for other in choices[1:] if self._is_as_good(other, choices[0]))]
+        alike = [
+            choices[0],
+            *(other for other in choices[1:] if self._is_as_good(other, choices[0])),
+        ]
         cheapest = min(alike, key=lambda choice: choice.microseconds)
         return [cheapest, *(choice for choice in choices if choice is not cheapest)]
 

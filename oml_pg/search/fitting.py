@@ -117,7 +117,9 @@ def _pose(
     if shape.n_classes:
         present = np.unique(train.y)
         if len(present) < shape.n_classes:
-            restore.append(_with_absent_classes(present.astype(np.intp), shape.n_classes, len(train)))
+            restore.append(
+                _with_absent_classes(present.astype(np.intp), shape.n_classes, len(train))
+            )
             shape = replace(shape, n_classes=len(present))
             valid = None if valid is None else valid[np.isin(valid.y, present)] or train
 
@@ -139,7 +141,9 @@ def _pose(
     loss = Loss.SQUARED if task.loss is Loss.SQUARED_LOG else task.loss
     # What `restore` costs must come out of the algorithm's allowance.
     limits = replace(task.limits, microseconds=task.limits.microseconds - 0.2 * shape.n_outputs)
-    problem = Problem(shape, loss, task.seed, limits, (features,), posed(train), valid and posed(valid))
+    problem = Problem(
+        shape, loss, task.seed, limits, (features,), posed(train), valid and posed(valid)
+    )
     return problem, restore
 
 

@@ -77,7 +77,9 @@ def _draw(space: Space, trial: optuna.Trial) -> Settings:
             value = trial.suggest_float(name, parameter.low, parameter.high, log=parameter.log)
             settings[name] = float(f"{value:.3g}")
         elif isinstance(parameter, Discrete):
-            settings[name] = trial.suggest_int(name, parameter.low, parameter.high, log=parameter.log)
+            settings[name] = trial.suggest_int(
+                name, parameter.low, parameter.high, log=parameter.log
+            )
         else:
             settings[name] = trial.suggest_categorical(name, parameter.choices)
     return settings

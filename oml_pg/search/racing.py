@@ -28,8 +28,6 @@ def race(bench: Bench, finalists: Sequence[Trial]) -> Judge:
         _grow(bench, finalists)
     else:
         n_folds += _add_folds(bench, finalists)
-    for trial in finalists:
-        bench.on_trial(trial)
     return Judge(bench.dataset, bench.metric, range(n_folds))
 
 
@@ -55,7 +53,8 @@ def _grow(bench: Bench, finalists: Sequence[Trial]) -> None:
         if growth >= _LEAST_GROWTH:
             n_rows = round(growth * trial.results[0].n_rows)
             futures[trial] = [
-                bench.submit(trial.candidate, fold, n_rows, limits) for fold in bench.screening_folds
+                bench.submit(trial.candidate, fold, n_rows, limits)
+                for fold in bench.screening_folds
             ]
     judge = Judge(bench.dataset, bench.metric, bench.screening_folds)
     for trial, fits in futures.items():

@@ -78,9 +78,13 @@ class Screening:
         if deadline is not None:
             deadline = min(deadline, now + 2 * effort * len(folds) + 1)
         limits = Limits(bench.microseconds, effort, deadline)
-        is_last_hope = not self._finalists and not self._running and budget.left() < budget.total / 4
+        is_last_hope = (
+            not self._finalists and not self._running and budget.left() < budget.total / 4
+        )
         futures = [
-            bench.submit(trial.candidate, fold, bench.screening_rows, limits, may_kill=not is_last_hope)
+            bench.submit(
+                trial.candidate, fold, bench.screening_rows, limits, may_kill=not is_last_hope
+            )
             for fold in folds
         ]
         self._running.append(_Running(trial, futures, now))
@@ -110,7 +114,7 @@ class Screening:
         bench.on_trial(trial)
         if trial.results:
             self._forget_losers(trial)
-            self._choose_finalists()
+            self._finalists = self.choose_finalists()
 
     def _forget_losers(self, newest: Trial) -> None:
         """Keeps memory and the time of blending flat however long the search runs."""
@@ -118,13 +122,15 @@ class Screening:
         for trial in sorted(peers, key=merit, reverse=True)[_KEPT_PER_ALGORITHM:]:
             trial.results = {}
 
-    def _choose_finalists(self) -> None:
+    def choose_finalists(self) -> list[Trial]:
+        """The members of the best blend, and the best single trial."""
         bench = self._bench
-        alive = [trial for trial in self._finished if trial.results]
+        if not (alive := [trial for trial in self._finished if trial.results]):
+            return []
         # On a large table every finalist is dear, because it is fitted again on far more rows.
         size = 3 if bench.fold_rows > 2 * bench.screening_rows else 4
         members = list(self._judge.blend(alive, size, bench.microseconds).weights)
-        self._finalists = list(dict.fromkeys([*members, max(alive, key=merit)]))
+        return list(dict.fromkeys([*members, max(alive, key=merit)]))
 
 
 def _no_model_message(trials: list[Trial]) -> str:

@@ -1,0 +1,167 @@
+"""The Python front door for models."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from oml_pg.catalog import runs, versions
+from oml_pg.db.session import Session, current_session
+from oml_pg.errors import OptionError
+from oml_pg.frame.dataframe import DataFrame
+from oml_pg.frame.proxy import Proxy, plan_of
+from oml_pg.frame.upload import drop_relation
+from oml_pg.metrics.table import METRICS
+from oml_pg.scoring.queries import Scorer
+from oml_pg.training.applying import apply_version
+from oml_pg.training.options import TrainOptions
+from oml_pg.training.pipeline import train_version
+from oml_pg.training.progress import Listener, listener_for
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    metrics: dict[str, float]
+    """By name. NaN where the rows leave a metric undefined."""
+
+
+class Model:
+    """One version of a model. It keeps scoring as that version, whichever is deployed later."""
+
+    def __init__(self, session: Session, version: versions.Version) -> None:
+        self._session, self._version = session, version
+        summary = version.summary
+        self.name, self.schema, self.version = version.model, version.schema, version.number
+        self.task, self.target = summary.task, summary.target
+        self.algorithm, self.predict_ms = summary.algorithm, summary.predict_ms
+        self.metric, self.score_source = summary.metric, summary.score_source
+        self.metrics: dict[str, float] = {
+            name: math.nan if (value := summary.metrics[name]) is None else value
+            for name in METRICS
+            if name in summary.metrics
+        }
+        self.pipeline: str = summary.details["pipeline"]
+        self.left_out: dict[str, str] = dict(summary.details["left_out"])
+        self.rows: dict[str, int] = summary.details["rows"]
+
+    @cached_property
+    def _scorer(self) -> Scorer:
+        with self._session.connection() as connection:
+            predictor = versions.load_predictor(connection, self._version)
+        return Scorer(self._session, self._version.names, predictor)
+
+    @property
+    def deployed(self) -> bool:
+        return versions.is_deployed(self._session, self._version)
+
+    @property
+    def features(self) -> list[str]:
+        """The columns that scoring needs."""
+        return list(dict.fromkeys(feature.column for feature in self._scorer.predictor.features))
+
+    @property
+    def classes(self) -> list[Any]:
+        target = self._scorer.predictor.target
+        return sorted(map(target.label, target.classes))
+
+    @property
+    def positive(self) -> Any:
+        target = self._scorer.predictor.target
+        return None if target.positive is None else target.label(target.positive)
+
+    @property
+    def threshold(self) -> float | None:
+        return None if self.positive is None else self._scorer.predictor.threshold
+
+    @cached_property
+    def leaderboard(self) -> pd.DataFrame:
+        """Every trial, best first. `weight` is its share in this model."""
+        trials = runs.leaderboard(self._session, self._version.job_id, self._version.owner)
+        weights = dict(self._version.summary.details["weights"])
+        return trials.assign(weight=trials["trial"].map(weights).fillna(0.0))
+
+    def predict(
+        self, x: Proxy, supplemental_cols: Proxy | None = None, proba: bool = False
+    ) -> DataFrame:
+        """A lazy frame: the supplemental columns, PREDICTION and, with `proba`, PROBABILITY."""
+        return self._scorer.predict(x, supplemental_cols, proba)
+
+    def predict_proba(self, x: Proxy, supplemental_cols: Proxy | None = None) -> DataFrame:
+        """A lazy frame: the supplemental columns, then PROBABILITY_OF_<class> for each class."""
+        return self._scorer.predict_proba(x, supplemental_cols)
+
+    def evaluate(self, x: Proxy) -> Evaluation:
+        """Score the rows of `x` against its target column, in the database."""
+        return Evaluation(self._scorer.metrics(x))
+
+    def apply(
+        self,
+        x: Proxy,
+        table: str,
+        *,
+        schema: str | None = None,
+        case_id: str | Sequence[str] | None = None,
+        replace: bool = False,
+        parallel: int | None = None,
+    ) -> DataFrame:
+        """Score every row into a new table: case id, prediction, probability, model_version."""
+        return apply_version(
+            self._scorer, self._version, x, table, schema, case_id, replace, parallel
+        )
+
+    def __repr__(self) -> str:
+        source = "held-out" if self.score_source == "holdout" else "cross-validated"
+        lines = [
+            f"Model {self.name!r}, version {self.version}: {self.task} of {self.target!r}",
+            f"  {self.pipeline}",
+            f"  {self.metric} {self.metrics[self.metric]:.6g} on {self.rows['scored']:,} {source} rows",
+            *(f"  left out {name!r}: {reason}" for name, reason in self.left_out.items()),
+        ]
+        if self.rows["null_target"]:
+            lines.append(f"  left out {self.rows['null_target']:,} rows with a NULL target")
+        return "\n".join(lines)
+
+
+def train(
+    data: Proxy, target: str, *, progress: bool | Listener | None = None, **options: Any
+) -> Model:
+    """Search for the best model of `target`, and save it as a SQL function.
+
+        model = oml.train(customers, target="churned", name="churn", case_id="id", time_budget=60)
+
+    Options: name, schema, case_id, task, metric, positive, algorithms, exclude, max_trials,
+    time_budget, max_predict_ms, seed, parallel, weight, time_column, group_column, deploy.
+    """
+    parsed = TrainOptions.parse({"target": target, **options})
+    version = train_version(data, parsed, listener_for(progress))
+    return Model(plan_of(data)[0].session, version)
+
+
+def load(name: str, version: int | None = None, *, schema: str | None = None) -> Model:
+    """The deployed version of a model, or the version with that number."""
+    session = current_session()
+    return Model(session, versions.find_version(session, name, version, schema))
+
+
+def models() -> pd.DataFrame:
+    """Every version of every model that this role may use."""
+    return versions.list_versions(current_session())
+
+
+def drop(
+    table: str | None = None,
+    view: str | None = None,
+    model: str | None = None,
+    *,
+    schema: str | None = None,
+) -> None:
+    """Drop one table, view or model. Nothing that depends on it is dropped with it."""
+    if sum(given is not None for given in (table, view, model)) != 1:
+        raise OptionError("Give exactly one of table=, view= and model=.")
+    if model is not None:
+        versions.drop_model(current_session(), model, schema)
+    else:
+        drop_relation(str(table or view), schema, is_view=view is not None)

@@ -1,0 +1,1 @@
+"""The `oml-pg` command."""

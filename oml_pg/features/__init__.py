@@ -1,0 +1,1 @@
+"""Profiles columns in SQL and decides each column's SQL expressions."""

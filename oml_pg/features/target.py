@@ -1,0 +1,165 @@
+"""What is to be predicted: the task, the classes, and the target's SQL."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from oml_pg.dataset import LARGEST_INPUT
+from oml_pg.db.connection import Connection, fetch_row
+from oml_pg.errors import DataError, OptionError, suggest
+from oml_pg.features.expressions import code_sql, vocabulary_sql
+from oml_pg.frame.canonical import as_number, as_text
+from oml_pg.frame.plan import Column, Expression, Rows, raw, render
+from oml_pg.frame.types import NUMBERS, WORDS, ColumnType, Kind
+
+MAX_CLASSES = 1000
+MIN_ROWS = 5
+_MAX_NUMBERED_CLASSES = 20
+_PROBED_ROWS = 10_000
+
+
+@dataclass(frozen=True)
+class Target:
+    column: str
+    type: ColumnType
+    classes: tuple[str, ...]
+    """The labels as text, in the order of the model's outputs. Of two, the positive is last."""
+
+    @property
+    def task(self) -> str:
+        return "classification" if self.classes else "regression"
+
+    @property
+    def positive(self) -> str | None:
+        return self.classes[1] if len(self.classes) == 2 else None
+
+    def sql(self, column: Column) -> str:
+        """The number to predict, or the position of the class."""
+        if not self.classes:
+            return as_number(*column.value)
+        return f"({code_sql(as_text(*column.value), vocabulary_sql(self.classes))} - 1)"
+
+    def label(self, text: str) -> Any:
+        """A class as a Python value."""
+        if self.type.kind is Kind.BOOLEAN:
+            return text == "true"
+        if self.type.kind in NUMBERS:
+            return int(text) if text.lstrip("-").isdigit() else float(text)
+        return text
+
+
+@dataclass(frozen=True)
+class Census:
+    target: Target
+    n_unlabelled: int
+    class_rows: tuple[int, ...]
+    """Labelled rows by class. Regression has one entry."""
+
+    @property
+    def n_labelled(self) -> int:
+        return sum(self.class_rows)
+
+
+def is_labelled(column: Column) -> Expression:
+    if column.type.kind in (Kind.FLOAT, Kind.DECIMAL):
+        return raw(f"{as_number(*column.value)} BETWEEN {-LARGEST_INPUT} AND {LARGEST_INPUT}")
+    return column.expression.is_not(None)
+
+
+def take_census(
+    connection: Connection, rows: Rows, column: Column, task: str | None, positive: object
+) -> Census:
+    """Count the rows and settle the task. Refuses a target that cannot be learned."""
+    kind = column.type.kind
+    if kind not in {*NUMBERS, *WORDS, Kind.BOOLEAN} or (task == "regression" and kind in WORDS):
+        raise DataError(
+            f"The target {column.name!r} has the type {column.type.name}, which does not suit "
+            f"{task or 'a target'}. Cast it in a view or a query."
+        )
+    labelled = render(is_labelled(column))
+    may_be_classes = task == "classification" or (
+        task is None and not (kind in NUMBERS and _has_many_values(connection, rows, column))
+    )
+    if may_be_classes:
+        counts, n_unlabelled = _count_labels(connection, rows, column, labelled)
+        n_labelled, varies = sum(counts.values()), len(counts) > 1
+    else:
+        number = f"{as_number(*column.value)}) FILTER (WHERE {labelled}"
+        outputs = (
+            f"count({number})",
+            f"count(*) - count({number})",
+            f"min({number}) < max({number})",
+        )
+        n_labelled, n_unlabelled, varies = fetch_row(
+            connection, render(rows.select(*map(raw, outputs)))
+        )
+        counts = {}
+    _require_learnable(column, n_labelled, n_unlabelled, varies)
+
+    if task is None and kind in NUMBERS and not _look_like_classes(counts):
+        counts = {}
+    classes = _ordered_classes(column, counts, positive)
+    class_rows = tuple(counts[label] for label in classes) or (n_labelled,)
+    return Census(Target(column.name, column.type, classes), n_unlabelled, class_rows)
+
+
+def _has_many_values(connection: Connection, rows: Rows, column: Column) -> bool:
+    """Spares a large table the grouping by a continuous target."""
+    first = rows.select(column.expression.label("y")).where(is_labelled(column)).limit(_PROBED_ROWS)
+    (distinct,) = fetch_row(connection, f"SELECT count(DISTINCT y) FROM ({render(first)}) AS probe")
+    return bool(distinct > _MAX_NUMBERED_CLASSES)
+
+
+def _count_labels(
+    connection: Connection, rows: Rows, column: Column, labelled: str
+) -> tuple[dict[str, int], int]:
+    value = as_text(*column.value) if column.type.kind is Kind.TEXT else column.sql
+    labels = rows.select(raw(f"CASE WHEN {labelled} THEN {value} END").label("y"))
+    found = connection.execute(
+        f"SELECT {as_text('y', column.type.kind)}, count(*) FROM ({render(labels)}) AS labels"
+        f" GROUP BY y ORDER BY y NULLS FIRST LIMIT {MAX_CLASSES + 2}"
+    ).fetchall()
+    return {label: n for label, n in found if label is not None}, dict(found).get(None, 0)
+
+
+def _require_learnable(column: Column, n_labelled: int, n_unlabelled: int, varies: bool) -> None:
+    if n_labelled + n_unlabelled == 0:
+        raise DataError("The source is empty: it has no rows. Load some, or widen the filter.")
+    if n_labelled == 0:
+        raise DataError(f"The target {column.name!r} is NULL in every row. Label some rows.")
+    if not varies:
+        raise DataError(
+            f"The target {column.name!r} has only one class or value, so there is nothing to "
+            "learn. Train on rows with at least two."
+        )
+    if n_labelled < MIN_ROWS:
+        raise DataError(f"Only {n_labelled} rows have a target. Give at least {MIN_ROWS}.")
+
+
+def _look_like_classes(counts: dict[str, int]) -> bool:
+    if len(counts) == 2:
+        return True
+    few = 0 < len(counts) <= min(_MAX_NUMBERED_CLASSES, sum(counts.values()) / 5)
+    return few and all(label.lstrip("-").isdigit() for label in counts)
+
+
+def _ordered_classes(column: Column, counts: dict[str, int], positive: object) -> tuple[str, ...]:
+    if len(counts) > MAX_CLASSES or (counts and max(counts.values()) == 1):
+        amount = f"over {MAX_CLASSES} classes" if len(counts) > MAX_CLASSES else "no value twice"
+        raise DataError(
+            f"The target {column.name!r} has {amount}. If it holds amounts, cast it to a number "
+            'and use task="regression"; otherwise merge its classes.'
+        )
+    if len(counts) != 2:
+        if positive is not None:
+            raise OptionError(f"positive= needs two classes, which {column.name!r} does not have.")
+        return tuple(counts)
+    if positive is None:
+        rarer = min(reversed(counts), key=counts.__getitem__)
+        chosen = next((label for label in counts if label in ("1", "true")), rarer)
+    else:
+        as_label = Target(column.name, column.type, ()).label
+        matching = [label for label in counts if positive in (label, as_label(label))]
+        if not matching:
+            raise OptionError(f"There is no class {positive!r}. {suggest(positive, counts)}")
+        chosen = matching[0]
+    return (*(label for label in counts if label != chosen), chosen)

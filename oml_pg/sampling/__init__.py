@@ -1,0 +1,1 @@
+"""Repeatable samples and folds, read in shards into a NumPy matrix."""

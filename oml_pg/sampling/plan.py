@@ -1,0 +1,177 @@
+"""The split plan: which rows are sampled, which stay together, and which are held out."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from oml_pg.db.connection import Connection, fetch_row
+from oml_pg.db.quoting import literal
+from oml_pg.errors import DataError
+from oml_pg.frame.canonical import as_number, as_text, hash_quantile, key_text, seeded_hash
+from oml_pg.frame.dataframe import find_column, find_columns
+from oml_pg.frame.plan import Column, Rows, raw, render
+from oml_pg.frame.types import INT8, MOMENTS, NUMBERS, Kind
+
+HELD_OUT_SHARE = 0.2
+_PROBED_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class SplitPlan:
+    """Column names only, so that a stored version can tell which rows it held out."""
+
+    case: tuple[str, ...]
+    """The case id, or all usable columns if there is none."""
+    has_case_id: bool
+    numbers_copies: bool = False
+    """Equal rows count as separate cases."""
+    group: str | None = None
+    time: str | None = None
+    weight: str | None = None
+    cutoff: float = float(hash_quantile(1 - HELD_OUT_SHARE))
+    """Rows whose position is this or more are held out."""
+
+    def bind(self, rows: Rows, columns: Sequence[Column]) -> "BoundPlan":
+        known = [*columns, *rows.source_columns]
+        key = [column.value for column in find_columns(known, self.case)]
+        if self.numbers_copies:
+            number = raw(f"row_number() OVER (PARTITION BY {key_text(key)})")
+            name = f"oml_pg copy {len(rows.source_columns)}"
+            rows, copy = rows.with_source_column(Column(name, number, INT8))
+            key.append(copy.value)
+        if self.time:
+            position = as_number(*find_column(known, self.time).value)
+        else:
+            unit = [find_column(known, self.group).value] if self.group else key
+            # No seed: a row stays held out in every run, however the table grows.
+            position = f"{seeded_hash(key_text(unit), 'holdout')}::float8"
+        weight = as_number(*find_column(known, self.weight).value) if self.weight else None
+        return BoundPlan(rows, key_text(key), position, bool(self.time), self.cutoff, weight)
+
+
+@dataclass(frozen=True)
+class BoundPlan:
+    """A plan as SQL over certain rows."""
+
+    rows: Rows
+    case_key: str
+    position: str
+    """A float8 that is equal for rows that must share a fold."""
+    by_time: bool
+    cutoff: float
+    weight: str | None
+
+    @property
+    def is_held_out(self) -> str:
+        return f"{self.position} >= {literal(repr(self.cutoff))}::float8"
+
+    def order(self, seed: int) -> str:
+        return seeded_hash(self.case_key, "order", seed)
+
+    def sample(self, seed: int, rates: Sequence[float], class_sql: str) -> Rows:
+        """Each class at its rate. A smaller sample is part of a larger one."""
+        if min(rates) >= 1:
+            return self.rows
+        limits = [hash_quantile(rate) for rate in rates]
+        limit = literal(limits[0])
+        if len(set(limits)) > 1:
+            limit = f"({literal(limits)}::int8[])[{class_sql}::integer + 1]"
+        return self.rows.where(raw(f"{self.order(seed)} <= {limit}"))
+
+
+def sampling_rates(class_rows: Sequence[int], max_rows: int) -> list[float]:
+    """Rates that give about `max_rows`. Rare classes stay whole."""
+    floor = max_rows / (4 * len(class_rows))
+    common = sum(n for n in class_rows if n > floor)
+    rate = (max_rows - (sum(class_rows) - common)) / max(1, common)
+    return [min(1.0, max(rate, floor / n)) for n in class_rows]
+
+
+def make_plan(
+    connection: Connection,
+    rows: Rows,
+    columns: Sequence[Column],
+    case_id: Sequence[str],
+    group: str | None,
+    time: str | None,
+    weight: str | None,
+) -> SplitPlan:
+    """Check the named columns against the rows, and settle what identifies a row."""
+    known = [*columns, *rows.source_columns]
+    if case_id:
+        key = find_columns(known, case_id)
+        if not rows.primary_key or {column.stored_as for column in key} != set(rows.primary_key):
+            _require_unique(connection, rows, key)
+        plan = SplitPlan(tuple(case_id), has_case_id=True)
+    elif rows.primary_key:
+        plan = SplitPlan(rows.primary_key, has_case_id=True)
+    else:
+        usable = [column for column in columns if column.type.kind is not Kind.OTHER]
+        names = tuple(column.name for column in usable)
+        plan = SplitPlan(names, False, numbers_copies=_repeat_by_chance(connection, rows, usable))
+
+    if weight:
+        _require_numbers(connection, rows, find_column(known, weight), "weight", NUMBERS, 0)
+    if time:
+        column = find_column(known, time)
+        _require_numbers(connection, rows, column, "time_column", NUMBERS | MOMENTS, -1e300)
+        share, moment = 1 - HELD_OUT_SHARE, as_number(*column.value)
+        cutoff = raw(f"percentile_disc({share}) WITHIN GROUP (ORDER BY {moment})")
+        plan = replace(plan, cutoff=fetch_row(connection, render(rows.select(cutoff)))[0])
+    return replace(plan, group=group, time=time, weight=weight)
+
+
+def _require_unique(connection: Connection, rows: Rows, key: Sequence[Column]) -> None:
+    values = [raw(as_text(*c.value)) if c.type.kind is Kind.OTHER else c.expression for c in key]
+    is_null = " OR ".join(f"{column.sql} IS NULL" for column in key)
+    shown = raw(f"concat_ws(', ', {', '.join(map(render, values))})")
+    query = rows.select(raw(f"bool_or({is_null})"), raw("count(*)"), shown).group_by(*values)
+    fault = connection.execute(
+        render(query.having(raw(f"count(*) > 1 OR bool_or({is_null})")).limit(1))
+    )
+    for has_null, count, value in fault:
+        problem = "is NULL in some rows" if has_null else f"repeats: {count} rows have {value!r}"
+        raise DataError(
+            f"The case_id {', '.join(repr(column.name) for column in key)} {problem}. Name columns "
+            "that are unique and never NULL, or leave case_id out. To keep the rows of one "
+            "customer together, use group_column."
+        )
+
+
+def _require_numbers(
+    connection: Connection,
+    rows: Rows,
+    column: Column,
+    option: str,
+    kinds: frozenset[Kind],
+    least: float,
+) -> None:
+    subject = f"The {option} {column.name!r}"
+    if column.type.kind not in kinds:
+        raise DataError(f"{subject} cannot have the type {column.type.name}. Cast it in a query.")
+    is_bad = raw(f"({as_number(*column.value)} BETWEEN {least} AND 1e300) IS NOT TRUE")
+    (n_bad,) = fetch_row(connection, render(rows.where(is_bad).select(raw("count(*)"))))
+    if n_bad:
+        problem = "NULL, infinite or negative" if least == 0 else "NULL or infinite"
+        raise DataError(f"{subject} is {problem} in {n_bad} rows. Fill them in or filter them out.")
+
+
+def _repeat_by_chance(connection: Connection, rows: Rows, columns: Sequence[Column]) -> bool:
+    """Whether rows are equal because their columns allow few patterns, not because of copying.
+
+    Copies must share a fold, or the score would be inflated. Frequent patterns must not, or whole
+    patterns would be missing from training.
+    """
+    named = [raw(key_text([c.value])).label(f"c{n}") for n, c in enumerate(columns)]
+    whole = raw(key_text([column.value for column in columns])).label("key")
+    n_rows, largest = fetch_row(
+        connection,
+        "SELECT sum(n), max(n) FROM (SELECT count(*) AS n"
+        f" FROM ({render(rows.select(whole).limit(_PROBED_ROWS))}) AS probe GROUP BY key) AS copies",
+    )
+    if largest == 1 or largest > max(20, n_rows / 50):
+        return bool(largest > 1)
+    counts = ", ".join(f"count(DISTINCT {value.name})" for value in named)
+    probe = render(rows.select(*named).limit(_PROBED_ROWS))
+    n_patterns = math.prod(fetch_row(connection, f"SELECT {counts} FROM ({probe}) AS probe"))
+    return bool(n_patterns <= 10 * n_rows)

@@ -1,0 +1,85 @@
+"""One consistent view of a source, and its division into shards."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from oml_pg.db.connection import Connection, fetch_row
+from oml_pg.frame.plan import SOURCE_ALIAS, Rows, raw, render
+from oml_pg.sampling.shards import repeatable_read
+
+_LEAST_SHARD_PAGES = 8
+_SIZE = """
+    WITH RECURSIVE family (oid) AS (
+        SELECT %s::regclass::oid
+        UNION
+        SELECT inhrelid FROM pg_catalog.pg_inherits JOIN family ON inhparent = family.oid
+    )
+    SELECT coalesce(bool_and(amname IS NOT DISTINCT FROM 'heap'), false),
+           max(bytes) / current_setting('block_size')::integer, sum(bytes)::bigint,
+           sum(CASE WHEN relpages > 0 AND reltuples > 0
+                    THEN reltuples / relpages * bytes / current_setting('block_size')::integer
+                    ELSE bytes / (28 + 8 * relnatts) END)::bigint
+    FROM family JOIN pg_catalog.pg_class USING (oid)
+    LEFT JOIN pg_catalog.pg_am ON pg_am.oid = relam,
+    LATERAL pg_catalog.pg_relation_size(family.oid) AS bytes
+    WHERE relkind <> 'p'
+"""
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """An open transaction that holds the source's lock. The sizes are 0 unless it is a table."""
+
+    connection: Connection
+    n_pages: int = 0
+    """Of the largest partition."""
+    n_bytes: int = 0
+    estimated_rows: int = 0
+
+    def shard_queries(self, rows: Rows, outputs: Sequence[str], n_workers: int) -> list[str]:
+        """Queries that together give each row once.
+
+        A page range on a partitioned table applies to every partition through the parent, which
+        has the grants. A view, a query and a table with column grants are read whole.
+        """
+        query = rows.select(*map(raw, outputs))
+        has_pages = rows.relation and rows.relation.whole_row_readable and not rows.table_sample
+        n_shards = min(n_workers, self.n_pages // _LEAST_SHARD_PAGES) if has_pages else 1
+        if n_shards <= 1:
+            return [render(query)]
+        step = math.ceil(self.n_pages / n_shards)
+        return [
+            render(query.where(raw(_in_pages(start, start + step))))
+            for start in range(0, self.n_pages, step)
+        ]
+
+    def thinned(
+        self, rows: Rows, max_rows: float, max_bytes: float, seed: int
+    ) -> tuple[Rows, float]:
+        """Random pages of a table that is too large to scan in time, and their share of it."""
+        if rows.relation is None or not self.estimated_rows:
+            return rows, 1.0
+        share = min(max_rows / self.estimated_rows, max_bytes / self.n_bytes)
+        if share > 0.8:
+            return rows, 1.0
+        clause = f" TABLESAMPLE SYSTEM ({100 * share:.6g}) REPEATABLE ({seed})"
+        return replace(rows, table_sample=clause), share
+
+
+def _in_pages(start: int, stop: int) -> str:
+    return f"{SOURCE_ALIAS}.ctid >= '({start},0)' AND {SOURCE_ALIAS}.ctid < '({stop},0)'"
+
+
+@contextmanager
+def open_snapshot(rows: Rows) -> Iterator[Snapshot]:
+    """Without the lock, a TRUNCATE would make the shards read no rows, silently."""
+    relation = rows.relation
+    with rows.session.connection() as connection, repeatable_read(connection):
+        if relation and relation.whole_row_readable and relation.relkind in "rp":
+            # LOCK takes no snapshot, so a rewrite that it had to wait for is seen whole.
+            connection.execute(f"LOCK TABLE {relation.sql} IN ACCESS SHARE MODE")
+        connection.execute(render(rows.select(raw("1")).limit(0)))
+        is_heap, *sizes = fetch_row(connection, _SIZE, [relation.sql]) if relation else (False,)
+        yield Snapshot(connection, *sizes) if is_heap else Snapshot(connection)

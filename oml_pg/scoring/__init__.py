@@ -1,0 +1,1 @@
+"""A portable model as SQL, and scoring in bulk."""

@@ -1,0 +1,119 @@
+"""Each operator's SQL evaluation. A missing value is NaN here, as it is in arrays."""
+
+from collections.abc import Sequence
+from functools import singledispatch
+
+from oml_pg.dataset import LARGEST_INPUT
+from oml_pg.model.cost import masked_trees
+from oml_pg.model.graph import Node
+from oml_pg.model.operators import (
+    LARGEST_EXPONENT,
+    LARGEST_LOGIT,
+    Affine,
+    Features,
+    IsMissing,
+    Link,
+    Lookup,
+    Operator,
+    Select,
+    Standardize,
+)
+from oml_pg.model.trees import Trees
+from oml_pg.scoring.program import Program, chain, number
+from oml_pg.scoring.trees import mask_trees, walk_trees
+
+
+def translate_graph(graph: Node, features: Sequence[str], program: Program) -> list[str]:
+    """SQL for the graph's outputs, given SQL for its features."""
+    masked = masked_trees(graph)
+    values: dict[Node, list[str]] = {}
+    for node in graph.nodes():
+        x = (
+            [value for source in node.inputs for value in values[source]]
+            if node.inputs
+            else features
+        )
+        if isinstance(node.operator, Trees):
+            values[node] = (mask_trees if node in masked else walk_trees)(node.operator, x, program)
+        else:
+            values[node] = _translate(node.operator, x, program)
+    return values[graph]
+
+
+@singledispatch
+def _translate(operator: Operator, x: Sequence[str], program: Program) -> list[str]:
+    raise NotImplementedError(type(operator).__name__)
+
+
+@_translate.register
+def _features(operator: Features, x: Sequence[str], program: Program) -> list[str]:
+    limit = number(LARGEST_INPUT)
+    return [f"(CASE WHEN abs({value}) <= {limit} THEN {value} ELSE 'NaN' END)" for value in x]
+
+
+@_translate.register
+def _select(operator: Select, x: Sequence[str], program: Program) -> list[str]:
+    return [x[column] for column in operator.columns]
+
+
+@_translate.register
+def _is_missing(operator: IsMissing, x: Sequence[str], program: Program) -> list[str]:
+    return [f"({program.bind(value)} = 'NaN')::integer::float8" for value in x]
+
+
+@_translate.register
+def _lookup(operator: Lookup, x: Sequence[str], program: Program) -> list[str]:
+    # NaN is above every number, so `least` turns it into the last row.
+    code = f"least({program.bind(x[operator.column])}, {len(operator.table) - 1})::integer + 1"
+    row = program.bind(code, "integer")
+    return [f"{program.floats(column)}[{row}]" for column in operator.table.T]
+
+
+@_translate.register
+def _standardize(operator: Standardize, x: Sequence[str], program: Program) -> list[str]:
+    return [
+        f"coalesce((nullif({program.bind(value)}, 'NaN') - {number(center)}) * {number(factor)}, 0)"
+        for value, center, factor in zip(x, operator.center, operator.factor, strict=True)
+    ]
+
+
+@_translate.register
+def _affine(operator: Affine, x: Sequence[str], program: Program) -> list[str]:
+    uses = (operator.weights != 0).sum(axis=1)
+    x = [
+        program.bind(value) if n_uses > 1 else value for value, n_uses in zip(x, uses, strict=True)
+    ]
+    outputs = []
+    for weights, bias in zip(operator.weights.T.tolist(), operator.bias, strict=True):
+        terms = [
+            value if weight == 1 else f"{value} * {number(weight)}"
+            for value, weight in zip(x, weights, strict=True)
+            if weight
+        ]
+        outputs.append(chain("+", [number(bias), *terms]))
+    return outputs
+
+
+def _clamp(value: str, limit: float) -> str:
+    return f"greatest(least({value}, {limit:g}), {-limit:g})"
+
+
+_ELEMENTWISE = {
+    "relu": "greatest({}, 0)",
+    "asinh": "asinh({})",
+    "sigmoid": f"(1 / (1 + exp(-{_clamp('{}', LARGEST_LOGIT)})))",
+    "expm1": f"(exp({_clamp('{}', LARGEST_EXPONENT)}) - 1)",
+}
+
+
+@_translate.register
+def _link(operator: Link, x: Sequence[str], program: Program) -> list[str]:
+    if operator.function != "softmax":
+        return [_ELEMENTWISE[operator.function].format(value) for value in x]
+    logits = [program.bind(value) for value in x]
+    top = program.bind(f"greatest({', '.join(logits)})")
+    raised = [
+        program.bind(f"exp(greatest({logit} - {top}, {-LARGEST_LOGIT:g}))") for logit in logits
+    ]
+    total = program.bind(chain("+", raised))
+    return [f"({value} / {total})" for value in raised]

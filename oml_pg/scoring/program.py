@@ -1,0 +1,110 @@
+"""A PL/pgSQL function body under construction, with the constants that it reads."""
+
+import struct
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oml_pg.db.quoting import identifier, literal
+
+PARAMETER_TYPES = {
+    "floats": "float8[]",
+    "integers": "integer[]",
+    "bits": "varbit",
+    "vocabulary": "jsonb",
+    "texts": "text[]",
+}
+"""The columns of a version's parameter table. Each row fills one of them."""
+_TERMS_PER_GROUP = 64
+
+
+@dataclass(frozen=True)
+class Names:
+    """The names of one version's objects."""
+
+    schema: str
+    version_id: int
+
+    def bare(self, role: str) -> str:
+        return f"oml_v{self.version_id}_{role}"
+
+    def __call__(self, role: str) -> str:
+        return identifier(self.schema, self.bare(role))
+
+
+class Program:
+    """Values from rows never stand in the body, which anyone may read. They are parameters."""
+
+    def __init__(self, names: Names) -> None:
+        self.names = names
+        self.parameters: list[tuple[str, bytes]] = []
+        """A column of the parameter table, and its value in COPY's binary form."""
+        self._declarations: list[str] = []
+        self._statements: list[str] = []
+        self._variables: dict[str, str] = {}
+
+    def declare(self, sql_type: str) -> str:
+        name = f"v{len(self._declarations)}"
+        self._declarations.append(f"{name} {sql_type};")
+        return name
+
+    def add(self, statement: str) -> None:
+        self._statements.append(statement)
+
+    def bind(self, expression: str, sql_type: str = "float8") -> str:
+        """A variable with this value, so that it is computed once however often it is used."""
+        if expression.isidentifier():
+            return expression
+        if expression not in self._variables:
+            self._variables[expression] = name = self.declare(sql_type)
+            self.add(f"{name} := {expression};")
+        return self._variables[expression]
+
+    def body(self, result: str) -> str:
+        lines = ["DECLARE", *self._declarations, "BEGIN", *self._statements, f"RETURN {result};"]
+        return "\n".join([*lines, "END"])
+
+    def floats(self, values: NDArray[Any]) -> str:
+        return self._parameter("floats", _binary_array(values, ">f8", oid=701))
+
+    def integers(self, values: NDArray[Any]) -> str:
+        return self._parameter("integers", _binary_array(values, ">i4", oid=23))
+
+    def bits(self, packed: bytes) -> str:
+        return self._parameter("bits", struct.pack(">i", 8 * len(packed)) + packed)
+
+    def vocabulary(self, document: str) -> str:
+        return self._parameter("vocabulary", b"\1" + document.encode())
+
+    def texts(self, values: Sequence[str]) -> str:
+        elements = (struct.pack(">i", len(text)) + text for text in map(str.encode, values))
+        return self._parameter("texts", _array_header(len(values), oid=25) + b"".join(elements))
+
+    def _parameter(self, column: str, value: bytes) -> str:
+        self.parameters.append((column, value))
+        return f"({self.names(column)}({len(self.parameters)}))"
+
+
+def _array_header(length: int, oid: int) -> bytes:
+    return struct.pack(">5i", 1, 0, oid, length, 1)
+
+
+def _binary_array(values: NDArray[Any], dtype: str, oid: int) -> bytes:
+    elements = np.empty(values.size, [("length", ">i4"), ("value", dtype)])
+    elements["length"], elements["value"] = np.dtype(dtype).itemsize, values.ravel()
+    return _array_header(values.size, oid) + elements.tobytes()
+
+
+def number(value: float) -> str:
+    return f"{literal(repr(float(value)))}::float8"
+
+
+def chain(operator: str, terms: Sequence[str]) -> str:
+    """Terms joined in groups, because the parser's stack grows with the length of a chain."""
+    while len(terms) > _TERMS_PER_GROUP:
+        starts = range(0, len(terms), _TERMS_PER_GROUP)
+        terms = [chain(operator, terms[start : start + _TERMS_PER_GROUP]) for start in starts]
+    return f"({f' {operator} '.join(terms)})"

@@ -1,0 +1,108 @@
+"""Predictions as lazy frames, and metrics computed in the database."""
+
+import math
+from dataclasses import dataclass
+
+from oml_pg.db.quoting import MAX_NAME_BYTES, literal, shorten
+from oml_pg.db.session import Session
+from oml_pg.errors import DataError, OptionError
+from oml_pg.features.expressions import columns_for, require_like
+from oml_pg.features.target import is_labelled
+from oml_pg.frame.canonical import as_number, as_text
+from oml_pg.frame.dataframe import DataFrame, find_column
+from oml_pg.frame.plan import Column, Rows, raw, render
+from oml_pg.frame.proxy import Proxy, plan_of
+from oml_pg.frame.types import FLOAT8
+from oml_pg.metrics.table import METRICS
+from oml_pg.scoring.functions import prediction_sql, score_call
+from oml_pg.scoring.predictor import Predictor
+from oml_pg.scoring.program import Names
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """Builds queries on one version's functions."""
+
+    session: Session
+    names: Names
+    predictor: Predictor
+
+    def predict(self, x: Proxy, supplemental: Proxy | None, with_probability: bool) -> DataFrame:
+        target = self.predictor.target
+        rows, outputs = self._outputs(x, shared=with_probability)
+        prediction = raw(prediction_sql(self.names, self.predictor, outputs))
+        columns = [Column("PREDICTION", prediction, target.type if target.classes else FLOAT8)]
+        if with_probability:
+            self._require_classes()
+            columns.append(Column("PROBABILITY", raw(f"{outputs}[{outputs}[1] + 1]"), FLOAT8))
+        return _beside(supplemental, rows, columns)
+
+    def predict_proba(self, x: Proxy, supplemental: Proxy | None) -> DataFrame:
+        self._require_classes()
+        rows, outputs = self._outputs(x, shared=True)
+        target = self.predictor.target
+        columns = []
+        for place, text in sorted(enumerate(target.classes, 2), key=lambda p: target.label(p[1])):
+            name = f"PROBABILITY_OF_{text}"
+            if len(name.encode()) > MAX_NAME_BYTES:
+                name = f"{shorten(name, MAX_NAME_BYTES - 5)}_{place - 1}"
+            columns.append(Column(name, raw(f"{outputs}[{place}]"), FLOAT8))
+        return _beside(supplemental, rows, columns)
+
+    def metrics(self, x: Proxy) -> dict[str, float]:
+        """Every metric that fits the task, over the rows that have a target."""
+        target = self.predictor.target
+        column = find_column(plan_of(x)[1], target.column)
+        require_like(column, target.type)
+        rows, outputs = self._outputs(x, shared=bool(target.classes))
+
+        def scored(*values: str) -> str:
+            return literal(render(rows.where(is_labelled(column)).select(*map(raw, values))))
+
+        if target.classes:
+            actual, labels = as_text(*column.value), f"{self.names('labels')}()"
+            of_actual = f"coalesce({outputs}[array_position({labels}, {actual}) + 1], 0)"
+            query = scored(actual, f"({labels})[{outputs}[1]]", of_actual, f"{outputs}[3]")
+            call = f"oml.classification_metrics({query}, {literal(target.positive)})"
+        else:
+            call = f"oml.regression_metrics({scored(as_number(*column.value), f'({outputs})[1]')})"
+        found = dict(self.session.query(f"SELECT * FROM {call}"))
+        if not found:
+            raise DataError(
+                f"No row has a value in {target.column!r}, so there is nothing to score."
+            )
+        return {
+            name: math.nan if found[name] is None else found[name]
+            for name in METRICS
+            if name in found
+        }
+
+    def _outputs(self, x: Proxy, shared: bool) -> tuple[Rows, str]:
+        """With `shared`, the model runs once a row however many columns read its outputs."""
+        rows, columns = plan_of(x)
+        require_same_session(rows, self.session)
+        features = self.predictor.features
+        pairs = zip(features, columns_for(features, columns), strict=True)
+        call = score_call(self.names, features, [f.input_sql(*column.value) for f, column in pairs])
+        return rows.with_lateral(call) if shared else (rows, call)
+
+    def _require_classes(self) -> None:
+        if not self.predictor.target.classes:
+            raise OptionError("A regression model has no probabilities. Use predict(x).")
+
+
+def require_same_session(rows: Rows, session: Session) -> None:
+    if rows.session is not session:
+        raise OptionError(
+            "The frame and the model come from different connections. "
+            "Get both again with oml.sync() and oml.load()."
+        )
+
+
+def _beside(supplemental: Proxy | None, rows: Rows, columns: list[Column]) -> DataFrame:
+    if supplemental is None:
+        return DataFrame(rows, columns)
+    their_rows, theirs = plan_of(supplemental)
+    if clash := {column.name for column in theirs} & {column.name for column in columns}:
+        raise OptionError(f"supplemental_cols has a column {clash.pop()!r} too. Leave it out.")
+    return DataFrame(rows.serving(their_rows, "supplemental_cols"), [*theirs, *columns])

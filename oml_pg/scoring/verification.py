@@ -1,0 +1,54 @@
+"""Compares a version's SQL with its arrays and with the libraries that fitted it."""
+
+import numpy as np
+
+from oml_pg.dataset import Floats
+from oml_pg.db.connection import Connection
+from oml_pg.errors import MismatchError
+from oml_pg.features.expressions import Feature
+from oml_pg.metrics.table import decide
+from oml_pg.model.agreement import require_agreement, threshold_rows
+from oml_pg.model.graph import evaluate
+from oml_pg.scoring.predictor import Predictor
+from oml_pg.scoring.program import Names
+
+
+def verify(
+    connection: Connection, names: Names, predictor: Predictor, probes: Floats, library: Floats
+) -> None:
+    """`library` holds the libraries' outputs for `probes`. Raises `MismatchError`."""
+    rows = np.vstack([probes, threshold_rows(predictor.graph, probes)])
+    in_arrays = evaluate(predictor.graph, rows)
+    answers = score_in_sql(connection, names, predictor, rows)
+    in_sql = answers[:, -predictor.graph.width :]
+    require_agreement(in_sql, in_arrays, "SQL and the arrays")
+    require_agreement(in_sql[: len(probes)], library, "SQL and the library")
+    require_agreement(in_arrays[: len(probes)], library, "The arrays and the library")
+    if (
+        predictor.target.classes
+        and (answers[:, 0] - 1 != decide(in_sql, predictor.threshold)).any()
+    ):
+        raise MismatchError("SQL and the arrays choose different classes from the same outputs.")
+
+
+def score_in_sql(
+    connection: Connection, names: Names, predictor: Predictor, rows: Floats
+) -> Floats:
+    """What the version's function gives for rows of features."""
+    arguments = []
+    for row in rows.tolist():
+        pairs = list(zip(predictor.features, row, strict=True))
+        numbers = [None if np.isnan(value) else value for f, value in pairs if f.levels is None]
+        arguments.append((numbers, [_level(f, code) for f, code in pairs if f.levels is not None]))
+    call = f"SELECT {names('score').replace('%', '%%')}(%s::float8[], %s::text[])"
+    return np.array(
+        [connection.execute(call, row, binary=True).fetchall()[0][0] for row in arguments]
+    )
+
+
+def _level(feature: Feature, code: float) -> str | None:
+    levels = feature.levels or ()
+    if np.isnan(code):
+        return None
+    # A text longer than every level is none of them.
+    return levels[int(code) - 1] if code else max(levels, key=len, default="") + "?"

@@ -1,0 +1,50 @@
+"""Bulk scoring as a recorded run."""
+
+from collections.abc import Sequence
+
+from oml_pg.catalog.runs import running
+from oml_pg.catalog.versions import Version
+from oml_pg.db.leases import creation_schema
+from oml_pg.frame.dataframe import DataFrame, find_columns
+from oml_pg.frame.plan import Column, Rows
+from oml_pg.frame.proxy import Proxy, plan_of
+from oml_pg.frame.sources import relation_frame
+from oml_pg.sampling.plan import SplitPlan
+from oml_pg.scoring.bulk import score_into_table
+from oml_pg.scoring.queries import Scorer, require_same_session
+from oml_pg.training.options import count_workers
+
+
+def apply_version(
+    scorer: Scorer,
+    version: Version,
+    frame: Proxy,
+    table: str,
+    schema: str | None,
+    case_id: str | Sequence[str] | None,
+    replace: bool,
+    parallel: int | None,
+) -> DataFrame:
+    rows, columns = plan_of(frame)
+    session = scorer.session
+    require_same_session(rows, session)
+    key = _key(version, rows, columns, case_id)
+    destination = creation_schema(session, schema), table
+    n_workers = count_workers(parallel)
+    options = {"version": version.number, "schema": destination[0], "table": table}
+    with running(session, "apply", version.schema, version.model, frame.sql, options):
+        score_into_table(
+            scorer.predictor, version.number, rows, columns, key, destination, replace, n_workers
+        )
+    return relation_frame(session, *destination)
+
+
+def _key(
+    version: Version, rows: Rows, columns: Sequence[Column], case_id: str | Sequence[str] | None
+) -> Sequence[Column]:
+    """What identifies a row in the result. With no id of any kind, all its columns do."""
+    known = [*columns, *rows.source_columns]
+    trained = SplitPlan(**version.summary.details["split"])
+    if case_id is None and trained.has_case_id and set(trained.case) <= {c.name for c in known}:
+        case_id = trained.case
+    return find_columns(known, case_id) if case_id else rows.key_columns or columns

@@ -1,0 +1,117 @@
+"""The options of a training run. Each has one definition and is checked once."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from oml_pg.algorithms.registry import choose_algorithms
+from oml_pg.db.quoting import MAX_NAME_BYTES, check_name
+from oml_pg.errors import OptionError, suggest
+from oml_pg.executor import usable_cores
+from oml_pg.metrics.table import find_metric
+
+MAX_MODEL_NAME_BYTES = MAX_NAME_BYTES - len("_probability")
+_TASKS = ("classification", "regression")
+_DEFAULT_MAX_WORKERS = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainOptions:
+    """`docs/reference.md` explains each."""
+
+    target: str
+    name: str | None = None
+    schema: str | None = None
+    case_id: Sequence[str] = ()
+    task: str | None = None
+    metric: str | None = None
+    positive: str | float | bool | None = None
+    algorithms: Sequence[str] | None = None
+    exclude: Sequence[str] = ()
+    max_trials: int | None = None
+    time_budget: float | None = None
+    max_predict_ms: float = 1.0
+    seed: int = 0
+    parallel: int | None = None
+    weight: str | None = None
+    time_column: str | None = None
+    group_column: str | None = None
+    deploy: bool | None = None
+
+    @classmethod
+    def parse(cls, given: dict[str, Any]) -> "TrainOptions":
+        """From keywords or JSON. None stands for the default, and one name for a list of one."""
+        known = [field.name for field in fields(cls)]
+        values = {}
+        for option, value in given.items():
+            if option not in known:
+                raise OptionError(f"There is no option {option!r}. {suggest(option, known)}")
+            if isinstance(value, np.generic):
+                value = value.item()
+            if value is not None or option == "target":
+                values[option] = _names(option, value) if option in _LISTS else value
+        return cls(**values)
+
+    def __post_init__(self) -> None:
+        for option in ("target", "schema", "weight", "time_column", "group_column"):
+            value = getattr(self, option)
+            if not isinstance(value, str) and (value is not None or option == "target"):
+                raise OptionError(f"{option} takes a name as a string, not {type(value).__name__}.")
+        if self.name is not None:
+            check_name(self.name, MAX_MODEL_NAME_BYTES)
+        if self.task not in (None, *_TASKS):
+            raise OptionError(f"There is no task {self.task!r}. {suggest(self.task, _TASKS)}")
+        if self.metric is not None:
+            find_metric(self.metric)
+        choose_algorithms(self.algorithms, self.exclude)
+        for option in ("time_budget", "max_predict_ms"):
+            _require_number(option, getattr(self, option), Real, "a number above 0", 1e-9, 1e9)
+        for option in ("max_trials", "parallel"):
+            require_count(option, getattr(self, option))
+        _require_number(
+            "seed", self.seed, Integral, "a whole number from 0 to 2**31 - 1", 0, 2**31 - 1
+        )
+        if not isinstance(self.deploy, bool | None):
+            raise OptionError(f"deploy must be True, False or None, not {self.deploy!r}.")
+        if self.time_column and self.group_column:
+            raise OptionError("time_column and group_column cannot be combined. Give one of them.")
+        if self.target in (*self.case_id, self.weight, self.time_column, self.group_column):
+            raise OptionError(
+                f"The target {self.target!r} cannot have a second role. Name another column."
+            )
+
+
+_LISTS = ("case_id", "algorithms", "exclude")
+
+
+def _names(option: str, value: object) -> tuple[str, ...]:
+    names = tuple(value) if isinstance(value, list | tuple | set) else (value,)
+    if not all(isinstance(name, str) for name in names):
+        raise OptionError(f"{option} takes a name or a list of names, as strings.")
+    return names
+
+
+def _require_number(
+    option: str, value: Any, kind: type, wanted: str, low: float, high: float
+) -> None:
+    is_valid = isinstance(value, kind) and not isinstance(value, bool) and low <= value <= high
+    if value is not None and not is_valid:
+        raise OptionError(f"{option} must be {wanted}, not {value!r}.")
+
+
+def require_count(option: str, value: object) -> None:
+    _require_number(option, value, Integral, "a whole number, 1 or more", 1, math.inf)
+
+
+def count_workers(parallel: int | None) -> int:
+    require_count("parallel", parallel)
+    cores = usable_cores()
+    if parallel is not None and parallel > cores:
+        warnings.warn(f"parallel={parallel} is lowered to the {cores} usable cores.", stacklevel=4)
+    # Each worker holds its own copy of the rows that it fits.
+    return min(parallel or _DEFAULT_MAX_WORKERS, cores)

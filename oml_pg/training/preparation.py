@@ -1,0 +1,110 @@
+"""Everything that training needs from the source, read under one snapshot."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from oml_pg.catalog.versions import Version
+from oml_pg.dataset import Dataset
+from oml_pg.db.connection import Connection, fetch_row
+from oml_pg.errors import DataError
+from oml_pg.executor import Executor
+from oml_pg.features.expressions import feature_sql
+from oml_pg.features.selection import Selection, select_features
+from oml_pg.features.target import Census, is_labelled, take_census
+from oml_pg.frame.canonical import as_number
+from oml_pg.frame.dataframe import find_column
+from oml_pg.frame.plan import Column, Rows, raw, render
+from oml_pg.metrics.table import Loss, Metric, metric_for
+from oml_pg.sampling.plan import SplitPlan, make_plan, sampling_rates
+from oml_pg.sampling.reading import read_dataset
+from oml_pg.sampling.snapshot import open_snapshot
+from oml_pg.training.gate import Contest, prepare_contest
+from oml_pg.training.options import TrainOptions
+
+MAX_ROWS = 1_000_000
+MAX_CELLS = 16_000_000
+_PROFILED_ROWS, _PROFILED_CELLS = 50_000, 1_000_000
+# What a second of time_budget pays for, so that reading takes about a fifth of it.
+_SCANNED_ROWS_A_SECOND, _SCANNED_BYTES_A_SECOND, _READ_CELLS_A_SECOND = 100_000, 20e6, 500_000
+
+
+@dataclass(frozen=True)
+class Prepared:
+    census: Census
+    selection: Selection
+    plan: SplitPlan
+    metric: Metric
+    dataset: Dataset
+    share_scanned: float
+    """Below 1 if the time budget allowed only some of the table's pages."""
+    contest: Contest | None
+
+
+def prepare(
+    rows: Rows,
+    columns: Sequence[Column],
+    options: TrainOptions,
+    executor: Executor,
+    incumbent: Version | None,
+) -> Prepared:
+    """Bad input is refused here, before anything is written."""
+    target = find_column(columns, options.target)
+    seed, seconds = options.seed, options.time_budget
+    with open_snapshot(rows) as snapshot:
+        connection, share = snapshot.connection, 1.0
+        if seconds:
+            limits = seconds * _SCANNED_ROWS_A_SECOND, seconds * _SCANNED_BYTES_A_SECOND
+            rows, share = snapshot.thinned(rows, *limits, seed)
+        census = take_census(connection, rows, target, options.task, options.positive)
+        metric = metric_for(options.metric, len(census.target.classes))
+        rows = rows.where(is_labelled(target))
+        if metric.loss is Loss.SQUARED_LOG:
+            _require_logarithms(connection, rows, target)
+        plan = make_plan(
+            connection,
+            rows,
+            columns,
+            options.case_id,
+            options.group_column,
+            options.time_column,
+            options.weight,
+        )
+        bound = plan.bind(rows, columns)
+        if bound.weight:
+            bound = replace(bound, rows=bound.rows.where(raw(f"{bound.weight} > 0")))
+        target_sql = census.target.sql(target)
+
+        n_profiled = min(_PROFILED_ROWS, max(2000, _PROFILED_CELLS // len(columns)))
+        sample = bound.sample(seed, sampling_rates(census.class_rows, n_profiled), target_sql)
+        others = [column for column in columns if column.name != target.name]
+        n_rows = round((census.n_labelled + census.n_unlabelled) / share)
+        selection = select_features(connection, sample, others, _reserved(plan, rows), n_rows)
+
+        features = selection.features
+        n_cells = min(MAX_CELLS, seconds * _READ_CELLS_A_SECOND) if seconds else MAX_CELLS
+        rates = sampling_rates(census.class_rows, min(MAX_ROWS, int(n_cells / (len(features) + 4))))
+        expressions, n_codes = feature_sql(features, columns), tuple(f.n_codes for f in features)
+        dataset = read_dataset(
+            snapshot, executor, bound, expressions, n_codes, target_sql, rates, seed
+        )
+        contest = incumbent and prepare_contest(
+            snapshot, executor, incumbent, bound, columns, census, expressions, dataset
+        )
+    return Prepared(census, selection, plan, metric, dataset, share, contest)
+
+
+def _reserved(plan: SplitPlan, rows: Rows) -> dict[str, str]:
+    # The parts of a composite key, such as a shop and a day, are often the best features.
+    keys = {"the primary key": rows.primary_key, "the case id": plan.case * plan.has_case_id}
+    reasons = {key[0]: reason for reason, key in keys.items() if len(key) == 1}
+    roles = {plan.weight: "the weight", plan.group: "the group column"}
+    return reasons | {name: reason for name, reason in roles.items() if name}
+
+
+def _require_logarithms(connection: Connection, rows: Rows, target: Column) -> None:
+    (lowest,) = fetch_row(connection, render(rows.select(raw(f"min({as_number(*target.value)})"))))
+    if lowest <= -1:
+        raise DataError(
+            f"neg_mean_squared_log_error needs a target above -1, and {target.name!r} goes down "
+            f"to {lowest:g}. Choose another metric."
+        )

@@ -1,0 +1,41 @@
+"""What a run says while it works: one line for each event."""
+
+import sys
+from collections.abc import Callable
+
+from oml_pg.search.trial import Trial
+from oml_pg.training.preparation import Prepared
+
+Listener = Callable[[str], None]
+
+
+def listener_for(progress: bool | Listener | None) -> Listener:
+    """By default a run speaks in a terminal or a notebook, and is silent in a pipe."""
+    if callable(progress):
+        return progress
+    if progress is None:
+        progress = "ipykernel" in sys.modules or sys.stderr.isatty()
+    return (lambda line: print(line, file=sys.stderr, flush=True)) if progress else (lambda _: None)
+
+
+def describe_data(prepared: Prepared) -> list[str]:
+    census, dataset, target = prepared.census, prepared.dataset, prepared.census.target
+    task = f"{len(target.classes)} classes" if target.classes else "regression"
+    if target.positive is not None:
+        task += f", positive {target.positive!r}"
+    lines = [
+        f"Learning {target.column!r} ({task}) by {prepared.metric.name}, from "
+        f"{dataset.shape.n_rows:,} rows and {dataset.shape.n_features} features."
+    ]
+    if prepared.share_scanned < 1:
+        lines.append(f"The time budget allowed reading {prepared.share_scanned:.0%} of the table.")
+    if census.n_unlabelled:
+        lines.append(f"Left out {census.n_unlabelled:,} rows without a target.")
+    return lines + [
+        f"Left out {name!r}: {why}." for name, why in prepared.selection.left_out.items()
+    ]
+
+
+def describe_trial(trial: Trial) -> str:
+    outcome = f"{trial.status}: {trial.error}" if trial.error else f"{trial.score:.6g}"
+    return f"trial {trial.number:>3}  {trial.algorithm.name:<12} {trial.seconds:5.1f} s  {outcome}"
