@@ -113,11 +113,13 @@ class Model:
         )
 
     def __repr__(self) -> str:
+        score = f"{self.metric} {self.metrics[self.metric]:.6g}"
         source = "held-out" if self.score_source == "holdout" else "cross-validated"
         lines = [
             f"Model {self.name!r}, version {self.version}: {self.task} of {self.target!r}",
+            f"  {'deployed' if self.deployed else 'not deployed (oml.deployments says why)'}",
             f"  {self.pipeline}",
-            f"  {self.metric} {self.metrics[self.metric]:.6g} on {self.rows['scored']:,} {source} rows",
+            f"  {score} on {self.rows['scored']:,} {source} rows",
             *(f"  left out {name!r}: {reason}" for name, reason in self.left_out.items()),
         ]
         if self.rows["null_target"]:

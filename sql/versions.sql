@@ -32,6 +32,7 @@ DECLARE
     door record;
     standing regprocedure;
     is_new boolean;
+    dependents text;
 BEGIN
     SELECT * INTO STRICT chosen FROM oml.model_versions v
     WHERE v.id = version_id AND v.owner = oml.current_owner();
@@ -76,6 +77,11 @@ BEGIN
     UPDATE oml.model_versions v SET deployed = true WHERE (v.id, v.owner) = (chosen.id, chosen.owner);
     INSERT INTO oml.deployments (schema_name, model, version, deployed, reason)
     VALUES (chosen.schema_name, chosen.model, chosen.version, true, reason);
+EXCEPTION WHEN dependent_objects_still_exist THEN
+    GET STACKED DIAGNOSTICS dependents = PG_EXCEPTION_DETAIL;
+    RAISE dependent_objects_still_exist USING MESSAGE = format(
+        'Its functions have other result types than the deployed ones, which are in use: %s',
+        dependents);
 END
 $$;
 

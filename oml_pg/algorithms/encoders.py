@@ -24,7 +24,10 @@ class _Encoding:
         self.nodes: list[Node] = []
         self._cross_fitted: dict[int, Floats] = {}
         n_codes = np.array(problem.shape.n_codes)
-        self.numbers, self.categories = np.flatnonzero(n_codes == 0), np.flatnonzero(n_codes)
+        self.numbers, self.categories = (
+            np.flatnonzero(n_codes == 0),
+            np.flatnonzero(n_codes).tolist(),
+        )
         self._targets = _centred_targets(problem) if len(self.categories) else np.empty((0, 0))
 
     def select(self, columns: Integers) -> Node:
@@ -35,7 +38,7 @@ class _Encoding:
         return table_rows(self.problem.train.x[:, column], size), size
 
     def add_lookup(self, column: int, table: Floats) -> None:
-        self.nodes.append(Node(Lookup(int(column), table), self.problem.inputs))
+        self.nodes.append(Node(Lookup(column, table), self.problem.inputs))
 
     def add_target_means(self, column: int, cross_fit: bool) -> None:
         """Each level's smoothed mean target.

@@ -8,7 +8,7 @@ import numpy as np
 
 from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal, scikit_outputs, trim_to_cost
 from oml_pg.algorithms.encoders import ORDER_LEVELS
-from oml_pg.algorithms.space import Continuous, Discrete, Settings
+from oml_pg.algorithms.space import Continuous, Discrete, Settings, Space
 from oml_pg.dataset import LARGEST_INPUT, Floats, Shape
 from oml_pg.model.graph import Node
 from oml_pg.model.operators import Affine
@@ -20,7 +20,7 @@ _MAX_LEAVES = 4096
 _MAX_LEAF_VALUES = 2_000_000
 _MAX_ROWS = 100_000
 
-SPACE = {
+SPACE: Space = {
     "max_features": Continuous(0.05, 1.0, log=True),
     "min_samples_leaf": Discrete(1, 50, log=True),
 }
@@ -76,7 +76,7 @@ def _fit(problem: Problem, settings: Settings, is_random: bool) -> Fit:
 
 
 def _smoothing(n_trees: int, shape: Shape) -> Affine:
-    """A unanimous vote of a few trees is no certainty: spread a fifth of a vote over the classes."""
+    """A unanimous vote is no certainty, so spread a fifth of a vote over the classes."""
     doubt = 0.2 / (n_trees + 1) if shape.n_classes else 0.0
     share = doubt / max(1, shape.n_classes)
     return Affine((1 - doubt) * np.eye(shape.n_outputs), np.full(shape.n_outputs, share))

@@ -8,7 +8,7 @@ import numpy as np
 
 from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal, trim_to_cost
 from oml_pg.algorithms.encoders import ORDER_LEVELS
-from oml_pg.algorithms.space import Categorical, Continuous, Discrete, Settings
+from oml_pg.algorithms.space import Categorical, Continuous, Discrete, Settings, Space
 from oml_pg.dataset import LARGEST_INPUT, Shape
 from oml_pg.metrics.table import Loss
 from oml_pg.model.cost import tree_cost
@@ -20,7 +20,7 @@ _MAX_ROUNDS = 3000
 _ZERO = float(np.float32(1e-35))  # LightGBM reads anything up to this size as 0.
 _DEFAULT_LEFT, _MISSING_IS_NAN = 2, 8  # Bits of its decision_type.
 
-SPACE = {
+SPACE: Space = {
     "learning_rate": Continuous(0.02, 0.2, log=True),
     "num_leaves": Discrete(3, 255, log=True),
     "min_data_in_leaf": Discrete(2, 200, log=True),
@@ -62,7 +62,9 @@ def _fit(problem: Problem, settings: Settings) -> Fit:
     data = lightgbm.Dataset(train.x, train.y, weight=train.weight, params=parameters)
     booster = lightgbm.Booster(parameters, data)
     if valid is not None:
-        booster.add_valid(data.create_valid(valid.x, valid.y, weight=valid.weight), "valid")
+        booster.add_valid(
+            data.create_valid(valid.x, valid.y, weight=valid.weight, params=parameters), "valid"
+        )
     best_rounds = _boost(booster, rounds, problem, patience=10 + 1.5 / parameters["learning_rate"])
 
     trees = _parse_trees(booster.model_to_string(num_iteration=best_rounds))

@@ -10,7 +10,7 @@ import numpy as np
 
 from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal, scikit_outputs
 from oml_pg.algorithms.encoders import SQUASH, dense_max_rows
-from oml_pg.algorithms.space import Continuous, Discrete, Settings
+from oml_pg.algorithms.space import Continuous, Discrete, Settings, Space
 from oml_pg.dataset import Batch, Integers, Shape
 from oml_pg.metrics.table import loss_inputs, row_losses
 from oml_pg.model.cost import weights_cost
@@ -21,7 +21,7 @@ _STEPS_PER_ROUND = 32
 _MAX_VALID_ROWS = 3000
 _COST_SHARE = 0.6  # The rest is for preparing the inputs, and for partners in a blend.
 
-SPACE = {
+SPACE: Space = {
     "layers": Discrete(1, 3),
     "width": Discrete(16, 192, log=True),
     "learning_rate": Continuous(1e-3, 2e-2, log=True),

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 import pandas as pd
+import psycopg
 
 from oml_pg.catalog.runs import Run
 from oml_pg.db.connection import Connection, fetch_row
@@ -82,15 +83,23 @@ def deployed_version(connection: Connection, schema: str, model: str) -> Version
     return _select(connection, schema, model, "deployed AND owner = oml.current_owner()", [])
 
 
-def record_decision(connection: Connection, version: Version, deploy: bool, reason: str) -> None:
+def record_decision(
+    connection: Connection, version: Version, deploy: bool, reason: str
+) -> tuple[bool, str]:
+    """Gives what was done and why: a version that would break a view is kept, but not deployed."""
     if deploy:
-        connection.execute("SELECT oml.deploy_version(%s, %s)", [version.id, reason])
-    else:
-        connection.execute(
-            "INSERT INTO oml.deployments (schema_name, model, version, deployed, reason)"
-            " VALUES (%s, %s, %s, false, %s)",
-            [version.schema, version.model, version.number, reason],
-        )
+        try:
+            with connection.transaction():
+                connection.execute("SELECT oml.deploy_version(%s, %s)", [version.id, reason])
+            return True, reason
+        except psycopg.errors.DependentObjectsStillExist as error:
+            reason = f"{error.diag.message_primary}."
+    connection.execute(
+        "INSERT INTO oml.deployments (schema_name, model, version, deployed, reason)"
+        " VALUES (%s, %s, %s, false, %s)",
+        [version.schema, version.model, version.number, reason],
+    )
+    return False, reason
 
 
 def is_deployed(session: Session, version: Version) -> bool:
@@ -170,10 +179,13 @@ def _select(
     connection: Connection, schema: str, model: str, condition: str, parameters: list[object]
 ) -> Version | None:
     row = connection.execute(
-        f"SELECT id, owner::oid, schema_name, model, version, job_id, {_SUMMARY_COLUMNS}"
+        f"SELECT id, owner::oid, version, job_id, {_SUMMARY_COLUMNS}"
         f" FROM oml.model_versions WHERE schema_name = %s AND model = %s AND {condition}"
         " ORDER BY owner <> oml.current_owner() LIMIT 1",
         [schema, model, *parameters],
         binary=True,
     ).fetchone()
-    return row and Version(*row[:6], summary=Summary(*row[6:]))
+    if row is None:
+        return None
+    version_id, owner, number, job_id, *summary = row
+    return Version(version_id, owner, schema, model, number, job_id, Summary(*summary))

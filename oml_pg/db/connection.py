@@ -24,7 +24,7 @@ class Address:
     def behind(cls, connection: Connection) -> "Address":
         """The very server that `connection` reached, whatever the environment says later."""
         info = connection.info
-        reached = {"host": info.host, "hostaddr": info.hostaddr, "port": info.port}
+        reached: dict[str, Any] = {"host": info.host, "hostaddr": info.hostaddr, "port": info.port}
         return cls(make_conninfo(info.dsn, password=info.password or None, **reached))
 
     def open(self) -> Connection:

@@ -118,7 +118,9 @@ def _count_labels(
         f"SELECT {as_text('y', column.type.kind)}, count(*) FROM ({render(labels)}) AS labels"
         f" GROUP BY y ORDER BY y NULLS FIRST LIMIT {MAX_CLASSES + 2}"
     ).fetchall()
-    return {label: n for label, n in found if label is not None}, dict(found).get(None, 0)
+    counts: dict[Any, int] = dict(found)
+    n_unlabelled = counts.pop(None, 0)
+    return counts, n_unlabelled
 
 
 def _require_learnable(column: Column, n_labelled: int, n_unlabelled: int, varies: bool) -> None:

@@ -57,12 +57,12 @@ class Trees(Operator):
 
         column, threshold, children = self._with_leaves_as_loops
         return sum_leaves(
-            np.require(x, np.float64, "CW"),
+            np.require(x, np.float64, ("C", "W")),
             self.roots.astype(np.uint32),
             column,
             threshold,
             children,
-            np.require(self.values, np.float64, "CW"),
+            np.require(self.values, np.float64, ("C", "W")),
         )
 
     @cached_property
@@ -109,6 +109,6 @@ def load_evaluator() -> None:
     """Load the compiled evaluator now, or compile it, so that this is not paid for later."""
     none = np.empty(0, np.int32)
     stump = Trees(
-        np.zeros(1, np.int32), none, none * 1.0, none > 0, none.reshape(0, 2), np.zeros((1, 1))
+        np.zeros(1, np.int32), none, np.empty(0), none > 0, none.reshape(0, 2), np.zeros((1, 1))
     )
     stump.apply(np.zeros((1, 1)))

@@ -132,9 +132,9 @@ def _require_unique(connection: Connection, rows: Rows, key: Sequence[Column]) -
     for has_null, count, value in fault:
         problem = "is NULL in some rows" if has_null else f"repeats: {count} rows have {value!r}"
         raise DataError(
-            f"The case_id {', '.join(repr(column.name) for column in key)} {problem}. Name columns "
-            "that are unique and never NULL, or leave case_id out. To keep the rows of one "
-            "customer together, use group_column."
+            f"The case_id {', '.join(repr(column.name) for column in key)} {problem}. "
+            "Name columns that are unique and never NULL, or leave case_id out. To keep the rows "
+            "of one customer together, use group_column."
         )
 
 
@@ -167,7 +167,7 @@ def _repeat_by_chance(connection: Connection, rows: Rows, columns: Sequence[Colu
     n_rows, largest = fetch_row(
         connection,
         "SELECT sum(n), max(n) FROM (SELECT count(*) AS n"
-        f" FROM ({render(rows.select(whole).limit(_PROBED_ROWS))}) AS probe GROUP BY key) AS copies",
+        f" FROM ({render(rows.select(whole).limit(_PROBED_ROWS))}) AS probe GROUP BY key) AS keys",
     )
     if largest == 1 or largest > max(20, n_rows / 50):
         return bool(largest > 1)

@@ -89,7 +89,7 @@ def _require_free(rows: Rows, destination: tuple[str, str], replace: bool) -> No
     # Whatever the source reads, also through a view or a query, is locked by planning it.
     with rows.session.transaction() as connection:
         connection.execute(render(rows.select(raw("1")).limit(0)))
-        locked = "SELECT FROM pg_catalog.pg_locks WHERE pid = pg_backend_pid() AND relation = %s::regclass"
+        locked = "SELECT FROM pg_locks WHERE pid = pg_backend_pid() AND relation = %s::regclass"
         if connection.execute(locked, [name]).rowcount:
             raise DataError(
                 f"{name} is read by the source that is being scored. Choose another name."

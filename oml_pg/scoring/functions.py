@@ -1,6 +1,6 @@
 """Creates one version's objects: its parameter table and its functions.
 
-    predict(row), probability(row, class)   inlined into the caller's query, with the caller's rights
+    predict(row), probability(row, class)   inlined into the caller's query
       outputs(row), outputs(jsonb)          cast the row's columns into two arrays
         score(float8[], text[])             the model; runs as its owner
           floats(n), bits(n), ...           read the parameter table, once a connection

@@ -104,7 +104,8 @@ def walk_trees(trees: Trees, x: Sequence[str], program: Program) -> list[str]:
         left, right = map(subscripts, trees.children.T)
         walk = (
             f"WHILE {node} > 0 LOOP {node} := CASE"
-            f" WHEN {row}[{program.integers(slot + 1)}[{node}]] <= {program.floats(trees.threshold)}[{node}]"
+            f" WHEN {row}[{program.integers(slot + 1)}[{node}]]"
+            f" <= {program.floats(trees.threshold)}[{node}]"
             f" THEN {left}[{node}] ELSE {right}[{node}] END; END LOOP;"
         )
     additions = " ".join(

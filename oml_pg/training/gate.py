@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from oml_pg.catalog.versions import Version, load_predictor
-from oml_pg.dataset import HELD_OUT, Batch, Dataset, Floats
+from oml_pg.dataset import HELD_OUT, Batch, Dataset, Floats, Integers
 from oml_pg.errors import DataError, NotFoundError
 from oml_pg.executor import Executor
 from oml_pg.features.expressions import feature_sql
@@ -108,7 +108,7 @@ def decide_promotion(contest: Contest, challenger: Predictor, metric: Metric) ->
         return False, f"It cannot be compared with {old}: {contest.obstacle}."
     new_outputs = evaluate(challenger.graph, rows.x)
 
-    def scores(drawn: Floats) -> tuple[float, float]:
+    def scores(drawn: Integers) -> tuple[float, float]:
         kept = drawn > 0
         y, weight = rows.y[kept], (rows.weight * drawn)[kept]
         return (
@@ -116,11 +116,11 @@ def decide_promotion(contest: Contest, challenger: Predictor, metric: Metric) ->
             metric.score(y, old_outputs[kept], weight, contest.threshold),
         )
 
-    new_score, old_score = scores(np.ones(len(rows)))
+    new_score, old_score = scores(np.ones(len(rows), np.intp))
     if np.isnan(new_score - old_score):
         return False, f"It cannot be compared with {old}: {metric.name} is undefined on their rows."
     random = np.random.default_rng(0)
-    gains = [np.subtract(*scores(random.poisson(1, len(rows)) * 1.0)) for _ in range(_RESAMPLES)]
+    gains = [np.subtract(*scores(random.poisson(1, len(rows)))) for _ in range(_RESAMPLES)]
     passes = bool(new_score - old_score + _STANDARD_ERRORS * np.nanstd(gains) >= 0)
     return passes, (
         f"It is {'not shown to be' if passes else 'clearly'} worse than {old}: {metric.name} "

@@ -47,7 +47,7 @@ class TrainOptions:
     def parse(cls, given: dict[str, Any]) -> "TrainOptions":
         """From keywords or JSON. None stands for the default, and one name for a list of one."""
         known = [field.name for field in fields(cls)]
-        values = {}
+        values: dict[str, Any] = {}
         for option, value in given.items():
             if option not in known:
                 raise OptionError(f"There is no option {option!r}. {suggest(option, known)}")
@@ -97,7 +97,7 @@ def _names(option: str, value: object) -> tuple[str, ...]:
 
 
 def _require_number(
-    option: str, value: Any, kind: type, wanted: str, low: float, high: float
+    option: str, value: Any, kind: Any, wanted: str, low: float, high: float
 ) -> None:
     is_valid = isinstance(value, kind) and not isinstance(value, bool) and low <= value <= high
     if value is not None and not is_valid:

@@ -87,9 +87,11 @@ def prepare(
         dataset = read_dataset(
             snapshot, executor, bound, expressions, n_codes, target_sql, rates, seed
         )
-        contest = incumbent and prepare_contest(
-            snapshot, executor, incumbent, bound, columns, census, expressions, dataset
-        )
+        contest = None
+        if incumbent:
+            contest = prepare_contest(
+                snapshot, executor, incumbent, bound, columns, census, expressions, dataset
+            )
     return Prepared(census, selection, plan, metric, dataset, share, contest)
 
 

@@ -14,7 +14,7 @@ def listener_for(progress: bool | Listener | None) -> Listener:
     if callable(progress):
         return progress
     if progress is None:
-        progress = "ipykernel" in sys.modules or sys.stderr.isatty()
+        progress = sys.stderr.isatty() or type(sys.stderr).__module__.startswith("ipykernel")
     return (lambda line: print(line, file=sys.stderr, flush=True)) if progress else (lambda _: None)
 
 

@@ -6,6 +6,7 @@ from oml_pg.catalog import versions
 from oml_pg.catalog.runs import Run, defined
 from oml_pg.catalog.versions import Summary, Version
 from oml_pg.dataset import HELD_OUT
+from oml_pg.errors import CatalogError
 from oml_pg.metrics.table import score_all
 from oml_pg.model.agreement import probe_rows
 from oml_pg.model.cost import cost
@@ -51,9 +52,11 @@ def save_version(
             verdict = True, "No other version was deployed."
         elif not verdict or not contest or contest.incumbent.id != standing.id:
             verdict = False, f"Version {standing.number} was deployed while this one was trained."
-        versions.record_decision(connection, version, *verdict)
+        deployed, reason = versions.record_decision(connection, version, *verdict)
         run.finish(connection, "succeeded")
-    return version, f"{'Deployed' if verdict[0] else 'Not deployed'}. {verdict[1]}"
+    if deploy and not deployed:
+        raise CatalogError(f"Version {version.number} was saved, but cannot be deployed. {reason}")
+    return version, f"{'Deployed' if deployed else 'Not deployed'}. {reason}"
 
 
 def _summarize(

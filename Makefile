@@ -1,0 +1,28 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: demo test test-full lint
+
+demo: $(READY)
+	$(BIN)/oml-pg demo
+
+test: $(READY)
+	$(BIN)/pytest
+
+test-full: $(READY)
+	$(BIN)/pytest -m ""
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(READY): pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "oml_pg needs Python 3.11 or newer. Name one with: make PYTHON=python3.11"; exit 1; }
+	$(PYTHON) -m venv .venv
+	@echo "Installing the dependencies into .venv. This takes about a minute."
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	@touch $@

@@ -1,0 +1,50 @@
+"""What the benchmarks share: a server of their own, made-up tables and a stopwatch."""
+
+import statistics
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import oml_pg as oml
+from oml_pg.db.local import LocalCluster
+from oml_pg.db.session import current_session
+
+
+@contextmanager
+def scratch_server():
+    """Connects to a new cluster with PostgreSQL's default settings, and gives its DSN."""
+    with tempfile.TemporaryDirectory(prefix="oml_pg-bench-") as folder:
+        Path(folder).chmod(0o711)
+        with LocalCluster(Path(folder) / "cluster").running() as dsn:
+            oml.connect(dsn)
+            print(sql("SELECT version()")[0][0].split(" on ")[0])
+            try:
+                yield dsn
+            finally:
+                oml.disconnect()
+
+
+def sql(statement):
+    return current_session().query(statement)
+
+
+def make_table(name, n_rows, n_columns):
+    """`id`, random float8 columns, and `y`, which depends on the first five and on chance."""
+    columns = ", ".join(f"random() AS x{n}" for n in range(n_columns - 2))
+    sql(
+        f"CREATE UNLOGGED TABLE {name} AS SELECT *,"
+        " (sin(6 * x0 * x1) + 2 * abs(x2 - x3) - x4 + random() > 1)::int AS y"
+        f" FROM (SELECT id, {columns} FROM generate_series(1, {n_rows}) id) AS made"
+    )
+    sql(f"VACUUM ANALYZE {name}")
+    return oml.sync(table=name)
+
+
+def median_seconds(action, repeats=3):
+    def once():
+        started = time.perf_counter()
+        action()
+        return time.perf_counter() - started
+
+    return statistics.median(once() for _ in range(repeats))

@@ -1,0 +1,38 @@
+"""Tables and summaries for a terminal."""
+
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from oml_pg.api import Model
+
+_SHOWN_TRIALS = 10
+_PIPED_WIDTH = 1000
+
+
+def print_table(frame: "pd.DataFrame") -> None:
+    # Text, because Rich would read brackets in a user's names as markup.
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for name, values in frame.items():
+        justify = "right" if values.dtype.kind in "if" else "left"
+        table.add_column(Text(str(name)), justify=justify, overflow="fold")  # type: ignore[arg-type]
+    for row in frame.itertuples(index=False):
+        table.add_row(*(Text(f"{v:.5g}" if isinstance(v, float) else str(v)) for v in row))
+    console = Console()
+    if not console.is_terminal:
+        console.width = _PIPED_WIDTH
+    console.print(table)
+
+
+def print_model(model: "Model") -> None:
+    trials = model.leaderboard
+    shown = trials[(trials.index < _SHOWN_TRIALS) | (trials["weight"] > 0)]
+    print(f"\nLeaderboard: {len(shown)} of {len(trials)} trials, by {model.metric}")
+    print_table(shown[["trial", "algorithm", "score", "seconds", "predict_ms", "weight", "status"]])
+    print(model)
