@@ -1,5 +1,6 @@
 """What the benchmarks share: a server of their own, made-up tables and a stopwatch."""
 
+import os
 import statistics
 import tempfile
 import time
@@ -38,6 +39,7 @@ def make_table(name, n_rows, n_columns):
         f" FROM (SELECT id, {columns} FROM generate_series(1, {n_rows}) id) AS made"
     )
     sql(f"VACUUM ANALYZE {name}")
+    os.sync()  # Or writing the table back would disturb the first timings.
     return oml.sync(table=name)
 
 

@@ -23,7 +23,7 @@ def read_for_training(frame):
     with LocalPool(usable_cores()) as pool, open_snapshot(rows) as snapshot:
         codes = (0,) * len(features)
         dataset = read_dataset(snapshot, pool, plan, features, codes, target, [1, 1], seed=0)
-        assert dataset.x.shape == (N_ROWS, N_COLUMNS - 1)
+        assert (dataset.shape.n_rows, dataset.shape.n_features) == (N_ROWS, N_COLUMNS - 1)
 
 
 with scratch_server() as dsn:

@@ -14,7 +14,7 @@ LARGEST_INPUT = 1e30
 """Anything larger counts as missing, so that no later step can overflow."""
 HELD_OUT = -1
 """The fold of rows that take no part in any choice."""
-ROW_FACTS = np.dtype([("y", "f8"), ("weight", "f8"), ("fold", "i1")])
+ROW_FACTS = np.dtype([("row", "i8"), ("y", "f8"), ("weight", "f8"), ("fold", "i1")])
 
 
 @dataclass(frozen=True)
@@ -51,29 +51,41 @@ class Batch:
 
 
 @dataclass(frozen=True)
+class Matrix:
+    """A file of float64 rows, in the order in which they arrived."""
+
+    path: Path
+    width: int
+
+    def mapped(self) -> Floats:
+        if not self.path.stat().st_size:
+            return np.empty((0, self.width))
+        return np.asarray(np.memmap(self.path, np.float64, "r")).reshape(-1, self.width)
+
+
+@dataclass(frozen=True)
 class Dataset:
     """A handle on memory-mapped files, cheap to send to a worker.
 
     Rows are in sample order, so any start of them is a stratified sample.
     """
 
-    folder: Path
+    matrix: Matrix
+    """The features are its first columns."""
+    facts_path: Path
     shape: Shape
     n_folds: int
     in_time_order: bool
     """If so, fold 0 is the latest, and a fold is predicted from higher folds only."""
 
     @property
-    def x(self) -> Floats:
-        return np.asarray(np.load(self.folder / "x.npy", mmap_mode="r"))
-
-    @property
     def facts(self) -> NDArray[np.void]:
-        return np.asarray(np.load(self.folder / "facts.npy", mmap_mode="r"))
+        return np.asarray(np.load(self.facts_path, mmap_mode="r"))
 
-    def take(self, rows: Integers) -> Batch:
-        facts = self.facts
-        return Batch(self.x[rows], facts["y"][rows], facts["weight"][rows])
+    def take(self, rows: Integers | slice) -> Batch:
+        facts = self.facts[rows]
+        x = self.matrix.mapped()[facts["row"], : self.shape.n_features]
+        return Batch(x, facts["y"].copy(), facts["weight"].copy())
 
     def rows_in(self, fold: int) -> Integers:
         return np.flatnonzero(self.facts["fold"] == fold)

@@ -64,7 +64,7 @@ def test_ctrl_c_and_kill_leave_no_process_no_file_and_no_model(db, tmp_path, mom
     script = start_script(db, tmp_path, "algorithms=['nn', 'rf'], max_trials=2, progress=True")
     next(line for line in script.stderr if moment in line)
     children = psutil.Process(script.pid).children(recursive=True)
-    assert list(tmp_path.glob("oml_pg-*/x.npy"))
+    assert list(tmp_path.glob("oml_pg-*/*.rows"))
     # A terminal sends Ctrl-C to the whole group. A kill reaches the parent alone.
     (os.killpg if sent == signal.SIGINT else os.kill)(script.pid, sent)
     _, err = script.communicate(timeout=20)

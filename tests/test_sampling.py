@@ -13,7 +13,7 @@ from oml_pg.dataset import HELD_OUT
 from oml_pg.db.connection import fetch_row
 from oml_pg.executor import LocalPool
 from oml_pg.frame.proxy import plan_of
-from oml_pg.sampling.reading import read_numbers
+from oml_pg.sampling.reading import read_matrix
 from oml_pg.sampling.shards import read_shards
 from oml_pg.sampling.snapshot import open_snapshot
 from oml_pg.training import preparation
@@ -28,7 +28,7 @@ def prepared_rows(frame, **options):
     with LocalPool(2) as pool:
         parsed = TrainOptions.parse({"target": "y", **options})
         dataset = preparation.prepare(*plan_of(frame), parsed, pool, None).dataset
-        return pd.DataFrame(np.array(dataset.facts)).assign(x=np.array(dataset.x[:, 0]))
+        return pd.DataFrame(np.array(dataset.facts)).assign(x=dataset.take(slice(None)).x[:, 0])
 
 
 def held_out(rows):
@@ -102,8 +102,8 @@ def test_without_a_key_copies_share_a_fold_and_mere_patterns_do_not(db):
 
 
 def read_ids(snapshot, pool, rows):
-    with read_numbers(snapshot, pool, rows, ["id::float8"]) as shards:
-        return len(shards), sorted(np.concatenate(shards)[:, 0])
+    matrix, positions = read_matrix(snapshot, pool, rows, ["id::float8"])
+    return len(snapshot.shard_queries(rows, ["id"], 2)), sorted(matrix.mapped()[positions, 0])
 
 
 @pytest.mark.parametrize(

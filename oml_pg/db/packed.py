@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,10 @@ from numpy.typing import NDArray
 
 from oml_pg.db.connection import Connection
 
-# array_send writes a 20-byte header, then each element behind its length.
+# array_send writes a 20-byte header, then each element behind its length. Its time goes by the
+# element, so the values travel four at a time, as the end points of line segments.
 _HEADER = "V20"
-_ELEMENT = np.dtype([("length", ">i4"), ("value", ">f8")])
+_SEGMENT = np.dtype([("length", ">i4"), ("values", ">f8", (4,))])
 # Batches that fit the processor's cache were the fastest.
 _BATCH_CELLS = 100_000
 
@@ -22,14 +24,19 @@ _COPY_TRAILER = struct.pack(">h", -1)
 
 def pack(expressions: Iterable[str]) -> str:
     """SQL for one bytea that holds all the float8 expressions, with NULL as NaN."""
-    elements = ", ".join(f"coalesce({expression}, 'NaN')" for expression in expressions)
-    return f"pg_catalog.array_send(ARRAY[{elements}]::float8[])"
+    values = iter([f"coalesce({expression}, 'NaN')" for expression in expressions])
+    segments = ", ".join(
+        "pg_catalog.lseg(pg_catalog.point({}, {}), pg_catalog.point({}, {}))".format(*four)
+        for four in zip_longest(values, values, values, values, fillvalue="0")
+    )
+    return f"pg_catalog.array_send(ARRAY[{segments}]::pg_catalog.lseg[])"
 
 
 def unpack(fields: Sequence[bytes], width: int) -> NDArray[np.float64]:
     """One matrix row for each packed field."""
-    layout = np.dtype([("header", _HEADER), ("elements", _ELEMENT, (width,))])
-    return np.frombuffer(b"".join(fields), layout)["elements"]["value"].astype(np.float64)
+    layout = np.dtype([("header", _HEADER), ("segments", _SEGMENT, (-(-width // 4),))])
+    padded = np.frombuffer(b"".join(fields), layout)["segments"]["values"].astype(np.float64)
+    return np.ascontiguousarray(padded.reshape(len(fields), -1)[:, :width])
 
 
 def batches(connection: Connection, query: str, width: int) -> Iterator[list[tuple[Any, ...]]]:

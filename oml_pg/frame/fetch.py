@@ -23,11 +23,10 @@ def fetch_frame(rows: Rows, columns: Sequence[Column]) -> pd.DataFrame:
         connection.execute("SET LOCAL synchronize_seqscans = off")
         query = render(rows.select(*map(raw, outputs)))
         for batch in batches(connection, query, len(columns)):
-            *values, packed = zip(*batch, strict=True)
-            for field, more in zip(fields, values, strict=True):
-                field.extend(more)
+            for position, field in enumerate(fields):
+                field.extend([row[position] for row in batch])
             if floats:
-                blocks.append(unpack(packed, len(floats)))
+                blocks.append(unpack([row[-1] for row in batch], len(floats)))
     data: dict[int, Any] = dict(zip(floats, np.concatenate(blocks).T, strict=True))
     for index, field in zip(others, fields, strict=True):
         data[index] = _to_series(field, columns[index])

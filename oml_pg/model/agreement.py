@@ -15,7 +15,7 @@ _THRESHOLDS = 12
 
 def probe_rows(dataset: Dataset) -> Floats:
     """Real rows, then rows with missing values and with levels that training never saw."""
-    real = np.array(dataset.x[:_REAL_ROWS])
+    real = dataset.take(slice(_REAL_ROWS)).x
     unseen = np.where(np.array(dataset.shape.n_codes) > 0, 0.0, real[:8])
     holes = np.random.default_rng(0).random(real[:16].shape) < 0.3
     return np.vstack([real, unseen, np.where(holes, np.nan, real[:16]), real[:1] * np.nan])

@@ -1,59 +1,48 @@
 """Shards into one memory-mapped matrix, in sample order and with folds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from oml_pg.dataset import HELD_OUT, ROW_FACTS, Dataset, Floats, Integers, Shape
+from oml_pg.dataset import HELD_OUT, ROW_FACTS, Dataset, Floats, Integers, Matrix, Shape
 from oml_pg.db.connection import Connection
 from oml_pg.db.packed import batches, unpack
-from oml_pg.errors import DataError
+from oml_pg.errors import DataError, WorkerError
 
 MIN_ROWS_FOR_A_HOLDOUT = 500
 _MIN_HELD_OUT_OF_A_CLASS = 5
 
 
-@dataclass(frozen=True)
-class ShardFile:
-    """Writes a shard's packed rows to a file, as a `ShardReader`."""
-
-    folder: Path
-    width: int
-
-    def __call__(self, connection: Connection, query: str, number: int) -> Path:
-        path = self.folder / f"shard-{number}"
-        with path.open("wb") as file:
-            for batch in batches(connection, query, self.width):
-                file.write(unpack([packed for (packed,) in batch], self.width).data)
-        return path
-
-    def load(self, paths: Sequence[Path]) -> list[Floats]:
-        return [
-            np.asarray(np.memmap(path, np.float64, "r")).reshape(-1, self.width)
-            for path in paths
-            if path.stat().st_size
-        ]
-
-
-N_BOOKKEEPING = 4
-"""A training row is its features, then target, weight, order and position."""
+def append_shard(matrix: Matrix, connection: Connection, query: str, number: int) -> Integers:
+    """Add a shard's packed rows to a matrix that other workers add to. Gives their positions."""
+    positions = [np.empty(0, np.intp)]
+    with matrix.path.open("ab", buffering=0) as file:
+        for batch in batches(connection, query, matrix.width):
+            rows = unpack([packed for (packed,) in batch], matrix.width)
+            # One write in append mode lands in one piece.
+            if file.write(rows.data) != rows.nbytes:
+                raise WorkerError(f"{matrix.path.parent} is full. Point TMPDIR at a larger disk.")
+            end = file.tell() // (8 * matrix.width)
+            positions.append(np.arange(end - len(rows), end))
+    return np.concatenate(positions)
 
 
 def arrange(
-    shards: Sequence[Floats],
-    folder: Path,
+    matrix: Matrix,
+    rows: Integers,
     n_codes: tuple[int, ...],
     class_rates: Sequence[float],
     cutoff: float,
     in_time_order: bool,
 ) -> Dataset:
-    """Nothing in the result depends on the order of the rows or on their division into shards."""
-    if not shards:
+    """The matrix holds the features, then target, weight, order and position.
+
+    Nothing in the result depends on the order of the rows or on their division into shards.
+    """
+    if not len(rows):
         raise DataError("No row is left to train on. Check the weights and the filter.")
-    y, weight, order, position = np.concatenate([s[:, -N_BOOKKEEPING:] for s in shards]).T
+    y, weight, order, position = matrix.mapped()[rows, len(n_codes) :].T
     n_classes = len(class_rates) if len(class_rates) > 1 else 0
     strata = y.astype(np.int16) if n_classes else np.zeros(len(y), np.int16)
     ranked = _stratified_order(strata, order)
@@ -67,9 +56,9 @@ def arrange(
         facts["fold"][searched], n_folds = _folds_in_time(position[searched])
     else:
         facts["fold"][searched], n_folds = _dealt_folds(position[searched], strata[searched])
-    np.save(folder / "facts.npy", facts)
-    _write_features(shards, ranked, folder / "x.npy")
-    return Dataset(folder, Shape(len(y), n_codes, n_classes), n_folds, in_time_order)
+    facts["row"] = rows[ranked]
+    np.save(facts_path := matrix.path.with_suffix(".npy"), facts)
+    return Dataset(matrix, facts_path, Shape(len(y), n_codes, n_classes), n_folds, in_time_order)
 
 
 def _stratified_order(strata: Integers, order: Floats) -> Integers:
@@ -116,14 +105,3 @@ def _folds_in_time(moments: Floats) -> tuple[Integers, int]:
     if not len(starts):
         raise DataError("time_column has too few distinct values to set later rows apart.")
     return len(starts) - np.searchsorted(starts, moments, side="right"), len(starts)
-
-
-def _write_features(shards: Sequence[Floats], ranked: Integers, path: Path) -> None:
-    width = shards[0].shape[1] - N_BOOKKEEPING
-    x = np.lib.format.open_memmap(path, "w+", np.float64, (len(ranked), width))
-    destination = np.empty_like(ranked)
-    destination[ranked] = np.arange(len(ranked))
-    start = 0
-    for shard in shards:
-        x[destination[start : start + len(shard)]] = shard[:, :width]
-        start += len(shard)

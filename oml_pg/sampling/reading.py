@@ -1,31 +1,29 @@
 """Reads a sample of a source through the pool."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import uuid
+from collections.abc import Sequence
+from functools import partial
 
-from oml_pg.dataset import Dataset, Floats
+import numpy as np
+
+from oml_pg.dataset import Dataset, Integers, Matrix
 from oml_pg.db.packed import pack
 from oml_pg.executor import Executor
 from oml_pg.frame.plan import Rows
-from oml_pg.sampling.matrix import ShardFile, arrange
+from oml_pg.sampling.matrix import append_shard, arrange
 from oml_pg.sampling.plan import BoundPlan
 from oml_pg.sampling.shards import read_shards
 from oml_pg.sampling.snapshot import Snapshot
 
 
-@contextmanager
-def read_numbers(
+def read_matrix(
     snapshot: Snapshot, executor: Executor, rows: Rows, expressions: Sequence[str]
-) -> Iterator[list[Floats]]:
-    """One mapped matrix for each shard that has rows, with a column for each expression."""
-    files = ShardFile(executor.folder, len(expressions))
+) -> tuple[Matrix, Integers]:
+    """A matrix with a column for each expression, and the positions of the rows in it."""
+    matrix = Matrix(executor.folder / f"{uuid.uuid4().hex}.rows", len(expressions))
     queries = snapshot.shard_queries(rows, [pack(expressions)], executor.n_workers)
-    paths = read_shards(snapshot.connection, executor, queries, files)
-    try:
-        yield files.load(paths)
-    finally:
-        for path in paths:
-            path.unlink()
+    shards = read_shards(snapshot.connection, executor, queries, partial(append_shard, matrix))
+    return matrix, np.concatenate(shards)
 
 
 def read_dataset(
@@ -40,5 +38,5 @@ def read_dataset(
 ) -> Dataset:
     bookkeeping = [target, plan.weight or "1::float8", f"{plan.order(seed)}::float8", plan.position]
     rows = plan.sample(seed, class_rates, target)
-    with read_numbers(snapshot, executor, rows, [*features, *bookkeeping]) as shards:
-        return arrange(shards, executor.folder, n_codes, class_rates, plan.cutoff, plan.by_time)
+    matrix, positions = read_matrix(snapshot, executor, rows, [*features, *bookkeeping])
+    return arrange(matrix, positions, n_codes, class_rates, plan.cutoff, plan.by_time)

@@ -31,7 +31,7 @@ class ShardScorer:
     def __call__(self, connection: Connection, query: str, number: int) -> int:
         n_rows = 0
         for batch in batches(connection, query, self.n_features):
-            starts, packed = zip(*batch, strict=True)
+            starts, packed = [row[0] for row in batch], [row[1] for row in batch]
             outputs = evaluate(self.graph, unpack(packed, self.n_features))
             rows = zip(starts, *self._result_fields(outputs), strict=True)
             copy_binary(connection, self.table, chain.from_iterable(rows))

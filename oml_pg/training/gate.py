@@ -20,7 +20,7 @@ from oml_pg.frame.plan import Column, raw
 from oml_pg.metrics.table import Metric
 from oml_pg.model.graph import evaluate
 from oml_pg.sampling.plan import HELD_OUT_SHARE, BoundPlan, SplitPlan, sampling_rates
-from oml_pg.sampling.reading import read_numbers
+from oml_pg.sampling.reading import read_matrix
 from oml_pg.sampling.snapshot import Snapshot
 from oml_pg.scoring.predictor import Predictor
 
@@ -75,8 +75,8 @@ def prepare_contest(
     n_wanted = min(_MAX_ROWS, _MAX_CELLS // len(expressions))
     rates = sampling_rates(census.class_rows, int(n_wanted / HELD_OUT_SHARE))
     sample = replace(plan, rows=both).sample(0, rates, target_sql)
-    with read_numbers(snapshot, executor, sample, expressions) as shards:
-        table = np.concatenate([np.empty((0, len(expressions))), *shards])
+    matrix, positions = read_matrix(snapshot, executor, sample, expressions)
+    table = matrix.mapped()[positions]
     if len(table) < MIN_ROWS:
         return Contest(incumbent, f"only {len(table)} rows were held out by both")
     table = table[np.argsort(table[:, 2])]
