@@ -96,6 +96,9 @@ class Algorithm:
     """Where more rows would cost more time or memory than they gain."""
     tuning_gain: float = 1.0
     """How much tuning tends to help, which sets its share of the tuning time."""
+    is_default: bool = True
+    """Whether `oml.train` tries it without being asked."""
+    does_regression: bool = True
     gives: Signal = Signal.SCORES
 
 

@@ -13,11 +13,25 @@ from oml_pg.errors import OptionError, suggest
 ALGORITHMS = {a.name: a for a in (GBM, GLM_RIDGE, NN, EXTRA_TREES, GLM, RF)}
 
 
-def choose_algorithms(wanted: Sequence[str] | None, excluded: Sequence[str]) -> list[Algorithm]:
+def find_algorithm(name: str) -> Algorithm:
+    if not isinstance(name, str) or name not in ALGORITHMS:
+        raise OptionError(f"There is no algorithm {name!r}. {suggest(name, ALGORITHMS)}")
+    return ALGORITHMS[name]
+
+
+def choose_algorithms(
+    wanted: Sequence[str] | None, excluded: Sequence[str], for_regression: bool = False
+) -> list[Algorithm]:
     for name in (*(wanted or ()), *excluded):
-        if name not in ALGORITHMS:
-            raise OptionError(f"There is no algorithm {name!r}. {suggest(name, ALGORITHMS)}")
-    names = set(ALGORITHMS if wanted is None else wanted) - set(excluded)
-    if not names:
-        raise OptionError(f"No algorithm is left to try. Allow one of: {', '.join(ALGORITHMS)}.")
-    return [algorithm for name, algorithm in ALGORITHMS.items() if name in names]
+        find_algorithm(name)
+    able = [a for a in ALGORITHMS.values() if a.does_regression or not for_regression]
+    chosen = [
+        algorithm
+        for algorithm in able
+        if algorithm.name not in excluded
+        and (algorithm.is_default if wanted is None else algorithm.name in wanted)
+    ]
+    if not chosen:
+        names = ", ".join(algorithm.name for algorithm in able)
+        raise OptionError(f"No algorithm is left to try for this task. Allow one of: {names}.")
+    return chosen

@@ -24,7 +24,7 @@ LEAVES_PER_WORD = 63
 
 _CALL = 4.0
 _PER_COLUMN = {Features: 0.2, Select: 0, IsMissing: 0.03, Lookup: 0.08, Standardize: 0.1, Link: 0.1}
-_PER_WEIGHT = 0.02
+_PER_WEIGHT = 0.022
 _PER_STEP = 0.11
 _PER_MASK = 0.15
 _PER_MASK_BYTE = 0.0008

@@ -12,6 +12,7 @@ from oml_pg.search.candidate import Blend, Candidate
 from oml_pg.search.fitting import validation_rows
 from oml_pg.search.trial import Trial
 
+MAX_MEMBERS = 4
 _GREEDY_STEPS = 16
 # Two models are alike if the paired loss cannot tell them apart and their errors are this close.
 _SAME_ERROR = 0.002
@@ -79,7 +80,7 @@ class Judge:
     def rank(self, trials: Sequence[Trial], microseconds: float) -> list[Choice]:
         """Single trials and blends, best first. Of those alike to the best, the cheapest leads."""
         choices = [Choice({trial: 1.0}) for trial in trials]
-        for size in range(2, len(trials) + 1):
+        for size in range(2, min(MAX_MEMBERS, len(trials)) + 1):
             if (choice := self.blend(trials, size, microseconds)) not in choices:
                 choices.append(choice)
         # An undefined metric is so for every choice, and then the loss decides.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from oml_pg.algorithms.base import Limits
 from oml_pg.search.bench import Bench
-from oml_pg.search.blending import Choice, Judge
+from oml_pg.search.blending import MAX_MEMBERS, Choice, Judge
 from oml_pg.search.fitting import FitResult
 from oml_pg.search.refitting import refit_prices
 from oml_pg.search.trial import Trial
@@ -32,7 +32,8 @@ def race(bench: Bench, finalists: Sequence[Trial]) -> Judge:
 
 
 def _price_of_refits(bench: Bench, finalists: Sequence[Trial]) -> float:
-    prices = [price for trial in finalists for price in refit_prices(bench, trial).values()]
+    likely = finalists[:MAX_MEMBERS]
+    prices = [price for trial in likely for price in refit_prices(bench, trial).values()]
     return 1.15 * bench.budget.price_together(prices)
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from oml_pg.algorithms.base import Limits
 from oml_pg.errors import SearchError
 from oml_pg.search.bench import Bench
-from oml_pg.search.blending import Choice, Judge
+from oml_pg.search.blending import MAX_MEMBERS, Choice, Judge
 from oml_pg.search.fitting import FitResult
 from oml_pg.search.proposals import Proposer, merit
 from oml_pg.search.racing import price_of_finishing
@@ -16,6 +16,8 @@ from oml_pg.search.trial import Status, Trial
 
 _LEAST_SHARE = 0.45
 _KEPT_PER_ALGORITHM = 5
+_MAX_FINALISTS = 10
+_NEAR = 1.08
 
 
 @dataclass(frozen=True)
@@ -123,14 +125,34 @@ class Screening:
             trial.results = {}
 
     def choose_finalists(self) -> list[Trial]:
-        """The members of the best blend, and the best single trial."""
+        """The members of the best blend, the best single trial, and affordable runners-up."""
         bench = self._bench
         if not (alive := [trial for trial in self._finished if trial.results]):
             return []
         # On a large table every finalist is dear, because it is fitted again on far more rows.
-        size = 3 if bench.fold_rows > 2 * bench.screening_rows else 4
+        size = MAX_MEMBERS - (bench.fold_rows > 2 * bench.screening_rows)
         members = list(self._judge.blend(alive, size, bench.microseconds).weights)
-        return list(dict.fromkeys([*members, max(alive, key=merit)]))
+        finalists = list(dict.fromkeys([*members, max(alive, key=merit)]))
+        if bench.screening_rows < bench.fold_rows or bench.choosing_folds == bench.screening_folds:
+            return finalists
+        # The leaders on one fold are partly lucky. More folds can tell, if their rivals run too.
+        for trial in _runners_up(alive):
+            more = [*finalists, trial]
+            is_cheap = price_of_finishing(bench, more) < (1 - _LEAST_SHARE) * bench.budget.total
+            if trial not in finalists and len(more) <= _MAX_FINALISTS and is_cheap:
+                finalists = more
+        return finalists
+
+
+def _runners_up(trials: list[Trial]) -> list[Trial]:
+    """Those near the best: first each algorithm's leader, then each one's second, and so on."""
+    losses = {trial: trial.loss or 0.0 for trial in trials}
+    near = sorted(
+        (trial for trial in trials if losses[trial] <= _NEAR * min(losses.values())),
+        key=losses.__getitem__,
+    )
+    place = {t: sum(o.algorithm is t.algorithm for o in near[:n]) for n, t in enumerate(near)}
+    return sorted(near, key=place.__getitem__)
 
 
 def _no_model_message(trials: list[Trial]) -> str:

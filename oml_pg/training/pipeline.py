@@ -1,138 +1,54 @@
 """Runs the stages in order: prepare, screen, race, refit, save."""
 
-import re
-import time
-from collections.abc import Callable
-from dataclasses import asdict
-
-from oml_pg.algorithms.registry import choose_algorithms
-from oml_pg.catalog.runs import Run, running
-from oml_pg.catalog.versions import Version, deployed_version
-from oml_pg.db.install import require_catalog
-from oml_pg.db.leases import creation_schema
-from oml_pg.db.quoting import shorten
+from oml_pg.catalog.versions import Version
 from oml_pg.errors import MismatchError, SearchError
-from oml_pg.executor import Executor, LocalPool
-from oml_pg.frame.dataframe import find_column, find_columns
-from oml_pg.frame.plan import Rows
-from oml_pg.frame.proxy import Proxy, plan_of
-from oml_pg.model.trees import load_evaluator
-from oml_pg.search.bench import Bench, warn_of_mismatch
-from oml_pg.search.budget import Budget, ClockBudget, EffortBudget
-from oml_pg.search.fitting import load_libraries
+from oml_pg.frame.proxy import Proxy
+from oml_pg.search.bench import warn_of_mismatch
 from oml_pg.search.racing import race
 from oml_pg.search.refitting import refit
 from oml_pg.search.screening import Screening
 from oml_pg.search.trial import Trial
-from oml_pg.training.options import MAX_MODEL_NAME_BYTES, TrainOptions, count_workers
-from oml_pg.training.preparation import Prepared, prepare
-from oml_pg.training.progress import Listener, describe_data, describe_trial
+from oml_pg.training.options import TrainOptions
+from oml_pg.training.progress import Listener
 from oml_pg.training.saving import save_version
-
-_SAVING_SECONDS = 0.6
+from oml_pg.training.setup import Training, training_run
 
 
 def train_version(frame: Proxy, options: TrainOptions, listener: Listener) -> Version:
-    started = time.monotonic()
-
-    def say(line: str) -> None:
-        listener(f"[{time.monotonic() - started:5.1f} s] {line}")
-
-    rows, columns = plan_of(frame)
-    find_column(columns, options.target)
-    named = (*options.case_id, options.weight, options.time_column, options.group_column)
-    find_columns([*columns, *rows.source_columns], [name for name in named if name is not None])
-    schema = creation_schema(rows.session, options.schema)
-    with LocalPool(count_workers(options.parallel)) as pool:
-        for _ in range(pool.n_workers):
-            pool.submit(load_libraries)
-        require_catalog(rows.session)
-        incumbent = _incumbent(rows, schema, options)
-        load_evaluator()
-        prepared = prepare(rows, columns, options, pool, incumbent)
-        for line in describe_data(prepared):
-            say(line)
-        name = options.name or _name_stem(rows, options.target)
-        with running(
-            rows.session, "train", schema, name, frame.sql, asdict(options), not options.name
-        ) as run:
-            budget = _budget(options, prepared, pool, started)
-            return _search_and_save(run, prepared, options, budget, pool, say)
-
-
-def _incumbent(rows: Rows, schema: str, options: TrainOptions) -> Version | None:
-    """The version that the new one has to be compared with."""
-    if options.name is None:
-        return None
-    with rows.session.connection() as connection:
-        connection.execute("SELECT oml.check_model_name(%s, %s)", [schema, options.name])
-        return (
-            deployed_version(connection, schema, options.name) if options.deploy is None else None
+    with training_run(frame, options, listener) as training:
+        screening = Screening(training.bench)
+        finalists = screening.run()
+        while finalists:
+            if version := finish(training, finalists):
+                return version
+            finalists = screening.choose_finalists()
+        raise SearchError(
+            "Every candidate was rejected, because its SQL and its arrays disagree. "
+            "This is a fault in oml_pg; oml.trials has the details."
         )
 
 
-def _name_stem(rows: Rows, target: str) -> str:
-    """A name that needs no quotes in SQL."""
-    table = rows.relation.name if rows.relation and not rows.keeps_alive else "model"
-    stem = re.sub(r"[^a-z0-9]+", "_", f"{table}_{target}".lower()).strip("_")
-    return shorten(stem if stem[:1].isalpha() else f"model_{stem}", MAX_MODEL_NAME_BYTES - 6)
-
-
-def _budget(options: TrainOptions, prepared: Prepared, pool: Executor, started: float) -> Budget:
-    if options.time_budget is None:
-        return EffortBudget(prepared.dataset.shape)
-    saving = min(_SAVING_SECONDS, options.time_budget / 10)
-    return ClockBudget(started + options.time_budget - saving, pool.n_workers)
-
-
-def _search_and_save(
-    run: Run,
-    prepared: Prepared,
-    options: TrainOptions,
-    budget: Budget,
-    executor: Executor,
-    say: Callable[[str], None],
-) -> Version:
-    def on_trial(trial: Trial) -> None:
+def finish(training: Training, finalists: list[Trial]) -> Version | None:
+    """Save the best that these trials give. None: one of them was rejected, so choose again."""
+    bench, run, say = training.bench, training.run, training.say
+    say(f"Finalists: trials {', '.join(str(trial.number) for trial in finalists)}.")
+    judge = race(bench, finalists)
+    for trial in finalists:
         run.record(trial)
-        say(describe_trial(trial))
-
-    bench = Bench(
-        prepared.dataset,
-        prepared.metric,
-        choose_algorithms(options.algorithms, options.exclude),
-        budget,
-        executor,
-        options.seed,
-        options.max_trials,
-        options.max_predict_ms * 1000,
-        on_trial,
-    )
-    screening = Screening(bench)
-    finalists = screening.run()
-    while finalists:
-        say(f"Finalists: trials {', '.join(str(trial.number) for trial in finalists)}.")
-        judge = race(bench, finalists)
-        for trial in finalists:
-            run.record(trial)
-        for choice in judge.rank(finalists, bench.microseconds):
-            say(f"Refitting and checking {choice.candidate}.")
-            try:
-                version, decision = save_version(
-                    run, prepared, judge, choice, refit(bench, choice), options.deploy
-                )
-            except MismatchError as error:
-                warn_of_mismatch(choice.candidate, error)
-                if len(choice.weights) == 1:
-                    (trial,) = choice.weights
-                    trial.fail(error)
-                    on_trial(trial)
-                    break
-            else:
-                say(f"Saved {version.model!r} version {version.number}. {decision}")
-                return version
-        finalists = screening.choose_finalists()
-    raise SearchError(
-        "Every candidate was rejected, because its SQL and its arrays disagree. "
-        "This is a fault in oml_pg; oml.trials has the details."
-    )
+    for choice in judge.rank(finalists, bench.microseconds):
+        say(f"Refitting and checking {choice.candidate}.")
+        try:
+            version, decision = save_version(
+                run, training.prepared, judge, choice, refit(bench, choice), training.options.deploy
+            )
+        except MismatchError as error:
+            warn_of_mismatch(choice.candidate, error)
+            if len(choice.weights) == 1:
+                (trial,) = choice.weights
+                trial.fail(error)
+                bench.on_trial(trial)
+                break
+        else:
+            say(f"Saved {version.model!r} version {version.number}. {decision}")
+            return version
+    return None

@@ -1,0 +1,103 @@
+"""Opens a training run: the pool, the rows, the job and the budget."""
+
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+
+from oml_pg.algorithms.registry import choose_algorithms
+from oml_pg.catalog.runs import Run, running
+from oml_pg.catalog.versions import Version, deployed_version
+from oml_pg.db.install import require_catalog
+from oml_pg.db.leases import creation_schema
+from oml_pg.db.quoting import shorten
+from oml_pg.executor import Executor, LocalPool
+from oml_pg.frame.dataframe import find_column, find_columns
+from oml_pg.frame.plan import Rows
+from oml_pg.frame.proxy import Proxy, plan_of
+from oml_pg.model.trees import load_evaluator
+from oml_pg.search.bench import Bench
+from oml_pg.search.budget import Budget, ClockBudget, EffortBudget
+from oml_pg.search.fitting import load_libraries
+from oml_pg.search.trial import Trial
+from oml_pg.training.options import MAX_MODEL_NAME_BYTES, TrainOptions, count_workers
+from oml_pg.training.preparation import Prepared, prepare
+from oml_pg.training.progress import Listener, describe_data, describe_trial
+
+_SAVING_SECONDS = 0.6
+
+
+@dataclass(frozen=True)
+class Training:
+    options: TrainOptions
+    prepared: Prepared
+    run: Run
+    bench: Bench
+    say: Listener
+
+
+@contextmanager
+def training_run(frame: Proxy, options: TrainOptions, listener: Listener) -> Iterator[Training]:
+    """The job is recorded only once the input has proved usable."""
+    started = time.monotonic()
+
+    def say(line: str) -> None:
+        listener(f"[{time.monotonic() - started:5.1f} s] {line}")
+
+    rows, columns = plan_of(frame)
+    find_column(columns, options.target)
+    named = (*options.case_id, options.weight, options.time_column, options.group_column)
+    find_columns([*columns, *rows.source_columns], [name for name in named if name is not None])
+    schema = creation_schema(rows.session, options.schema)
+    with LocalPool(count_workers(options.parallel)) as pool:
+        for _ in range(pool.n_workers):
+            pool.submit(load_libraries)
+        require_catalog(rows.session)
+        incumbent = _incumbent(rows, schema, options)
+        load_evaluator()
+        prepared = prepare(rows, columns, options, pool, incumbent)
+        dataset = prepared.dataset
+        algorithms = choose_algorithms(
+            options.algorithms, options.exclude, not dataset.shape.n_classes
+        )
+        for line in describe_data(prepared):
+            say(line)
+        name = options.name or _name_stem(rows, options.target)
+        with running(
+            rows.session, "train", schema, name, frame.sql, asdict(options), not options.name
+        ) as run:
+
+            def on_trial(trial: Trial) -> None:
+                run.record(trial)
+                say(describe_trial(trial))
+
+            budget = _budget(options, prepared, pool, started)
+            limits = options.seed, options.max_trials, options.max_predict_ms * 1000
+            bench = Bench(dataset, prepared.metric, algorithms, budget, pool, *limits, on_trial)
+            yield Training(options, prepared, run, bench, say)
+
+
+def _incumbent(rows: Rows, schema: str, options: TrainOptions) -> Version | None:
+    """The version that the new one has to be compared with."""
+    if options.name is None:
+        return None
+    with rows.session.connection() as connection:
+        connection.execute("SELECT oml.check_model_name(%s, %s)", [schema, options.name])
+        return (
+            deployed_version(connection, schema, options.name) if options.deploy is None else None
+        )
+
+
+def _name_stem(rows: Rows, target: str) -> str:
+    """A name that needs no quotes in SQL."""
+    table = rows.relation.name if rows.relation and not rows.keeps_alive else "model"
+    stem = re.sub(r"[^a-z0-9]+", "_", f"{table}_{target}".lower()).strip("_")
+    return shorten(stem if stem[:1].isalpha() else f"model_{stem}", MAX_MODEL_NAME_BYTES - 6)
+
+
+def _budget(options: TrainOptions, prepared: Prepared, pool: Executor, started: float) -> Budget:
+    if options.time_budget is None:
+        return EffortBudget(prepared.dataset.shape)
+    saving = min(_SAVING_SECONDS, options.time_budget / 10)
+    return ClockBudget(started + options.time_budget - saving, pool.n_workers)
