@@ -1,6 +1,7 @@
 """Training rows as arrays: what sampling hands to the search."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -71,7 +72,8 @@ class Dataset:
     """
 
     matrix: Matrix
-    """The features are its first columns."""
+    columns: tuple[int, ...]
+    """Where the features are in the matrix."""
     facts_path: Path
     shape: Shape
     n_folds: int
@@ -84,8 +86,12 @@ class Dataset:
 
     def take(self, rows: Integers | slice) -> Batch:
         facts = self.facts[rows]
-        x = self.matrix.mapped()[facts["row"], : self.shape.n_features]
+        x = self.matrix.mapped()[facts["row"][:, None], self.columns]
         return Batch(x, facts["y"].copy(), facts["weight"].copy())
+
+    def with_features(self, features: Sequence[int]) -> "Dataset":
+        shape = replace(self.shape, n_codes=tuple(self.shape.n_codes[n] for n in features))
+        return replace(self, columns=tuple(self.columns[n] for n in features), shape=shape)
 
     def rows_in(self, fold: int) -> Integers:
         return np.flatnonzero(self.facts["fold"] == fold)

@@ -35,3 +35,42 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
         ))
     FROM counted
 $$;
+
+-- How much one feature says about the target: {share of its variance that the feature's ten
+-- quantile bins (or levels) explain beyond chance, that share as a z-score, squared correlation}.
+CREATE OR REPLACE FUNCTION oml.association(
+    features float8[], targets float8[], feature_is_code boolean, target_is_class boolean
+) RETURNS float8[]
+LANGUAGE sql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+    WITH pairs AS (
+        SELECT CASE WHEN abs(x) <= 1e30::float8 THEN x END AS x, y, avg(y) OVER () AS mean
+        FROM unnest(features, targets) AS given (x, y)
+    ),
+    -- A class counts as an indicator of its own, so that one formula serves both tasks.
+    binned AS (
+        SELECT x, y,
+               CASE WHEN x IS NULL THEN -1
+                    WHEN feature_is_code THEN least(x, 30)
+                    ELSE floor(4.999 * (percent_rank() OVER by_x + cume_dist() OVER by_x)) END AS bin,
+               CASE WHEN target_is_class THEN y ELSE 0 END AS part,
+               CASE WHEN target_is_class THEN 1 ELSE y - mean END AS value
+        FROM pairs WINDOW by_x AS (ORDER BY x)
+    ),
+    cells AS (
+        SELECT bin, sum(value) AS total, sum(sum(value * value)) OVER () AS squares,
+               sum(count(*)) OVER (PARTITION BY bin) AS in_bin, sum(count(*)) OVER () AS n,
+               sum(sum(value)) OVER (PARTITION BY part) AS of_part
+        FROM binned GROUP BY bin, part
+    ),
+    explained AS (
+        SELECT sum(total * (total / in_bin - of_part / n))
+                   / nullif(max(squares) - sum(total * of_part / n), 0) AS share,
+               count(DISTINCT bin) - 1 AS freedom, max(n)::float8 AS n
+        FROM cells
+    )
+    SELECT ARRAY[
+        coalesce(share - freedom / n, 0),
+        coalesce((share * n - freedom) / nullif(sqrt(2 * freedom), 0), 0),
+        coalesce((SELECT corr(x, y) ^ 2 FROM binned WHERE NOT feature_is_code), 0)]
+    FROM explained
+$$;

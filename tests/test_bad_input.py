@@ -8,7 +8,7 @@ TABLE = """
     CREATE TABLE t AS
     SELECT n AS id, n % 7 AS x, n % 2 = 0 AS y, (n % 3)::text AS word, 1 AS one,
            NULL::int AS nothing, nullif(n, 5) AS gappy, least(n, 99) AS repeating,
-           current_date + n AS day, n - 50.5 AS amount
+           (n = 1)::int AS first, current_date + n AS day, n - 50.5 AS amount
     FROM generate_series(1, 100) n
 """
 
@@ -36,6 +36,7 @@ def frame(module_db):
         ({"case_id": "repeating"}, "'repeating' repeats: 2 rows have '99'"),
         ({"case_id": "y"}, "second role"),
         ({"weight": "amount"}, "negative in 50 rows"),
+        ({"target": "x", "weight": "first"}, "only one class"),
         ({"weight": "word"}, "cannot have the type text"),
         ({"time_column": "gappy"}, "NULL or infinite in 1 rows"),
         ({"group_column": "one"}, "one group"),
@@ -94,7 +95,13 @@ def test_a_missing_table_or_model_is_named(frame):
 
 
 @pytest.mark.parametrize(
-    "dsn", ["host={folder} password=hunter2", "password hunter2", "postgresql://me:hunter2%zz@/db"]
+    "dsn",
+    [
+        "host={folder} password=hunter2",
+        "password hunter2",
+        "postgresql://me:hunter2%zz@/db",
+        "postgresql://me:p@hunter2@localhost/db",
+    ],
 )
 def test_no_server_is_an_error_without_the_password(frame, tmp_path, dsn):
     with pytest.raises(oml.Error, match=r"local=True|malformed") as caught:

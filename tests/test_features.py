@@ -12,11 +12,12 @@ def test_ids_constants_and_other_types_are_left_out_with_reasons(db):
             n AS serial, n * 7919 % 100003 AS "customerId", md5(n::text) AS token,
             gen_random_uuid() AS uuid, 'x' AS fixed, NULL::text AS empty, point(n, n) AS place,
             n * 7919 % 100003 AS paid, n % 5 AS shop_id, CASE WHEN n % 3 = 0 THEN 1 END AS flag,
+            CASE WHEN n % 2 = 0 THEN n END AS claim,
             n % 2 AS y
         FROM generate_series(1, 300) n
     """)
     model = oml.train(oml.sync(table="t"), "y", **QUICK)
-    assert model.features == ["paid", "shop_id", "flag"]
+    assert model.features == ["paid", "shop_id", "flag", "claim"]
     assert {name: reason.split(":")[0] for name, reason in model.left_out.items()} == {
         "serial": "an id",
         "customerId": "an id",
@@ -103,6 +104,7 @@ def test_the_task_is_inferred_and_can_be_set(db):
     assert oml.train(frame, "many", **QUICK).task == "regression"
     assert oml.train(frame, "few", **QUICK).task == "classification"
     assert oml.train(frame, "few", task="regression", **QUICK).task == "regression"
+    assert oml.train(frame, "few", metric="r2", **QUICK).task == "regression"
     assert len(oml.train(frame, "many", task="classification", **QUICK).classes) == 50
 
 

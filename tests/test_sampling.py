@@ -13,6 +13,7 @@ from oml_pg.dataset import HELD_OUT
 from oml_pg.db.connection import fetch_row
 from oml_pg.executor import LocalPool
 from oml_pg.frame.proxy import plan_of
+from oml_pg.sampling import thinning
 from oml_pg.sampling.reading import read_matrix
 from oml_pg.sampling.shards import read_shards
 from oml_pg.sampling.snapshot import open_snapshot
@@ -164,9 +165,46 @@ def test_a_queued_truncate_neither_empties_nor_blocks_the_read(db):
 
 
 def test_a_table_too_large_for_the_budget_is_read_in_part(db, monkeypatch):
-    monkeypatch.setattr(preparation, "_SCANNED_ROWS_A_SECOND", 500)
+    monkeypatch.setattr(thinning, "_ROWS_A_SECOND", 500)
     lines = []
     frame = create_customers(n_rows=20_000)
     model = oml.train(frame, "churned", time_budget=10, progress=lines.append, **QUICK)
     assert 3000 < model.rows["sampled"] < 7000
     assert any("25% of the table" in line for line in lines)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_reading_in_part_keeps_a_rare_class_whole(db, monkeypatch, seed):
+    monkeypatch.setattr(thinning, "_ROWS_A_SECOND", 100)
+    db(f"CREATE TABLE t AS SELECT id, sin(id) AS x, id > 9980 AS y FROM ({ROWS}) r; ANALYZE t")
+    rows = prepared_rows(oml.sync(table="t"), time_budget=20, seed=seed)
+    assert rows["y"].sum() == 20
+    assert len(rows) < 4000
+    assert np.average(rows["y"], weights=rows["weight"]) == pytest.approx(0.002, rel=0.7)
+
+
+def test_a_frequent_placeholder_row_does_not_let_copies_leak(db):
+    frame = oml.sync(
+        query="""SELECT sin(n) AS x, cos(n) AS z, n % 2 AS y
+                 FROM generate_series(1, 700) n, generate_series(1, 4)
+                 UNION ALL SELECT 0, 0, 0 FROM generate_series(1, 70)"""
+    )
+    folds = prepared_rows(frame).groupby("x")["fold"].nunique()
+    assert (folds[0], folds.drop(0).max()) == (6, 1)
+
+
+def test_rows_are_counted_right_when_the_first_ones_suggest_classes(db):
+    query = "SELECT n % 9 AS x, greatest(0, n - 10500.5) AS y FROM generate_series(1, 13000) n"
+    model = oml.train(oml.sync(query=query), "y", **QUICK)
+    assert (model.task, model.rows["labelled"]) == ("regression", 13_000)
+
+
+def test_a_view_is_run_once(db):
+    db(
+        f"CREATE SEQUENCE runs; CREATE VIEW v AS SELECT *, point(1, 1) AS p FROM ({ROWS}) r"
+        " WHERE (SELECT nextval('runs')) > 0"
+    )
+    model = oml.train(oml.sync(view="v"), "y", case_id="id", **QUICK)
+    assert db.value("SELECT last_value FROM runs") == 1
+    assert model.left_out["p"] == "the type point is not supported"
+    assert not [name for name in db.objects() if "scratch" in name]

@@ -141,3 +141,37 @@ def test_a_loaded_model_is_the_trained_one(db, trained):
     assert np.array_equal(probabilities(loaded, oml.sync(table="customers")), expected)
     with pytest.raises(oml.Error, match="no version 2"):
         oml.load("churn", version=2)
+
+
+def test_replacing_scores_keeps_their_grants_indexes_and_views(db, trained):
+    model, frame = trained
+    model.apply(frame.head(5), "scores")
+    db("GRANT SELECT ON scores TO bob; CREATE INDEX by_id ON scores (id)")
+    db("CREATE VIEW v AS SELECT * FROM scores")
+    before = db.objects()
+    model.apply(frame, "scores", replace=True)
+    assert db("SELECT count(*), has_table_privilege('bob', 'scores', 'SELECT') FROM v") == [
+        (1200, True)
+    ]
+    assert db.objects() == before
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        ("count", "DROP count", 'column "count" does not exist'),
+        ("concat", "DROP concat", 'column "concat" does not exist'),
+        ("code", "DROP code", 'column "code" not found'),
+        ("code", "ALTER code TYPE numeric(4, 1) USING code::numeric", "type numeric"),
+    ],
+)
+def test_sql_refuses_a_lost_or_retyped_column(db, name, change, message):
+    db(
+        f"CREATE TABLE t AS SELECT (n % 3)::text AS {name}, n % 3 = 1 AS y"
+        " FROM generate_series(1, 60) n"
+    )
+    oml.train(oml.sync(table="t"), "y", name="m", **QUICK)
+    assert db.value("SELECT bool_and(m_predict(t) = y) FROM t")
+    db(f"ALTER TABLE t {change}")
+    with pytest.raises(psycopg.Error, match=message):
+        db("SELECT m_predict(t) FROM t")

@@ -17,7 +17,7 @@ from oml_pg.algorithms.space import Categorical, Discrete
 from oml_pg.dataset import Shape
 from oml_pg.executor import usable_cores
 from oml_pg.search.candidate import Blend, Candidate
-from oml_pg.search.proposals import Tuner
+from oml_pg.search.tuning import GradientTuner
 from oml_pg.training import preparation
 
 
@@ -184,8 +184,11 @@ def test_a_candidate_is_typed():
 
 def test_a_conditional_parameter_exists_only_under_its_condition():
     space = {"kind": Categorical(("a", "b")), "depth": Discrete(1, 5, when={"kind": ("b",)})}
-    tuner = Tuner(replace(GLM, space=space), [{"kind": "a"}] + [{}] * 19, seed=0)
-    drawn = [tuner.ask(number).candidate.settings for number in range(20)]
+    tuner, drawn = GradientTuner(space, [], seed=0), []
+    while proposal := tuner.ask():
+        tuner.tell(proposal, proposal.settings.get("depth", 0))
+        drawn.append(proposal.settings)
+    assert len(drawn) == 6
     assert {(one["kind"], "depth" in one) for one in drawn} == {("a", False), ("b", True)}
 
 
@@ -194,6 +197,6 @@ def test_a_conditional_parameter_exists_only_under_its_condition():
 def test_portfolios_lie_inside_their_spaces(shape):
     for algorithm in registry.ALGORITHMS.values():
         portfolio = algorithm.portfolio(shape)
-        tuner = Tuner(algorithm, portfolio, seed=0)
-        for number, settings in enumerate(portfolio):
-            assert tuner.ask(number).candidate.settings == pytest.approx(settings, rel=0.01)
+        tuner = GradientTuner(algorithm.space, portfolio, seed=0)
+        for settings in portfolio:
+            assert tuner.ask().settings == pytest.approx(settings, rel=0.01)

@@ -99,7 +99,7 @@ def running(
         (job_id,) = fetch_row(
             connection,
             "SELECT oml.start_job(%s, %s, %s, %s, %s)",
-            [kind, schema, model, source, json.dumps(options)],
+            [kind, schema, model, source, json.dumps(options, ensure_ascii=False)],
         )
     run = Run(session, job_id, 1, schema, model)
     lease = leases.Lease(

@@ -63,7 +63,10 @@ def add_version(
         " RETURNING last_version, owner::oid",
         [run.schema, run.model],
     )
-    values = [json.dumps(v) if isinstance(v, dict) else v for v in asdict(summary).values()]
+    values = [
+        json.dumps(v, ensure_ascii=False) if isinstance(v, dict) else v
+        for v in asdict(summary).values()
+    ]
     (version_id,) = fetch_row(
         connection,
         f"INSERT INTO oml.model_versions (schema_name, model, version, job_id, {_SUMMARY_COLUMNS})"

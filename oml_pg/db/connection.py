@@ -36,6 +36,9 @@ class Address:
                 "The connection string is malformed. Write it as "
                 "postgresql://user@host:port/database or as 'host=... dbname=...'."
             ) from None
+        if any("@" in host[1:] and host[0] != "/" for host in str(given.get("host")).split(",")):
+            # What follows the first "@" of a password would be shown as the host's name.
+            raise ConnectError("The connection string is malformed. Write @ in a password as %40.")
         defaults = {
             "connect_timeout": os.environ.get("PGCONNECT_TIMEOUT", "10"),
             "fallback_application_name": "oml_pg",

@@ -12,7 +12,7 @@ from oml_pg.frame.plan import Column, Rows, raw, render
 from oml_pg.frame.types import WORDS, Kind
 
 MAX_LEVELS = 10_000
-_PROFILES_PER_QUERY = 1600
+_CALLS_PER_QUERY = 1600
 _ID_NAME = re.compile(
     r"(^|[\W_])((?i:id|key|pk|index|idx|row_?(names?|no|num|number)))$|[a-z]I[Dd]$"
 )
@@ -28,6 +28,20 @@ class Selection:
     """The reason, by column."""
     profiles: dict[str, Profile]
     """By feature name."""
+
+    @property
+    def features_by_column(self) -> dict[str, list[int]]:
+        grouped: dict[str, list[int]] = {}
+        for position, feature in enumerate(self.features):
+            grouped.setdefault(feature.column, []).append(position)
+        return grouped
+
+    def keeping(self, positions: Sequence[int], reason: str) -> "Selection":
+        kept = [self.features[position] for position in positions]
+        dropped = {f.column: reason for f in self.features if f not in kept}
+        return Selection(
+            kept, self.left_out | dropped, {f.name: self.profiles[f.name] for f in kept}
+        )
 
 
 def select_features(
@@ -90,8 +104,13 @@ def _profile(
         else f"oml.profile_levels(array_agg({feature.input_sql(column.sql)}), {MAX_LEVELS})"
         for column, feature in offered
     ]
-    for start in range(0, len(calls), _PROFILES_PER_QUERY):
-        outputs = map(raw, calls[start : start + _PROFILES_PER_QUERY])
+    return aggregate(connection, rows, calls)
+
+
+def aggregate(connection: Connection, rows: Rows, calls: Sequence[str]) -> Iterator[Any]:
+    """The results of aggregate calls, in as few queries as the limit on output columns allows."""
+    for start in range(0, len(calls), _CALLS_PER_QUERY):
+        outputs = map(raw, calls[start : start + _CALLS_PER_QUERY])
         yield from fetch_row(connection, render(rows.select(*outputs)))
 
 
@@ -105,7 +124,7 @@ def _reason_against(feature: Feature, profile: Profile) -> str | None:
         in_levels = sum(n for _, n in profile["levels"])
         # Even free text tells something by being absent, unless it never is.
         if in_levels < 0.1 * count and count > 0.9 * (count + profile["missing"]):
-            return "an id or free text: its values hardly repeat"
+            return "an id or free text: its values hardly repeat (cast numbers and dates first)"
     elif _is_whole(feature, profile) and _ID_NAME.search(feature.column) and distinct > 0.9 * count:
         return "an id: named like one, and its values hardly repeat"
     return None
@@ -122,6 +141,7 @@ def _is_counter(feature: Feature, profile: Profile, n_rows: int) -> bool:
     count = profile["count"]
     return bool(
         _is_whole(feature, profile)
+        and not profile["missing"]
         and profile["distinct"] == count >= _LEAST_ROWS_OF_A_COUNTER
         and profile["max"] - profile["min"] < 2 * n_rows
     )

@@ -69,37 +69,53 @@ def take_census(
     connection: Connection, rows: Rows, column: Column, task: str | None, positive: object
 ) -> Census:
     """Count the rows and settle the task. Refuses a target that cannot be learned."""
+    counts = count_classes(connection, rows, column, task)
+    labelled = f"FILTER (WHERE {render(is_labelled(column))})"
+    if counts is None:
+        number = as_number(*column.value)
+        outputs = (
+            "count(*)",
+            f"count(*) {labelled}",
+            f"min({number}) {labelled} < max({number}) {labelled}",
+        )
+        n_rows, n_labelled, varies = fetch_row(connection, render(rows.select(*map(raw, outputs))))
+    else:
+        n_rows, n_labelled, varies = counts.n_rows, sum(counts.values()), len(counts) > 1
+    _require_learnable(column, n_labelled, n_rows - n_labelled, varies)
+    classes = _ordered_classes(column, counts or {}, positive)
+    class_rows = tuple(counts[label] for label in classes) if counts else (n_labelled,)
+    return Census(Target(column.name, column.type, classes), n_rows - n_labelled, class_rows)
+
+
+class ClassCounts(dict[str, int]):
+    n_rows: int
+    """With those that have no label."""
+
+
+def count_classes(
+    connection: Connection, rows: Rows, column: Column, task: str | None
+) -> ClassCounts | None:
+    """The rows of each label, in the labels' order. None if the target holds amounts."""
     kind = column.type.kind
     if kind not in {*NUMBERS, *WORDS, Kind.BOOLEAN} or (task == "regression" and kind in WORDS):
         raise DataError(
             f"The target {column.name!r} has the type {column.type.name}, which does not suit "
             f"{task or 'a target'}. Cast it in a view or a query."
         )
-    labelled = render(is_labelled(column))
-    may_be_classes = task == "classification" or (
-        task is None and not (kind in NUMBERS and _has_many_values(connection, rows, column))
+    is_inferred = task is None and kind in NUMBERS
+    if task == "regression" or (is_inferred and _has_many_values(connection, rows, column)):
+        return None
+    value = as_text(*column.value) if kind is Kind.TEXT else column.sql
+    labels = rows.select(
+        raw(f"CASE WHEN {render(is_labelled(column))} THEN {value} END").label("y")
     )
-    if may_be_classes:
-        counts, n_unlabelled = _count_labels(connection, rows, column, labelled)
-        n_labelled, varies = sum(counts.values()), len(counts) > 1
-    else:
-        number = f"{as_number(*column.value)}) FILTER (WHERE {labelled}"
-        outputs = (
-            f"count({number})",
-            f"count(*) - count({number})",
-            f"min({number}) < max({number})",
-        )
-        n_labelled, n_unlabelled, varies = fetch_row(
-            connection, render(rows.select(*map(raw, outputs)))
-        )
-        counts = {}
-    _require_learnable(column, n_labelled, n_unlabelled, varies)
-
-    if task is None and kind in NUMBERS and not _look_like_classes(counts):
-        counts = {}
-    classes = _ordered_classes(column, counts, positive)
-    class_rows = tuple(counts[label] for label in classes) or (n_labelled,)
-    return Census(Target(column.name, column.type, classes), n_unlabelled, class_rows)
+    found = connection.execute(
+        f"SELECT {as_text('y', kind)}, count(*) FROM ({render(labels)}) AS labels"
+        f" GROUP BY y ORDER BY y NULLS FIRST LIMIT {MAX_CLASSES + 2}"
+    ).fetchall()
+    counts = ClassCounts((label, n) for label, n in found if label is not None)
+    counts.n_rows = sum(n for _, n in found)
+    return None if is_inferred and not _look_like_classes(counts) else counts
 
 
 def _has_many_values(connection: Connection, rows: Rows, column: Column) -> bool:
@@ -107,20 +123,6 @@ def _has_many_values(connection: Connection, rows: Rows, column: Column) -> bool
     first = rows.select(column.expression.label("y")).where(is_labelled(column)).limit(_PROBED_ROWS)
     (distinct,) = fetch_row(connection, f"SELECT count(DISTINCT y) FROM ({render(first)}) AS probe")
     return bool(distinct > _MAX_NUMBERED_CLASSES)
-
-
-def _count_labels(
-    connection: Connection, rows: Rows, column: Column, labelled: str
-) -> tuple[dict[str, int], int]:
-    value = as_text(*column.value) if column.type.kind is Kind.TEXT else column.sql
-    labels = rows.select(raw(f"CASE WHEN {labelled} THEN {value} END").label("y"))
-    found = connection.execute(
-        f"SELECT {as_text('y', column.type.kind)}, count(*) FROM ({render(labels)}) AS labels"
-        f" GROUP BY y ORDER BY y NULLS FIRST LIMIT {MAX_CLASSES + 2}"
-    ).fetchall()
-    counts: dict[Any, int] = dict(found)
-    n_unlabelled = counts.pop(None, 0)
-    return counts, n_unlabelled
 
 
 def _require_learnable(column: Column, n_labelled: int, n_unlabelled: int, varies: bool) -> None:
@@ -138,9 +140,9 @@ def _require_learnable(column: Column, n_labelled: int, n_unlabelled: int, varie
 
 
 def _look_like_classes(counts: dict[str, int]) -> bool:
-    if len(counts) == 2:
+    if len(counts) <= 2:
         return True
-    few = 0 < len(counts) <= min(_MAX_NUMBERED_CLASSES, sum(counts.values()) / 5)
+    few = len(counts) <= min(_MAX_NUMBERED_CLASSES, sum(counts.values()) / 5)
     return few and all(label.lstrip("-").isdigit() for label in counts)
 
 

@@ -122,7 +122,9 @@ def metric_for(name: str | None, n_classes: int) -> Metric:
     if not metric.fits(n_classes):
         task = f"a target with {n_classes} classes" if n_classes else "regression"
         fitting = ", ".join(other.name for other in METRICS.values() if other.fits(n_classes))
-        raise OptionError(f"The metric {name!r} does not fit {task}. Choose from: {fitting}.")
+        raise OptionError(
+            f"The metric {name!r} does not fit {task}. Set task=, or choose from: {fitting}."
+        )
     return metric
 
 

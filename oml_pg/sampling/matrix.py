@@ -1,6 +1,7 @@
 """Shards into one memory-mapped matrix, in sample order and with folds."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,6 +36,7 @@ def arrange(
     class_rates: Sequence[float],
     cutoff: float,
     in_time_order: bool,
+    n_folds: int | None,
 ) -> Dataset:
     """The matrix holds the features, then target, weight, order and position.
 
@@ -55,10 +57,19 @@ def arrange(
     if in_time_order:
         facts["fold"][searched], n_folds = _folds_in_time(position[searched])
     else:
-        facts["fold"][searched], n_folds = _dealt_folds(position[searched], strata[searched])
+        facts["fold"][searched], n_folds = _dealt_folds(
+            position[searched], strata[searched], n_folds
+        )
     facts["row"] = rows[ranked]
     np.save(facts_path := matrix.path.with_suffix(".npy"), facts)
-    return Dataset(matrix, facts_path, Shape(len(y), n_codes, n_classes), n_folds, in_time_order)
+    return Dataset(
+        matrix,
+        tuple(range(len(n_codes))),
+        facts_path,
+        Shape(len(y), n_codes, n_classes),
+        n_folds,
+        in_time_order,
+    )
 
 
 def _stratified_order(strata: Integers, order: Floats) -> Integers:
@@ -84,12 +95,12 @@ def _held_out(marked: NDArray[np.bool_], strata: Integers, n_classes: int) -> ND
     return marked & usable
 
 
-def _dealt_folds(position: Floats, strata: Integers) -> tuple[Integers, int]:
+def _dealt_folds(position: Floats, strata: Integers, n_folds: int | None) -> tuple[Integers, int]:
     """Deals out rows that must stay together, class by class, in sample order."""
     _, unit = np.unique(position, return_inverse=True)
     first_row = np.empty(unit.max() + 1, np.intp)
     first_row[unit[::-1]] = np.arange(len(unit))[::-1]
-    n_folds = min(len(first_row), 5 if len(position) < 40_000 else 10)
+    n_folds = min(len(first_row), n_folds or (5 if len(position) < 40_000 else 10))
     if n_folds < 2:
         raise DataError("All rows form one group, so none can be left to validate on.")
     firsts = np.sort(first_row)
@@ -105,3 +116,15 @@ def _folds_in_time(moments: Floats) -> tuple[Integers, int]:
     if not len(starts):
         raise DataError("time_column has too few distinct values to set later rows apart.")
     return len(starts) - np.searchsorted(starts, moments, side="right"), len(starts)
+
+
+def with_validation_rows(dataset: Dataset, rows: Integers) -> Dataset:
+    """These further rows of the matrix as the one fold, predicted from all the others."""
+    given = np.zeros(len(rows), ROW_FACTS)
+    given["y"], _, order, _ = dataset.matrix.mapped()[rows, dataset.shape.n_features :].T
+    given["row"], given["weight"] = rows, 1
+    learned = np.array(dataset.facts)
+    learned["fold"] = 1
+    facts_path = dataset.facts_path.with_suffix(".given.npy")
+    np.save(facts_path, np.concatenate([learned, given[np.argsort(order)]]))
+    return replace(dataset, facts_path=facts_path, n_folds=1, in_time_order=True)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from oml_pg.db.connection import Connection, fetch_row
 from oml_pg.db.quoting import literal
 from oml_pg.errors import DataError
+from oml_pg.features.target import is_labelled
 from oml_pg.frame.canonical import as_number, as_text, hash_quantile, key_text, seeded_hash
 from oml_pg.frame.dataframe import find_column, find_columns
 from oml_pg.frame.plan import Column, Rows, raw, render
@@ -14,6 +15,7 @@ from oml_pg.frame.types import INT8, MOMENTS, NUMBERS, Kind
 
 HELD_OUT_SHARE = 0.2
 _PROBED_ROWS = 20_000
+_LEAST_PATTERN = 20
 
 
 @dataclass(frozen=True)
@@ -23,8 +25,8 @@ class SplitPlan:
     case: tuple[str, ...]
     """The case id, or all usable columns if there is none."""
     has_case_id: bool
-    numbers_copies: bool = False
-    """Equal rows count as separate cases."""
+    most_copies: int | None = None
+    """Equal rows are one case, unless there are more of them than this."""
     group: str | None = None
     time: str | None = None
     weight: str | None = None
@@ -34,8 +36,10 @@ class SplitPlan:
     def bind(self, rows: Rows, columns: Sequence[Column]) -> "BoundPlan":
         known = [*columns, *rows.source_columns]
         key = [column.value for column in find_columns(known, self.case)]
-        if self.numbers_copies:
-            number = raw(f"row_number() OVER (PARTITION BY {key_text(key)})")
+        if self.most_copies is not None:
+            copies = f"OVER (PARTITION BY {key_text(key)})"
+            is_pattern = f"count(*) {copies} > {literal(self.most_copies)}"
+            number = raw(f"CASE WHEN {is_pattern} THEN row_number() {copies} ELSE 1 END")
             name = f"oml_pg copy {len(rows.source_columns)}"
             rows, copy = rows.with_source_column(Column(name, number, INT8))
             key.append(copy.value)
@@ -95,6 +99,7 @@ def make_plan(
     group: str | None,
     time: str | None,
     weight: str | None,
+    n_rows: int,
 ) -> SplitPlan:
     """Check the named columns against the rows, and settle what identifies a row."""
     known = [*columns, *rows.source_columns]
@@ -108,10 +113,8 @@ def make_plan(
     else:
         usable = [column for column in columns if column.type.kind is not Kind.OTHER]
         names = tuple(column.name for column in usable)
-        plan = SplitPlan(names, False, numbers_copies=_repeat_by_chance(connection, rows, usable))
+        plan = SplitPlan(names, False, _most_copies(connection, rows, usable, n_rows))
 
-    if weight:
-        _require_numbers(connection, rows, find_column(known, weight), "weight", NUMBERS, 0)
     if time:
         column = find_column(known, time)
         _require_numbers(connection, rows, column, "time_column", NUMBERS | MOMENTS, -1e300)
@@ -119,6 +122,12 @@ def make_plan(
         cutoff = raw(f"percentile_disc({share}) WITHIN GROUP (ORDER BY {moment})")
         plan = replace(plan, cutoff=fetch_row(connection, render(rows.select(cutoff)))[0])
     return replace(plan, group=group, time=time, weight=weight)
+
+
+def with_weight(connection: Connection, rows: Rows, weight: Column, target: Column) -> Rows:
+    """Without the labelled rows whose weight is 0."""
+    _require_numbers(connection, rows.where(is_labelled(target)), weight, "weight", NUMBERS, 0)
+    return rows.where(raw(f"({as_number(*weight.value)} = 0) IS NOT TRUE"))
 
 
 def _require_unique(connection: Connection, rows: Rows, key: Sequence[Column]) -> None:
@@ -156,22 +165,30 @@ def _require_numbers(
         raise DataError(f"{subject} is {problem} in {n_bad} rows. Fill them in or filter them out.")
 
 
-def _repeat_by_chance(connection: Connection, rows: Rows, columns: Sequence[Column]) -> bool:
-    """Whether rows are equal because their columns allow few patterns, not because of copying.
+def _most_copies(
+    connection: Connection, rows: Rows, columns: Sequence[Column], n_rows: int
+) -> int | None:
+    """Tells copied rows from rows that are equal because their pattern is a common one.
 
     Copies must share a fold, or the score would be inflated. Frequent patterns must not, or whole
     patterns would be missing from training.
     """
     named = [raw(key_text([c.value])).label(f"c{n}") for n, c in enumerate(columns)]
     whole = raw(key_text([column.value for column in columns])).label("key")
-    n_rows, largest = fetch_row(
+    n_probed, largest = fetch_row(
         connection,
         "SELECT sum(n), max(n) FROM (SELECT count(*) AS n"
         f" FROM ({render(rows.select(whole).limit(_PROBED_ROWS))}) AS probe GROUP BY key) AS keys",
     )
-    if largest == 1 or largest > max(20, n_rows / 50):
-        return bool(largest > 1)
+    if largest == 1:
+        return None
     counts = ", ".join(f"count(DISTINCT {value.name})" for value in named)
     probe = render(rows.select(*named).limit(_PROBED_ROWS))
     n_patterns = math.prod(fetch_row(connection, f"SELECT {counts} FROM ({probe}) AS probe"))
-    return bool(n_patterns <= 10 * n_rows)
+    if n_patterns <= 10 * n_probed:
+        return 1
+    return (
+        max(_LEAST_PATTERN, n_rows // 100)
+        if largest > max(_LEAST_PATTERN, n_probed / 100)
+        else None
+    )

@@ -17,10 +17,14 @@ from oml_pg.sampling.snapshot import Snapshot
 
 
 def read_matrix(
-    snapshot: Snapshot, executor: Executor, rows: Rows, expressions: Sequence[str]
+    snapshot: Snapshot,
+    executor: Executor,
+    rows: Rows,
+    expressions: Sequence[str],
+    matrix: Matrix | None = None,
 ) -> tuple[Matrix, Integers]:
-    """A matrix with a column for each expression, and the positions of the rows in it."""
-    matrix = Matrix(executor.folder / f"{uuid.uuid4().hex}.rows", len(expressions))
+    """A new or extended matrix with a column for each expression, and the rows' positions."""
+    matrix = matrix or Matrix(executor.folder / f"{uuid.uuid4().hex}.rows", len(expressions))
     queries = snapshot.shard_queries(rows, [pack(expressions)], executor.n_workers)
     shards = read_shards(snapshot.connection, executor, queries, partial(append_shard, matrix))
     return matrix, np.concatenate(shards)
@@ -35,8 +39,9 @@ def read_dataset(
     target: str,
     class_rates: Sequence[float],
     seed: int,
+    n_folds: int | None = None,
 ) -> Dataset:
     bookkeeping = [target, plan.weight or "1::float8", f"{plan.order(seed)}::float8", plan.position]
     rows = plan.sample(seed, class_rates, target)
     matrix, positions = read_matrix(snapshot, executor, rows, [*features, *bookkeeping])
-    return arrange(matrix, positions, n_codes, class_rates, plan.cutoff, plan.by_time)
+    return arrange(matrix, positions, n_codes, class_rates, plan.cutoff, plan.by_time, n_folds)

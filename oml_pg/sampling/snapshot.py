@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from oml_pg.db.connection import Connection, fetch_row
 from oml_pg.frame.plan import SOURCE_ALIAS, Rows, raw, render
@@ -54,18 +54,6 @@ class Snapshot:
             render(query.where(raw(_in_pages(start, start + step))))
             for start in range(0, self.n_pages, step)
         ]
-
-    def thinned(
-        self, rows: Rows, max_rows: float, max_bytes: float, seed: int
-    ) -> tuple[Rows, float]:
-        """Random pages of a table that is too large to scan in time, and their share of it."""
-        if rows.relation is None or not self.estimated_rows:
-            return rows, 1.0
-        share = min(max_rows / self.estimated_rows, max_bytes / self.n_bytes)
-        if share > 0.8:
-            return rows, 1.0
-        clause = f" TABLESAMPLE SYSTEM ({100 * share:.6g}) REPEATABLE ({seed})"
-        return replace(rows, table_sample=clause), share
 
 
 def _in_pages(start: int, stop: int) -> str:

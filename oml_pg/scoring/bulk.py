@@ -31,7 +31,7 @@ def score_into_table(
     n_workers: int,
 ) -> None:
     """The table is filled under a scratch name, so it appears whole or not at all."""
-    session, (schema, table) = rows.session, destination
+    session, schema = rows.session, destination[0]
     features = feature_sql(predictor.features, columns)
     layout = [*key, *_result_columns(predictor, key)]
     _require_free(rows, destination, replace)
@@ -56,11 +56,30 @@ def score_into_table(
                 with LocalPool(n_workers) as pool:
                     read_shards(snapshot.connection, pool, queries, scorer)
         with session.transaction() as connection:
-            if replace:
-                connection.execute(f"DROP TABLE IF EXISTS {identifier(schema, table)}")
-            connection.execute(f"ALTER TABLE {scratch} RENAME TO {identifier(table)}")
+            _publish(connection, scratch, destination, replace)
     finally:
         leases.release(session, lease)
+
+
+def _publish(
+    connection: Connection, scratch: str, destination: tuple[str, str], replace: bool
+) -> None:
+    name = identifier(*destination)
+    if replace and _layout(connection, name) == _layout(connection, scratch):
+        # Refilling keeps the table's grants, indexes and views.
+        connection.execute(f"TRUNCATE {name}; INSERT INTO {name} SELECT * FROM {scratch}")
+        return
+    if replace:
+        connection.execute(f"DROP TABLE IF EXISTS {name}")
+    connection.execute(f"ALTER TABLE {scratch} RENAME TO {identifier(destination[1])}")
+
+
+def _layout(connection: Connection, table: str) -> list[tuple[object, ...]]:
+    return connection.execute(
+        "SELECT attname, atttypid FROM pg_catalog.pg_attribute WHERE attrelid = to_regclass(%s)"
+        " AND attnum > 0 AND NOT attisdropped ORDER BY attnum",
+        [table],
+    ).fetchall()
 
 
 def _result_columns(predictor: Predictor, key: Sequence[Column]) -> list[Column]:

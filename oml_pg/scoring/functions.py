@@ -25,6 +25,7 @@ from oml_pg.scoring.program import PARAMETER_TYPES, Names, Program, number
 _PINNED = "PARALLEL SAFE SET search_path = pg_catalog, pg_temp"
 _AS_OWNER = f"LANGUAGE plpgsql SECURITY DEFINER {_PINNED}"
 _INLINED = "LANGUAGE sql STABLE PARALLEL SAFE"
+_TYPES_OF_ANY_ROW = ['"any"', "record", "anyelement", "anynonarray", "anycompatible"]
 _OPERATORS_PER_MICROSECOND = 50  # COST counts in calls of a built-in operator.
 
 Definition = tuple[str, str, str, str]
@@ -34,7 +35,11 @@ Definition = tuple[str, str, str, str]
 def create_version_objects(connection: Connection, names: Names, predictor: Predictor) -> None:
     """Call it inside the transaction that records the version."""
     program = Program(names)
-    definitions = [_score(predictor, program), *_outputs(predictor, names)]
+    definitions = [
+        _score(predictor, program),
+        _row_outputs(connection, predictor, names),
+        _json_outputs(predictor, names),
+    ]
     definitions.extend(_answers(predictor, program))
     _create_parameter_table(connection, program)
     definitions[:0] = _accessors(program)
@@ -86,16 +91,28 @@ def _score(predictor: Predictor, program: Program) -> Definition:
     return "score", "numbers float8[], texts text[]", returns, program.body(f"ARRAY[{listed}]")
 
 
-def _outputs(predictor: Predictor, names: Names) -> Iterator[Definition]:
+def _row_outputs(connection: Connection, predictor: Predictor, names: Names) -> Definition:
     features = predictor.features
-    of_row = [f.input_sql(f"($1).{identifier(f.column)}") for f in features]
-    yield (
-        "outputs",
-        "anyelement",
-        f"float8[] {_INLINED}",
-        f"SELECT {score_call(names, features, of_row)}",
-    )
+    # Where a row lacks the column, PostgreSQL would silently read (row).count as count(row).
+    # Bare names avoid that, at the price of not being inlined.
+    is_ambiguous = connection.execute(
+        "SELECT FROM pg_catalog.pg_proc WHERE proname = ANY (%s::name[])"
+        " AND pronargs - pronargdefaults <= 1 AND proargtypes[0] = ANY (%s::text[]::regtype[])",
+        [[feature.column for feature in features], _TYPES_OF_ANY_ROW],
+    ).rowcount
+    prefix, source = ("", " FROM (SELECT ($1).*) AS oml_pg_row") if is_ambiguous else ("($1).", "")
+    inputs = []
+    for feature in features:
+        value = prefix + identifier(feature.column)
+        # Only text has a collation, so a column that became a number is refused, not misread.
+        is_text = feature.type.kind is Kind.TEXT
+        inputs.append(feature.input_sql(f'{value} COLLATE pg_catalog."C"' if is_text else value))
+    body = f"SELECT {score_call(names, features, inputs)}{source}"
+    return "outputs", "anyelement", f"float8[] {_INLINED}", body
 
+
+def _json_outputs(predictor: Predictor, names: Names) -> Definition:
+    features = predictor.features
     of_json = [feature.input_sql(_json_value(feature)) for feature in features]
     needed = f"{literal(list(dict.fromkeys(feature.column for feature in features)))}::text[]"
     body = f"""BEGIN
@@ -111,7 +128,7 @@ END"""
     returns = (
         f"float8[] LANGUAGE plpgsql STABLE STRICT {_PINNED} SET TimeZone = UTC SET DateStyle = YMD"
     )
-    yield "outputs", "jsonb", returns, body
+    return "outputs", "jsonb", returns, body
 
 
 def _json_value(feature: Feature) -> str:

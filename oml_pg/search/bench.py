@@ -1,14 +1,16 @@
 """What the stages of a search share: the rows, the limits, and a way to run fits."""
 
+import itertools
 import math
 import time
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from oml_pg.algorithms.base import Algorithm, Limits
+from oml_pg.algorithms.space import Settings
 from oml_pg.dataset import HELD_OUT, Dataset
 from oml_pg.errors import MismatchError, MismatchWarning
 from oml_pg.executor import Executor
@@ -18,7 +20,6 @@ from oml_pg.search.candidate import Candidate
 from oml_pg.search.fitting import FitResult, FitTask, fit_candidate, validation_rows
 from oml_pg.search.trial import Trial
 
-_ROWS_TO_SCREEN = 700
 _ROWS_TO_CHOOSE = 8000
 _TRIAL_SHARE = 0.1
 _GRACE_SECONDS = 0.4
@@ -36,16 +37,27 @@ class Bench:
     microseconds: float
     on_trial: Callable[[Trial], None]
     """Called as each trial finishes."""
+    rows_to_screen: float = 700
+    """Every trial is scored on as many folds as hold this many rows."""
+    max_rows: int | None = None
+    """The rows that a screened trial learns from. Default: what the budget pays for."""
+    numbers: Iterator[int] = field(default_factory=lambda: itertools.count(1))
+
+    def new_trial(self, algorithm: Algorithm, settings: Settings) -> Trial:
+        return Trial(next(self.numbers), algorithm, Candidate.of(algorithm, settings))
+
+    def with_features(self, features: Sequence[int]) -> "Bench":
+        return replace(self, dataset=self.dataset.with_features(features))
 
     @cached_property
     def screening_folds(self) -> range:
         """Every trial is scored on these."""
-        return self._folds_holding(_ROWS_TO_SCREEN)
+        return self._folds_holding(self.rows_to_screen)
 
     @cached_property
     def choosing_folds(self) -> range:
         """The finalists are scored on these, as far as the budget goes."""
-        return self._folds_holding(_ROWS_TO_CHOOSE)
+        return self._folds_holding(max(_ROWS_TO_CHOOSE, self.rows_to_screen))
 
     @cached_property
     def fold_rows(self) -> int:
@@ -54,6 +66,8 @@ class Bench:
 
     @cached_property
     def screening_rows(self) -> int:
+        if self.max_rows is not None:
+            return self.max_rows
         shape = self.dataset.shape
         per_row = (shape.n_features + 10) / 30 * shape.n_outputs**0.5
         affordable = int(max(3000, 900 * self.budget.span / per_row))
@@ -68,9 +82,9 @@ class Bench:
     def n_held_out(self) -> int:
         return len(self.dataset.rows_in(HELD_OUT))
 
-    def _folds_holding(self, n_rows: int) -> range:
+    def _folds_holding(self, n_rows: float) -> range:
         per_fold = len(validation_rows(self.dataset, 0))
-        return range(min(self.dataset.n_folds, math.ceil(n_rows / per_fold)))
+        return range(math.ceil(min(self.dataset.n_folds, n_rows / per_fold)))
 
     def submit(
         self,

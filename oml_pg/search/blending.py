@@ -92,11 +92,14 @@ class Judge:
         cheapest = min(alike, key=lambda choice: choice.microseconds)
         return [cheapest, *(choice for choice in choices if choice is not cheapest)]
 
+    def is_within_noise(self, choice: Choice, best: Choice) -> bool:
+        """Whether the paired loss exceeds the best one's by a standard error at most."""
+        excess = (self._row_losses(choice) - self._row_losses(best)) * self.weight
+        return bool(excess.mean() <= excess.std() / np.sqrt(len(excess)))
+
     def _is_as_good(self, choice: Choice, best: Choice) -> bool:
         error, best_error = (self.metric.error(self.score(one)) for one in (choice, best))
-        excess = (self._row_losses(choice) - self._row_losses(best)) * self.weight
-        within_noise = excess.mean() <= excess.std() / np.sqrt(len(excess))
-        return bool(within_noise and not error > best_error * (1 + _SAME_ERROR))
+        return not error > best_error * (1 + _SAME_ERROR) and self.is_within_noise(choice, best)
 
     def _outputs(self, trial: Trial) -> Floats:
         return np.concatenate([trial.results[fold].valid_outputs for fold in self.folds])

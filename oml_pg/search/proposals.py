@@ -2,46 +2,49 @@
 
 import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable
 from itertools import zip_longest
 
-import optuna
-
 from oml_pg.algorithms.base import Algorithm
-from oml_pg.algorithms.space import Continuous, Discrete, Settings, Space
-from oml_pg.dataset import Shape
-from oml_pg.search.candidate import Candidate
-from oml_pg.search.trial import Trial
+from oml_pg.algorithms.space import Settings
+from oml_pg.search.bench import Bench
+from oml_pg.search.runner import Runner
+from oml_pg.search.trial import Trial, merit
+from oml_pg.search.tuning import GradientTuner, Proposal
 
 # An algorithm whose loss is this much above the best gets 1/e of the best one's tuning time.
 _LOSS_SCALE = 0.04
+_LEAST_TRIALS = 6
 _MAX_FRUITLESS_TRIALS_PER_PARAMETER = 15
 
 
-class Tuner:
-    """Optuna's TPE over one algorithm's space, started from its portfolio."""
+class Tuning:
+    """The trials of one algorithm, starting from its portfolio."""
 
-    def __init__(self, algorithm: Algorithm, portfolio: Sequence[Settings], seed: int) -> None:
+    def __init__(
+        self, bench: Bench, algorithm: Algorithm, translate: Callable[[Settings], Settings] = dict
+    ) -> None:
+        """`translate` turns a point of the algorithm's space into the settings of its fit."""
         self.algorithm = algorithm
+        self.portfolio = algorithm.portfolio(bench.dataset.shape)
         self.finished: list[Trial] = []
-        self._asked: dict[int, optuna.Trial] = {}
-        sampler = optuna.samplers.TPESampler(n_startup_trials=len(portfolio), seed=seed)
-        verbosity = optuna.logging.get_verbosity()
-        optuna.logging.set_verbosity(optuna.logging.WARNING)
-        self._study = optuna.create_study(direction="maximize", sampler=sampler)
-        optuna.logging.set_verbosity(verbosity)
-        for settings in portfolio:
-            self._study.enqueue_trial(dict(settings))
+        self.proposals: dict[Trial, Proposal] = {}
+        self.learned: dict[Trial, Settings] = {}
+        self._bench, self._translate = bench, translate
+        self._tuner = GradientTuner(algorithm.space, self.portfolio, bench.seed)
+        self._is_exhausted = False
 
-    def ask(self, number: int) -> Trial:
-        asked = self._asked[number] = self._study.ask()
-        settings = _draw(self.algorithm.space, asked)
-        return Trial(number, self.algorithm, Candidate.of(self.algorithm, settings))
+    def ask(self) -> Trial | None:
+        if self._is_exhausted or (proposal := self._tuner.ask()) is None:
+            self._is_exhausted = True
+            return None
+        trial = self._bench.new_trial(self.algorithm, self._translate(proposal.settings))
+        self.proposals[trial] = proposal
+        return trial
 
     def tell(self, trial: Trial) -> None:
         self.finished.append(trial)
-        # Optuna learns nothing from a trial marked as failed, so report the worst score.
-        self._study.tell(self._asked.pop(trial.number), merit(trial))
+        self._tuner.tell(self.proposals[trial], merit(trial))
 
     @property
     def best_loss(self) -> float:
@@ -50,71 +53,77 @@ class Tuner:
     @property
     def spent(self) -> float:
         """With a guess for the trials that are still running."""
-        return sum(t.price for t in self.finished) * (1 + len(self._asked) / len(self.finished))
+        return sum(t.price for t in self.finished) * len(self.proposals) / len(self.finished)
 
     @property
     def has_prospects(self) -> bool:
-        if self.best_loss == math.inf:
+        if self._is_exhausted or self.best_loss == math.inf:
             return False
-        fruitless = len(self.finished) - 1 - self.finished.index(max(self.finished, key=merit))
-        patience = _MAX_FRUITLESS_TRIALS_PER_PARAMETER * len(self.algorithm.space)
-        return fruitless + len(self._asked) < patience
-
-
-def merit(trial: Trial) -> float:
-    """The score, or the negated loss where the rows leave the metric undefined."""
-    if trial.loss is None or trial.score is None:
-        return -math.inf
-    return -trial.loss if math.isnan(trial.score) else trial.score
-
-
-def _draw(space: Space, trial: optuna.Trial) -> Settings:
-    settings: dict[str, object] = {}
-    for name, parameter in space.items():
-        if not parameter.applies(settings):
-            continue
-        if isinstance(parameter, Continuous):
-            value = trial.suggest_float(name, parameter.low, parameter.high, log=parameter.log)
-            settings[name] = float(f"{value:.3g}")
-        elif isinstance(parameter, Discrete):
-            settings[name] = trial.suggest_int(
-                name, parameter.low, parameter.high, log=parameter.log
-            )
-        else:
-            settings[name] = trial.suggest_categorical(name, parameter.choices)
-    return settings
+        fruitless = len(self.proposals) - 1 - self.finished.index(max(self.finished, key=merit))
+        return fruitless < _MAX_FRUITLESS_TRIALS_PER_PARAMETER * len(self.algorithm.space)
 
 
 class Proposer:
-    def __init__(self, algorithms: Sequence[Algorithm], shape: Shape, seed: int) -> None:
-        portfolios = [algorithm.portfolio(shape) for algorithm in algorithms]
-        tuners = [Tuner(*pair, seed) for pair in zip(algorithms, portfolios, strict=True)]
-        self._tuners = {tuner.algorithm.name: tuner for tuner in tuners}
-        turns = [[tuner] * len(p) for tuner, p in zip(tuners, portfolios, strict=True)]
-        self._portfolio = deque(tuner for row in zip_longest(*turns) for tuner in row if tuner)
-        self.n_proposed = 0
+    def __init__(self, bench: Bench) -> None:
+        tunings = [Tuning(bench, algorithm) for algorithm in bench.algorithms]
+        self._tunings = {tuning.algorithm.name: tuning for tuning in tunings}
+        turns = [[tuning] * len(tuning.portfolio) for tuning in tunings]
+        self._portfolio = deque(tuning for row in zip_longest(*turns) for tuning in row if tuning)
+        self._max_trials = bench.max_trials or math.inf
+        self._n_proposed = 0
 
     @property
-    def has_tried_every_algorithm(self) -> bool:
-        return self.n_proposed >= len(self._tuners)
+    def is_owed_more(self) -> bool:
+        """Every algorithm gets one trial, and `max_trials` is run in full."""
+        return self._n_proposed < len(self._tunings) or self._max_trials < math.inf
 
     def ask(self) -> Trial | None:
         """None when there is nothing to try, at least until more results are in."""
-        tuner = self._portfolio.popleft() if self._portfolio else self._most_deserving()
-        if tuner is None:
-            return None
-        self.n_proposed += 1
-        return tuner.ask(self.n_proposed)
+        while self._n_proposed < self._max_trials:
+            tuning = self._portfolio.popleft() if self._portfolio else self._most_deserving()
+            if tuning is None:
+                break
+            if trial := tuning.ask():
+                self._n_proposed += 1
+                return trial
+        return None
 
     def tell(self, trial: Trial) -> None:
-        self._tuners[trial.algorithm.name].tell(trial)
+        self._tunings[trial.algorithm.name].tell(trial)
 
-    def _most_deserving(self) -> Tuner | None:
-        best = min(tuner.best_loss for tuner in self._tuners.values())
+    def _most_deserving(self) -> Tuning | None:
+        best = min(tuning.best_loss for tuning in self._tunings.values())
 
-        def log_spending_for_its_promise(tuner: Tuner) -> float:
-            behind = (tuner.best_loss - best) / (best + 1e-300) / _LOSS_SCALE
-            return math.log(tuner.spent / tuner.algorithm.tuning_gain) + behind
+        def log_spending_for_its_promise(tuning: Tuning) -> float:
+            behind = (tuning.best_loss - best) / (best + 1e-300) / _LOSS_SCALE
+            return math.log(tuning.spent / tuning.algorithm.tuning_gain) + behind
 
-        hopeful = [tuner for tuner in self._tuners.values() if tuner.has_prospects]
+        hopeful = [tuning for tuning in self._tunings.values() if tuning.has_prospects]
         return min(hopeful, key=log_spending_for_its_promise, default=None)
+
+
+def tune(
+    bench: Bench,
+    algorithm: Algorithm,
+    reserve: float = 0.0,
+    translate: Callable[[Settings], Settings] = dict,
+) -> Tuning:
+    """Tune one algorithm: for `max_trials`, or while it gains and the budget is above `reserve`."""
+    tuning = Tuning(bench, algorithm, translate)
+    runner = Runner(bench, lambda: reserve)
+    least = max(len(tuning.portfolio), min(_LEAST_TRIALS, 3 * len(algorithm.space)))
+
+    def is_owed() -> bool:
+        return len(tuning.proposals) < (bench.max_trials or least)
+
+    def propose() -> Trial | None:
+        return (
+            tuning.ask() if is_owed() or (not bench.max_trials and tuning.has_prospects) else None
+        )
+
+    for trial in runner.run(propose, is_owed):
+        tuning.tell(trial)
+        # The winner is fitted again later, so only what early stopping learned is kept.
+        tuning.learned[trial], trial.results = trial.learned, {}
+    runner.require_success()
+    return tuning

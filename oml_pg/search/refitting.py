@@ -1,6 +1,5 @@
 """The last stage: a choice's members are fitted again on more rows, where the budget allows."""
 
-import statistics
 from dataclasses import dataclass
 
 import numpy as np
@@ -54,14 +53,9 @@ def refit(bench: Bench, choice: Choice) -> Refit:
 
     futures = {}
     for trial, with_held_out in sorted(planned, key=planned.__getitem__, reverse=True):
-        results = trial.results.values()
-        learned = {
-            name: statistics.median(r.learned.get(name, value) for r in results)
-            for name, value in trial.results[0].learned.items()
-        }
         allowance = trial.microseconds * bench.microseconds / choice.microseconds
         futures[trial, with_held_out] = bench.submit(
-            trial.candidate.with_settings(learned),
+            trial.candidate.with_settings(trial.learned),
             fold=None,
             max_rows=round(trial.results[0].n_rows * _growth(bench, with_held_out)),
             limits=Limits(allowance, effort=np.inf),

@@ -1,9 +1,13 @@
 """One candidate's record in a search."""
 
+import math
+import statistics
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
 from oml_pg.algorithms.base import Algorithm
+from oml_pg.algorithms.space import Settings
 from oml_pg.errors import MismatchError, OverrunError, TooCostlyError
 from oml_pg.search.candidate import Candidate
 from oml_pg.search.fitting import FitResult
@@ -29,6 +33,8 @@ class Trial:
     number: int
     algorithm: Algorithm
     candidate: Candidate
+    features: Sequence[int] | None = None
+    """The features that it may use, if not all."""
     status: Status = Status.SUCCEEDED
     error: str | None = None
     seconds: float = 0.0
@@ -46,5 +52,21 @@ class Trial:
         self.results = {}
 
     @property
+    def learned(self) -> Settings:
+        """What early stopping found, as the median over the folds."""
+        found = [result.learned for result in self.results.values()]
+        names = dict.fromkeys(name for one in found for name in one)
+        return {
+            name: statistics.median_low(one[name] for one in found if name in one) for name in names
+        }
+
+    @property
     def microseconds(self) -> float:
         return self.results[0].microseconds
+
+
+def merit(trial: Trial) -> float:
+    """The score, or the negated loss where the rows leave the metric undefined."""
+    if trial.loss is None or trial.score is None:
+        return -math.inf
+    return -trial.loss if math.isnan(trial.score) else trial.score

@@ -8,6 +8,7 @@ from oml_pg.search.racing import race
 from oml_pg.search.refitting import refit
 from oml_pg.search.screening import Screening
 from oml_pg.search.trial import Trial
+from oml_pg.training.narrowing import narrowed
 from oml_pg.training.options import TrainOptions
 from oml_pg.training.progress import Listener
 from oml_pg.training.saving import save_version
@@ -15,7 +16,8 @@ from oml_pg.training.setup import Training, training_run
 
 
 def train_version(frame: Proxy, options: TrainOptions, listener: Listener) -> Version:
-    with training_run(frame, options, listener) as training:
+    with training_run(frame, options, listener) as opened:
+        training = narrowed(opened)
         screening = Screening(training.bench)
         finalists = screening.run()
         while finalists:

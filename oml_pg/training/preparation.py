@@ -1,5 +1,6 @@
 """Everything that training needs from the source, read under one snapshot."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -8,30 +9,35 @@ from oml_pg.dataset import Dataset
 from oml_pg.db.connection import Connection, fetch_row
 from oml_pg.errors import DataError
 from oml_pg.executor import Executor
+from oml_pg.features.characteristics import Characteristics, characterize
 from oml_pg.features.expressions import feature_sql
 from oml_pg.features.selection import Selection, select_features
 from oml_pg.features.target import Census, is_labelled, take_census
 from oml_pg.frame.canonical import as_number
 from oml_pg.frame.dataframe import find_column
 from oml_pg.frame.plan import Column, Rows, raw, render
-from oml_pg.metrics.table import Loss, Metric, metric_for
-from oml_pg.sampling.plan import SplitPlan, make_plan, sampling_rates
+from oml_pg.frame.types import NUMBERS
+from oml_pg.metrics.table import Loss, Metric, find_metric, metric_for
+from oml_pg.sampling.plan import SplitPlan, make_plan, sampling_rates, with_weight
 from oml_pg.sampling.reading import read_dataset
 from oml_pg.sampling.snapshot import open_snapshot
+from oml_pg.sampling.thinning import thin
+from oml_pg.sampling.validation import Validation, add_validation_rows
 from oml_pg.training.gate import Contest, prepare_contest
 from oml_pg.training.options import TrainOptions
 
 MAX_ROWS = 1_000_000
 MAX_CELLS = 16_000_000
 _PROFILED_ROWS, _PROFILED_CELLS = 50_000, 1_000_000
-# What a second of time_budget pays for, so that reading takes about a fifth of it.
-_SCANNED_ROWS_A_SECOND, _SCANNED_BYTES_A_SECOND, _READ_CELLS_A_SECOND = 100_000, 20e6, 500_000
+_COMPARED_ROWS, _COMPARED_CELLS = 2000, 200_000
+_READ_CELLS_A_SECOND = 500_000  # Of a time budget.
 
 
 @dataclass(frozen=True)
 class Prepared:
     census: Census
     selection: Selection
+    characteristics: Characteristics
     plan: SplitPlan
     metric: Metric
     dataset: Dataset
@@ -46,16 +52,19 @@ def prepare(
     options: TrainOptions,
     executor: Executor,
     incumbent: Version | None,
+    validation: Validation | None = None,
 ) -> Prepared:
     """Bad input is refused here, before anything is written."""
     target = find_column(columns, options.target)
     seed, seconds = options.seed, options.time_budget
     with open_snapshot(rows) as snapshot:
-        connection, share = snapshot.connection, 1.0
-        if seconds:
-            limits = seconds * _SCANNED_ROWS_A_SECOND, seconds * _SCANNED_BYTES_A_SECOND
-            rows, share = snapshot.thinned(rows, *limits, seed)
-        census = take_census(connection, rows, target, options.task, options.positive)
+        connection, task = snapshot.connection, _task(options, target)
+        thinned = thin(snapshot, rows, target, task, seconds, seed)
+        rows, share = thinned.rows, thinned.share
+        if options.weight:
+            weight = find_column([*columns, *rows.source_columns], options.weight)
+            rows = with_weight(connection, rows, weight, target)
+        census = take_census(connection, rows, target, task, options.positive)
         metric = metric_for(options.metric, len(census.target.classes))
         rows = rows.where(is_labelled(target))
         if metric.loss is Loss.SQUARED_LOG:
@@ -68,10 +77,13 @@ def prepare(
             options.group_column,
             options.time_column,
             options.weight,
+            census.n_labelled,
         )
+        if validation:
+            plan = replace(plan, cutoff=sys.float_info.max)
         bound = plan.bind(rows, columns)
-        if bound.weight:
-            bound = replace(bound, rows=bound.rows.where(raw(f"{bound.weight} > 0")))
+        if thinned.weight:
+            bound = replace(bound, weight=f"{thinned.weight} * {bound.weight or 1}")
         target_sql = census.target.sql(target)
 
         n_profiled = min(_PROFILED_ROWS, max(2000, _PROFILED_CELLS // len(columns)))
@@ -84,15 +96,31 @@ def prepare(
         n_cells = min(MAX_CELLS, seconds * _READ_CELLS_A_SECOND) if seconds else MAX_CELLS
         rates = sampling_rates(census.class_rows, min(MAX_ROWS, int(n_cells / (len(features) + 4))))
         expressions, n_codes = feature_sql(features, columns), tuple(f.n_codes for f in features)
+        n_compared = min(_COMPARED_ROWS, max(500, _COMPARED_CELLS // len(features)))
+        sample = bound.sample(seed, sampling_rates(census.class_rows, n_compared), target_sql)
+        characteristics = characterize(
+            connection, sample, census, selection, expressions, target_sql
+        )
+        n_folds = validation.n_folds if validation else None
         dataset = read_dataset(
-            snapshot, executor, bound, expressions, n_codes, target_sql, rates, seed
+            snapshot, executor, bound, expressions, n_codes, target_sql, rates, seed, n_folds
         )
         contest = None
         if incumbent:
             contest = prepare_contest(
                 snapshot, executor, incumbent, bound, columns, census, expressions, dataset
             )
-    return Prepared(census, selection, plan, metric, dataset, share, contest)
+    if validation:
+        dataset = add_validation_rows(dataset, executor, validation, features, census.target)
+    return Prepared(census, selection, characteristics, plan, metric, dataset, share, contest)
+
+
+def _task(options: TrainOptions, target: Column) -> str | None:
+    """A regression metric settles what a column of a few whole numbers leaves open."""
+    for_regression = options.metric is not None and find_metric(options.metric).fits(0)
+    return options.task or (
+        "regression" if for_regression and target.type.kind in NUMBERS else None
+    )
 
 
 def _reserved(plan: SplitPlan, rows: Rows) -> dict[str, str]:

@@ -17,9 +17,12 @@ from oml_pg.frame.dataframe import find_column, find_columns
 from oml_pg.frame.plan import Rows
 from oml_pg.frame.proxy import Proxy, plan_of
 from oml_pg.model.trees import load_evaluator
+from oml_pg.sampling.staging import staged
+from oml_pg.sampling.validation import Validation
 from oml_pg.search.bench import Bench
 from oml_pg.search.budget import Budget, ClockBudget, EffortBudget
 from oml_pg.search.fitting import load_libraries
+from oml_pg.search.meta import expected_regrets
 from oml_pg.search.trial import Trial
 from oml_pg.training.options import MAX_MODEL_NAME_BYTES, TrainOptions, count_workers
 from oml_pg.training.preparation import Prepared, prepare
@@ -38,7 +41,13 @@ class Training:
 
 
 @contextmanager
-def training_run(frame: Proxy, options: TrainOptions, listener: Listener) -> Iterator[Training]:
+def training_run(
+    frame: Proxy,
+    options: TrainOptions,
+    listener: Listener,
+    validation: Validation | None = None,
+    kind: str = "train",
+) -> Iterator[Training]:
     """The job is recorded only once the input has proved usable."""
     started = time.monotonic()
 
@@ -47,8 +56,9 @@ def training_run(frame: Proxy, options: TrainOptions, listener: Listener) -> Ite
 
     rows, columns = plan_of(frame)
     find_column(columns, options.target)
-    named = (*options.case_id, options.weight, options.time_column, options.group_column)
-    find_columns([*columns, *rows.source_columns], [name for name in named if name is not None])
+    roles = (*options.case_id, options.weight, options.time_column, options.group_column)
+    named = [name for name in roles if name is not None]
+    find_columns([*columns, *rows.source_columns], named)
     schema = creation_schema(rows.session, options.schema)
     with LocalPool(count_workers(options.parallel)) as pool:
         for _ in range(pool.n_workers):
@@ -56,16 +66,19 @@ def training_run(frame: Proxy, options: TrainOptions, listener: Listener) -> Ite
         require_catalog(rows.session)
         incumbent = _incumbent(rows, schema, options)
         load_evaluator()
-        prepared = prepare(rows, columns, options, pool, incumbent)
+        with staged(rows, columns, [options.target, *named], schema) as source:
+            prepared = prepare(*source, options, pool, incumbent, validation)
         dataset = prepared.dataset
         algorithms = choose_algorithms(
             options.algorithms, options.exclude, not dataset.shape.n_classes
         )
+        ranked = expected_regrets(algorithms, prepared.characteristics.values)
+        algorithms = [algorithm for algorithm, _ in ranked]
         for line in describe_data(prepared):
             say(line)
         name = options.name or _name_stem(rows, options.target)
         with running(
-            rows.session, "train", schema, name, frame.sql, asdict(options), not options.name
+            rows.session, kind, schema, name, frame.sql, asdict(options), not options.name
         ) as run:
 
             def on_trial(trial: Trial) -> None:

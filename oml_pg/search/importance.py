@@ -1,0 +1,66 @@
+"""How much each column matters to a quick boosted model. This runs in a pool worker."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from oml_pg.dataset import Dataset, Floats
+from oml_pg.metrics.table import Loss, loss_inputs, row_losses
+
+_MAX_CELLS, _MAX_PERMUTED_CELLS = 1_500_000, 150_000
+_TREES = 120
+
+
+def column_importance(
+    dataset: Dataset, columns: Sequence[Sequence[int]], seed: int, permute: bool
+) -> Floats:
+    """For each column, given as its features: the gain of its splits or, with `permute`, the
+    loss that shuffling it adds on rows that the model has not seen."""
+    import lightgbm
+
+    shape = dataset.shape
+    rows = dataset.take(dataset.rows_to_predict(0)[: _MAX_CELLS // shape.n_features + 500])
+    # The folds go on to judge the subsets, so the ranking keeps to the first one's training rows.
+    is_valid = (np.arange(len(rows)) % 4 == 3) & permute
+    train, valid = rows[~is_valid], rows[is_valid][: _MAX_PERMUTED_CELLS // shape.n_features + 200]
+    parameters = {
+        "objective": {0: "l2", 2: "binary"}.get(shape.n_classes, "multiclass"),
+        "num_class": shape.n_outputs,
+        "num_leaves": int(np.clip(len(train) ** 0.5 / 4, 4, 31)),
+        "min_data_in_leaf": int(np.clip(len(train) // 40, 2, 20)),
+        "max_delta_step": 4.0 if shape.n_classes else 0.0,
+        # Few bins and random thresholds lessen the edge that noise with many values would have.
+        "max_bin": 31,
+        "extra_trees": True,
+        "feature_fraction": 0.7,
+        "seed": seed,
+        "deterministic": True,
+        "force_col_wise": True,
+        "num_threads": 1,
+        "verbosity": -1,
+    }
+    data = lightgbm.Dataset(train.x, train.y, weight=train.weight)
+    booster = lightgbm.train(parameters, data, max(15, _TREES // shape.n_outputs))
+    by_feature = booster.feature_importance("gain")
+    gains = np.array([by_feature[list(features)].sum() for features in columns])
+    if not permute:
+        return gains
+
+    loss = Loss.LOG if shape.n_classes else Loss.SQUARED
+
+    def loss_with_shuffled(features: Sequence[int]) -> float:
+        x = valid.x.copy()
+        x[:, features] = np.roll(x[:, features], len(x) // 2 + 1, axis=0)
+        outputs = np.reshape(booster.predict(x, num_threads=1), (len(x), -1))
+        return float(
+            np.average(
+                row_losses(loss, valid.y, loss_inputs(loss, valid.y, outputs)), weights=valid.weight
+            )
+        )
+
+    intact = loss_with_shuffled([])
+    added = [
+        loss_with_shuffled(f) - intact if gain else 0.0
+        for f, gain in zip(columns, gains, strict=True)
+    ]
+    return np.array(added)

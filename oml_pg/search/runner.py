@@ -1,0 +1,127 @@
+"""Keeps the pool busy with trials, and scores each on the screening folds."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import dataclass
+
+from oml_pg.algorithms.base import Limits
+from oml_pg.errors import SearchError
+from oml_pg.search.bench import Bench
+from oml_pg.search.blending import Choice, Judge
+from oml_pg.search.fitting import FitResult
+from oml_pg.search.trial import Status, Trial
+
+
+@dataclass(frozen=True)
+class _Running:
+    trial: Trial
+    futures: list[Future[FitResult]]
+    started: float
+
+
+class Runner:
+    """A proposal sees all but the last few results, and nothing waits for a whole batch.
+
+    Unless the budget is a clock, results are taken in trial order, so that the number of workers
+    changes nothing.
+    """
+
+    def __init__(self, bench: Bench, reserve: Callable[[], float] = lambda: 0.0) -> None:
+        """`reserve` gives the part of the budget to leave for later stages."""
+        self.bench = bench
+        self.judge = Judge(bench.dataset, bench.metric, bench.screening_folds)
+        self.finished: list[Trial] = []
+        self._reserve = reserve
+        self._running: list[_Running] = []
+
+    def run(
+        self, propose: Callable[[], Trial | None], is_owed: Callable[[], bool]
+    ) -> Iterator[Trial]:
+        """Trials as they finish, while the budget lasts.
+
+        While `is_owed`, a budget that is not a clock may be overdrawn.
+        """
+        while True:
+            while self._has_room(is_owed()) and (trial := propose()):
+                self._start(trial)
+            if not self._running:
+                return
+            yield self._finish(self._next_to_finish())
+
+    def run_all(self, trials: Iterable[Trial]) -> list[Trial]:
+        """Those of the trials that succeeded in time."""
+        waiting = iter(trials)
+        done = self.run(lambda: next(waiting, None), is_owed=lambda: True)
+        return [trial for trial in done if trial.results]
+
+    def require_success(self) -> None:
+        if self._has_success:
+            return
+        causes = {trial.algorithm.name: trial.error for trial in self.finished}
+        statuses = {trial.status for trial in self.finished}
+        remedy = "Allow other algorithms or settings."
+        if Status.TOO_COSTLY in statuses:
+            remedy = "Raise max_predict_ms, or use fewer columns."
+        elif Status.TIMED_OUT in statuses:
+            remedy = "Raise time_budget."
+        listed = "".join(f"\n  {name}: {error}" for name, error in causes.items())
+        raise SearchError(f"No trial gave a usable model. {remedy}{listed}")
+
+    @property
+    def _has_success(self) -> bool:
+        return any(trial.status is Status.SUCCEEDED for trial in self.finished)
+
+    @property
+    def _is_last_hope(self) -> bool:
+        """A late model is better than none."""
+        return not self._running and not self._has_success
+
+    def _has_room(self, is_owed: bool) -> bool:
+        budget = self.bench.budget
+        if len(self._running) >= budget.in_flight:
+            return False
+        if self._is_last_hope or (is_owed and budget.in_order):
+            return True
+        usual = sum(trial.price for trial in self.finished) / max(1, len(self.finished))
+        under_way = usual * len(self._running) if budget.in_order else 0
+        return budget.left() - under_way - usual > self._reserve()
+
+    def _start(self, trial: Trial) -> None:
+        bench, budget = self.bench, self.bench.budget
+        folds, effort, now = bench.screening_folds, bench.screening_effort, time.monotonic()
+        deadline = budget.deadline(self._reserve() / 2)
+        if deadline is not None:
+            deadline = min(deadline, now + 2 * effort * len(folds) + 1)
+        limits = Limits(bench.microseconds, effort, deadline)
+        may_kill = not (self._is_last_hope and budget.left() < budget.total / 4)
+        own = bench if trial.features is None else bench.with_features(trial.features)
+        futures = [
+            own.submit(trial.candidate, fold, bench.screening_rows, limits, may_kill=may_kill)
+            for fold in folds
+        ]
+        self._running.append(_Running(trial, futures, now))
+
+    def _next_to_finish(self) -> _Running:
+        while not self.bench.budget.in_order:
+            unfinished = [[f for f in running.futures if not f.done()] for running in self._running]
+            if [] in unfinished:
+                return self._running.pop(unfinished.index([]))
+            wait([future for futures in unfinished for future in futures], None, FIRST_COMPLETED)
+        return self._running.pop(0)
+
+    def _finish(self, running: _Running) -> Trial:
+        bench, trial = self.bench, running.trial
+        outcomes = [bench.collect(trial, future) for future in running.futures]
+        trial.results = {n: one for n, one in enumerate(outcomes) if isinstance(one, FitResult)}
+        if errors := [outcome for outcome in outcomes if isinstance(outcome, Exception)]:
+            trial.fail(errors[0])
+            trial.seconds = time.monotonic() - running.started
+            trial.price = bench.screening_effort
+        else:
+            alone = Choice({trial: 1.0})
+            trial.score, trial.loss = self.judge.score(alone), self.judge.loss(alone)
+            trial.price = sum(map(bench.budget.price, trial.results.values()))
+        self.finished.append(trial)
+        bench.on_trial(trial)
+        return trial
