@@ -36,10 +36,15 @@ ODD_ROWS = """
     (-5, 0, 1e29, 'basic', 'new', false, 'epoch', 'epoch'),
     (-6, 0, -1.7e308, 'basic', 'new', false, 'epoch', 'epoch')
 """
+ABLE = [
+    (name, target)
+    for name, algorithm in registry.ALGORITHMS.items()
+    for target in TARGETS
+    if algorithm.does_regression or target != "spend"
+]
 
 
-@pytest.mark.parametrize("target", TARGETS)
-@pytest.mark.parametrize("algorithm", registry.ALGORITHMS)
+@pytest.mark.parametrize(("algorithm", "target"), ABLE)
 def test_every_door_gives_the_same_answer(db, algorithm, target):
     frame = create_customers(target, n_rows=600)
     model = oml.train(frame, target, name="m", case_id="id", algorithms=algorithm, max_trials=1)
@@ -93,7 +98,7 @@ def on_every_threshold(graph, x):
 
 @pytest.mark.parametrize("gaps", [0, 0.3])
 @pytest.mark.parametrize("n_classes", [0, 2, 3])
-@pytest.mark.parametrize("algorithm", ["gbm", "rf", "extra_trees"])
+@pytest.mark.parametrize("algorithm", ["gbm", "rf", "extra_trees", "dt"])
 def test_trees_follow_their_library_on_every_threshold(algorithm, n_classes, gaps):
     x, fit = fit_directly(algorithm, n_classes, gaps)
     rows = on_every_threshold(fit.graph, x)

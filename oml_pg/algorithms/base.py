@@ -16,6 +16,8 @@ from oml_pg.model.cost import cost
 from oml_pg.model.graph import Node
 from oml_pg.model.operators import Link
 
+_MIN_ROWS = 2000
+
 
 class Signal(Enum):
     """What flows along an edge of a candidate."""
@@ -58,10 +60,24 @@ class Problem:
 
     def with_link(self, scores: Node) -> Node:
         """Logits as probabilities."""
-        n_classes = self.shape.n_classes
-        return (
-            scores.then(Link("sigmoid" if n_classes == 2 else "softmax")) if n_classes else scores
-        )
+        return scores.then(self._link) if self.shape.n_classes else scores
+
+    def linked(self, scores: Floats) -> Floats:
+        return self._link.apply(scores) if self.shape.n_classes else scores
+
+    @property
+    def _link(self) -> Link:
+        return Link("sigmoid" if self.shape.n_classes == 2 else "softmax")
+
+    def affordable_rows(self, row_effort: float, settings: Settings) -> tuple[Batch, Settings]:
+        """The first rows that the effort pays for, and what keeps a refit to the same share."""
+        n_rows = len(self.train)
+        affordable = max(_MIN_ROWS, self.limits.effort / row_effort)
+        share = min(1.0, settings.get("row_share", affordable / n_rows))
+        kept = np.arange(n_rows) < share * n_rows
+        if self.shape.n_classes:
+            kept[np.unique(self.train.y, return_index=True)[1]] = True
+        return (self.train if kept.all() else self.train[kept]), {"row_share": share}
 
 
 @dataclass(frozen=True)
@@ -100,6 +116,10 @@ class Algorithm:
     """Whether `oml.train` tries it without being asked."""
     does_regression: bool = True
     gives: Signal = Signal.SCORES
+
+    def space_for(self, shape: Shape) -> Space:
+        """The parameters that have an effect on this task."""
+        return {n: p for n, p in self.space.items() if not (p.regression_only and shape.n_classes)}
 
 
 def trim_to_cost(build: Callable[[int], Node], size: int, limits: Limits) -> tuple[Node, int]:

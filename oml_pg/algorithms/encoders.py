@@ -128,6 +128,12 @@ def dense_max_rows(shape: Shape) -> int:
     return _MAX_DENSE_CELLS // (width + shape.n_outputs)
 
 
+UNCHANGED = Transformer(
+    "unchanged",
+    Signal.FEATURES,
+    Signal.FEATURES,
+    lambda problem, settings: (problem.inputs, problem.train.x),
+)
 ORDER_LEVELS = Transformer("order_levels", Signal.FEATURES, Signal.NUMBERS, _order_levels)
 STANDARDIZE = Transformer(
     "standardize", Signal.FEATURES, Signal.COMPLETE_NUMBERS, partial(_make_dense, squash=False)

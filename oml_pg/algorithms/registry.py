@@ -3,14 +3,20 @@
 from collections.abc import Sequence
 
 from oml_pg.algorithms.base import Algorithm
+from oml_pg.algorithms.dt import DT
 from oml_pg.algorithms.forest import EXTRA_TREES, RF
 from oml_pg.algorithms.gbm import GBM
 from oml_pg.algorithms.glm import GLM, GLM_RIDGE
+from oml_pg.algorithms.nb import NB
 from oml_pg.algorithms.nn import NN
+from oml_pg.algorithms.svm_gaussian import SVM_GAUSSIAN
+from oml_pg.algorithms.svm_linear import SVM_LINEAR
 from oml_pg.errors import OptionError, suggest
 
 # In the order in which the search first tries them.
-ALGORITHMS = {a.name: a for a in (GBM, GLM_RIDGE, NN, EXTRA_TREES, GLM, RF)}
+ALGORITHMS = {
+    a.name: a for a in (GBM, GLM_RIDGE, NN, EXTRA_TREES, GLM, RF, SVM_GAUSSIAN, SVM_LINEAR, NB, DT)
+}
 
 
 def find_algorithm(name: str) -> Algorithm:

@@ -11,6 +11,7 @@ Settings = Mapping[str, Any]
 class _Parameter:
     when: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
     """The values that earlier parameters must have for this one to exist."""
+    regression_only: bool = False
 
     def applies(self, settings: Settings) -> bool:
         return all(settings.get(name) in values for name, values in self.when.items())

@@ -20,6 +20,8 @@ _OPERATORS: dict[str, Any] = {
     "select": operators.Select,
     "is_missing": operators.IsMissing,
     "lookup": operators.Lookup,
+    "bin": operators.Bin,
+    "gaussian": operators.Gaussian,
     "standardize": operators.Standardize,
     "affine": operators.Affine,
     "link": operators.Link,

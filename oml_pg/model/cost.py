@@ -10,7 +10,9 @@ import numpy as np
 from oml_pg.model.graph import Node
 from oml_pg.model.operators import (
     Affine,
+    Bin,
     Features,
+    Gaussian,
     IsMissing,
     Link,
     Lookup,
@@ -23,8 +25,18 @@ LEAVES_PER_WORD = 63
 """The leaves whose bits fit one non-negative bigint."""
 
 _CALL = 4.0
-_PER_COLUMN = {Features: 0.2, Select: 0, IsMissing: 0.03, Lookup: 0.08, Standardize: 0.1, Link: 0.1}
+_PER_COLUMN = {
+    Features: 0.2,
+    Select: 0,
+    IsMissing: 0.03,
+    Lookup: 0.08,
+    Bin: 0.15,
+    Standardize: 0.1,
+    Link: 0.1,
+}
 _PER_WEIGHT = 0.022
+_PER_PIVOT = 0.25
+_PER_PIVOT_VALUE = 0.045
 _PER_STEP = 0.11
 _PER_MASK = 0.15
 _PER_MASK_BYTE = 0.0008
@@ -42,6 +54,8 @@ def cost(graph: Node) -> float:
             total += _masking_cost(operator) if node in masked else _walking_cost(operator)
         elif isinstance(operator, Affine):
             total += _PER_WEIGHT * int(np.count_nonzero(operator.weights))
+        elif isinstance(operator, Gaussian):
+            total += node.width * pivot_cost(operator.pivots.shape[1])
         else:
             total += _PER_COLUMN[type(operator)] * node.width
     return total
@@ -66,6 +80,10 @@ def masked_trees(graph: Node) -> set[Node]:
 
 def weights_cost(n_weights: int) -> float:
     return _PER_WEIGHT * n_weights
+
+
+def pivot_cost(n_columns: int) -> float:
+    return _PER_PIVOT + _PER_PIVOT_VALUE * n_columns
 
 
 def tree_cost(n_leaves: int, n_columns: int) -> float:

@@ -88,8 +88,25 @@ class Lookup(Operator):
         return self.table[table_rows(x[:, self.column], len(self.table))]
 
 
-def table_rows(codes: Floats, n_rows: int) -> Integers:
+def table_rows(codes: Floats, n_rows: int | Integers) -> Integers:
     return np.asarray(np.fmin(codes, n_rows - 1).astype(np.intp))
+
+
+@dataclass(frozen=True, eq=False)
+class Bin(Operator):
+    """A number's code: how many of the rising `edges` it reaches. A missing one stays missing."""
+
+    column: int
+    edges: Floats
+
+    def width(self, n_inputs: int) -> int:
+        fits = 0 <= self.column < n_inputs and self.edges.ndim == 1
+        require(fits and (np.diff(self.edges) > 0).all(), "the edges of bins do not fit")
+        return 1
+
+    def apply(self, x: Floats) -> Floats:
+        values = x[:, self.column, None]
+        return np.where(np.isnan(values), np.nan, np.searchsorted(self.edges, values, "right"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,6 +139,27 @@ class Affine(Operator):
 
     def apply(self, x: Floats) -> Floats:
         return x @ self.weights + self.bias
+
+
+@dataclass(frozen=True, eq=False)
+class Gaussian(Operator):
+    """`exp(-gamma * squared distance)` from a row to each of the `pivots`."""
+
+    pivots: Floats
+    gamma: float
+
+    def width(self, n_inputs: int) -> int:
+        require(self.pivots.shape[1:] == (n_inputs,) and self.gamma > 0, "a kernel does not fit")
+        return len(self.pivots)
+
+    @property
+    def exponents(self) -> Affine:
+        """The exponents without the part that all pivots share, `-gamma * |x|^2`."""
+        return Affine(2 * self.gamma * self.pivots.T, -self.gamma * (self.pivots**2).sum(axis=1))
+
+    def apply(self, x: Floats) -> Floats:
+        exponents = self.exponents.apply(x) - self.gamma * (x**2).sum(axis=1, keepdims=True)
+        return np.asarray(np.exp(exponents.clip(-LARGEST_LOGIT, 0)))
 
 
 def _softmax(x: Floats) -> Floats:

@@ -10,7 +10,9 @@ from oml_pg.model.operators import (
     LARGEST_EXPONENT,
     LARGEST_LOGIT,
     Affine,
+    Bin,
     Features,
+    Gaussian,
     IsMissing,
     Link,
     Lookup,
@@ -67,6 +69,31 @@ def _lookup(operator: Lookup, x: Sequence[str], program: Program) -> list[str]:
     code = f"least({program.bind(x[operator.column])}, {len(operator.table) - 1})::integer + 1"
     row = program.bind(code, "integer")
     return [f"{program.floats(column)}[{row}]" for column in operator.table.T]
+
+
+@_translate.register
+def _bin(operator: Bin, x: Sequence[str], program: Program) -> list[str]:
+    value = f"nullif({program.bind(x[operator.column])}, 'NaN')"
+    return [f"coalesce(width_bucket({value}, {program.floats(operator.edges)})::float8, 'NaN')"]
+
+
+@_translate.register
+def _gaussian(operator: Gaussian, x: Sequence[str], program: Program) -> list[str]:
+    x, exponents = [program.bind(value) for value in x], operator.exponents
+    squares = chain("+", [f"{value} * {value}" for value in x])
+    shared = program.bind(f"{squares} * {number(operator.gamma)}")
+    # The pivots are rows of the table, so they are parameters, read in a loop.
+    terms = [
+        f"{value} * {program.floats(weights)}[pivot]"
+        for value, weights in zip(x, exponents.weights, strict=True)
+    ]
+    exponent = chain("+", [f"{program.floats(exponents.bias)}[pivot]", *terms])
+    kernel, n_pivots = program.declare("float8[]"), len(operator.pivots)
+    program.add(
+        f"FOR pivot IN 1..{n_pivots} LOOP {kernel}[pivot] :="
+        f" exp(greatest(least({exponent} - {shared}, 0), {-LARGEST_LOGIT:g})); END LOOP;"
+    )
+    return [f"{kernel}[{pivot}]" for pivot in range(1, n_pivots + 1)]
 
 
 @_translate.register

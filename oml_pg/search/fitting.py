@@ -11,6 +11,7 @@ from oml_pg.algorithms.base import (
     Fit,
     Limits,
     Problem,
+    Signal,
     Transformer,
     require_affordable,
 )
@@ -178,5 +179,7 @@ def _prepare(candidate: Candidate, problem: Problem) -> Problem:
         parts.append(x)
     train = replace(problem.train, x=parts[0] if len(parts) == 1 else np.hstack(parts))
     valid = problem.valid and replace(problem.valid, x=evaluate(nodes, problem.valid.x))
-    shape = replace(problem.shape, n_codes=(0,) * train.x.shape[1])
+    shape = problem.shape
+    if candidate.step.takes is not Signal.FEATURES:
+        shape = replace(shape, n_codes=(0,) * train.x.shape[1])
     return replace(problem, shape=shape, inputs=tuple(nodes), train=train, valid=valid)

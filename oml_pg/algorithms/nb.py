@@ -1,0 +1,104 @@
+"""Naive Bayes on categories and binned numbers, fitted by scikit-learn and then calibrated."""
+
+from typing import Any
+
+import numpy as np
+
+from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal
+from oml_pg.algorithms.calibration import Scorer, as_logits, calibrate, count_fits
+from oml_pg.algorithms.encoders import UNCHANGED
+from oml_pg.algorithms.space import Continuous, Discrete, Settings, Space
+from oml_pg.dataset import Batch, Floats, Shape
+from oml_pg.model.graph import Node, evaluate
+from oml_pg.model.operators import Affine, Bin, Lookup, Select, table_rows
+
+_ROWS_FOR_EDGES = 50_000
+_MAX_SCORES = 20_000_000
+
+SPACE: Space = {"bins": Discrete(2, 64, log=True), "smoothing": Continuous(0.05, 20.0, log=True)}
+
+
+def _portfolio(shape: Shape) -> list[Settings]:
+    bins = int(np.clip(1.5 * (shape.n_rows / shape.n_outputs) ** (1 / 3), 3, 64))
+    return [{"bins": bins, "smoothing": 1.0}]
+
+
+def _fit(problem: Problem, settings: Settings) -> Fit:
+    shape = problem.shape
+    row_effort = shape.n_features * (8e-8 + 1.5e-8 * shape.n_classes)
+    train, learned = problem.affordable_rows(row_effort, settings)
+    coders, sizes = zip(
+        *(_coder(problem, column, settings["bins"]) for column in range(shape.n_features)),
+        strict=True,
+    )
+
+    def codes(x: Floats) -> Any:
+        return table_rows(evaluate(coders, x), np.array(sizes))
+
+    def count(rows: Batch) -> Any:
+        return _count(rows, sizes, settings)
+
+    coded = Batch(codes(train.x), train.y, train.weight)
+    model = count(coded)
+    logits = calibrate(coded, _scorer(model), lambda rows: _scorer(count(rows)), sum(sizes))
+    evidence = [
+        coder.then(Lookup(0, as_logits(table.T)))
+        for coder, table in zip(coders, model.feature_log_prob_, strict=True)
+    ]
+    total = Affine(np.tile(logits.weights, (len(evidence), 1)), logits.bias)
+    graph = problem.with_link(Node(total, tuple(evidence)))
+    return Fit(
+        graph,
+        lambda x: problem.linked(logits.apply(_scorer(model)(codes(x)))),
+        effort=0.01 + count_fits(len(train), sum(sizes)) * row_effort * (len(train) + 2000),
+        learned=learned,
+    )
+
+
+def _coder(problem: Problem, column: int, n_bins: int) -> tuple[Node, int]:
+    """The node that gives a column's codes, and their number. The last is for a missing value."""
+    if n_codes := problem.shape.n_codes[column]:
+        return Node(Select(np.array([column])), problem.inputs), n_codes + 1
+    values = problem.train.x[:_ROWS_FOR_EDGES, column]
+    edges = np.unique(values := values[~np.isnan(values)])
+    if len(edges) > n_bins:
+        ends = np.quantile(values, np.arange(1, n_bins) / n_bins, method="lower")
+        after = np.searchsorted(edges, ends, "right").clip(max=len(edges) - 1)
+    else:
+        after = np.arange(1, len(edges))
+    edges = np.unique((edges[after - 1] + edges[after]) / 2) if len(after) else np.zeros(1)
+    return Node(Bin(column, edges), problem.inputs), len(edges) + 2
+
+
+def _count(rows: Batch, sizes: tuple[int, ...], settings: Settings) -> Any:
+    from sklearn.naive_bayes import CategoricalNB
+
+    # The calibration's biases take the place of the priors.
+    model = CategoricalNB(alpha=settings["smoothing"], fit_prior=False, min_categories=sizes)
+    model.fit(rows.x, rows.y, sample_weight=rows.weight)
+    shares = model.class_count_[:, None] / model.class_count_.sum()
+    for index, counts in enumerate(model.category_count_):
+        # Equal pseudo-counts would make every rare value speak for the rare classes.
+        seen = counts.sum(axis=0) > 0
+        smoothed = counts + settings["smoothing"] * len(shares) * shares
+        chances = smoothed / smoothed[:, seen].sum(axis=1, keepdims=True)
+        model.feature_log_prob_[index] = np.where(seen, np.log(chances), 0)
+    return model
+
+
+def _scorer(model: Any) -> Scorer:
+    return lambda codes: as_logits(model.predict_joint_log_proba(codes))
+
+
+NB = Algorithm(
+    "nb",
+    Signal.FEATURES,
+    UNCHANGED,
+    SPACE,
+    _portfolio,
+    _fit,
+    max_rows=lambda shape: _MAX_SCORES // shape.n_outputs,
+    tuning_gain=0.05,
+    is_default=False,
+    does_regression=False,
+)

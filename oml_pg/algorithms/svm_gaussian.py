@@ -1,0 +1,62 @@
+"""A support vector machine on a low-rank (Nyström) approximation of the Gaussian kernel."""
+
+from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal
+from oml_pg.algorithms.encoders import STANDARDIZE, dense_max_rows
+from oml_pg.algorithms.margins import EPSILON, fit_margins, margins_effort
+from oml_pg.algorithms.space import Continuous, Discrete, Settings, Space
+from oml_pg.dataset import Shape
+from oml_pg.model.cost import pivot_cost, weights_cost
+from oml_pg.model.graph import Node
+from oml_pg.model.operators import Affine, Gaussian
+
+_COST_SHARE = 0.8  # The rest is for preparing the inputs.
+
+SPACE: Space = {
+    "complexity": Continuous(0.03, 300.0, log=True),
+    # At 1, two typical rows are two deviations of the kernel apart.
+    "kernel_width": Continuous(0.3, 8.0, log=True),
+    "pivots": Discrete(50, 600, log=True),
+    "epsilon": EPSILON,
+}
+
+
+def _portfolio(shape: Shape) -> list[Settings]:
+    rows = [(2.0, 1.5, 200, 0.1), (10.0, 1.0, 400, 0.1), (3.0, 3.5, 200, 0.1)]
+    return [dict(zip(SPACE, row, strict=True)) for row in rows]
+
+
+def _fit(problem: Problem, settings: Settings) -> Fit:
+    from sklearn.kernel_approximation import Nystroem
+
+    x = problem.train.x
+    per_pivot = pivot_cost(x.shape[1]) + weights_cost(problem.shape.n_outputs)
+    affordable = max(1, _COST_SHARE * problem.limits.microseconds / per_pivot)
+    n_pivots = int(min(len(x), settings.get("fitted_pivots", min(settings["pivots"], affordable))))
+    row_effort = margins_effort(problem, settings, n_pivots)
+    row_effort += n_pivots * (1e-8 + 5e-11 * (n_pivots + x.shape[1]))
+    train, learned = problem.affordable_rows(row_effort, settings)
+
+    gamma = float(1 / (settings["kernel_width"] ** 2 * max(x.var(axis=0).sum(), 1e-6)))
+    kernel = Nystroem(gamma=gamma, n_components=n_pivots, random_state=problem.seed).fit(train.x)
+    scores = fit_margins(problem, settings, train, n_pivots, kernel.transform)
+    graph = Node(Gaussian(kernel.components_, gamma), problem.inputs)
+    graph = graph.then(Affine(kernel.normalization_.T @ scores.weights, scores.bias))
+    return Fit(
+        problem.with_link(graph),
+        lambda rows: problem.linked(scores.apply(kernel.transform(rows))),
+        effort=0.01 + 1e-9 * n_pivots**3 + row_effort * len(train),
+        learned={**learned, "fitted_pivots": n_pivots},
+    )
+
+
+SVM_GAUSSIAN = Algorithm(
+    "svm_gaussian",
+    Signal.COMPLETE_NUMBERS,
+    STANDARDIZE,
+    SPACE,
+    _portfolio,
+    _fit,
+    dense_max_rows,
+    tuning_gain=0.5,
+    is_default=False,
+)
