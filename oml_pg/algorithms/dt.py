@@ -8,7 +8,7 @@ import numpy as np
 from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal, scikit_outputs
 from oml_pg.algorithms.calibration import Scorer, as_logits, calibrate
 from oml_pg.algorithms.encoders import ORDER_LEVELS
-from oml_pg.algorithms.scikit_trees import join_trees
+from oml_pg.algorithms.scikit_trees import SplitPoints, growth_parameters, join_trees
 from oml_pg.algorithms.space import Continuous, Discrete, Settings, Space
 from oml_pg.dataset import Batch, Floats, Shape
 from oml_pg.model.graph import Node
@@ -49,14 +49,12 @@ def _grow(problem: Problem, settings: Settings, rows: Batch) -> Any:
 
     max_leaves = max(2, _MAX_LEAF_VALUES // problem.shape.n_outputs)
     model = (DecisionTreeClassifier if problem.shape.n_classes else DecisionTreeRegressor)(
-        max_depth=settings["max_depth"],
-        min_samples_leaf=settings["min_samples_leaf"],
+        **growth_parameters(settings, len(rows), "entropy" if problem.shape.n_classes else None),
         max_leaf_nodes=max_leaves if len(rows) > max_leaves else None,
         random_state=problem.seed,
     )
-    if problem.shape.n_classes:
-        model.set_params(criterion=settings.get("impurity", "entropy"))
-    model.fit(rows.x, rows.y, sample_weight=rows.weight)
+    points = SplitPoints(rows.x, settings)
+    points.restore(model.fit(points.x, rows.y, sample_weight=rows.weight))
     _smooth(model.tree_, settings["smoothing"])
     return model
 

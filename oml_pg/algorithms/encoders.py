@@ -12,6 +12,8 @@ from oml_pg.model.operators import IsMissing, Link, Lookup, Select, Standardize,
 
 _PRIOR_ROWS = 10
 _INNER_FOLDS = 5
+_FEW_CODES = 12
+_ROWS_FOR_EDGES = 50_000
 _MAX_INDICATORS = 24
 _MAX_DENSE_CELLS = 12_000_000
 
@@ -28,7 +30,7 @@ class _Encoding:
             np.flatnonzero(n_codes == 0),
             np.flatnonzero(n_codes).tolist(),
         )
-        self._targets = _centred_targets(problem) if len(self.categories) else np.empty((0, 0))
+        self._targets = centred_targets(problem) if len(self.categories) else np.empty((0, 0))
 
     def select(self, columns: Integers) -> Node:
         return Node(Select(columns), self.problem.inputs)
@@ -69,7 +71,7 @@ class _Encoding:
         return tuple(self.nodes), x
 
 
-def _centred_targets(problem: Problem) -> Floats:
+def centred_targets(problem: Problem) -> Floats:
     y, n_classes = problem.train.y[:, None], problem.shape.n_classes
     targets = (y == np.arange(n_classes)).astype(np.float64) if n_classes > 2 else y
     centred = targets - np.average(targets, axis=0, weights=problem.train.weight)
@@ -79,13 +81,30 @@ def _centred_targets(problem: Problem) -> Floats:
 def _order_levels(problem: Problem, settings: Settings) -> tuple[tuple[Node, ...], Floats]:
     encoding = _Encoding(problem)
     n_codes = np.array(problem.shape.n_codes)
-    thin = (n_codes > 12) & (n_codes * 200 > len(problem.train))
+    thin = (n_codes > _FEW_CODES) & (n_codes * 200 > len(problem.train))
     encoding.nodes.append(encoding.select(encoding.numbers))
     # Codes go by frequency, so a thin category's own code tells how common its level is.
     encoding.nodes.append(encoding.select(np.flatnonzero(thin)))
     for column in encoding.categories:
         encoding.add_target_means(column, cross_fit=thin[column])
     return encoding.finish()
+
+
+def ordering_keeps_width(shape: Shape) -> bool:
+    """Whether `ORDER_LEVELS` gives one column for each feature, on any rows."""
+    return max(shape.n_codes) <= (_FEW_CODES if shape.n_classes <= 2 else 0)
+
+
+def bin_edges(column: Floats, n_bins: int) -> Floats:
+    """Edges between neighbouring values that give bins of about equal size. At least one."""
+    values = column[:_ROWS_FOR_EDGES]
+    distinct = np.unique(values := values[~np.isnan(values)])
+    if len(distinct) > n_bins:
+        ends = np.quantile(values, np.arange(1, n_bins) / n_bins, method="lower")
+        after = np.searchsorted(distinct, ends, "right").clip(max=len(distinct) - 1)
+    else:
+        after = np.arange(1, len(distinct))
+    return np.unique((distinct[after - 1] + distinct[after]) / 2) if len(after) else np.zeros(1)
 
 
 def _make_dense(

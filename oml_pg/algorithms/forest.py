@@ -2,12 +2,13 @@
 
 import math
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal, scikit_outputs, trim_to_cost
 from oml_pg.algorithms.encoders import ORDER_LEVELS
-from oml_pg.algorithms.scikit_trees import join_trees
+from oml_pg.algorithms.scikit_trees import SplitPoints, growth_parameters, join_trees
 from oml_pg.algorithms.space import Continuous, Discrete, Settings, Space
 from oml_pg.dataset import Shape
 from oml_pg.model.graph import Node
@@ -45,18 +46,12 @@ def _fit(problem: Problem, settings: Settings, is_random: bool) -> Fit:
     family = "ExtraTrees" if is_random else "RandomForest"
     forest = getattr(ensemble, family + ("Classifier" if shape.n_classes else "Regressor"))(
         max_features=settings["max_features"],
-        min_samples_leaf=settings["min_samples_leaf"],
+        **growth_parameters(settings, len(train), "gini" if shape.n_classes else None),
         max_leaf_nodes=max_leaves if len(train) > max_leaves else None,
         random_state=problem.seed,
         warm_start=True,
     )
-    x = train.x.astype(np.float32)
-    weight = train.weight if np.ptp(train.weight) else None
-    for grown in range(0, n_trees, _TREES_PER_STEP):
-        forest.set_params(n_estimators=min(n_trees, grown + _TREES_PER_STEP))
-        forest.fit(x, train.y, sample_weight=weight)
-        if problem.limits.is_overdue():
-            break
+    _grow(forest, n_trees, problem, settings)
     n_grown = len(forest.estimators_)
 
     def build(size: int) -> Node:
@@ -72,6 +67,24 @@ def _fit(problem: Problem, settings: Settings, is_random: bool) -> Fit:
         effort=tree_effort * n_grown,
         learned={"n_trees": size},
     )
+
+
+def _grow(forest: Any, n_trees: int, problem: Problem, settings: Settings) -> None:
+    train, points = problem.train, SplitPoints(problem.train.x, settings)
+    weight = train.weight if np.ptp(train.weight) else None
+    ratio, random = settings.get("sampling_ratio"), np.random.default_rng(problem.seed)
+    step = 1 if ratio else _TREES_PER_STEP
+    for grown in range(0, n_trees, step):
+        if ratio:
+            # scikit-learn draws only with replacement, so each tree's rows are chosen by weight.
+            forest.set_params(bootstrap=False)
+            weight = train.weight * (random.permutation(len(train)) < ratio * len(train))
+        forest.set_params(n_estimators=min(n_trees, grown + step))
+        forest.fit(points.x, train.y, sample_weight=weight)
+        if problem.limits.is_overdue():
+            break
+    for estimator in forest.estimators_:
+        points.restore(estimator)
 
 
 def _smoothing(n_trees: int, shape: Shape) -> Affine:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from oml_pg.model.trees import Trees
 _MAX_ROUNDS = 3000
 _ZERO = float(np.float32(1e-35))  # LightGBM reads anything up to this size as 0.
 _DEFAULT_LEFT, _MISSING_IS_NAN = 2, 8  # Bits of its decision_type.
+_OPTIONAL = ("max_depth", "lambda_l1", "max_bin")
 
 SPACE: Space = {
     "learning_rate": Continuous(0.02, 0.2, log=True),
@@ -48,16 +50,20 @@ def _fit(problem: Problem, settings: Settings) -> Fit:
 
     train, valid, limits = problem.train, problem.valid, problem.limits
     n_outputs = problem.shape.n_outputs
-    parameters = {**settings, **_fixed_parameters(problem)}
+    parameters = {name: settings[name] for name in (*SPACE, *_OPTIONAL) if name in settings}
+    parameters |= _fixed_parameters(problem)
     leaves = min(settings["num_leaves"], max(2, len(train) // settings["min_data_in_leaf"]))
     round_effort = n_outputs * _tree_effort(problem, settings, leaves)
-    if valid is None:
-        rounds = math.ceil(parameters.pop("rounds") * len(train) ** 0.5)
+    if "num_trees" in settings:
+        rounds, valid, problem = settings["num_trees"], None, replace(problem, valid=None)
+    elif valid is None:
+        rounds = math.ceil(settings["rounds"] * len(train) ** 0.5)
     else:
         by_cost = limits.microseconds / (n_outputs * tree_cost(leaves, train.x.shape[1]))
         rounds = math.ceil(min(_MAX_ROUNDS, by_cost, max(10, limits.effort / round_effort)))
-        # Few rounds need longer steps to arrive.
-        parameters["learning_rate"] = max(settings["learning_rate"], min(0.3, 12 / rounds))
+        if rounds < _MAX_ROUNDS:
+            # Few rounds need longer steps to arrive.
+            parameters["learning_rate"] = max(settings["learning_rate"], min(0.3, 12 / rounds))
 
     data = lightgbm.Dataset(train.x, train.y, weight=train.weight, params=parameters)
     booster = lightgbm.Booster(parameters, data)

@@ -6,13 +6,12 @@ import numpy as np
 
 from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal
 from oml_pg.algorithms.calibration import Scorer, as_logits, calibrate, count_fits
-from oml_pg.algorithms.encoders import UNCHANGED
+from oml_pg.algorithms.encoders import UNCHANGED, bin_edges
 from oml_pg.algorithms.space import Continuous, Discrete, Settings, Space
 from oml_pg.dataset import Batch, Floats, Shape
 from oml_pg.model.graph import Node, evaluate
 from oml_pg.model.operators import Affine, Bin, Lookup, Select, table_rows
 
-_ROWS_FOR_EDGES = 50_000
 _MAX_SCORES = 20_000_000
 
 SPACE: Space = {"bins": Discrete(2, 64, log=True), "smoothing": Continuous(0.05, 20.0, log=True)}
@@ -59,14 +58,7 @@ def _coder(problem: Problem, column: int, n_bins: int) -> tuple[Node, int]:
     """The node that gives a column's codes, and their number. The last is for a missing value."""
     if n_codes := problem.shape.n_codes[column]:
         return Node(Select(np.array([column])), problem.inputs), n_codes + 1
-    values = problem.train.x[:_ROWS_FOR_EDGES, column]
-    edges = np.unique(values := values[~np.isnan(values)])
-    if len(edges) > n_bins:
-        ends = np.quantile(values, np.arange(1, n_bins) / n_bins, method="lower")
-        after = np.searchsorted(edges, ends, "right").clip(max=len(edges) - 1)
-    else:
-        after = np.arange(1, len(edges))
-    edges = np.unique((edges[after - 1] + edges[after]) / 2) if len(after) else np.zeros(1)
+    edges = bin_edges(problem.train.x[:, column], n_bins)
     return Node(Bin(column, edges), problem.inputs), len(edges) + 2
 
 
@@ -76,11 +68,13 @@ def _count(rows: Batch, sizes: tuple[int, ...], settings: Settings) -> Any:
     # The calibration's biases take the place of the priors.
     model = CategoricalNB(alpha=settings["smoothing"], fit_prior=False, min_categories=sizes)
     model.fit(rows.x, rows.y, sample_weight=rows.weight)
-    shares = model.class_count_[:, None] / model.class_count_.sum()
+    total = model.class_count_.sum()
+    shares = model.class_count_[:, None] / total
     for index, counts in enumerate(model.category_count_):
+        seen = counts.sum(axis=0) > total * settings.get("min_value_share", 0)
+        kept = np.where(counts >= total * settings.get("min_pair_share", 0), counts, 0)
         # Equal pseudo-counts would make every rare value speak for the rare classes.
-        seen = counts.sum(axis=0) > 0
-        smoothed = counts + settings["smoothing"] * len(shares) * shares
+        smoothed = kept + settings["smoothing"] * len(shares) * shares
         chances = smoothed / smoothed[:, seen].sum(axis=1, keepdims=True)
         model.feature_log_prob_[index] = np.where(seen, np.log(chances), 0)
     return model

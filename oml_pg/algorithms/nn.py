@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -18,8 +19,18 @@ from oml_pg.model.graph import Node
 from oml_pg.model.operators import Affine, Link
 
 _STEPS_PER_ROUND = 32
+_MAX_ROUNDS = 100_000
 _MAX_VALID_ROWS = 3000
 _COST_SHARE = 0.6  # The rest is for preparing the inputs, and for partners in a blend.
+
+ACTIVATIONS = {
+    "relu": "relu",
+    "linear": "identity",
+    "tanh": "tanh",
+    "sigmoid": "tanh",
+    "bipolar": "tanh",
+}
+"""What scikit-learn trains each as. That must be the same for all layers of a network."""
 
 SPACE: Space = {
     "layers": Discrete(1, 3),
@@ -38,42 +49,47 @@ def _portfolio(shape: Shape) -> list[Settings]:
 def _fit(problem: Problem, settings: Settings) -> Fit:
     from sklearn.neural_network import MLPClassifier, MLPRegressor
 
+    if problem.valid is not None and "stopping_share" in settings:
+        problem = _with_own_stopping_rows(problem, settings["stopping_share"])
     train, valid, shape = problem.train, problem.valid, problem.shape
     width = int(settings.get("fitted_width", 0)) or _affordable_width(problem, settings)
+    widths = settings.get("widths") or [width] * settings["layers"]
+    activations = settings.get("activations") or [settings.get("activation", "relu")] * len(widths)
     batch_size = int(settings.get("batch_size", np.clip(2 * len(train) ** 0.5, 16, 256)))
     network = (MLPClassifier if shape.n_classes else MLPRegressor)(
-        hidden_layer_sizes=(width,) * settings["layers"],
+        hidden_layer_sizes=widths,
+        activation=ACTIVATIONS[activations[0]],
         alpha=settings["penalty"],
         learning_rate_init=settings["learning_rate"],
         batch_size=batch_size,
         shuffle=False,
         random_state=problem.seed,
     )
-    n_weights = _count_weights(problem, width, settings["layers"])
+    n_weights = _count_weights(problem, widths)
     per_step = 6e-5 * (settings["layers"] + 1) + n_weights * (4e-9 + 6e-11 * batch_size)
     round_effort = 2e-3 + _STEPS_PER_ROUND * per_step
     if valid is None:
         rounds = math.ceil(settings["rounds"] * len(train))
     else:
-        rounds = max(3, int(problem.limits.effort / round_effort))
+        rounds = max(3, int(min(_MAX_ROUNDS, problem.limits.effort / round_effort)))
+    rounds = min(rounds, settings.get("max_rounds", rounds))
 
+    # A refit has no loss to watch, and runs all its rounds.
+    tolerance = 0 if valid is None else settings.get("tolerance", 2e-4)
     best, best_round, best_loss, done = network, 0, math.inf, 0
     for done, averaged in enumerate(_averaged_rounds(network, problem, batch_size), start=1):
         loss = -done if valid is None else _loss(averaged, valid[:_MAX_VALID_ROWS], problem)
-        if loss < best_loss - 2e-4 * abs(loss):
+        if loss < best_loss - tolerance * abs(loss):
             best, best_round, best_loss = averaged, done, loss
-        if done >= rounds or done > 1.25 * best_round + 4 or problem.limits.is_overdue():
+        patience = settings.get("patience", best_round // 4 + 5)
+        if done >= rounds or done - best_round >= patience or problem.limits.is_overdue():
             break
 
     # Trained in float32 for speed; from here on the library computes in float64, as SQL does.
     best.coefs_ = [weights.astype(np.float64) for weights in best.coefs_]
     best.intercepts_ = [bias.astype(np.float64) for bias in best.intercepts_]
-    layers = list(map(Affine, best.coefs_, best.intercepts_))
-    graph = Node(layers[0], problem.inputs)
-    for layer in layers[1:]:
-        graph = graph.then(Link("relu"), layer)
     return Fit(
-        problem.with_link(graph),
+        problem.with_link(_graph(best, activations, problem.inputs)),
         lambda x: scikit_outputs(best, x, shape.n_classes),
         effort=round_effort * done,
         learned={
@@ -84,17 +100,38 @@ def _fit(problem: Problem, settings: Settings) -> Fit:
     )
 
 
-def _count_weights(problem: Problem, width: int, layers: int) -> int:
-    sizes = [problem.train.x.shape[1], *[width] * layers, problem.shape.n_outputs]
+def _with_own_stopping_rows(problem: Problem, share: float) -> Problem:
+    n_rows = len(problem.train)
+    first = int(np.clip(round((1 - share) * n_rows), 1, n_rows - 1))
+    return replace(problem, train=problem.train[:first], valid=problem.train[first:])
+
+
+def _graph(network: Any, activations: list[str], inputs: tuple[Node, ...]) -> Node:
+    """tanh(x) = bipolar(2x) = 2 sigmoid(2x) - 1, so a tanh layer can be written as any of them."""
+    layers = list(map(Affine, network.coefs_, network.intercepts_))
+    for index, activation in enumerate(activations):
+        before, after = layers[index : index + 2]
+        if activation in ("sigmoid", "bipolar"):
+            layers[index] = Affine(2 * before.weights, 2 * before.bias)
+        if activation == "sigmoid":
+            layers[index + 1] = Affine(2 * after.weights, after.bias - after.weights.sum(axis=0))
+    graph = Node(layers[0], inputs)
+    for activation, layer in zip(activations, layers[1:], strict=True):
+        graph = graph.then(layer) if activation == "linear" else graph.then(Link(activation), layer)
+    return graph
+
+
+def _count_weights(problem: Problem, widths: list[int]) -> int:
+    sizes = [problem.train.x.shape[1], *widths, problem.shape.n_outputs]
     return sum(before * after for before, after in pairwise(sizes))
 
 
 def _affordable_width(problem: Problem, settings: Settings) -> int:
     allowed = _COST_SHARE * problem.limits.microseconds
     for width in range(settings["width"], 4, -1):
-        if weights_cost(_count_weights(problem, width, settings["layers"])) <= allowed:
+        if weights_cost(_count_weights(problem, [width] * settings["layers"])) <= allowed:
             return width
-    return 4
+    return int(min(4, settings["width"]))
 
 
 def _averaged_rounds(network: Any, problem: Problem, batch_size: int) -> Iterator[Any]:

@@ -1,11 +1,48 @@
 """What the algorithms that grow scikit-learn's trees share."""
 
+import math
 from typing import Any
 
 import numpy as np
 
+from oml_pg.algorithms.encoders import bin_edges
+from oml_pg.algorithms.space import Settings
 from oml_pg.dataset import LARGEST_INPUT, Floats
 from oml_pg.model.trees import Trees
+
+
+def growth_parameters(settings: Settings, n_rows: int, impurity: str | None) -> dict[str, Any]:
+    """How a tree grows, in scikit-learn's terms. `impurity` is the default; regression has none."""
+
+    def fewest_rows(count: str, percent: str, floor: int) -> int:
+        by_percent = math.ceil(settings.get(percent, 0) * n_rows / 100)
+        return int(max(settings.get(count, 0), by_percent, floor))
+
+    return {
+        "criterion": settings.get("impurity", impurity) if impurity else "squared_error",
+        "max_depth": settings.get("max_depth"),
+        "min_samples_leaf": fewest_rows("min_samples_leaf", "min_leaf_percent", 1),
+        "min_samples_split": fewest_rows("min_samples_split", "min_split_percent", 2),
+    }
+
+
+class SplitPoints:
+    """With the setting `bins`, trees grow on the numbers of bins and so split at edges only."""
+
+    def __init__(self, x: Floats, settings: Settings) -> None:
+        self._edges = [bin_edges(c, settings["bins"]) for c in x.T] if "bins" in settings else []
+        self.x = x.astype(np.float32)
+        for column, edges in zip(self.x.T, self._edges, strict=False):
+            column[:] = np.where(np.isnan(column), np.nan, np.searchsorted(edges, column))
+
+    def restore(self, estimator: Any) -> None:
+        """Makes a tree that was grown on `self.x` take the original values."""
+        tree = estimator.tree_
+        for column, edges in enumerate(self._edges):
+            # A higher threshold only sets the missing values apart.
+            splits = tree.feature == column
+            bins = tree.threshold[splits].clip(0, len(edges)).astype(np.intp)
+            tree.threshold[splits] = np.append(edges, np.inf)[bins]
 
 
 def join_trees(estimators: list[Any], n_classes: int) -> Trees:

@@ -19,6 +19,7 @@ _OPERATORS: dict[str, Any] = {
     "features": operators.Features,
     "select": operators.Select,
     "is_missing": operators.IsMissing,
+    "impute": operators.Impute,
     "lookup": operators.Lookup,
     "bin": operators.Bin,
     "gaussian": operators.Gaussian,

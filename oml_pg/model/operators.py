@@ -16,6 +16,7 @@ from oml_pg.errors import FormatError
 # PostgreSQL raises an error where exp() would underflow or overflow, so both evaluators clamp.
 LARGEST_LOGIT = 50.0
 LARGEST_EXPONENT = 300.0
+LARGEST_BASE = 1e6
 
 
 def require(condition: object, problem: str) -> None:
@@ -71,6 +72,20 @@ class IsMissing(Operator):
 
     def apply(self, x: Floats) -> Floats:
         return np.isnan(x).astype(np.float64)
+
+
+@dataclass(frozen=True, eq=False)
+class Impute(Operator):
+    """Each column's own value in place of a missing one."""
+
+    values: Floats
+
+    def width(self, n_inputs: int) -> int:
+        require(self.values.shape == (n_inputs,), "the values for gaps do not fit")
+        return n_inputs
+
+    def apply(self, x: Floats) -> Floats:
+        return np.where(np.isnan(x), self.values, x)
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,6 +186,10 @@ _LINKS: dict[str, Callable[[Floats], Floats]] = {
     "relu": lambda x: np.maximum(x, 0),
     "asinh": np.arcsinh,
     "sigmoid": lambda x: 1 / (1 + np.exp(-x.clip(-LARGEST_LOGIT, LARGEST_LOGIT))),
+    "tanh": np.tanh,
+    "bipolar": lambda x: np.tanh(x / 2),
+    "square": lambda x: x.clip(-LARGEST_BASE, LARGEST_BASE) ** 2,
+    "cube": lambda x: x.clip(-LARGEST_BASE, LARGEST_BASE) ** 3,
     "softmax": _softmax,
     "expm1": lambda x: np.exp(x.clip(-LARGEST_EXPONENT, LARGEST_EXPONENT)) - 1,
 }

@@ -7,12 +7,14 @@ from oml_pg.dataset import LARGEST_INPUT
 from oml_pg.model.cost import masked_trees
 from oml_pg.model.graph import Node
 from oml_pg.model.operators import (
+    LARGEST_BASE,
     LARGEST_EXPONENT,
     LARGEST_LOGIT,
     Affine,
     Bin,
     Features,
     Gaussian,
+    Impute,
     IsMissing,
     Link,
     Lookup,
@@ -61,6 +63,12 @@ def _select(operator: Select, x: Sequence[str], program: Program) -> list[str]:
 @_translate.register
 def _is_missing(operator: IsMissing, x: Sequence[str], program: Program) -> list[str]:
     return [f"({program.bind(value)} = 'NaN')::integer::float8" for value in x]
+
+
+@_translate.register
+def _impute(operator: Impute, x: Sequence[str], program: Program) -> list[str]:
+    values = program.floats(operator.values)
+    return [f"coalesce(nullif({value}, 'NaN'), {values}[{n}])" for n, value in enumerate(x, 1)]
 
 
 @_translate.register
@@ -129,6 +137,10 @@ _ELEMENTWISE = {
     "relu": "greatest({}, 0)",
     "asinh": "asinh({})",
     "sigmoid": f"(1 / (1 + exp(-{_clamp('{}', LARGEST_LOGIT)})))",
+    "tanh": "tanh({})",
+    "bipolar": "tanh({} / 2)",
+    "square": f"power({_clamp('{}', LARGEST_BASE)}, 2)",
+    "cube": f"power({_clamp('{}', LARGEST_BASE)}, 3)",
     "expm1": f"(exp({_clamp('{}', LARGEST_EXPONENT)}) - 1)",
 }
 

@@ -15,6 +15,7 @@ from oml_pg.algorithms.base import (
     Transformer,
     require_affordable,
 )
+from oml_pg.algorithms.common import adjusted, chosen_rows, reweighed
 from oml_pg.algorithms.space import Settings
 from oml_pg.dataset import Batch, Dataset, Floats, Integers
 from oml_pg.metrics.table import Loss
@@ -72,15 +73,17 @@ def fit_candidate(task: FitTask) -> FitResult:
     rows = _training_rows(task)[: min(task.max_rows, algorithm.max_rows(dataset.shape))]
     features = Node(Features(dataset.shape.n_features))
     valid = None if task.fold is None else dataset.take(validation_rows(dataset, task.fold))
-    problem, restore = _pose(task, features, dataset.take(rows), valid)
+    settings = task.candidate.settings
+    train = chosen_rows(dataset.take(rows), settings)
+    problem, restore = _pose(task, features, train, valid and reweighed(valid, settings))
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Such as an optimiser's iteration limit.
         if problem.shape.n_classes == 1:
             fit = _certainty(features)
         else:
-            problem = _prepare(task.candidate, problem)
-            fit = algorithm.fit(problem, task.candidate.settings)
+            problem = _prepare(task.candidate, adjusted(problem, settings))
+            fit = algorithm.fit(problem, settings)
     graph = fit.graph.then(*restore)
     require_affordable(microseconds := cost(graph), task.limits)
 

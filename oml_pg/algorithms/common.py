@@ -1,0 +1,55 @@
+"""The optional settings that every algorithm takes. They act on the rows, before it sees them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from oml_pg.algorithms.base import Problem
+from oml_pg.algorithms.space import Settings
+from oml_pg.dataset import LARGEST_INPUT, Batch, Floats
+from oml_pg.errors import DataError
+from oml_pg.model.graph import Node
+from oml_pg.model.operators import Impute
+
+
+def chosen_rows(rows: Batch, settings: Settings) -> Batch:
+    """The rows to learn from, with their weights."""
+    if settings.get("missing") == "delete_row":
+        rows = rows[np.flatnonzero((np.abs(rows.x) <= LARGEST_INPUT).all(axis=1))]
+        if len(rows) < 2:
+            raise DataError(
+                "Nearly every row has a NULL, so none is left once those are deleted. "
+                "Drop the emptiest columns, or let missing values be handled automatically."
+            )
+    return reweighed(rows[: settings.get("max_rows")], settings)
+
+
+def reweighed(rows: Batch, settings: Settings) -> Batch:
+    """`balanced` gives each class the same total weight. `class_weights` multiplies after that."""
+    if not settings.get("balanced") and "class_weights" not in settings:
+        return rows
+    classes, weight = rows.y.astype(np.intp), rows.weight
+    if settings.get("balanced"):
+        weight = weight / np.bincount(classes, weight)[classes]
+    if "class_weights" in settings:
+        weight = weight * np.array(settings["class_weights"])[classes]
+    return replace(rows, weight=weight / weight.mean())
+
+
+def adjusted(problem: Problem, settings: Settings) -> Problem:
+    problem = replace(problem, seed=settings.get("seed", problem.seed) % 2**31)
+    if settings.get("missing") != "mean_mode":
+        return problem
+    impute = Impute(np.array(list(map(_mean_or_mode, problem.train.x.T, problem.shape.n_codes))))
+    return replace(
+        problem,
+        inputs=(Node(impute, problem.inputs),),
+        train=replace(problem.train, x=impute.apply(problem.train.x)),
+        valid=problem.valid and replace(problem.valid, x=impute.apply(problem.valid.x)),
+    )
+
+
+def _mean_or_mode(column: Floats, n_codes: int) -> float:
+    if not len(values := column[~np.isnan(column)]):
+        return 0.0
+    return float(np.bincount(values.astype(np.intp)).argmax() if n_codes else values.mean())

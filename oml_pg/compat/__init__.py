@@ -1,0 +1,1 @@
+"""OML4Py's model classes and setting names, translated."""
