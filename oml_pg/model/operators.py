@@ -16,6 +16,7 @@ from oml_pg.errors import FormatError
 # PostgreSQL raises an error where exp() would underflow or overflow, so both evaluators clamp.
 LARGEST_LOGIT = 50.0
 LARGEST_EXPONENT = 300.0
+LARGEST_BASE = 1e6
 
 
 def require(condition: object, problem: str) -> None:
@@ -74,6 +75,20 @@ class IsMissing(Operator):
 
 
 @dataclass(frozen=True, eq=False)
+class Impute(Operator):
+    """Each column's own value in place of a missing one."""
+
+    values: Floats
+
+    def width(self, n_inputs: int) -> int:
+        require(self.values.shape == (n_inputs,), "the values for gaps do not fit")
+        return n_inputs
+
+    def apply(self, x: Floats) -> Floats:
+        return np.where(np.isnan(x), self.values, x)
+
+
+@dataclass(frozen=True, eq=False)
 class Lookup(Operator):
     """The row of `table` that a category's code names. The last row is for a missing one."""
 
@@ -88,8 +103,25 @@ class Lookup(Operator):
         return self.table[table_rows(x[:, self.column], len(self.table))]
 
 
-def table_rows(codes: Floats, n_rows: int) -> Integers:
+def table_rows(codes: Floats, n_rows: int | Integers) -> Integers:
     return np.asarray(np.fmin(codes, n_rows - 1).astype(np.intp))
+
+
+@dataclass(frozen=True, eq=False)
+class Bin(Operator):
+    """A number's code: how many of the rising `edges` it reaches. A missing one stays missing."""
+
+    column: int
+    edges: Floats
+
+    def width(self, n_inputs: int) -> int:
+        fits = 0 <= self.column < n_inputs and self.edges.ndim == 1
+        require(fits and (np.diff(self.edges) > 0).all(), "the edges of bins do not fit")
+        return 1
+
+    def apply(self, x: Floats) -> Floats:
+        values = x[:, self.column, None]
+        return np.where(np.isnan(values), np.nan, np.searchsorted(self.edges, values, "right"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,6 +156,27 @@ class Affine(Operator):
         return x @ self.weights + self.bias
 
 
+@dataclass(frozen=True, eq=False)
+class Gaussian(Operator):
+    """`exp(-gamma * squared distance)` from a row to each of the `pivots`."""
+
+    pivots: Floats
+    gamma: float
+
+    def width(self, n_inputs: int) -> int:
+        require(self.pivots.shape[1:] == (n_inputs,) and self.gamma > 0, "a kernel does not fit")
+        return len(self.pivots)
+
+    @property
+    def exponents(self) -> Affine:
+        """The exponents without the part that all pivots share, `-gamma * |x|^2`."""
+        return Affine(2 * self.gamma * self.pivots.T, -self.gamma * (self.pivots**2).sum(axis=1))
+
+    def apply(self, x: Floats) -> Floats:
+        exponents = self.exponents.apply(x) - self.gamma * (x**2).sum(axis=1, keepdims=True)
+        return np.asarray(np.exp(exponents.clip(-LARGEST_LOGIT, 0)))
+
+
 def _softmax(x: Floats) -> Floats:
     raised = np.exp(np.maximum(x - x.max(axis=1, keepdims=True), -LARGEST_LOGIT))
     return np.asarray(raised / raised.sum(axis=1, keepdims=True))
@@ -133,6 +186,10 @@ _LINKS: dict[str, Callable[[Floats], Floats]] = {
     "relu": lambda x: np.maximum(x, 0),
     "asinh": np.arcsinh,
     "sigmoid": lambda x: 1 / (1 + np.exp(-x.clip(-LARGEST_LOGIT, LARGEST_LOGIT))),
+    "tanh": np.tanh,
+    "bipolar": lambda x: np.tanh(x / 2),
+    "square": lambda x: x.clip(-LARGEST_BASE, LARGEST_BASE) ** 2,
+    "cube": lambda x: x.clip(-LARGEST_BASE, LARGEST_BASE) ** 3,
     "softmax": _softmax,
     "expm1": lambda x: np.exp(x.clip(-LARGEST_EXPONENT, LARGEST_EXPONENT)) - 1,
 }

@@ -7,10 +7,14 @@ from oml_pg.dataset import LARGEST_INPUT
 from oml_pg.model.cost import masked_trees
 from oml_pg.model.graph import Node
 from oml_pg.model.operators import (
+    LARGEST_BASE,
     LARGEST_EXPONENT,
     LARGEST_LOGIT,
     Affine,
+    Bin,
     Features,
+    Gaussian,
+    Impute,
     IsMissing,
     Link,
     Lookup,
@@ -62,11 +66,42 @@ def _is_missing(operator: IsMissing, x: Sequence[str], program: Program) -> list
 
 
 @_translate.register
+def _impute(operator: Impute, x: Sequence[str], program: Program) -> list[str]:
+    values = program.floats(operator.values)
+    return [f"coalesce(nullif({value}, 'NaN'), {values}[{n}])" for n, value in enumerate(x, 1)]
+
+
+@_translate.register
 def _lookup(operator: Lookup, x: Sequence[str], program: Program) -> list[str]:
     # NaN is above every number, so `least` turns it into the last row.
     code = f"least({program.bind(x[operator.column])}, {len(operator.table) - 1})::integer + 1"
     row = program.bind(code, "integer")
     return [f"{program.floats(column)}[{row}]" for column in operator.table.T]
+
+
+@_translate.register
+def _bin(operator: Bin, x: Sequence[str], program: Program) -> list[str]:
+    value = f"nullif({program.bind(x[operator.column])}, 'NaN')"
+    return [f"coalesce(width_bucket({value}, {program.floats(operator.edges)})::float8, 'NaN')"]
+
+
+@_translate.register
+def _gaussian(operator: Gaussian, x: Sequence[str], program: Program) -> list[str]:
+    x, exponents = [program.bind(value) for value in x], operator.exponents
+    squares = chain("+", [f"{value} * {value}" for value in x])
+    shared = program.bind(f"{squares} * {number(operator.gamma)}")
+    # The pivots are rows of the table, so they are parameters, read in a loop.
+    terms = [
+        f"{value} * {program.floats(weights)}[pivot]"
+        for value, weights in zip(x, exponents.weights, strict=True)
+    ]
+    exponent = chain("+", [f"{program.floats(exponents.bias)}[pivot]", *terms])
+    kernel, n_pivots = program.declare("float8[]"), len(operator.pivots)
+    program.add(
+        f"FOR pivot IN 1..{n_pivots} LOOP {kernel}[pivot] :="
+        f" exp(greatest(least({exponent} - {shared}, 0), {-LARGEST_LOGIT:g})); END LOOP;"
+    )
+    return [f"{kernel}[{pivot}]" for pivot in range(1, n_pivots + 1)]
 
 
 @_translate.register
@@ -102,6 +137,10 @@ _ELEMENTWISE = {
     "relu": "greatest({}, 0)",
     "asinh": "asinh({})",
     "sigmoid": f"(1 / (1 + exp(-{_clamp('{}', LARGEST_LOGIT)})))",
+    "tanh": "tanh({})",
+    "bipolar": "tanh({} / 2)",
+    "square": f"power({_clamp('{}', LARGEST_BASE)}, 2)",
+    "cube": f"power({_clamp('{}', LARGEST_BASE)}, 3)",
     "expm1": f"(exp({_clamp('{}', LARGEST_EXPONENT)}) - 1)",
 }
 

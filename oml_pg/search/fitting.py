@@ -11,9 +11,11 @@ from oml_pg.algorithms.base import (
     Fit,
     Limits,
     Problem,
+    Signal,
     Transformer,
     require_affordable,
 )
+from oml_pg.algorithms.common import adjusted, chosen_rows, reweighed
 from oml_pg.algorithms.space import Settings
 from oml_pg.dataset import Batch, Dataset, Floats, Integers
 from oml_pg.metrics.table import Loss
@@ -71,15 +73,17 @@ def fit_candidate(task: FitTask) -> FitResult:
     rows = _training_rows(task)[: min(task.max_rows, algorithm.max_rows(dataset.shape))]
     features = Node(Features(dataset.shape.n_features))
     valid = None if task.fold is None else dataset.take(validation_rows(dataset, task.fold))
-    problem, restore = _pose(task, features, dataset.take(rows), valid)
+    settings = task.candidate.settings
+    train = chosen_rows(dataset.take(rows), settings)
+    problem, restore = _pose(task, features, train, valid and reweighed(valid, settings))
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Such as an optimiser's iteration limit.
         if problem.shape.n_classes == 1:
             fit = _certainty(features)
         else:
-            problem = _prepare(task.candidate, problem)
-            fit = algorithm.fit(problem, task.candidate.settings)
+            problem = _prepare(task.candidate, adjusted(problem, settings))
+            fit = algorithm.fit(problem, settings)
     graph = fit.graph.then(*restore)
     require_affordable(microseconds := cost(graph), task.limits)
 
@@ -178,5 +182,7 @@ def _prepare(candidate: Candidate, problem: Problem) -> Problem:
         parts.append(x)
     train = replace(problem.train, x=parts[0] if len(parts) == 1 else np.hstack(parts))
     valid = problem.valid and replace(problem.valid, x=evaluate(nodes, problem.valid.x))
-    shape = replace(problem.shape, n_codes=(0,) * train.x.shape[1])
+    shape = problem.shape
+    if candidate.step.takes is not Signal.FEATURES:
+        shape = replace(shape, n_codes=(0,) * train.x.shape[1])
     return replace(problem, shape=shape, inputs=tuple(nodes), train=train, valid=valid)
