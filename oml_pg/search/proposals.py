@@ -31,7 +31,7 @@ class Tuning:
         self.proposals: dict[Trial, Proposal] = {}
         self.learned: dict[Trial, Settings] = {}
         self._bench, self._translate = bench, translate
-        self._tuner = GradientTuner(algorithm.space, self.portfolio, bench.seed)
+        self._tuner = GradientTuner(algorithm.space_for(bench.dataset.shape), self.portfolio, bench.seed)
         self._is_exhausted = False
 
     def ask(self) -> Trial | None:

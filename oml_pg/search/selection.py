@@ -10,6 +10,7 @@ from oml_pg.search.trial import Trial, merit
 _FIRST_SAMPLE = 2500
 _GROWTH = 4
 _SPARE_PLACES = 2
+_SETTINGS_TRIED = 3
 
 
 def rank_algorithms(bench: Bench, k: int, reserve: float = 0.0) -> list[Trial]:
@@ -37,11 +38,11 @@ def rank_algorithms(bench: Bench, k: int, reserve: float = 0.0) -> list[Trial]:
 
 
 def _portfolio_trials(bench: Bench, algorithms: list[Algorithm]) -> list[Trial]:
-    """Each algorithm's first settings, then each one's second."""
+    """Each algorithm's first settings, then each one's second, and so on."""
     portfolios = [algorithm.portfolio(bench.dataset.shape) for algorithm in algorithms]
     return [
         bench.new_trial(algorithm, portfolio[place])
-        for place in range(2)
+        for place in range(_SETTINGS_TRIED)
         for algorithm, portfolio in zip(algorithms, portfolios, strict=True)
         if place < len(portfolio)
     ]
