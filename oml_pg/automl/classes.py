@@ -1,0 +1,188 @@
+"""The four classes. `docs/oml4py.md` explains the arguments that they share."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+
+from oml_pg.algorithms.registry import find_algorithm
+from oml_pg.automl.request import DEFAULT_METRICS, Request
+from oml_pg.automl.tuned import Tuned, tune_algorithm, tune_leaders
+from oml_pg.compat.models import model_for
+from oml_pg.errors import OptionError, suggest
+from oml_pg.frame.proxy import Proxy
+from oml_pg.metrics.table import find_metric
+from oml_pg.search.meta import expected_regrets
+from oml_pg.search.reduction import Reduction
+from oml_pg.search.selection import rank_algorithms
+from oml_pg.training.narrowing import columns_of
+from oml_pg.training.options import count_workers, require_count
+from oml_pg.training.setup import Training
+
+Ranking = list[tuple[str, np.float64]]
+
+# The shares of the budget that a stage leaves to those after it.
+_AFTER_RANKING, _AFTER_TUNING = 0.75, 0.35
+
+
+class _AutoML:
+    def __init__(
+        self,
+        mining_function: str = "classification",
+        score_metric: str | None = None,
+        parallel: int | None = None,
+        *,
+        seed: int = 0,
+        positive: str | float | bool | None = None,
+    ) -> None:
+        self.mining_function = str(mining_function).lower()
+        if self.mining_function not in DEFAULT_METRICS:
+            known = suggest(mining_function, DEFAULT_METRICS)
+            raise OptionError(f"There is no mining_function {mining_function!r}. {known}")
+        self.score_metric = self._checked(score_metric or DEFAULT_METRICS[self.mining_function])
+        self.parallel, self.seed, self.positive = count_workers(parallel), seed, positive
+
+    def _checked(self, metric: str) -> str:
+        if find_metric(metric).fits(0) != (self.mining_function == "regression"):
+            raise OptionError(f"The metric {metric!r} does not fit {self.mining_function}.")
+        return metric
+
+    def _run(self, request: Request, **options: object) -> AbstractContextManager[Training]:
+        shared = {"task": self.mining_function, "metric": self.score_metric, "seed": self.seed}
+        shared |= {"parallel": self.parallel, "positive": self.positive}
+        return request.run(type(self).__name__, **(shared | options))
+
+    def _fit(self, request: Request, tuned: Tuned, metric: str) -> Any:
+        return model_for(tuned.algorithm, self.mining_function, tuned.best_settings).fit(
+            request.X, request.y, case_id=request.case_id, parallel=self.parallel, metric=metric
+        )
+
+    def __repr__(self) -> str:
+        return (
+            f"{type(self).__name__}(mining_function={self.mining_function!r}, "
+            f"score_metric={self.score_metric!r}, parallel={self.parallel})"
+        )
+
+
+class AlgorithmSelection(_AutoML):
+    def select(
+        self,
+        X: Proxy,
+        y: Proxy | str,
+        case_id: str | Sequence[str] | None = None,
+        k: int = 3,
+        cv: int | str | None = "auto",
+        adaptive_sampling: bool = True,
+        X_valid: Proxy | None = None,
+        y_valid: Proxy | str | None = None,
+        time_budget: float | None = None,
+        *,
+        algorithms: Sequence[str] | None = None,
+        confirm: bool = True,
+    ) -> Ranking:
+        """The `k` most promising algorithms with their validation scores, best first.
+
+        With `confirm=False` nothing is fitted, and a score is the meta-model's expectation: about
+        1 for the best algorithm, and about 0 for one far behind.
+        """
+        require_count("k", k)
+        request = Request(X, y, case_id, cv, X_valid, y_valid, adaptive_sampling, time_budget)
+        with self._run(request, algorithms=algorithms) as training:
+            if confirm:
+                trials = rank_algorithms(training.bench, k)
+                return [(trial.algorithm.name, np.float64(trial.score)) for trial in trials[:k]]
+            known = training.prepared.characteristics.values
+            regrets = expected_regrets(training.bench.algorithms, known)
+            return [(algorithm.name, np.float64(1 - regret)) for algorithm, regret in regrets[:k]]
+
+
+class FeatureSelection(_AutoML):
+    def reduce(
+        self,
+        algo_name: str,
+        X: Proxy,
+        y: Proxy | str,
+        case_id: str | Sequence[str] | None = None,
+        cv: int | str | None = "auto",
+        adaptive_sampling: bool = True,
+        X_valid: Proxy | None = None,
+        y_valid: Proxy | str | None = None,
+        time_budget: float | None = None,
+    ) -> list[str]:
+        """The fewest columns with which the algorithm does as well, in the table's order."""
+        request = Request(X, y, case_id, cv, X_valid, y_valid, adaptive_sampling, time_budget)
+        with self._run(request, algorithms=algo_name) as training:
+            columns, names = columns_of(training.prepared), training.prepared.selection.features_by_column
+            kept = Reduction(training.bench, find_algorithm(algo_name), columns).run()
+            return [name for position, name in enumerate(names) if position in kept]
+
+
+class ModelTuning(_AutoML):
+    def tune(
+        self,
+        algo_name: str,
+        X: Proxy,
+        y: Proxy | str,
+        case_id: str | Sequence[str] | None = None,
+        cv: int | str | None = "auto",
+        adaptive_sampling: bool = True,
+        X_valid: Proxy | None = None,
+        y_valid: Proxy | str | None = None,
+        time_budget: float | None = None,
+        *,
+        param_space: Mapping[str, Any] | None = None,
+        score_metric: str | None = None,
+        max_trials: int | None = None,
+    ) -> dict[str, Any]:
+        """`best_model`, fitted, and `all_evals`: each trial's score and settings, best first."""
+        metric = self._checked(score_metric or self.score_metric)
+        request = Request(X, y, case_id, cv, X_valid, y_valid, adaptive_sampling, time_budget)
+        with self._run(request, algorithms=algo_name, metric=metric, max_trials=max_trials) as training:
+            bench = training.bench
+            reserve = _AFTER_TUNING * bench.budget.total if time_budget else 0.0
+            tuned = tune_algorithm(bench, find_algorithm(algo_name), param_space, reserve)
+        return {"best_model": self._fit(request, tuned, metric), "all_evals": tuned.evaluations}
+
+
+class ModelSelection(_AutoML):
+    def select(
+        self,
+        X: Proxy,
+        y: Proxy | str,
+        case_id: str | Sequence[str] | None = None,
+        k: int = 3,
+        cv: int | str | None = "auto",
+        adaptive_sampling: bool = True,
+        X_valid: Proxy | None = None,
+        y_valid: Proxy | str | None = None,
+        time_budget: float | None = None,
+        *,
+        tune: bool = True,
+        solver: str = "fast",
+        algorithms: Sequence[str] | None = None,
+    ) -> tuple[Any, str] | Ranking:
+        """The best fitted model and its algorithm's name, after tuning the top `k` algorithms.
+
+        `solver="exhaustive"` tunes every algorithm. `tune=False` gives only the ranking.
+        """
+        require_count("k", k)
+        if solver not in ("fast", "exhaustive"):
+            raise OptionError(f"solver must be 'fast' or 'exhaustive', not {solver!r}.")
+        request = Request(X, y, case_id, cv, X_valid, y_valid, adaptive_sampling, time_budget)
+        with self._run(request, algorithms=algorithms) as training:
+            bench = training.bench
+            if solver == "exhaustive" and tune:
+                k = len(bench.algorithms)
+            leaders = rank_algorithms(bench, k, _AFTER_RANKING * bench.budget.total if tune else 0)[:k]
+            if not tune:
+                return [(trial.algorithm.name, np.float64(trial.score)) for trial in leaders]
+            best = tune_leaders(bench, leaders, _AFTER_TUNING * bench.budget.total)
+        return self._fit(request, best, self.score_metric), best.algorithm
+
+
+class Pipeline:
+    def __init__(self, *arguments: object, **keywords: object) -> None:
+        raise OptionError(
+            "automl.Pipeline is not offered. oml.train(frame, target) selects, reduces and tunes."
+        )

@@ -1,0 +1,63 @@
+"""Turns the arguments that the four classes share into a training run."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from numbers import Integral
+
+from oml_pg.algorithms.registry import ALGORITHMS
+from oml_pg.errors import OptionError
+from oml_pg.frame.proxy import Proxy
+from oml_pg.sampling.validation import Validation
+from oml_pg.training.inputs import with_target
+from oml_pg.training.options import TrainOptions
+from oml_pg.training.progress import listener_for
+from oml_pg.training.setup import Training, training_run
+
+MAX_FOLDS = 100
+DEFAULT_METRICS = {"classification": "accuracy", "regression": "r2"}
+_ROWS_TO_VALIDATE = 2500
+
+
+@dataclass(frozen=True)
+class Request:
+    """`docs/oml4py.md` explains each argument."""
+
+    X: Proxy
+    y: Proxy | str
+    case_id: str | Sequence[str] | None
+    cv: int | str | None
+    X_valid: Proxy | None
+    y_valid: Proxy | str | None
+    adaptive_sampling: bool
+    time_budget: float | None
+
+    @contextmanager
+    def run(self, kind: str, **given: object) -> Iterator[Training]:
+        """`given` are further options of `oml.train`."""
+        frame, target = with_target(self.X, self.y)
+        given |= {"target": target, "case_id": self.case_id, "time_budget": self.time_budget}
+        if given.get("algorithms") is None:
+            given["algorithms"] = list(ALGORITHMS)
+        validation, options = self._validation(), TrainOptions.parse(given)
+        with training_run(frame, options, listener_for(False), validation, kind) as training:
+            bench = replace(
+                training.bench,
+                rows_to_screen=float("inf") if validation.n_folds else _ROWS_TO_VALIDATE,
+                max_rows=None if self.adaptive_sampling else training.bench.dataset.shape.n_rows,
+            )
+            yield replace(training, bench=bench)
+
+    def _validation(self) -> Validation:
+        is_open = self.cv in (None, "auto")
+        if self.X_valid is not None and self.y_valid is not None:
+            if not is_open:
+                raise OptionError("Give either cv or X_valid and y_valid, not both.")
+            return Validation(None, *with_target(self.X_valid, self.y_valid))
+        if self.X_valid is not None or self.y_valid is not None:
+            raise OptionError("X_valid and y_valid go together. Give both.")
+        if is_open:
+            return Validation()
+        if not isinstance(self.cv, Integral) or not 2 <= int(self.cv) <= MAX_FOLDS:
+            raise OptionError(f"cv must be 'auto' or from 2 to {MAX_FOLDS} folds, not {self.cv!r}.")
+        return Validation(int(self.cv))
