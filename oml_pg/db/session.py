@@ -2,17 +2,22 @@
 
 import atexit
 import os
+import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, cast
 
+import psycopg
 import sqlalchemy as sa
+from psycopg.conninfo import make_conninfo
 
 from oml_pg.db.connection import Address, Connection, translated_errors
 from oml_pg.db.local import LocalCluster
 from oml_pg.errors import ConnectError, OptionError
 
 OLDEST_SERVER = 14
+_NO_USER_NAME = re.compile(r"[=:/\s]|^$")
+_EASY_CONNECT = re.compile(r"(?://)?(?P<host>[\w.-]+)(?::(?P<port>\d+))?/(?P<dbname>[\w.$-]+)")
 
 
 class Session:
@@ -31,6 +36,7 @@ class Session:
         self.on_close = ExitStack()
         self.catalog_checked = False
         self.closed = False
+        self._users_connection: Connection | None = None
 
     @contextmanager
     def connection(self) -> Iterator[Connection]:
@@ -61,8 +67,18 @@ class Session:
             cursor = connection.execute(statement, parameters, binary=True)
             return cursor.fetchall() if cursor.description else []
 
-    def close(self) -> None:
+    def cursor(self) -> psycopg.Cursor[tuple[Any, ...]]:
+        """On a connection outside the pool, so that what the user sets there affects no proxy."""
+        if self._users_connection is None or self._users_connection.closed:
+            self._users_connection = self.address.open()
+        return self._users_connection.cursor()
+
+    def close(self, cleanup: bool = True) -> None:
+        # A session that is closed first cannot release its leases, which then run out later.
+        self.closed = not cleanup
         try:
+            if self._users_connection is not None:
+                self._users_connection.close()
             self.on_close.close()
         finally:
             self.closed = True
@@ -72,13 +88,35 @@ class Session:
 _current: Session | None = None
 
 
-def connect(dsn: str | None = None, *, local: bool = False) -> None:
+def connect(
+    user: str | None = None,
+    password: str | None = None,
+    host: str | None = None,
+    port: int | str | None = None,
+    sid: str | None = None,
+    service_name: str | None = None,
+    dsn: str | None = None,
+    encoding: str = "UTF-8",
+    nencoding: str = "UTF-8",
+    automl: bool | str | None = None,
+    *,
+    local: bool = False,
+    **kwargs: Any,
+) -> None:
     """Make a database the current one, and close the one before.
 
-    Without `dsn`, OML_PG_DSN is used, then libpq's PG* variables. `local=True` starts a private
-    cluster, which keeps its data between runs and stops when its last user ends.
+    The first argument is a DSN or, as in OML4Py, a user. `service_name` or `sid` names the
+    database, and `kwargs` are libpq's parameters. AutoML is always on, whatever `automl` says.
+    Without any of these, OML_PG_DSN is used, then libpq's PG* variables. `local=True` starts a
+    private cluster, which keeps its data between runs and stops when its last user ends.
     """
     global _current
+    if {encoding.upper(), nencoding.upper()} - {"UTF-8", "UTF8"}:
+        raise OptionError("Text always travels as UTF-8. Leave encoding and nencoding out.")
+    if dsn is None and user is not None and _NO_USER_NAME.search(user):
+        user, dsn = None, user
+    keywords = {"user": user, "password": password, "host": host, "port": port}
+    dsn = _conninfo(dsn, {**keywords, "dbname": service_name or sid, **kwargs})
     if local and dsn is not None:
         raise OptionError("Give either a DSN or local=True, not both.")
     with ExitStack() as on_failure:
@@ -94,17 +132,45 @@ def connect(dsn: str | None = None, *, local: bool = False) -> None:
     _current = session
 
 
+def _conninfo(dsn: str | None, keywords: dict[str, Any]) -> str | None:
+    given = {name: value for name, value in keywords.items() if value not in (None, "")}
+    known = {option.keyword.decode() for option in psycopg.pq.Conninfo.get_defaults()}
+    if unknown := sorted(set(given) - known):
+        raise OptionError(
+            f"connect has no keyword {unknown[0]!r}. Use user, password, host, port and "
+            "service_name, or a parameter of libpq such as sslmode."
+        )
+    if dsn and (parts := _EASY_CONNECT.fullmatch(dsn)):
+        dsn, given = "", parts.groupdict() | given
+    if not given:
+        return dsn
+    try:
+        return make_conninfo(dsn or "", **given)
+    except psycopg.ProgrammingError:
+        # Opening a malformed string reports it without the password; the driver's message has it.
+        return dsn
+
+
 @atexit.register
-def disconnect() -> None:
-    """Close the current connection and drop the tables that `push` made."""
+def disconnect(cleanup: bool = True) -> None:
+    """Close the current connection and drop the tables that `push` made.
+
+    Without `cleanup` they stay until their leases run out.
+    """
     global _current
     session, _current = _current, None
     if session is not None:
-        session.close()
+        session.close(cleanup)
 
 
-def isconnected() -> bool:
+def isconnected(check_automl: bool = False) -> bool:
+    """`check_automl` changes nothing: every connection can run AutoML."""
     return _current is not None
+
+
+def cursor() -> psycopg.Cursor[tuple[Any, ...]]:
+    """A DB-API cursor that commits each statement."""
+    return current_session().cursor()
 
 
 def current_session() -> Session:
