@@ -13,6 +13,8 @@ from oml_pg.errors import Error
 
 if TYPE_CHECKING:
     from oml_pg.api import Model, drop, load, models, train
+    from oml_pg.core import Boolean, Bytes, Datetime, Float, Integer, String, Timedelta
+    from oml_pg.core.methods import cursor, dir
     from oml_pg.db.session import connect, disconnect, isconnected
     from oml_pg.frame.dataframe import DataFrame
     from oml_pg.frame.series import Series
@@ -35,10 +37,14 @@ __all__ = [
     "sync",
     "train",
 ]
+__all__ += ["Boolean", "Bytes", "Datetime", "Float", "Integer", "String", "Timedelta"]
+__all__ += ["cursor", "dir"]
 
 # Loaded on first use: pool workers import this package too, and need none of these.
 _HOMES = {
     "api": ("Model", "drop", "load", "models", "train"),
+    "core": ("Boolean", "Bytes", "Datetime", "Float", "Integer", "String", "Timedelta"),
+    "core.methods": ("cursor", "dir", "ds"),
     "db.session": ("connect", "disconnect", "isconnected"),
     "frame.dataframe": ("DataFrame",),
     "frame.series": ("Series",),
@@ -48,6 +54,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> object:
+    if name == "core":
+        return import_module(f"{__name__}.core")
     for home, names in _HOMES.items():
         if name in names:
             return getattr(import_module(f"{__name__}.{home}"), name)

@@ -1,35 +1,58 @@
 """A lazy table."""
 
-from collections.abc import Iterator, Sequence
-from itertools import accumulate, pairwise
+from collections.abc import Iterator, Mapping, Sequence
 from numbers import Integral
-from typing import Any, overload
+from typing import Any, Literal, Self, overload
 
 import pandas as pd
 
-from oml_pg.errors import NotFoundError, OptionError, suggest
-from oml_pg.frame.canonical import hash_quantile, key_text, seeded_hash
-from oml_pg.frame.fetch import fetch_frame
-from oml_pg.frame.plan import Column, Rows, raw
-from oml_pg.frame.proxy import Proxy
+from oml_pg.errors import OptionError
+from oml_pg.frame import numeric, typed  # noqa: F401 (They register the classes of series.)
+from oml_pg.frame.aggregates import applicable, summarize
+from oml_pg.frame.cleaning import sort_rows, without_gaps
+from oml_pg.frame.combining import merged
+from oml_pg.frame.correlation import correlations
+from oml_pg.frame.describe import describe
+from oml_pg.frame.fetch import fetch_frame, python_values
+from oml_pg.frame.groupby import GroupBy, Keys, cross_table, pivot_table, resolve
+from oml_pg.frame.lookup import Names, find_column, find_columns, listed, pick, require_distinct
+from oml_pg.frame.plan import Column, Rows
+from oml_pg.frame.proxy import Proxy, plan_of
 from oml_pg.frame.series import Series, filtered
+from oml_pg.frame.types import NUMBERS
+from oml_pg.frame.values import constant
+
+__all__ = ["DataFrame", "find_column", "find_columns"]
+
+Classes = type[Series] | Sequence[type[Series]]
 
 
 class DataFrame(Proxy):
     """A table, view or query that stays in the database until `pull`."""
 
-    def _on(self, rows: Rows) -> "DataFrame":
-        return DataFrame(rows, self._columns)
+    def _with(self, rows: Rows, columns: Sequence[Column]) -> Self:
+        return type(self)(rows, columns)
 
     @property
     def columns(self) -> list[str]:
         return [column.name for column in self._columns]
 
+    @property
+    def dtypes(self) -> "pd.Series[Any]":
+        return pd.Series(map(Series.class_for, self._columns), index=self.columns, dtype=object)
+
     def __iter__(self) -> Iterator[str]:
         return iter(self.columns)
 
-    def pull(self) -> pd.DataFrame:
-        return fetch_frame(self._rows, self._columns)
+    @overload
+    def pull(self, aslist: Literal[False] = False) -> pd.DataFrame: ...
+    @overload
+    def pull(self, aslist: Literal[True]) -> list[tuple[Any, ...]]: ...
+    def pull(self, aslist: bool = False) -> pd.DataFrame | list[tuple[Any, ...]]:
+        frame = fetch_frame(self._rows, self._columns)
+        if aslist:
+            return list(zip(*(python_values(values) for _, values in frame.items()), strict=True))
+        return frame
 
     @overload
     def __getitem__(self, key: str) -> Series: ...
@@ -42,60 +65,157 @@ class DataFrame(Proxy):
         if isinstance(key, tuple) and len(key) == 2:
             mask, choice = key
         else:
-            mask, choice = (key, slice(None)) if isinstance(key, Series | slice) else (None, key)
+            mask, choice = (key, slice(None)) if isinstance(key, Proxy | slice) else (None, key)
         every_row = mask is None or (isinstance(mask, slice) and mask == slice(None))
         rows = self._rows if every_row else filtered(self._rows, mask)
         if isinstance(choice, slice):
+            if any(isinstance(end, str) for end in (choice.start, choice.stop)):
+                raise OptionError("A slice of columns takes positions. Give names as a list.")
             return DataFrame(rows, self._columns[choice])
+        columns = pick(self._columns, choice)
         if isinstance(choice, str | Integral):
-            return Series(rows, find_column(self._columns, choice))
-        return DataFrame(rows, find_columns(self._columns, choice))
+            return Series.class_for(columns[0])(rows, columns[0])
+        return DataFrame(rows, columns)
 
-    def drop(self, columns: str | Sequence[str]) -> "DataFrame":
+    def __setitem__(self, key: object, value: object) -> None:
+        raise OptionError("A proxy cannot be changed in place. Use frame.assign(name=values).")
+
+    def drop(self, columns: Names) -> "DataFrame":
         """The frame without these columns."""
-        gone = {column.name for column in find_columns(self._columns, columns)}
+        gone = {column.name for column in pick(self._columns, columns)}
+        return DataFrame(self._rows, [c for c in self._columns if c.name not in gone])
+
+    def rename(self, columns: Mapping[str, str] | Sequence[str]) -> "DataFrame":
+        """Rename the columns of this very object, and return it. Other proxies keep theirs."""
+        if isinstance(columns, Mapping):
+            new = dict(zip(pick(self._columns, list(columns)), columns.values(), strict=True))
+            names = [new.get(column, column.name) for column in self._columns]
+        else:
+            names = listed(columns)
+        if len(names) != len(self._columns) or not all(isinstance(n, str) and n for n in names):
+            raise OptionError(f"Give a dict of names, or a list of {len(self._columns)} names.")
+        require_distinct(names, "Choose another name.")
+        self._columns = tuple(map(Column.called, self._columns, names))
+        return self
+
+    def assign(self, /, **values: object) -> "DataFrame":
+        """With columns added or replaced: series, constants, or functions of the frame so far."""
+        frame = DataFrame(self._rows, self._columns)
+        for name, given in values.items():
+            rows, value = frame._rows, given(frame) if callable(given) else given
+            if isinstance(value, Series):
+                rows, column = rows.serving(value._rows, f"The column {name!r}"), value._column
+            else:
+                column = constant(value)
+            columns = [column.called(name) if c.name == name else c for c in frame._columns]
+            frame = DataFrame(rows, columns if name in frame else [*columns, column.called(name)])
+        return frame
+
+    def select_types(
+        self, include: Classes | None = None, exclude: Classes | None = None
+    ) -> "DataFrame":
+        """The columns of some classes, such as `[oml.Float, oml.Integer]`."""
+        wanted, unwanted = _classes(include) or (Series,), _classes(exclude)
         return DataFrame(
-            self._rows, [column for column in self._columns if column.name not in gone]
+            self._rows,
+            [
+                column
+                for column, held in zip(self._columns, self.dtypes, strict=True)
+                if issubclass(held, wanted) and not issubclass(held, unwanted)
+            ],
         )
 
-    def split(
+    def sort_values(
+        self, by: Names, ascending: bool | Sequence[bool] = True, na_position: str = "last"
+    ) -> "DataFrame":
+        """Ties keep their order."""
+        return self._on(sort_rows(self._rows, pick(self._columns, by), ascending, na_position))
+
+    def merge(
         self,
-        ratio: Sequence[float] = (0.7, 0.3),
-        seed: int = 12345,
-        *,
-        hash_cols: str | Sequence[str] | None = None,
-    ) -> list["DataFrame"]:
-        """Disjoint parts of about these shares, the same on every run.
+        other: Proxy,
+        on: Names | None = None,
+        left_on: Names | None = None,
+        right_on: Names | None = None,
+        how: str = "left",
+        suffixes: Sequence[str] = ("_l", "_r"),
+        nvl: bool = True,
+    ) -> "DataFrame":
+        """A join; without keys, a cross join. With `nvl`, NULL keys match each other.
 
-        Rows are assigned by a hash of `hash_cols`, else of the primary key, else of all the
-        source's columns. Rows with equal values there stay together.
+        Every column but those in `on` gets a suffix.
         """
-        if not ratio or min(ratio) <= 0 or sum(ratio) > 1 + 1e-9:
-            raise OptionError(f"ratio must hold positive shares that sum to 1 or less: {ratio!r}.")
-        key = (
-            find_columns(self._columns, hash_cols)
-            if hash_cols
-            else self._rows.key_columns or self._rows.source_columns
+        plans = plan_of(self), plan_of(other)
+        return DataFrame(*merged(*plans, on, left_on, right_on, how, suffixes, nvl))
+
+    def groupby(self, by: Keys, dropna: bool = True) -> GroupBy["DataFrame"]:
+        rows, (keys,) = resolve(self._rows, self._columns, by)
+        if not keys:
+            raise OptionError("Give at least one column to group by.")
+        rows = without_gaps(rows, keys, "any", None) if dropna else rows
+        return GroupBy(DataFrame, rows, keys, self._columns)
+
+    def crosstab(
+        self,
+        index: Keys,
+        columns: Keys | None = None,
+        values: Keys | None = None,
+        rownames: Names | None = None,
+        colnames: Names | None = None,
+        aggfunc: object = None,
+        margins: bool = False,
+        margins_name: str = "All",
+        dropna: bool = True,
+        normalize: bool | int | str = False,
+        pivot: bool = False,
+    ) -> "DataFrame":
+        """Counts, or `aggfunc` of `values`, for each group. `pivot` needs a query."""
+        keys, names = (index, columns, values), (rownames, colnames)
+        margin = margins_name if margins else None
+        return DataFrame(
+            *cross_table(plan_of(self), keys, names, aggfunc, margin, dropna, normalize, pivot)
         )
-        position = seeded_hash(key_text([column.value for column in key]), "split", seed)
-        edges = [hash_quantile(round(share, 12)) for share in accumulate(ratio, initial=0.0)]
-        return [
-            self._on(self._rows.where(raw(f"{position} <@ int8range({low}, {high})")))
-            for low, high in pairwise(edges)
-        ]
+
+    def pivot_table(
+        self,
+        index: Keys,
+        columns: Keys | None = None,
+        values: Keys | None = None,
+        aggfunc: object = "mean",
+        margins: bool = False,
+        dropna: bool = True,
+        margins_name: str = "All",
+    ) -> "DataFrame":
+        """Columns named like `mean(x)_(key)`. Finding the keys of `columns` needs a query."""
+        keys, margin = (index, columns, values), margins_name if margins else None
+        return DataFrame(*pivot_table(plan_of(self), keys, aggfunc, margin, dropna))
+
+    def describe(
+        self,
+        percentiles: Sequence[float] | None = None,
+        include: Classes | Literal["all"] | None = None,
+        exclude: Classes | None = None,
+    ) -> pd.DataFrame:
+        """Statistics as pandas gives them. By default of the numbers, if there are any."""
+        chosen = self.select_types(None if include == "all" else include, exclude)._columns
+        if include is None and exclude is None:
+            chosen = tuple(column for column in chosen if column.type.kind in NUMBERS) or chosen
+        return describe(self._rows, chosen, percentiles)
+
+    def corr(
+        self, method: str = "pearson", min_periods: int = 1, skipna: bool = True
+    ) -> pd.DataFrame:
+        numbers = applicable("mean", self._columns, numeric_only=True)
+        return correlations(self._rows, numbers, method, min_periods, skipna)
+
+    def _statistic(self, name: str, skipna: bool, numeric_only: bool) -> "pd.Series[Any]":
+        columns = applicable(name, self._columns, numeric_only)
+        values = summarize(self._rows, columns, name, skipna)
+        return pd.Series(values, index=[column.name for column in columns])
 
 
-def find_column(columns: Sequence[Column], key: object) -> Column:
-    """A column by name or position."""
-    if isinstance(key, Integral) and not isinstance(key, bool):
-        if not -len(columns) <= int(key) < len(columns):
-            raise NotFoundError(f"There is no column {key}: the frame has {len(columns)}.")
-        return columns[int(key)]
-    for column in columns:
-        if isinstance(key, str) and column.name == key:
-            return column
-    raise NotFoundError(f"There is no column {key!r}. {suggest(key, (c.name for c in columns))}")
-
-
-def find_columns(columns: Sequence[Column], keys: str | Sequence[str]) -> list[Column]:
-    return [find_column(columns, key) for key in ([keys] if isinstance(keys, str) else keys)]
+def _classes(given: Classes | None) -> tuple[type[Series], ...]:
+    classes = () if given is None else tuple(listed(given))
+    if not all(isinstance(each, type) and issubclass(each, Series) for each in classes):
+        raise OptionError(f"Expected classes such as [oml.Float, oml.String], not {given!r}.")
+    return classes

@@ -7,22 +7,21 @@ import pandas as pd
 
 from oml_pg.db.quoting import literal
 from oml_pg.errors import OptionError
-from oml_pg.frame.canonical import as_number
-from oml_pg.frame.plan import Column, Rows, raw, render
-from oml_pg.frame.types import NUMBERS, Kind
+from oml_pg.frame.fetch import fetch_aggregates, run
+from oml_pg.frame.plan import Column, Rows, render
+from oml_pg.frame.types import NUMBERS
+from oml_pg.frame.values import as_float, comparable
 
 
 def describe(
-    rows: Rows, columns: Sequence[Column], percentiles: Sequence[float] | None, include: str | None
+    rows: Rows, columns: Sequence[Column], percentiles: Sequence[float] | None
 ) -> pd.DataFrame:
-    if include not in (None, "all"):
-        raise OptionError(f"include must be None or 'all', not {include!r}.")
+    if not columns:
+        raise OptionError("No column is left to describe. Check include and exclude.")
     shares = sorted({*map(float, (0.25, 0.5, 0.75) if percentiles is None else percentiles)})
     if not all(0 <= share <= 1 for share in shares):
         raise OptionError(f"percentiles must lie between 0 and 1, not {percentiles!r}.")
     numbers = [column for column in columns if column.type.kind in NUMBERS]
-    if numbers and include is None:
-        columns = numbers
     found = _describe_numbers(rows, numbers, shares) if numbers else {}
     found |= {column: _describe_levels(rows, column) for column in columns if column not in found}
     order = ["count", "unique", "top", "freq", *_number_statistics(shares)[1:]]
@@ -44,14 +43,14 @@ def _describe_numbers(
     rows: Rows, columns: Sequence[Column], shares: Sequence[float]
 ) -> dict[Column, dict[str, object]]:
     def statistics(column: Column) -> str:
-        x = f"nullif({as_number(*column.value)}, 'NaN')"
+        x = as_float(column)
         return (
             f"ARRAY[count({x}), avg({x}), stddev_samp({x}), min({x})]"
             f" || percentile_cont({literal(list(shares))}::float8[]) WITHIN GROUP (ORDER BY {x})"
             f" || max({x})"
         )
 
-    (found,) = rows.session.query(render(rows.select(*(raw(statistics(c)) for c in columns))))
+    found = fetch_aggregates(rows, [statistics(column) for column in columns])
     names = _number_statistics(shares)
     # Without values there are no percentiles, so that array comes back short.
     return {
@@ -61,12 +60,12 @@ def _describe_numbers(
 
 
 def _describe_levels(rows: Rows, column: Column) -> dict[str, object]:
-    native = column.type.kind in (Kind.BOOLEAN, Kind.DATE, Kind.TIMESTAMP)
-    value = raw(column.sql if native else f'{column.sql}::text COLLATE "C"').label("level")
-    found = rows.session.query(
+    value = comparable(column).expression.label("level")
+    found = run(
+        rows,
         "SELECT sum(count(*)) OVER ()::bigint, count(*) OVER (), level, count(*)"
         f" FROM ({render(rows.select(value))}) AS levels WHERE level IS NOT NULL"
-        " GROUP BY level ORDER BY 4 DESC, level LIMIT 1"
+        " GROUP BY level ORDER BY 4 DESC, level LIMIT 1",
     )
     return dict(
         zip(("count", "unique", "top", "freq"), found[0] if found else (0, 0), strict=False)

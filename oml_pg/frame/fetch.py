@@ -6,9 +6,44 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from oml_pg.db.connection import Connection
 from oml_pg.db.packed import batches, pack, unpack
 from oml_pg.frame.plan import Column, Rows, raw, render
-from oml_pg.frame.types import WORDS, Kind
+from oml_pg.frame.steps import POSITION
+from oml_pg.frame.types import WORDS, Family, Kind
+
+_OUTPUTS_A_QUERY = 800
+
+
+def pin_settings(connection: Connection, query: str) -> None:
+    """For this transaction, make a source list its rows alike in every statement."""
+    # Compiling a wide select list costs more than it saves.
+    settings = "SET LOCAL synchronize_seqscans = off; SET LOCAL jit = off"
+    if POSITION in query:
+        settings += "; SET LOCAL max_parallel_workers_per_gather = 0"
+    connection.execute(settings)
+
+
+def run(rows: Rows, query: str) -> list[tuple[Any, ...]]:
+    """The result of a query that was built on `rows`."""
+    with rows.session.transaction() as connection:
+        pin_settings(connection, query)
+        return connection.execute(query, binary=True).fetchall()
+
+
+def fetch_aggregates(rows: Rows, aggregates: Sequence[str]) -> list[Any]:
+    found: list[Any] = []
+    for start in range(0, len(aggregates), _OUTPUTS_A_QUERY):
+        outputs = map(raw, aggregates[start : start + _OUTPUTS_A_QUERY])
+        found.extend(run(rows, render(rows.select(*outputs)))[0])
+    return found
+
+
+def python_values(values: "pd.Series[Any]") -> list[Any]:
+    """With None for all that is missing."""
+    cells = values.to_numpy(dtype=object, copy=True)
+    cells[values.isna().to_numpy()] = None
+    return list(cells)
 
 
 def fetch_frame(rows: Rows, columns: Sequence[Column]) -> pd.DataFrame:
@@ -19,9 +54,8 @@ def fetch_frame(rows: Rows, columns: Sequence[Column]) -> pd.DataFrame:
     fields: list[list[Any]] = [[] for _ in others]
     blocks = [np.empty((0, len(floats)))]
     with rows.session.transaction() as connection:
-        # Two pulls of one table must list its rows alike, even beside another scan of it.
-        connection.execute("SET LOCAL synchronize_seqscans = off")
-        query = render(rows.select(*map(raw, outputs)))
+        query = render(rows.select(*map(raw, outputs), ordered=True))
+        pin_settings(connection, query)
         for batch in batches(connection, query, len(columns)):
             for position, field in enumerate(fields):
                 field.extend([row[position] for row in batch])
@@ -53,6 +87,8 @@ def _to_series(values: list[Any], column: Column) -> "pd.Series[Any]":
         return pd.Series(values, dtype="float64")
     if kind is Kind.TIMESTAMP:
         return pd.Series(pd.to_datetime(values, utc=column.type.name == "timestamptz"))
+    if column.type.family is Family.TIMEDELTA:
+        return pd.Series(values, dtype="timedelta64[us]")
     return pd.Series(values, dtype=None if kind in WORDS else object)
 
 

@@ -1,6 +1,5 @@
 """Immutable query plans. Building one, printing it and running it are separate steps."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,11 +13,28 @@ from oml_pg.db.quoting import identifier
 from oml_pg.db.session import Session
 from oml_pg.errors import OptionError
 from oml_pg.frame.canonical import Value
+from oml_pg.frame.steps import (
+    AS_GIVEN,
+    AS_STORED,
+    POSITION,
+    Compute,
+    Keep,
+    Lateral,
+    Limit,
+    SortKey,
+    Step,
+    clauses,
+    digest,
+    field,
+    merged_steps,
+    numbered,
+    only_filters,
+)
+from oml_pg.frame.steps import SOURCE_ALIAS as SOURCE_ALIAS
 from oml_pg.frame.types import ColumnType
 
 Expression = sa.ColumnElement[Any]
 
-SOURCE_ALIAS = "t"
 # With named parameters SQLAlchemy leaves "%" alone. No plan has parameters.
 _DIALECT = PGDialect(paramstyle="named")  # type: ignore[no-untyped-call]
 
@@ -54,10 +70,19 @@ class Column:
     type: ColumnType
     stored_as: str | None = None
     """The source's column, when the expression is nothing but that."""
+    named: bool = True
+    """False for the result of an operator, which only borrows its operand's name."""
 
     @classmethod
     def of_source(cls, name: str, column_type: ColumnType) -> "Column":
-        return cls(name, raw(identifier(SOURCE_ALIAS, name)), column_type, name)
+        return cls(name, raw(field(name)), column_type, name)
+
+    def computing(self, sql: str, column_type: ColumnType | None = None) -> "Column":
+        """Another expression under this name."""
+        return Column(self.name, raw(f"({sql})"), column_type or self.type, named=self.named)
+
+    def called(self, name: str) -> "Column":
+        return replace(self, name=name, named=True)
 
     @cached_property
     def sql(self) -> str:
@@ -87,7 +112,7 @@ class Relation:
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Which rows a proxy stands for.
+    """Which rows a proxy stands for, and in which order.
 
     Every step keeps the source's columns under one alias, so an expression that was built on
     earlier rows can be evaluated on later ones. That is what keeps proxies aligned.
@@ -96,54 +121,88 @@ class Rows:
     session: Session
     source: str
     source_columns: tuple[Column, ...]
-    lineage: tuple[str, ...]
-    filters: tuple[Expression, ...] = ()
-    relation: Relation | None = None
-    """Set while `source` is a relation itself, which can then be read in shards."""
+    fields: tuple[str, ...]
+    """What `source` offers: its columns, and those that only serve `order`."""
+    order: tuple[SortKey, ...] = AS_GIVEN
+    """Total, so that proxies which are pulled apart list their rows alike."""
+    is_sorted: bool = False
+    """Whether the order was asked for, and so belongs in a view."""
+    steps: tuple[Step, ...] = ()
+    origin: Relation | None = None
+    key: tuple[Column, ...] = ()
     primary_key: tuple[str, ...] = ()
+    """The names under which `key` is found among a proxy's columns, then the source's."""
     keeps_alive: tuple[object, ...] = ()
     table_sample: str = ""
-    laterals: tuple[str, ...] = ()
-    """Function calls joined to each row, for results that several columns share."""
+    laterals: tuple[Lateral, ...] = ()
 
-    def select(self, *outputs: Expression) -> sa.Select[Any]:
-        joins = "".join(f" CROSS JOIN LATERAL {lateral}" for lateral in self.laterals)
-        source = _Source(f"{self.source} AS {SOURCE_ALIAS}{self.table_sample}{joins}")
-        return sa.select(*outputs).select_from(source).where(*self.filters)
+    @property
+    def relation(self) -> Relation | None:
+        """Set while the source is a relation itself, which can then be read in shards."""
+        return self.origin if only_filters(self.steps) else None
 
-    def select_columns(self, columns: Sequence[Column]) -> sa.Select[Any]:
-        return self.select(*(c.expression.label(sa.quoted_name(c.name, True)) for c in columns))
+    def select(self, *outputs: Expression, ordered: bool = False) -> sa.Select[Any]:
+        order = [str(key) for key in self.order] if ordered else []
+        source, fields = f"{self.source} AS {SOURCE_ALIAS}{self.table_sample}", self.fields
+        if any(field(POSITION) in sql for sql in (*order, *(step.sql for step in self.steps))):
+            source, fields = numbered(source, fields), (*fields, POSITION)
+        source, conditions = clauses(source, fields, self.steps, self.laterals)
+        query = sa.select(*outputs).select_from(_Source(source))
+        return query.where(*map(raw, conditions)).order_by(*map(raw, order))
+
+    def select_columns(self, columns: Sequence[Column], ordered: bool = False) -> sa.Select[Any]:
+        outputs = (c.expression.label(sa.quoted_name(c.name, True)) for c in columns)
+        return self.select(*outputs, ordered=ordered)
+
+    def then(self, step: Step) -> "Rows":
+        return replace(self, steps=(*self.steps, step))
 
     def where(self, condition: Expression) -> "Rows":
-        lineage = (*self.lineage, render(condition))
-        return replace(self, filters=(*self.filters, condition), lineage=lineage)
+        return self.then(Keep(render(condition)))
+
+    def sorted_by(self, keys: Sequence[SortKey]) -> "Rows":
+        """Ties keep their order."""
+        return replace(self, order=tuple(dict.fromkeys([*keys, *self.order])), is_sorted=True)
 
     def first(self, count: int) -> "Rows":
-        """The first rows: by primary key if there is one, else as the server finds them."""
-        key = [column.expression for column in self.key_columns]
-        query = self.select_columns(self.source_columns).order_by(*key).limit(count)
-        return replace(self._reading(query), lineage=(*self.lineage, f"LIMIT {count}"))
+        return self.then(Limit(self.order, count))
+
+    def last(self, count: int) -> "Rows":
+        return self.then(Limit(tuple(key.reversed() for key in self.order), count))
+
+    def glimpse(self, count: int) -> "Rows":
+        """`first` for one look: a plain scan of a table needs no sort, and so stops early."""
+        is_scan = self.order == AS_STORED and not self.steps
+        return self.then(Limit(() if is_scan else self.order, count))
 
     def with_source_column(self, column: Column) -> tuple["Rows", Column]:
         """Compute `column` in a subquery, as a window function needs before it can be filtered."""
-        stored = Column.of_source(column.name, column.type)
-        rows = self._reading(self.select_columns([*self.source_columns, column]))
-        return replace(rows, source_columns=(*self.source_columns, stored)), stored
+        step = Compute(f"oml_pg {digest(self.lineage, column.sql)}", column.sql)
+        stored = replace(column, expression=raw(field(step.name)), stored_as=step.name)
+        return (self if step in self.steps else self.then(step)), stored
 
     def with_lateral(self, call: str) -> tuple["Rows", str]:
         """Call a function once a row. Gives the rows, and SQL for the result."""
-        alias = f"call_{hashlib.sha256(call.encode()).hexdigest()[:12]}"
-        laterals = dict.fromkeys([*self.laterals, f"{call} AS {alias} (result)"])
-        return replace(self, laterals=tuple(laterals)), f"{alias}.result"
-
-    def _reading(self, query: sa.Select[Any]) -> "Rows":
-        source = f"({render(query)})"
-        return replace(self, source=source, filters=(), relation=None, table_sample="")
+        lateral = Lateral(f"call_{digest(call)}", call)
+        laterals = tuple(dict.fromkeys([*self.laterals, lateral]))
+        return replace(self, laterals=laterals), f"{lateral.alias}.result"
 
     @property
     def key_columns(self) -> list[Column]:
-        by_name = {column.name: column for column in self.source_columns}
-        return [by_name[name] for name in self.primary_key]
+        return [column.called(n) for column, n in zip(self.key, self.primary_key, strict=False)]
+
+    def seen_through(self, columns: Sequence[Column]) -> "Rows":
+        """These rows, with the primary key named as `columns` name it."""
+        by_sql = {column.sql: column.name for column in columns}
+        taken = {column.name for column in columns}
+        if any(part.sql not in by_sql and part.name in taken for part in self.key):
+            return replace(self, primary_key=())
+        return replace(self, primary_key=tuple(by_sql.get(p.sql, p.name) for p in self.key))
+
+    @cached_property
+    def lineage(self) -> tuple[object, ...]:
+        """Equal for equal sets of rows."""
+        return self.source, *(step for step in self.steps if not isinstance(step, Compute))
 
     def descends_from(self, other: "Rows") -> bool:
         return self.session is other.session and self.lineage[: len(other.lineage)] == other.lineage
@@ -153,6 +212,13 @@ class Rows:
         if not self.descends_from(other):
             raise OptionError(
                 f"{what} comes from other rows than this frame, so they cannot be lined up. "
-                "Take both from the same frame."
+                "Take both from the same frame, or join them with merge."
             )
-        return replace(self, laterals=tuple(dict.fromkeys([*self.laterals, *other.laterals])))
+        return replace(
+            self,
+            steps=merged_steps(self.steps, other.steps),
+            laterals=tuple(dict.fromkeys([*self.laterals, *other.laterals])),
+        )
+
+
+Plan = tuple[Rows, Sequence[Column]]

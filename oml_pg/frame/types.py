@@ -22,6 +22,26 @@ NUMBERS = frozenset({Kind.INTEGER, Kind.FLOAT, Kind.DECIMAL})
 WORDS = frozenset({Kind.TEXT, Kind.LABEL})
 MOMENTS = frozenset({Kind.DATE, Kind.TIMESTAMP})
 
+
+class Family(StrEnum):
+    """Types whose values can be compared with each other."""
+
+    NUMBER = "numbers"
+    BOOLEAN = "booleans"
+    STRING = "strings"
+    BYTES = "bytes"
+    DATETIME = "dates or times"
+    TIMEDELTA = "intervals"
+    OTHER = "values of another type"
+
+
+_FAMILIES = {
+    **dict.fromkeys(NUMBERS, Family.NUMBER),
+    **dict.fromkeys(WORDS, Family.STRING),
+    **dict.fromkeys(MOMENTS, Family.DATETIME),
+    Kind.BOOLEAN: Family.BOOLEAN,
+}
+_OTHER_FAMILIES = {"bytea": Family.BYTES, "interval": Family.TIMEDELTA}
 _BUILT_IN = {
     "int2": Kind.INTEGER,
     "int4": Kind.INTEGER,
@@ -55,8 +75,19 @@ class ColumnType:
     def sql(self) -> str:
         return identifier(self.schema, self.name)
 
+    @property
+    def family(self) -> Family:
+        return _FAMILIES.get(self.kind) or _OTHER_FAMILIES.get(self.name, Family.OTHER)
+
 
 BOOLEAN = ColumnType("pg_catalog", "bool", Kind.BOOLEAN)
 INT4 = ColumnType("pg_catalog", "int4", Kind.INTEGER)
 INT8 = ColumnType("pg_catalog", "int8", Kind.INTEGER)
 FLOAT8 = ColumnType("pg_catalog", "float8", Kind.FLOAT)
+NUMERIC = ColumnType("pg_catalog", "numeric", Kind.DECIMAL)
+TEXT = ColumnType("pg_catalog", "text", Kind.TEXT)
+BYTEA = ColumnType("pg_catalog", "bytea", Kind.OTHER)
+INTERVAL = ColumnType("pg_catalog", "interval", Kind.OTHER)
+DATE = ColumnType("pg_catalog", "date", Kind.DATE)
+TIMESTAMP = ColumnType("pg_catalog", "timestamp", Kind.TIMESTAMP)
+TIMESTAMPTZ = ColumnType("pg_catalog", "timestamptz", Kind.TIMESTAMP)

@@ -1,0 +1,3 @@
+from oml_pg.frame.typed import Boolean
+
+__all__ = ["Boolean"]

@@ -1,0 +1,3 @@
+from oml_pg.frame.typed import Datetime
+
+__all__ = ["Datetime"]

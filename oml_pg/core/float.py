@@ -1,0 +1,3 @@
+from oml_pg.frame.numeric import Float
+
+__all__ = ["Float"]

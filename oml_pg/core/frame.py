@@ -1,0 +1,3 @@
+from oml_pg.frame.dataframe import DataFrame
+
+__all__ = ["DataFrame"]

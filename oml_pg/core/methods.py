@@ -1,0 +1,29 @@
+"""OML4Py's module-level calls that concern neither a frame nor a model."""
+
+import sys
+
+from oml_pg.db.session import cursor
+from oml_pg.errors import Error
+
+__all__ = ["cursor", "dir"]
+
+
+def dir() -> list[str]:
+    """The names of the caller's variables that hold proxies, models or other oml objects."""
+    caller = sys._getframe(1)
+    return sorted(
+        name
+        for name, value in {**caller.f_globals, **caller.f_locals}.items()
+        # Notebooks keep every shown result under a name such as _3.
+        if not name.startswith("_") and type(value).__module__.startswith("oml_pg.")
+    )
+
+
+def __getattr__(name: str) -> object:
+    if name == "ds":
+        raise Error(
+            "There is no datastore (oml.ds). Keep a frame with frame.materialize(table=...) and "
+            "get it back with oml.sync(table=...). Keep a model by naming it, and get it back "
+            "with oml.load(name)."
+        )
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,3 @@
+from oml_pg.frame.typed import String
+
+__all__ = ["String"]

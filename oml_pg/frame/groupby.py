@@ -1,0 +1,149 @@
+"""`groupby`, `crosstab` and `pivot_table`: from their arguments to a grouped plan."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Generic, TypeVar
+
+from oml_pg.errors import OptionError
+from oml_pg.frame.aggregates import applicable, statistic_name
+from oml_pg.frame.grouping import Measure, tabulate
+from oml_pg.frame.lookup import Names, listed, pick
+from oml_pg.frame.plan import Column, Plan, Rows
+from oml_pg.frame.proxy import Proxy, plan_of
+from oml_pg.frame.statistics import Statistics
+
+Frame = TypeVar("Frame")
+Keys = str | Proxy | Sequence[str | Proxy]
+
+
+def resolve(
+    rows: Rows, columns: Sequence[Column], *groups: Keys | None
+) -> tuple[Rows, list[list[Column]]]:
+    """The columns for each group of names and series, and rows that serve them all."""
+    found: list[list[Column]] = []
+    for keys in groups:
+        found.append([])
+        for key in [] if keys is None else listed(keys):
+            if isinstance(key, Proxy):
+                their_rows, theirs = plan_of(key)
+                rows = rows.serving(their_rows, "A series among the arguments")
+                found[-1].extend(theirs)
+            else:
+                found[-1].extend(pick(columns, key))
+    return rows, found
+
+
+def _others(columns: Sequence[Column], keys: Sequence[Column]) -> list[Column]:
+    used = {(key.name, key.sql) for key in keys}
+    return [column for column in columns if (column.name, column.sql) not in used]
+
+
+@dataclass(frozen=True)
+class GroupBy(Statistics, Generic[Frame]):
+    """Groups of rows. Each result is a lazy frame: the keys, sorted, and then the aggregates."""
+
+    make_frame: Callable[[Rows, Sequence[Column]], Frame]
+    rows: Rows
+    keys: Sequence[Column]
+    columns: Sequence[Column]
+    chosen: Sequence[Column] | None = None
+
+    def __getitem__(self, names: Names) -> "GroupBy[Frame]":
+        return replace(self, chosen=pick(self.columns, names))
+
+    def size(self) -> Frame:
+        return self._measured([Measure("size", "size", self.keys[0])])
+
+    def agg(self, func: Any = None, **named: tuple[str, Any]) -> Frame:
+        """`agg("mean")`, `agg({"x": ["min", "max"]})` or `agg(total=("x", "sum"))`.
+
+        A list of statistics gives columns named like `min(x)`.
+        """
+        measures = []
+        if isinstance(func, Mapping):
+            for column, functions in zip(
+                pick(self.columns, list(func)), func.values(), strict=True
+            ):
+                measures += _measures([column], functions, leave_out=False)
+        elif func is not None:
+            measures += _measures(self._values(), func, leave_out=self.chosen is None)
+        for name, pair in named.items():
+            if not isinstance(pair, tuple) or len(pair) != 2:
+                raise OptionError(f"Write {name}=(column, statistic), as in total=('x', 'sum').")
+            measures.append(Measure(name, statistic_name(pair[1]), pick(self.columns, pair[0])[0]))
+        return self._measured(measures)
+
+    aggregate = agg
+
+    def _statistic(self, name: str, skipna: bool, numeric_only: bool) -> Frame:
+        statistic, columns = statistic_name(name), self._values()
+        if self.chosen is None or numeric_only:
+            columns = applicable(statistic, columns, numeric_only)
+        return self._measured([Measure(c.name, statistic, c, skipna) for c in columns])
+
+    def _values(self) -> Sequence[Column]:
+        return _others(self.columns, self.keys) if self.chosen is None else self.chosen
+
+    def _measured(self, measures: Sequence[Measure]) -> Frame:
+        return self.make_frame(*tabulate(self.rows, self.keys, [], measures).long())
+
+    def __repr__(self) -> str:
+        return f"Groups by {', '.join(repr(key.name) for key in self.keys)}"
+
+
+def _measures(columns: Sequence[Column], functions: object, leave_out: bool) -> list[Measure]:
+    is_list = isinstance(functions, list | tuple)
+    return [
+        Measure.of(statistic, column) if is_list else Measure(column.name, statistic, column)
+        for column in columns
+        for statistic in map(statistic_name, listed(functions))
+        if not leave_out or applicable(statistic, [column], numeric_only=False)
+    ]
+
+
+def cross_table(
+    plan: Plan,
+    keys: tuple[Keys, Keys | None, Keys | None],
+    names: tuple[Names | None, Names | None],
+    aggfunc: object,
+    margin: str | None,
+    dropna: bool,
+    normalize: object,
+    pivot: bool,
+) -> Plan:
+    rows, (down, across, values) = resolve(*plan, *keys)
+    if bool(values) != (aggfunc is not None):
+        raise OptionError("Give values and aggfunc together, or neither to count the rows.")
+    if values:
+        measures = _measures(values, listed(aggfunc), leave_out=False)
+    else:
+        measures = [Measure("count", "size", key) for key in down[:1]]
+    table = tabulate(rows, _renamed(down, names[0]), _renamed(across, names[1]), measures, margin)
+    if normalize is not False:
+        table = table.normalized(normalize)
+    return table.pivoted(dropna, is_count=not values) if pivot else table.long()
+
+
+def pivot_table(
+    plan: Plan,
+    keys: tuple[Keys, Keys | None, Keys | None],
+    aggfunc: object,
+    margin: str | None,
+    dropna: bool,
+) -> Plan:
+    rows, (down, across, values) = resolve(*plan, *keys)
+    columns = values or _others(plan[1], [*down, *across])
+    measures = [
+        measure
+        for function in listed(aggfunc)
+        for measure in _measures(columns, [function], leave_out=not values)
+    ]
+    return tabulate(rows, down, across, measures, margin).pivoted(dropna)
+
+
+def _renamed(keys: list[Column], names: Names | None) -> list[Column]:
+    if names is None:
+        return keys
+    if len(listed(names)) != len(keys):
+        raise OptionError(f"{names!r} must hold a name for each of the {len(keys)} keys.")
+    return list(map(Column.called, keys, listed(names)))

@@ -1,0 +1,118 @@
+"""Finds tables and views, and makes the plans that read them."""
+
+from collections import Counter
+
+from oml_pg.db.connection import Connection
+from oml_pg.db.quoting import identifier
+from oml_pg.db.session import Session
+from oml_pg.errors import DataError, NotFoundError, suggest
+from oml_pg.frame.plan import Column, Relation, Rows
+from oml_pg.frame.steps import AS_GIVEN, AS_STORED, SYSTEM_COLUMNS, SortKey
+from oml_pg.frame.types import ColumnType, Kind
+from oml_pg.frame.values import comparable
+
+_RELATIONS = """
+    SELECT c.oid, nspname, relname, relkind::text, has_table_privilege(c.oid, 'SELECT')
+    FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+    WHERE relkind IN ('r', 'p', 'v', 'm', 'f')
+"""
+
+
+def relation_rows(
+    session: Session, schema: str | None, name: str, keeps_alive: tuple[object, ...] = ()
+) -> Rows:
+    """In the order of the primary key, else as stored, else as the server gives them."""
+    with session.connection() as connection:
+        relation = find_relation(connection, schema, name)
+        readable = connection.execute(
+            "SELECT attname FROM pg_catalog.pg_attribute WHERE attrelid = %s AND attnum > 0"
+            " AND NOT attisdropped AND has_column_privilege(attrelid, attnum, 'SELECT')"
+            " ORDER BY attnum",
+            [relation.oid],
+        ).fetchall()
+        if not readable:
+            raise DataError(
+                f"This role may read no column of {relation.sql}. Ask for GRANT SELECT on it."
+            )
+        names = tuple(name for (name,) in readable)
+        listed = ", ".join(map(identifier, names))
+        columns = columns_of(connection, f"SELECT {listed} FROM {relation.sql}")
+        key_names = _primary_key(connection, relation)
+    key_names = key_names if set(key_names) <= set(names) else ()
+    key = tuple(columns[names.index(name)] for name in key_names)
+    order: tuple[SortKey, ...] = AS_GIVEN
+    if key:
+        order = tuple(SortKey((comparable(c) if c.type.kind is Kind.TEXT else c).sql) for c in key)
+    elif relation.relkind in "rpm" and relation.whole_row_readable:
+        order, names = AS_STORED, (*names, *SYSTEM_COLUMNS)
+    return Rows(
+        session,
+        relation.sql,
+        columns,
+        names,
+        order,
+        origin=relation,
+        key=key,
+        primary_key=key_names,
+        keeps_alive=keeps_alive,
+    )
+
+
+def look_up(connection: Connection, schema: str | None, name: str) -> Relation | None:
+    """A table or view in `schema`, or else on the search path."""
+    found = connection.execute(
+        f"{_RELATIONS} AND c.oid = to_regclass(%s)", [_qualified(schema, name)]
+    ).fetchone()
+    return None if found is None else Relation(*found)
+
+
+def list_relations(connection: Connection, schema: str | None) -> list[Relation]:
+    found = connection.execute(
+        f"{_RELATIONS} AND nspname <> 'pg_catalog'"
+        " AND coalesce(nspname = %s, pg_table_is_visible(c.oid)) ORDER BY relname",
+        [schema],
+    )
+    return [Relation(*row) for row in found]
+
+
+def find_relation(connection: Connection, schema: str | None, name: str) -> Relation:
+    if relation := look_up(connection, schema, name):
+        return relation
+    if schema is None and "." in name:
+        remedy = "Give the schema on its own, with schema= or --schema."
+    elif others := list_relations(connection, schema):
+        remedy = suggest(name, [other.name for other in others])
+    else:
+        remedy = "Check the database and the schema."
+    raise NotFoundError(f"There is no table or view {_qualified(schema, name)}. {remedy}")
+
+
+def _qualified(schema: str | None, name: str) -> str:
+    return identifier(name) if schema is None else identifier(schema, name)
+
+
+def _primary_key(connection: Connection, relation: Relation) -> tuple[str, ...]:
+    # A parent's key does not span the tables that inherit from it.
+    key = connection.execute(
+        "SELECT attname FROM pg_catalog.pg_constraint k"
+        " JOIN pg_catalog.pg_class c ON c.oid = conrelid"
+        " JOIN pg_catalog.pg_attribute ON attrelid = conrelid AND attnum = ANY (conkey)"
+        " WHERE conrelid = %s AND contype = 'p' AND (relkind = 'p' OR NOT relhassubclass)"
+        " ORDER BY array_position(conkey, attnum)",
+        [relation.oid],
+    )
+    return tuple(name for (name,) in key)
+
+
+def columns_of(connection: Connection, query: str) -> tuple[Column, ...]:
+    described = connection.execute(f"{query} LIMIT 0", binary=True).description or []
+    for name, count in Counter(field.name for field in described).items():
+        if count > 1:
+            raise DataError(f"The query has {count} columns named {name!r}. Rename them with AS.")
+    found = connection.execute(
+        "SELECT t.oid, nspname, typname, typcategory::text FROM pg_catalog.pg_type t"
+        " JOIN pg_catalog.pg_namespace n ON n.oid = typnamespace WHERE t.oid = ANY (%s::oid[])",
+        [[field.type_code for field in described]],
+    )
+    types = {oid: ColumnType.classify(*details) for oid, *details in found}
+    return tuple(Column.of_source(field.name, types[field.type_code]) for field in described)

@@ -1,0 +1,47 @@
+"""The statistics that frames, series and groups offer alike."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+
+class Statistics(ABC):
+    """A series gives a scalar, a frame a pandas Series, and groups a lazy frame.
+
+    A frame leaves out the columns to which a statistic does not apply.
+    """
+
+    @abstractmethod
+    def _statistic(self, name: str, skipna: bool, numeric_only: bool) -> Any: ...
+
+    def count(self, numeric_only: bool = False) -> Any:
+        return self._statistic("count", True, numeric_only)
+
+    def nunique(self, dropna: bool = True) -> Any:
+        return self._statistic("nunique", dropna, False)
+
+    def min(self, skipna: bool = True, numeric_only: bool = False) -> Any:
+        return self._statistic("min", skipna, numeric_only)
+
+    def max(self, skipna: bool = True, numeric_only: bool = False) -> Any:
+        return self._statistic("max", skipna, numeric_only)
+
+    def sum(self, skipna: bool = True, numeric_only: bool = False) -> Any:
+        return self._statistic("sum", skipna, numeric_only)
+
+    def mean(self, skipna: bool = True, numeric_only: bool = False) -> Any:
+        return self._statistic("mean", skipna, numeric_only)
+
+    def median(self, skipna: bool = True, numeric_only: bool = False) -> Any:
+        return self._statistic("median", skipna, numeric_only)
+
+    def std(self, skipna: bool = True, numeric_only: bool = False) -> Any:
+        return self._statistic("std", skipna, numeric_only)
+
+    def var(self, skipna: bool = True, numeric_only: bool = False) -> Any:
+        return self._statistic("var", skipna, numeric_only)
+
+    def skew(self, skipna: bool = True, numeric_only: bool = False) -> Any:
+        return self._statistic("skew", skipna, numeric_only)
+
+    def kurtosis(self, skipna: bool = True, numeric_only: bool = False) -> Any:
+        return self._statistic("kurtosis", skipna, numeric_only)

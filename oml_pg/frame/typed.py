@@ -1,0 +1,79 @@
+"""Series of strings, booleans, bytes, times and intervals."""
+
+import re
+
+from oml_pg.db.quoting import literal
+from oml_pg.errors import OptionError
+from oml_pg.frame.arithmetic import total_seconds
+from oml_pg.frame.fetch import fetch_aggregates
+from oml_pg.frame.partition import whole_number
+from oml_pg.frame.series import Series
+from oml_pg.frame.types import INT4, INT8, TIMESTAMP, Family
+from oml_pg.frame.values import cast, comparable
+
+
+class String(Series, holds=Family.STRING):
+    """Text, enums and uuids. They compare by code point, as in Python."""
+
+    def len(self) -> Series:
+        return self._derive(f"length({comparable(self._column).sql})", INT4)
+
+    def find(self, sub: str, start: int = 0) -> Series:
+        """The first index of `sub` from `start` on, or -1."""
+        start = whole_number(start, "start", 0)
+        place = f"strpos(substr({comparable(self._column).sql}, {start + 1}), {literal(sub)})"
+        return self._derive(f"CASE {place} WHEN 0 THEN -1 ELSE {place} + {start - 1} END", INT4)
+
+    def count_pattern(self, pat: str, flags: int = 0) -> Series:
+        """How often a POSIX regular expression matches."""
+        if flags & ~(re.IGNORECASE | re.MULTILINE | re.DOTALL):
+            raise OptionError("flags may only combine re.IGNORECASE, re.MULTILINE and re.DOTALL.")
+        newlines = ("ps", "nw")[bool(flags & re.MULTILINE)][bool(flags & re.DOTALL)]
+        options = f"g{newlines}{'i' if flags & re.IGNORECASE else ''}"
+        text = comparable(self._column).sql
+        count = f"SELECT count(*) FROM regexp_matches({text}, {literal(pat)}, '{options}')"
+        return self._derive(f"CASE WHEN {text} IS NOT NULL THEN ({count}) END", INT8)
+
+
+class Boolean(Series, holds=Family.BOOLEAN):
+    """Truth values, which also serve as masks."""
+
+    def all(self) -> bool:
+        return fetch_aggregates(self._rows, [f"bool_and({self._column.sql})"]) != [False]
+
+    def any(self) -> bool:
+        return fetch_aggregates(self._rows, [f"bool_or({self._column.sql})"]) == [True]
+
+
+class Bytes(Series, holds=Family.BYTES):
+    """bytea."""
+
+    def len(self) -> Series:
+        return self._derive(f"octet_length({self._column.sql})", INT4)
+
+
+def _field(name: str) -> property:
+    def read(self: Series) -> Series:
+        return self._derive(
+            f"floor(date_part('{name}', {cast(self._column, TIMESTAMP).sql}))::integer", INT4
+        )
+
+    return property(read)
+
+
+class Datetime(Series, holds=Family.DATETIME):
+    """Dates and timestamps. The fields of a timestamp with a zone are those in UTC."""
+
+    year, month, day = _field("year"), _field("month"), _field("day")
+    hour, minute, second = _field("hour"), _field("minute"), _field("second")
+
+
+class Timedelta(Series, holds=Family.TIMEDELTA):
+    """Intervals."""
+
+    def total_seconds(self) -> Series:
+        return self._result(total_seconds(self._column))
+
+    @property
+    def days(self) -> Series:
+        return self._derive(f"floor({total_seconds(self._column).sql} / 86400)::int8", INT8)
