@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING
 from oml_pg.errors import Error
 
 if TYPE_CHECKING:
+    from oml_pg import algo, mlx
+    from oml_pg.algo import ai, dt, gbm, glm, km, nb, nn, rf, svm, xgb
     from oml_pg.api import Model, drop, load, models, train
     from oml_pg.db.session import connect, disconnect, isconnected
     from oml_pg.frame.dataframe import DataFrame
@@ -24,20 +26,33 @@ __all__ = [
     "Error",
     "Model",
     "Series",
+    "ai",
+    "algo",
     "connect",
     "create",
     "disconnect",
     "drop",
+    "dt",
+    "gbm",
+    "glm",
     "isconnected",
+    "km",
     "load",
+    "mlx",
     "models",
+    "nb",
+    "nn",
     "push",
+    "rf",
+    "svm",
     "sync",
     "train",
+    "xgb",
 ]
 
 # Loaded on first use: pool workers import this package too, and need none of these.
 _HOMES = {
+    "algo": ("ai", "dt", "gbm", "glm", "km", "nb", "nn", "rf", "svm", "xgb"),
     "api": ("Model", "drop", "load", "models", "train"),
     "db.session": ("connect", "disconnect", "isconnected"),
     "frame.dataframe": ("DataFrame",),
@@ -45,9 +60,12 @@ _HOMES = {
     "frame.sources": ("sync",),
     "frame.upload": ("create", "push"),
 }
+_MODULES = ("algo", "mlx")
 
 
 def __getattr__(name: str) -> object:
+    if name in _MODULES:
+        return import_module(f"{__name__}.{name}")
     for home, names in _HOMES.items():
         if name in names:
             return getattr(import_module(f"{__name__}.{home}"), name)

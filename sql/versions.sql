@@ -85,6 +85,37 @@ EXCEPTION WHEN dependent_objects_still_exist THEN
 END
 $$;
 
+-- Its functions are renamed, not made again, so that views and grants follow.
+CREATE OR REPLACE FUNCTION oml.rename_model(schema_name text, model text, new_name text)
+RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    door record;
+BEGIN
+    PERFORM oml.check_model_name($1, $3);
+    UPDATE oml.models m SET name = $3
+    WHERE (m.schema_name, m.name, m.owner) = ($1, $2, oml.current_owner());
+    IF NOT FOUND THEN
+        RAISE undefined_object USING
+            MESSAGE = format('This role has no model %I.%I', $1, $2),
+            HINT = 'If it was dropped, fit it again.';
+    END IF;
+    FOR door IN SELECT * FROM oml.public_functions($1, $2) WHERE is_ours LOOP
+        EXECUTE format(
+            'ALTER FUNCTION %s RENAME TO %I', door.function, $3 || substr(door.name, length($2) + 1));
+    END LOOP;
+    WITH runs AS (
+        UPDATE oml.jobs j SET model = $3 FROM oml.model_versions v
+        WHERE (v.schema_name, v.model, v.owner) = ($1, $3, oml.current_owner())
+          AND (j.id, j.owner) = (v.job_id, v.owner)
+        RETURNING j.id, j.owner)
+    UPDATE oml.trials t SET model = $3 FROM runs WHERE (t.job_id, t.owner) = (runs.id, runs.owner);
+EXCEPTION WHEN unique_violation THEN
+    RAISE duplicate_object USING
+        MESSAGE = format('There is a model %I.%I already', $1, $3),
+        HINT = 'Choose another name, or drop that model first.';
+END
+$$;
+
 -- Removes a model with all its versions and functions. Its runs stay on record.
 CREATE OR REPLACE FUNCTION oml.remove_model(schema_name text, model text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$

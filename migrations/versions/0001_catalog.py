@@ -69,7 +69,8 @@ TABLES = {
         created_at timestamptz NOT NULL DEFAULT now(),
         PRIMARY KEY (id, owner),
         UNIQUE (model, schema_name, owner, version),
-        FOREIGN KEY (model, schema_name, owner) REFERENCES oml.models ON DELETE CASCADE,
+        FOREIGN KEY (model, schema_name, owner) REFERENCES oml.models
+            ON UPDATE CASCADE ON DELETE CASCADE,
         FOREIGN KEY (job_id, owner) REFERENCES oml.jobs""",
     "model_blobs": """
         version_id bigint NOT NULL,
@@ -87,7 +88,13 @@ TABLES = {
         decided_by text NOT NULL DEFAULT session_user,
         decided_at timestamptz NOT NULL DEFAULT now(),
         PRIMARY KEY (id, owner),
-        FOREIGN KEY (model, schema_name, owner) REFERENCES oml.models ON DELETE CASCADE""",
+        FOREIGN KEY (model, schema_name, owner) REFERENCES oml.models
+            ON UPDATE CASCADE ON DELETE CASCADE""",
+    "scratch_models": """
+        schema_name text NOT NULL,
+        name text NOT NULL CHECK (name ~ '^oml_scratch_[0-9a-f]{32}$'),
+        lease_ends_at timestamptz NOT NULL,
+        PRIMARY KEY (name, schema_name, owner)""",
     "scratch_tables": """
         schema_name text NOT NULL,
         name text NOT NULL CHECK (name ~ '^oml_scratch_[0-9a-f]{32}$'),

@@ -41,7 +41,9 @@ def _fit(problem: Problem, settings: Settings, is_random: bool) -> Fit:
     tree_effort = 5e-4 + per_row * len(train) * math.log2(len(train) + 1)
     affordable = np.clip(problem.limits.effort / 3 / tree_effort, _TREES_PER_STEP, _MAX_TREES)
     n_trees = round(settings.get("n_trees", affordable))
-    max_leaves = max(2, min(_MAX_LEAVES, _MAX_LEAF_VALUES // (n_trees * shape.n_outputs)))
+    max_leaves = max(2, _MAX_LEAF_VALUES // (n_trees * shape.n_outputs))
+    if "max_depth" not in settings:
+        max_leaves = min(max_leaves, _MAX_LEAVES)
 
     family = "ExtraTrees" if is_random else "RandomForest"
     forest = getattr(ensemble, family + ("Classifier" if shape.n_classes else "Regressor"))(

@@ -19,7 +19,7 @@ from oml_pg.model.graph import Node
 from oml_pg.model.operators import Affine, Link
 
 _STEPS_PER_ROUND = 32
-_MAX_ROUNDS = 100_000
+_AMPLE_ROUNDS, _MAX_EPOCHS = 200, 100
 _MAX_VALID_ROWS = 3000
 _COST_SHARE = 0.6  # The rest is for preparing the inputs, and for partners in a blend.
 
@@ -70,8 +70,12 @@ def _fit(problem: Problem, settings: Settings) -> Fit:
     round_effort = 2e-3 + _STEPS_PER_ROUND * per_step
     if valid is None:
         rounds = math.ceil(settings["rounds"] * len(train))
+    elif math.isinf(problem.limits.effort):
+        # Where the classes are separable the loss falls for ever, so there has to be an end.
+        by_rows = _MAX_EPOCHS * len(train) // (_STEPS_PER_ROUND * batch_size)
+        rounds = settings.get("max_rounds", max(_AMPLE_ROUNDS, by_rows))
     else:
-        rounds = max(3, int(min(_MAX_ROUNDS, problem.limits.effort / round_effort)))
+        rounds = max(3, int(problem.limits.effort / round_effort))
     rounds = min(rounds, settings.get("max_rounds", rounds))
 
     # A refit has no loss to watch, and runs all its rounds.

@@ -31,7 +31,9 @@ def _fit(problem: Problem, settings: Settings) -> Fit:
     x = problem.train.x
     per_pivot = pivot_cost(x.shape[1]) + weights_cost(problem.shape.n_outputs)
     affordable = max(1, _COST_SHARE * problem.limits.microseconds / per_pivot)
-    n_pivots = int(min(len(x), settings.get("fitted_pivots", min(settings["pivots"], affordable))))
+    # A refit is allowed what its trial cost, which pays for that trial's pivots.
+    affordable = max(affordable, settings.get("fitted_pivots", 0))
+    n_pivots = int(min(len(x), settings["pivots"], affordable))
     row_effort = margins_effort(problem, settings, n_pivots)
     row_effort += n_pivots * (1e-8 + 5e-11 * (n_pivots + x.shape[1]))
     train, learned = problem.affordable_rows(row_effort, settings)

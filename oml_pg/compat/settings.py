@@ -27,6 +27,8 @@ from oml_pg.errors import OptionError, suggest
 
 Conversion = Callable[[Any, Shape], Any]
 
+_PER_LAYER = {"widths": "width", "activations": "activation"}
+
 
 @dataclass(frozen=True)
 class Setting:
@@ -38,6 +40,11 @@ class Setting:
     values: Values
     units: tuple[Conversion, Conversion] | None = None
     """To the native unit and back, where the two differ."""
+
+    @property
+    def subject(self) -> str:
+        """Equal for the names that set the same thing."""
+        return _PER_LAYER.get(self.native or "") or self.native or self.name
 
 
 def _columns_tried(share: float, shape: Shape) -> float:
@@ -114,6 +121,7 @@ TABLE = (
     Setting(_FORESTS, "max_features", "max_features", _SHARE),
     Setting(_GLMS, "GLMS_RIDGE_REGRESSION", None, switch("GLMS_RIDGE_REG_")),
     Setting(("glm_ridge",), "GLMS_RIDGE_VALUE", "penalty", _POSITIVE),
+    Setting(("glm",), "GLMS_RIDGE_VALUE", None, _POSITIVE),
     Setting(_GLMS, "GLMS_SOLVER", "solver", _GLM_SOLVER),
     Setting(_GLMS, "GLMS_NUM_ITERATIONS", "passes", _COUNT),
     Setting(_GLMS, "GLMS_CONV_TOLERANCE", "tolerance", _SHARE),
@@ -192,7 +200,7 @@ def find_setting(algorithm: str, name: str) -> Setting:
 
 
 def read_settings(algorithm: str, settings: Mapping[str, Any]) -> dict[str, tuple[Setting, Any]]:
-    """Each checked value with its setting, by native name where there is one. None is unset."""
+    """Each checked value with its setting, by its subject. None is unset."""
     found: dict[str, tuple[Setting, Any]] = {}
     for name, given in settings.items():
         setting = find_setting(algorithm, name)
@@ -203,7 +211,7 @@ def read_settings(algorithm: str, settings: Mapping[str, Any]) -> dict[str, tupl
         except ValueError:
             message = f"{name} of {algorithm} takes {setting.values}, not {given!r}."
             raise OptionError(message) from None
-        if (key := setting.native or setting.name) in found:
+        if (key := setting.subject) in found:
             raise OptionError(f"{name} sets the same as {found[key][0].name}. Give one of them.")
         needed = VARIANTS.get(algorithm, {}).get(key)
         if needed and needed != setting.values.show(value):
@@ -216,9 +224,12 @@ def read_settings(algorithm: str, settings: Mapping[str, Any]) -> dict[str, tupl
 
 def to_native(algorithm: str, settings: Mapping[str, Any], shape: Shape) -> Settings:
     """Complete settings for a fit. The defaults are the first entry of the portfolio."""
+    read = read_settings(algorithm, settings)
+    if "GLMS_RIDGE_VALUE" in read and "GLMS_RIDGE_REGRESSION" not in read:
+        raise OptionError("glm has no ridge for GLMS_RIDGE_VALUE to set. Use glm_ridge.")
     given = {
         setting.native: setting.units[0](value, shape) if setting.units else value
-        for setting, value in read_settings(algorithm, settings).values()
+        for setting, value in read.values()
         if setting.native
     }
     _refuse_unfit(given, shape)
@@ -257,15 +268,12 @@ def _refuse_unfit(given: Settings, shape: Shape) -> None:
 
 def _settle_network(native: dict[str, Any], given: Settings) -> Settings:
     """Makes the lists by layer and the number of layers agree."""
-    lists = {"widths": "width", "activations": "activation"}
-    if lengths := [len(given[name]) for name in lists if name in given]:
+    if lengths := [len(given[name]) for name in _PER_LAYER if name in given]:
         native["layers"] = given.get("layers", max(lengths))
-    for several, single in lists.items():
+    for several, single in _PER_LAYER.items():
         if several not in given:
             continue
-        name, other = (find_setting("nn", key).name for key in (several, single))
-        if single in given:
-            raise OptionError(f"{name} sets the same as {other}. Give one of them.")
+        name = find_setting("nn", several).name
         if len(given[several]) == 1:
             native[single] = native.pop(several)[0]
         elif len(given[several]) != native["layers"]:

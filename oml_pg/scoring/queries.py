@@ -1,7 +1,7 @@
 """Predictions as lazy frames, and metrics computed in the database."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from oml_pg.db.quoting import MAX_NAME_BYTES, literal, shorten
 from oml_pg.db.session import Session
@@ -26,6 +26,8 @@ class Scorer:
     session: Session
     names: Names
     predictor: Predictor
+    keeps_alive: tuple[object, ...] = ()
+    """What must outlive the queries, such as the lease of an unnamed model."""
 
     def predict(self, x: Proxy, supplemental: Proxy | None, with_probability: bool) -> DataFrame:
         target = self.predictor.target
@@ -47,6 +49,23 @@ class Scorer:
             if len(name.encode()) > MAX_NAME_BYTES:
                 name = f"{shorten(name, MAX_NAME_BYTES - 5)}_{place - 1}"
             columns.append(Column(name, raw(f"{outputs}[{place}]"), FLOAT8))
+        return _beside(supplemental, rows, columns)
+
+    def likeliest(self, x: Proxy, supplemental: Proxy | None, n_classes: int) -> DataFrame:
+        """TOP_1, TOP_1_PROB and so on: each row's likeliest classes."""
+        self._require_classes()
+        rows, outputs = self._outputs(x, shared=True)
+        target = self.predictor.target
+        label = f"({self.names('labels')}())[ranked.place]::{target.type.sql}"
+        ranked = (
+            f"FROM pg_catalog.unnest({outputs}[2:]) WITH ORDINALITY AS ranked (chance, place)"
+            " ORDER BY ranked.chance DESC, ranked.place LIMIT 1"
+        )
+        columns = [
+            Column(f"TOP_{n + 1}{suffix}", raw(f"(SELECT {value} {ranked} OFFSET {n})"), its_type)
+            for n in range(min(n_classes, len(target.classes)))
+            for suffix, value, its_type in [("", label, target.type), ("_PROB", "chance", FLOAT8)]
+        ]
         return _beside(supplemental, rows, columns)
 
     def metrics(self, x: Proxy) -> dict[str, float]:
@@ -81,6 +100,7 @@ class Scorer:
         """With `shared`, the model runs once a row however many columns read its outputs."""
         rows, columns = plan_of(x)
         require_same_session(rows, self.session)
+        rows = replace(rows, keeps_alive=(*rows.keeps_alive, *self.keeps_alive))
         features = self.predictor.features
         pairs = zip(features, columns_for(features, columns), strict=True)
         call = score_call(self.names, features, [f.input_sql(*column.value) for f, column in pairs])

@@ -1,6 +1,8 @@
 """Turns a choice into a version: scored, checked, recorded and deployed in one transaction."""
 
+from collections.abc import Callable
 from dataclasses import asdict
+from typing import Any
 
 from oml_pg.catalog import versions
 from oml_pg.catalog.runs import Run, defined
@@ -23,9 +25,18 @@ _MAX_SCORED_ROWS = 100_000
 
 
 def save_version(
-    run: Run, prepared: Prepared, judge: Judge, choice: Choice, refit: Refit, deploy: bool | None
+    run: Run,
+    prepared: Prepared,
+    judge: Judge,
+    choice: Choice,
+    refit: Refit,
+    deploy: bool | None,
+    describe: Callable[[Predictor], dict[str, Any]] = lambda predictor: {},
 ) -> tuple[Version, str]:
-    """Gives the version, and what was decided about deploying it. May raise `MismatchError`."""
+    """Gives the version, and what was decided about deploying it. May raise `MismatchError`.
+
+    `describe` gives more JSON to keep in the version's details.
+    """
     features, target = tuple(prepared.selection.features), prepared.census.target
     threshold = judge.threshold(choice)
     before_refit = Predictor(features, target, refit.before_refit, threshold)
@@ -35,6 +46,7 @@ def save_version(
     # Check what later readers will get, not what is in memory now.
     stored = Predictor.from_blob(blobs["final"])
     summary = _summarize(prepared, judge, choice, refit, threshold)
+    summary.details.update(describe(stored))
     contest = prepared.contest
     verdict = contest and decide_promotion(contest, before_refit, prepared.metric)
 

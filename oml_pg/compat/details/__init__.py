@@ -1,0 +1,1 @@
+"""The tables that describe a fitted model, read from its graph and its training rows."""

@@ -1,0 +1,71 @@
+"""The weights of a linear SVM and of a network."""
+
+import numpy as np
+import pandas as pd
+
+from oml_pg.compat.details.tables import ATTRIBUTE, Tables, table
+from oml_pg.compat.details.terms import (
+    Term,
+    affine_nodes,
+    linear_part,
+    output_classes,
+    terms_of,
+    to_own_units,
+)
+from oml_pg.compat.settings import find_setting
+from oml_pg.model.operators import Link
+from oml_pg.scoring.predictor import Predictor
+
+
+def _attribute(term: Term | None) -> tuple[str | None, ...]:
+    return (term.feature.column, term.feature.part, term.value) if term else (None,) * 3
+
+
+def _has_every_class(predictor: Predictor) -> bool:
+    """Otherwise a last step spreads the outputs over more classes than the weights have."""
+    return not predictor.target.classes or isinstance(predictor.graph.operator, Link)
+
+
+def margin_tables(predictor: Predictor) -> Tables:
+    if not _has_every_class(predictor):
+        return {}
+    _, terms, weights = linear_part(predictor)
+    rows = [
+        (label, *_attribute(term), weight)
+        for label, own in zip(
+            output_classes(predictor), (to_own_units(terms) @ weights).T, strict=True
+        )
+        for term, weight in zip([None, *terms], own, strict=True)
+    ]
+    return {"coef": table(["TARGET_VALUE", *ATTRIBUTE, "COEF"], rows)}
+
+
+def network_tables(predictor: Predictor) -> Tables:
+    if not _has_every_class(predictor):
+        return {}
+    # A regression's last step only restores the target's unit.
+    layers = affine_nodes(predictor.graph)[: None if predictor.target.classes else -1]
+    inputs, labels = terms_of(layers[0][0].inputs, predictor.features), output_classes(predictor)
+    activations = find_setting("nn", "activation").values
+    topology = []
+    for number, (node, layer) in enumerate(layers[1:]):
+        link = node.inputs[0].operator
+        function = link.function if isinstance(link, Link) else "linear"
+        topology.append((number, len(layer.weights), activations.show(function)))
+    rows = [
+        (
+            number,
+            source - 1 if source else None,
+            end,
+            *_attribute(inputs[source - 1] if source and not number else None),
+            labels[end] if number == len(layers) - 1 else None,
+            weight,
+        )
+        for number, (_, layer) in enumerate(layers)
+        for (source, end), weight in np.ndenumerate(np.vstack([layer.bias, layer.weights]))
+    ]
+    weights = table(["LAYER", "IDX_FROM", "IDX_TO", *ATTRIBUTE, "TARGET_VALUE", "WEIGHT"], rows)
+    return {
+        "topology": table(["HIDDEN_LAYER_ID", "NUM_NODE", "ACTIVATION_FUNCTION"], topology),
+        "weights": weights.astype({"IDX_FROM": pd.Int64Dtype()}),
+    }

@@ -1,0 +1,253 @@
+"""OML4Py's model classes, with its names and the order of its arguments."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+from oml_pg.algorithms.registry import find_algorithm
+from oml_pg.compat.details import counts, glm_statistics, trees, weights
+from oml_pg.compat.details.tables import Evidence, Tables
+from oml_pg.compat.predicting import Predicting, refuse, with_target_named
+from oml_pg.compat.settings import VARIANTS, read_settings
+from oml_pg.compat.stored import CaseId, Stored
+from oml_pg.compat.values import word
+from oml_pg.errors import OptionError
+from oml_pg.frame.canonical import as_number
+from oml_pg.frame.dataframe import DataFrame
+from oml_pg.frame.plan import raw
+from oml_pg.frame.proxy import Proxy, plan_of
+from oml_pg.scoring.predictor import Predictor
+
+
+def _detail(name: str) -> Any:
+    return property(lambda model: model._detail(name), doc=f"The model's {name}, as a frame.")
+
+
+def _statistic(name: str, kind: type) -> Any:
+    def read(model: Stored) -> Any:
+        return kind(model._table("fit_details").set_index("name")["value"][name])
+
+    return property(read)
+
+
+def _words(params: Mapping[str, Any]) -> dict[str, str]:
+    latest = {word(name): value for name, value in params.items()}
+    return {name: word(value) for name, value in latest.items() if value is not None}
+
+
+class _NameFirst(Predicting):
+    """Oracle has these for classification only, so their first argument is the name."""
+
+    def __init__(
+        self,
+        model_name: str | None = None,
+        model_owner: str | None = None,
+        *,
+        mining_function: str = "CLASSIFICATION",
+        **params: Any,
+    ) -> None:
+        super().__init__(mining_function, model_name, model_owner, **params)
+
+
+class _Trees(_NameFirst):
+    importance = _detail("importance")
+
+    def fit(  # type: ignore[override]
+        self,
+        x: Proxy,
+        y: Proxy | str,
+        model_name: str | None = None,
+        cost_matrix: None = None,
+        case_id: CaseId = None,
+        *,
+        parallel: int | None = None,
+        metric: str | None = None,
+    ) -> Self:
+        refuse(cost_matrix=cost_matrix)
+        return self._fit(x, y, model_name, case_id, parallel, metric)
+
+    def _measure(self, evidence: Evidence) -> Tables:
+        return trees.importance(evidence)
+
+
+class dt(_Trees):
+    title = "Decision Tree"
+    nodes, distributions = _detail("nodes"), _detail("distributions")
+
+    def _measure(self, evidence: Evidence) -> Tables:
+        return trees.nodes(evidence) | trees.importance(evidence)
+
+
+class rf(_Trees):
+    title = "Random Forest"
+
+
+class extra_trees(_Trees):
+    title = "Extremely Randomised Trees"
+
+
+class gbm(Predicting):
+    title = "Gradient-Boosted Trees"
+    importance = _detail("importance")
+
+    def _measure(self, evidence: Evidence) -> Tables:
+        return trees.importance(evidence)
+
+
+class nb(_NameFirst):
+    title = "Naive Bayes"
+    priors, conditionals = _detail("priors"), _detail("conditionals")
+
+    def fit(  # type: ignore[override]
+        self,
+        x: Proxy,
+        y: Proxy | str,
+        model_name: str | None = None,
+        priors: object = None,
+        case_id: CaseId = None,
+        *,
+        parallel: int | None = None,
+        metric: str | None = None,
+    ) -> Self:
+        return self._fit(x, y, model_name, case_id, parallel, metric, priors, as_priors=True)
+
+    def _measure(self, evidence: Evidence) -> Tables:
+        return counts.bayes_tables(evidence)
+
+
+class nn(Predicting):
+    title = "Neural Network"
+    topology, weights = _detail("topology"), _detail("weights")
+
+    def fit(
+        self,
+        x: Proxy,
+        y: Proxy | str,
+        model_name: str | None = None,
+        case_id: CaseId = None,
+        class_weight: object = None,
+        *,
+        parallel: int | None = None,
+        metric: str | None = None,
+    ) -> Self:
+        return self._fit(x, y, model_name, case_id, parallel, metric, class_weight)
+
+    def _derive(self, predictor: Predictor) -> Tables:
+        return weights.network_tables(predictor)
+
+
+class svm(Predicting):
+    title = "Support Vector Machine"
+    coef = _detail("coef")
+
+    def _algorithm(self, params: Mapping[str, Any]) -> str:
+        is_gaussian = _words(params).get("SVMS_KERNEL_FUNCTION", "").endswith("GAUSSIAN")
+        return "svm_gaussian" if is_gaussian else "svm_linear"
+
+    def _derive(self, predictor: Predictor) -> Tables:
+        is_linear = self._fitted.version.summary.algorithm == "svm_linear"
+        return weights.margin_tables(predictor) if is_linear else {}
+
+
+class glm(Predicting):
+    title = "Generalized Linear Model"
+    # Standard errors hold only at the optimum, which the search's quicker solver stops short of.
+    defaults: ClassVar = {"GLMS_SOLVER": "GLMS_SOLVER_CHOL"}
+    coef, fit_details = _detail("coef"), _detail("fit_details")
+    deviance, null_deviance = _statistic("DEVIANCE", float), _statistic("NULL_DEVIANCE", float)
+    aic, rank = _statistic("AIC", float), _statistic("RANK", int)
+    converged = _statistic("CONVERGED", bool)
+
+    def _algorithm(self, params: Mapping[str, Any]) -> str:
+        given = _words(params)
+        has_penalty = given.keys() & {"GLMS_RIDGE_VALUE", "PENALTY"}
+        switch = given.get("GLMS_RIDGE_REGRESSION", "ENABLE" if has_penalty else "")
+        return "glm_ridge" if switch.endswith(("ENABLE", "TRUE")) else "glm"
+
+    def _measure(self, evidence: Evidence) -> Tables:
+        return glm_statistics.tables(evidence)
+
+    def predict(  # type: ignore[override]
+        self,
+        x: Proxy,
+        supplemental_cols: Proxy | None = None,
+        confint: None = None,
+        level: None = None,
+        proba: bool = False,
+        topN_attrs: bool | int = False,
+    ) -> DataFrame:
+        refuse(confint=confint, level=level)
+        return super().predict(x, supplemental_cols, proba, topN_attrs)
+
+    def residuals(self, x: Proxy, y: Proxy | str) -> DataFrame:
+        """A lazy frame with one column, RESIDUAL: the target less the prediction."""
+        target = self._scorer.predictor.target
+        if target.classes:
+            raise OptionError("Only a regression has residuals. Use predict_proba(x).")
+        frame = with_target_named(x, y, target.column)
+        rows, (predicted,) = plan_of(self.predict(frame))
+        residual = raw(f"{as_number(*plan_of(frame)[1][-1].value)} - {predicted.sql}")
+        return DataFrame(rows, [replace(predicted, name="RESIDUAL", expression=residual)])
+
+
+class ai(Stored):
+    """How much each column says about the target by itself. Either task; it does not score."""
+
+    title = "Attribute Importance"
+    # Only a model can be named and loaded, so the ranking is kept with a tree of one split.
+    defaults: ClassVar = {"TREE_TERM_MAX_DEPTH": 2}
+    importance = _detail("importance")
+
+    def __init__(
+        self, model_name: str | None = None, model_owner: str | None = None, **params: Any
+    ) -> None:
+        super().__init__(None, model_name, model_owner, params)
+
+    def set_params(self, **params: Any) -> Self:
+        for name in _words(params).keys() - {"ODMS_DETAILS", "ODMS_SAMPLING", "PREP_AUTO"}:
+            raise OptionError(f"oml.ai does not support the setting {name!r}. Leave it out.")
+        return super().set_params(**params)
+
+    def fit(
+        self,
+        x: Proxy,
+        y: Proxy | str,
+        model_name: str | None = None,
+        case_id: CaseId = None,
+        *,
+        parallel: int | None = None,
+    ) -> Self:
+        return self._fit(x, y, model_name, case_id, parallel, None)
+
+    def _algorithm(self, params: Mapping[str, Any]) -> str:
+        return "dt"
+
+    def _measure(self, evidence: Evidence) -> Tables:
+        return counts.associations(evidence)
+
+
+class xgb:
+    def __init__(self, *arguments: object, **params: object) -> None:
+        raise OptionError(
+            "oml.xgb is left out. oml.gbm(mining_function, num_trees=, num_leaves=, "
+            "learning_rate=, max_depth=) fits boosted trees."
+        )
+
+
+class km:
+    def __init__(self, *arguments: object, **params: object) -> None:
+        raise OptionError("oml.km is left out. Cluster with scikit-learn's KMeans on x.pull().")
+
+
+_CLASSES = (dt, rf, extra_trees, gbm, nb, nn, svm, glm)
+
+
+def model_for(algorithm: str, mining_function: str, settings: Mapping[str, Any]) -> Predicting:
+    """An unfitted model that fits as the search does with these settings."""
+    name = find_algorithm(algorithm).name
+    kind: Any = next(kind for kind in _CLASSES if f"{name}_".startswith(f"{kind.__name__}_"))
+    model: Predicting = kind(mining_function=mining_function, **VARIANTS.get(name, {}))
+    if kind is glm:
+        model.set_params(GLMS_SOLVER="GLMS_SOLVER_LBFGS_ADMM")
+    read_settings(name, settings)
+    return model.set_params(**settings)

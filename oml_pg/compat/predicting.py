@@ -1,0 +1,100 @@
+"""What the model classes that predict share. All of it runs in SQL."""
+
+from dataclasses import replace
+from typing import Any, NoReturn, Self
+
+import numpy as np
+
+from oml_pg.compat.stored import DEFAULT_METRICS, CaseId, Stored, read_task
+from oml_pg.errors import OptionError
+from oml_pg.frame.dataframe import DataFrame, find_column
+from oml_pg.frame.proxy import Proxy, plan_of
+from oml_pg.scoring.queries import Scorer
+from oml_pg.training.inputs import with_target
+from oml_pg.training.options import require_count
+
+_ALTERNATIVES = {
+    "cost_matrix": "Use CLAS_WEIGHTS_BALANCED, or fit(metric=...) to tune the threshold.",
+    "ctx_settings": "Make columns from the text in a view, for example with to_tsvector.",
+    "topN_attrs": "oml.mlx.GlobalFeatureImportance ranks the columns for the model as a whole.",
+    "confint": "The standard errors are in coef.",
+    "level": "The standard errors are in coef.",
+    "export_sermodel": "Name the model, and load it with model_name= or oml.load().",
+}
+
+
+def refuse(**left_out: object) -> None:
+    for name, value in left_out.items():
+        if value is not None and value is not False:
+            raise _left_out(name)
+
+
+def _left_out(name: str) -> OptionError:
+    return OptionError(f"{name} is left out. {_ALTERNATIVES[name]}")
+
+
+def with_target_named(x: Proxy, y: Proxy | str, name: str) -> DataFrame:
+    """`x`, with `y` under the name that the target had in training."""
+    frame, given = with_target(x, y)
+    rows, columns = plan_of(frame)
+    target = replace(find_column(columns, given), name=name)
+    return DataFrame(rows, [*(column for column in columns if column.name != name), target])
+
+
+class Predicting(Stored):
+    def __init__(
+        self,
+        mining_function: str = "CLASSIFICATION",
+        model_name: str | None = None,
+        model_owner: str | None = None,
+        **params: Any,
+    ) -> None:
+        super().__init__(read_task(mining_function), model_name, model_owner, params)
+
+    @property
+    def _scorer(self) -> Scorer:
+        return self._fitted.scorer
+
+    def fit(
+        self,
+        x: Proxy,
+        y: Proxy | str,
+        model_name: str | None = None,
+        case_id: CaseId = None,
+        ctx_settings: None = None,
+        *,
+        parallel: int | None = None,
+        metric: str | None = None,
+    ) -> Self:
+        """Fit on all rows. A `metric` such as f1 also tunes the threshold between two classes."""
+        refuse(ctx_settings=ctx_settings)
+        return self._fit(x, y, model_name, case_id, parallel, metric)
+
+    def predict(
+        self,
+        x: Proxy,
+        supplemental_cols: Proxy | None = None,
+        proba: bool = False,
+        topN_attrs: bool | int = False,
+    ) -> DataFrame:
+        """A lazy frame: the supplemental columns, PREDICTION and, with `proba`, PROBABILITY."""
+        refuse(topN_attrs=topN_attrs or None)
+        return self._scorer.predict(x, supplemental_cols, proba)
+
+    def predict_proba(
+        self, x: Proxy, supplemental_cols: Proxy | None = None, topN: int | None = None
+    ) -> DataFrame:
+        """PROBABILITY_OF_<class> for each class or, with `topN`, TOP_1, TOP_1_PROB and so on."""
+        if topN is None:
+            return self._scorer.predict_proba(x, supplemental_cols)
+        require_count("topN", topN)
+        return self._scorer.likeliest(x, supplemental_cols, topN)
+
+    def score(self, x: Proxy, y: Proxy | str) -> np.float64:
+        """Accuracy, or R2 for regression."""
+        target = self._scorer.predictor.target
+        metrics = self._scorer.metrics(with_target_named(x, y, target.column))
+        return np.float64(metrics[DEFAULT_METRICS[target.task]])
+
+    def export_sermodel(self, table: str | None = None, partition: str | None = None) -> NoReturn:
+        raise _left_out("export_sermodel")

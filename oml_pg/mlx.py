@@ -1,0 +1,5 @@
+"""OML4Py's explanations."""
+
+from oml_pg.compat.explanation import GlobalFeatureImportance
+
+__all__ = ["GlobalFeatureImportance"]

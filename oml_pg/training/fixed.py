@@ -1,0 +1,78 @@
+"""Training without a search: one algorithm with given settings, fitted on all rows."""
+
+import math
+import warnings
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import replace
+from typing import Any
+
+from oml_pg.algorithms.base import Limits, Signal
+from oml_pg.algorithms.common import chosen_rows
+from oml_pg.algorithms.space import Settings
+from oml_pg.catalog.versions import Version
+from oml_pg.dataset import Batch
+from oml_pg.errors import Error, SearchError
+from oml_pg.scoring.predictor import Predictor
+from oml_pg.search.blending import Choice, Judge
+from oml_pg.search.fitting import FitResult
+from oml_pg.search.refitting import Refit
+from oml_pg.training.saving import save_version
+from oml_pg.training.setup import Training
+
+_UNLIMITED = Limits(microseconds=math.inf, effort=math.inf)
+
+
+def fit_fixed(
+    training: Training, settings: Settings, describe: Callable[[Predictor, Batch], dict[str, Any]]
+) -> tuple[Version, str]:
+    """Fits the run's one algorithm. Gives the version, and what was decided about deploying it.
+
+    `describe` gets the model and the rows that it learned from, and gives JSON to keep with it.
+    """
+    bench, prepared = training.bench, training.prepared
+    (algorithm,), dataset = bench.algorithms, bench.dataset
+    n_rows = dataset.shape.n_rows
+    if algorithm.takes is Signal.NUMBERS:
+        # The trees' limit on rows only saves time. The others' limits bound memory.
+        algorithm = replace(algorithm, max_rows=lambda shape: shape.n_rows)
+    trial = bench.new_trial(algorithm, settings)
+
+    # The folds give the score, the threshold and the point at which to stop early.
+    needs_more = bench.metric.tunes_threshold or not bench.n_held_out
+    folds = bench.choosing_folds if needs_more else bench.screening_folds
+    futures = [bench.submit(trial.candidate, fold, n_rows, _UNLIMITED) for fold in folds]
+    trial.results = dict(enumerate(map(_result, futures)))
+    settled = trial.candidate.with_settings(trial.learned)
+    final = _result(bench.submit(settled, None, n_rows, _UNLIMITED, with_held_out=True))
+
+    judge, choice = Judge(dataset, bench.metric, folds), Choice({trial: 1.0})
+    trial.score, trial.loss = judge.score(choice), judge.loss(choice)
+    trial.seconds = sum(result.seconds for result in (*trial.results.values(), final))
+    bench.on_trial(trial)
+    if final.n_rows < min(prepared.census.n_labelled, settings.get("max_rows", math.inf)):
+        warnings.warn(
+            f"To bound memory, {algorithm.name} was fitted on a sample of {final.n_rows:,} of the "
+            f"{prepared.census.n_labelled:,} rows. With fewer columns it takes more rows.",
+            stacklevel=4,
+        )
+    rows = chosen_rows(dataset.take(slice(final.n_rows)), settings)
+    refit = Refit(final.graph, final.library_outputs, trial.results[0].graph, len(rows))
+    return save_version(
+        training.run,
+        prepared,
+        judge,
+        choice,
+        refit,
+        training.options.deploy,
+        lambda predictor: describe(predictor, rows),
+    )
+
+
+def _result(future: Future[FitResult]) -> FitResult:
+    try:
+        return future.result()
+    except Error:
+        raise
+    except Exception as error:
+        raise SearchError(f"The fit failed. Check the settings against this: {error!r}") from error
