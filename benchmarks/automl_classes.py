@@ -15,14 +15,13 @@ import numpy as np
 import optuna
 import pandas as pd
 from common import make_table, scratch_server
-from meta_model import opened, regrets
+from meta_model import opened
 from public_tables import tasks, with_noise
 from sklearn.datasets import load_breast_cancer, load_wine
 
 import oml_pg as oml
 from oml_pg import automl
 from oml_pg.algorithms.registry import ALGORITHMS
-from oml_pg.search import meta
 from oml_pg.search.proposals import tune
 from oml_pg.search.runner import Runner
 from oml_pg.search.trial import merit
@@ -70,7 +69,9 @@ def selection():
     fixed = min(combinations(truths, 3), key=lambda three: truths[list(three)].min(axis=1).mean())
     found[f"fixed {fixed}, in hindsight"] = truths[list(fixed)].min(axis=1)
     for name, excess in found.drop(columns=["seconds", "all_seconds"]).items():
-        print(f"{name}: has the best on {(excess == 0).mean():.0%}, mean regret {excess.mean():.2%}")
+        print(
+            f"{name}: has the best on {(excess == 0).mean():.0%}, mean regret {excess.mean():.2%}"
+        )
     print(f"time: {found['seconds'].sum():.0f} s against {found['all_seconds'].sum():.0f} s")
 
 
@@ -82,7 +83,9 @@ def reduction():
         kept, seconds = timed(automl.FeatureSelection(task).reduce, "gbm", train, target, "case_id")
 
         def score(columns, train=train, test=test, target=target, task=task):
-            model = oml.gbm(task).fit(train[[*columns, "case_id"]], train[target], case_id="case_id")
+            model = oml.gbm(task).fit(
+                train[[*columns, "case_id"]], train[target], case_id="case_id"
+            )
             return model.score(test, test[target])
 
         clean = score(frame.columns.drop([target, "case_id"]))
@@ -93,7 +96,9 @@ def reduction():
             f"{clean:.3f} without noise, {changes[-1]:+.2%} reduced, {seconds:.1f} s",
             flush=True,
         )
-    print(f"dropped at least {min(dropped)}; score change: median {np.median(changes):+.2%},", end="")
+    print(
+        f"dropped at least {min(dropped)}; score change: median {np.median(changes):+.2%},", end=""
+    )
     print(f" mean {np.mean(changes):+.2%}, worst {min(changes):+.2%}")
 
 
@@ -140,17 +145,25 @@ def tuning(teaching=False):
             bench = training.bench
             space = algorithm.space_for(bench.dataset.shape)
             portfolio = algorithm.portfolio(bench.dataset.shape)
-            goal = max(scores_of(bench, algorithm, OptunaTuner(space, [], optuna.samplers.RandomSampler(0))))
+            goal = max(
+                scores_of(
+                    bench, algorithm, OptunaTuner(space, [], optuna.samplers.RandomSampler(0))
+                )
+            )
             tuners = {
                 "gradient": GradientTuner(space, portfolio, seed=1),
                 "TPE": OptunaTuner(space, portfolio, optuna.samplers.TPESampler(seed=1)),
             }
             for label, tuner in tuners.items():
                 scores = scores_of(bench, algorithm, tuner, goal)
-                needed[label].append(next((n for n, s in enumerate(scores, 1) if s >= goal), math.inf))
+                needed[label].append(
+                    next((n for n, s in enumerate(scores, 1) if s >= goal), math.inf)
+                )
         print(f"{name:32}{algorithm.name:13}", {k: v[-1] for k, v in needed.items()}, flush=True)
     for label, counts in needed.items():
-        print(f"{label}: median {statistics.median(counts)} trials, within 50 on {np.mean(np.array(counts) <= 50):.0%}")
+        print(
+            f"{label}: median {statistics.median(counts)} trials, within 50 on {np.mean(np.array(counts) <= 50):.0%}"
+        )
 
 
 def published():
@@ -163,7 +176,9 @@ def published():
     ]
     for name, frame, target, task, theirs in cases:
         table = oml.push(frame)
-        ours = [automl.AlgorithmSelection(task, seed=n).select(table, target)[0][1] for n in range(10)]
+        ours = [
+            automl.AlgorithmSelection(task, seed=n).select(table, target)[0][1] for n in range(10)
+        ]
         print(f"{name}: {np.mean(ours):.4f} ± {np.std(ours, ddof=1):.4f}, Oracle {theirs}")
     table = make_table("made", 14_000, 31)
     (_, name), seconds = timed(automl.ModelSelection().select, table, "y", "id", k=1, cv=2)

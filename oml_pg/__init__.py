@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING
 from oml_pg.errors import Error
 
 if TYPE_CHECKING:
+    from oml_pg import algo, automl, core, mlx
+    from oml_pg.algo import ai, dt, gbm, glm, km, nb, nn, rf, svm, xgb
     from oml_pg.api import Model, drop, load, models, train
     from oml_pg.core import Boolean, Bytes, Datetime, Float, Integer, String, Timedelta
     from oml_pg.core.methods import cursor, dir
@@ -22,26 +24,48 @@ if TYPE_CHECKING:
     from oml_pg.frame.upload import create, push
 
 __all__ = [
+    "Boolean",
+    "Bytes",
     "DataFrame",
+    "Datetime",
     "Error",
+    "Float",
+    "Integer",
     "Model",
     "Series",
+    "String",
+    "Timedelta",
+    "ai",
+    "algo",
+    "automl",
     "connect",
+    "core",
     "create",
+    "cursor",
+    "dir",
     "disconnect",
     "drop",
+    "dt",
+    "gbm",
+    "glm",
     "isconnected",
+    "km",
     "load",
+    "mlx",
     "models",
+    "nb",
+    "nn",
     "push",
+    "rf",
+    "svm",
     "sync",
     "train",
+    "xgb",
 ]
-__all__ += ["Boolean", "Bytes", "Datetime", "Float", "Integer", "String", "Timedelta"]
-__all__ += ["cursor", "dir"]
 
 # Loaded on first use: pool workers import this package too, and need none of these.
 _HOMES = {
+    "algo": ("ai", "dt", "gbm", "glm", "km", "nb", "nn", "rf", "svm", "xgb"),
     "api": ("Model", "drop", "load", "models", "train"),
     "core": ("Boolean", "Bytes", "Datetime", "Float", "Integer", "String", "Timedelta"),
     "core.methods": ("cursor", "dir", "ds"),
@@ -51,11 +75,12 @@ _HOMES = {
     "frame.sources": ("sync",),
     "frame.upload": ("create", "push"),
 }
+_MODULES = ("algo", "automl", "core", "mlx")
 
 
 def __getattr__(name: str) -> object:
-    if name == "core":
-        return import_module(f"{__name__}.core")
+    if name in _MODULES:
+        return import_module(f"{__name__}.{name}")
     for home, names in _HOMES.items():
         if name in names:
             return getattr(import_module(f"{__name__}.{home}"), name)

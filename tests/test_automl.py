@@ -144,7 +144,9 @@ def test_every_algorithm_is_tuned_to_a_model_that_does_as_promised(db, algorithm
 def test_tuning_repeats_for_any_number_of_workers(db):
     X, _, plane = made(300)
     first, second = (
-        automl.ModelTuning("regression", parallel=n).tune("gbm", X, plane, "id", cv=2, max_trials=14)
+        automl.ModelTuning("regression", parallel=n).tune(
+            "gbm", X, plane, "id", cv=2, max_trials=14
+        )
         for n in (1, 2)
     )
     assert first["all_evals"] == second["all_evals"]
@@ -209,7 +211,9 @@ def test_the_tuner_climbs_faster_than_chance():
             for d, kind in zip(draws, ["poor", "good"] * 50, strict=True)
         )
 
-    ours, chance = (np.median(list(map(way, range(9)))) for way in (best_of_50, best_of_100_at_random))
+    ours, chance = (
+        np.median(list(map(way, range(9)))) for way in (best_of_50, best_of_100_at_random)
+    )
     assert ours > chance / 2
 
 
@@ -231,4 +235,8 @@ def test_the_meta_model_knows_every_algorithm_and_no_measuring_table():
     model = json.loads(files("oml_pg.search").joinpath("meta_model.json").read_text())
     assert set(model["algorithms"]["weights"]) == set(ALGORITHMS)
     assert len(model["tables"]) >= 40
-    assert not {name.split(".")[0] for name in model["tables"]} & {"modeldata", "Ecdat", "openintro"}
+    assert not {name.split(".")[0] for name in model["tables"]} & {
+        "modeldata",
+        "Ecdat",
+        "openintro",
+    }

@@ -85,7 +85,7 @@ def assert_nothing_was_left(db):
 
 def test_a_missing_table_or_model_is_named(frame):
     with pytest.raises(oml.Error, match=r"""no table or view "T"\. Did you mean 't'"""):
-        oml.sync(table="T")
+        oml.drop(table="T")
     with pytest.raises(oml.Error, match="schema="):
         oml.sync(table="public.t")
     with pytest.raises(oml.Error, match='relation "absent" does not exist'):

@@ -26,7 +26,11 @@ def test_the_wheel_and_a_git_install_run_the_demo(tmp_path, public_tmp):
     run(pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT)
     for number, source in enumerate([*tmp_path.glob("*.whl"), f"git+{ROOT.as_uri()}"]):
         run(pip, "install", source)
-        env = {**os.environ, "OML_PG_HOME": str(public_tmp / f"installed-{number}"), "PYTHONPATH": ""}
+        env = {
+            **os.environ,
+            "OML_PG_HOME": str(public_tmp / f"installed-{number}"),
+            "PYTHONPATH": "",
+        }
         assert "p_malignant" in run(oml_pg, "demo", cwd=tmp_path, env=env)
         run(pip, "uninstall", "--yes", "oml-pg")
     assert number == 1

@@ -202,3 +202,32 @@ def test_a_dead_process_s_pushed_table_goes_when_its_lease_ends(db):
     assert db.objects() == []
     with pytest.raises(oml.Error, match="closed"):
         abandoned.pull()
+
+
+def test_types_without_a_python_form_are_pulled_readably(db):
+    frame = oml.sync(
+        query="""SELECT point(1, 2) AS p, B'101' AS b, to_tsvector('simple', 'a') AS v,
+                 'infinity'::timestamp AS t, ARRAY[1, 2] AS a, '{"k": 1}'::jsonb AS j, 0.1::real AS r"""
+    )
+    row = frame[frame["r"] == 0.1].drop("r").pull().iloc[0].tolist()
+    assert row == ["(1,2)", "101", "'a':1", pd.NaT, [1, 2], {"k": 1}]
+
+
+def test_an_upload_loses_no_part_of_a_value(db):
+    noon = datetime.time(12, tzinfo=datetime.timezone(datetime.timedelta(hours=2)))
+    local = pd.DataFrame({"code": pd.Categorical([2**60 + 1, None]), "at": [noon, None]})
+    assert oml.push(local).pull().iloc[0].tolist() == [2**60 + 1, noon]
+    assert db.column("SELECT relpersistence FROM pg_class WHERE relname ~ '^oml_scratch'") == ["p"]
+    mixed = [datetime.date(2020, 1, 1), datetime.datetime(2020, 1, 1, 9)]
+    with pytest.raises(oml.Error, match="mixes dates and timestamps"):
+        oml.push(pd.DataFrame({"when": mixed}))
+
+
+def test_columns_pulled_apart_line_up_beside_an_index(db):
+    db(
+        "CREATE TABLE t AS SELECT -n AS a, -n AS b, repeat('x', 500) FROM generate_series(1, 2000) n"
+    )
+    db("CREATE INDEX ON t (a)")
+    db("VACUUM ANALYZE t")
+    frame = oml.sync(table="t")
+    assert frame["a"].pull() == frame["b"].pull()

@@ -113,7 +113,10 @@ class FeatureSelection(_AutoML):
         """The fewest columns with which the algorithm does as well, in the table's order."""
         request = Request(X, y, case_id, cv, X_valid, y_valid, adaptive_sampling, time_budget)
         with self._run(request, algorithms=algo_name) as training:
-            columns, names = columns_of(training.prepared), training.prepared.selection.features_by_column
+            columns, names = (
+                columns_of(training.prepared),
+                training.prepared.selection.features_by_column,
+            )
             kept = Reduction(training.bench, find_algorithm(algo_name), columns).run()
             return [name for position, name in enumerate(names) if position in kept]
 
@@ -138,7 +141,9 @@ class ModelTuning(_AutoML):
         """`best_model`, fitted, and `all_evals`: each trial's score and settings, best first."""
         metric = self._checked(score_metric or self.score_metric)
         request = Request(X, y, case_id, cv, X_valid, y_valid, adaptive_sampling, time_budget)
-        with self._run(request, algorithms=algo_name, metric=metric, max_trials=max_trials) as training:
+        with self._run(
+            request, algorithms=algo_name, metric=metric, max_trials=max_trials
+        ) as training:
             bench = training.bench
             reserve = _AFTER_TUNING * bench.budget.total if time_budget else 0.0
             tuned = tune_algorithm(bench, find_algorithm(algo_name), param_space, reserve)
@@ -174,7 +179,9 @@ class ModelSelection(_AutoML):
             bench = training.bench
             if solver == "exhaustive" and tune:
                 k = len(bench.algorithms)
-            leaders = rank_algorithms(bench, k, _AFTER_RANKING * bench.budget.total if tune else 0)[:k]
+            leaders = rank_algorithms(bench, k, _AFTER_RANKING * bench.budget.total if tune else 0)[
+                :k
+            ]
             if not tune:
                 return [(trial.algorithm.name, np.float64(trial.score)) for trial in leaders]
             best = tune_leaders(bench, leaders, _AFTER_TUNING * bench.budget.total)

@@ -70,7 +70,11 @@ def _space(param_space: Mapping[str, Any]) -> Space:
 
 
 def _parameter(name: str, given: Any) -> Continuous | Discrete | Categorical:
-    if not isinstance(given, Mapping) or set(given) != {"type", "range"} or np.ndim(given["range"]) != 1:
+    if (
+        not isinstance(given, Mapping)
+        or set(given) != {"type", "range"}
+        or np.ndim(given["range"]) != 1
+    ):
         raise OptionError(f"param_space[{name!r}] must be a dict with 'type' and a list 'range'.")
     kind = str(given["type"]).lower()
     values = [value.item() if isinstance(value, np.generic) else value for value in given["range"]]

@@ -1,5 +1,6 @@
 """The SQL type of a column that is uploaded: inferred from its values, or named by the user."""
 
+import datetime
 import re
 from typing import Any
 
@@ -72,8 +73,13 @@ def inferred_type(column: "pd.Series[Any]") -> str:
         and max(-int(values.min()) - 1, int(values.max())) >= 2**63
     ):
         return "numeric"
-    if _TYPES[inferred] == "timestamp" and _has_zone(values):
-        return "timestamptz"
+    if inferred == "date" and any(isinstance(value, datetime.datetime) for value in values):
+        raise DataError(
+            f"The column {column.name!r} mixes dates and timestamps. "
+            "Convert it first, for example with pandas.to_datetime."
+        )
+    if _TYPES[inferred] in ("timestamp", "time") and _has_zone(values):
+        return f"{_TYPES[inferred]}tz"
     return _TYPES[inferred]
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import zip_longest
 
+import numpy as np
 import pandas as pd
 
 from oml_pg.db.quoting import literal
@@ -18,7 +19,9 @@ def describe(
 ) -> pd.DataFrame:
     if not columns:
         raise OptionError("No column is left to describe. Check include and exclude.")
-    shares = sorted({*map(float, (0.25, 0.5, 0.75) if percentiles is None else percentiles)})
+    shares = sorted(
+        {*map(float, (0.25, 0.5, 0.75) if percentiles is None else np.ravel(percentiles))}
+    )
     if not all(0 <= share <= 1 for share in shares):
         raise OptionError(f"percentiles must lie between 0 and 1, not {percentiles!r}.")
     numbers = [column for column in columns if column.type.kind in NUMBERS]

@@ -10,9 +10,10 @@ from oml_pg.db.connection import Connection
 from oml_pg.db.packed import batches, pack, unpack
 from oml_pg.frame.plan import Column, Rows, raw, render
 from oml_pg.frame.steps import POSITION
-from oml_pg.frame.types import WORDS, Family, Kind
+from oml_pg.frame.types import MOMENTS, WORDS, ColumnType, Family, Kind
 
 _OUTPUTS_A_QUERY = 800
+_OTHER_READABLE_TYPES = {"bytea", "json", "jsonb", "time", "timetz", "interval"}
 
 
 def pin_settings(connection: Connection, query: str) -> None:
@@ -41,7 +42,8 @@ def fetch_aggregates(rows: Rows, aggregates: Sequence[str]) -> list[Any]:
 
 def python_values(values: "pd.Series[Any]") -> list[Any]:
     """With None for all that is missing."""
-    cells = values.to_numpy(dtype=object, copy=True)
+    # astype keeps a categorical's integers whole, where to_numpy would make floats of them.
+    cells = values.astype(object).to_numpy(copy=True)
     cells[values.isna().to_numpy()] = None
     return list(cells)
 
@@ -54,8 +56,10 @@ def fetch_frame(rows: Rows, columns: Sequence[Column]) -> pd.DataFrame:
     fields: list[list[Any]] = [[] for _ in others]
     blocks = [np.empty((0, len(floats)))]
     with rows.session.transaction() as connection:
-        query = render(rows.select(*map(raw, outputs), ordered=True))
+        query = render(rows.select(*map(raw, outputs), ordered=not rows.is_plain_scan))
         pin_settings(connection, query)
+        if rows.is_plain_scan:
+            connection.execute("SET LOCAL enable_indexonlyscan = off")
         for batch in batches(connection, query, len(columns)):
             for position, field in enumerate(fields):
                 field.extend([row[position] for row in batch])
@@ -70,9 +74,15 @@ def fetch_frame(rows: Rows, columns: Sequence[Column]) -> pd.DataFrame:
 
 
 def _readable(column: Column) -> str:
-    """The driver has no binary reader for enums, extension types and a few built-in ones."""
-    known = column.type.schema == "pg_catalog" and column.type.name not in ("money", "xml")
-    return column.sql if known else f"{column.sql}::text"
+    """Text, for the types whose binary form the driver would pass on as bytes."""
+    column_type = column.type
+    if column_type.kind in MOMENTS:
+        # Python has no infinite dates.
+        return f"CASE WHEN isfinite({column.sql}) THEN {column.sql} END"
+    element = ColumnType.classify(column_type.schema, column_type.name.removeprefix("_"), "")
+    is_known = column_type.kind is Kind.TEXT or element.kind is not Kind.OTHER
+    is_known |= element.name in {*_OTHER_READABLE_TYPES, "text", "varchar"}
+    return column.sql if is_known and column_type.schema == "pg_catalog" else f"{column.sql}::text"
 
 
 def _to_series(values: list[Any], column: Column) -> "pd.Series[Any]":

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from numbers import Integral
 
+import numpy as np
+
 from oml_pg.errors import OptionError
 from oml_pg.frame.canonical import hash_quantile, key_text, seeded_hash
 from oml_pg.frame.cleaning import fill, number_copies, suits, with_window
@@ -35,7 +37,7 @@ class Shuffle:
     nvl: object
 
     def split(self, rows: Rows, columns: Sequence[Column], ratio: Sequence[float]) -> list[Rows]:
-        if not len(ratio) or min(ratio) <= 0 or sum(ratio) > 1 + 1e-9:
+        if np.ndim(ratio) != 1 or not len(ratio) or min(ratio) <= 0 or sum(ratio) > 1 + 1e-9:
             raise OptionError(f"ratio must hold positive shares that sum to 1 or less: {ratio!r}.")
         rows, parts = self._parts(rows, columns, ratio)
         return [rows.where(raw(part)) for part in parts]

@@ -171,9 +171,13 @@ class Rows:
         return self.then(Limit(tuple(key.reversed() for key in self.order), count))
 
     def glimpse(self, count: int) -> "Rows":
-        """`first` for one look: a plain scan of a table needs no sort, and so stops early."""
-        is_scan = self.order == AS_STORED and not self.steps
-        return self.then(Limit(() if is_scan else self.order, count))
+        """`first` for one look, which stops early where it needs no sort."""
+        return self.then(Limit(() if self.is_plain_scan else self.order, count))
+
+    @property
+    def is_plain_scan(self) -> bool:
+        """Whether a sequential scan gives the rows in their order, with no sort."""
+        return self.order == AS_STORED and not self.steps
 
     def with_source_column(self, column: Column) -> tuple["Rows", Column]:
         """Compute `column` in a subquery, as a window function needs before it can be filtered."""

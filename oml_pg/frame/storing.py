@@ -43,9 +43,8 @@ class Destination:
         """The transaction in which the relation appears, whole or not at all."""
         with self.session.transaction() as connection:
             pin_settings(connection, definition)
-            unlogged = "UNLOGGED " if self.leases else ""
             try:
-                connection.execute(f"CREATE {unlogged}{kind} {self.sql} {definition}")
+                connection.execute(f"CREATE {kind} {self.sql} {definition}")
             except psycopg.errors.DuplicateTable:
                 raise DataError(
                     f"{self.sql} exists already. "

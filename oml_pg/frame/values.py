@@ -29,7 +29,7 @@ def is_missing(value: Any) -> bool:
     return pd.isna(value) is True
 
 
-def constant(value: object, beside: Column | None = None) -> Column:
+def constant(value: Any, beside: Column | None = None) -> Column:
     """A Python value. `beside` gives NULL its type, and tells whether a string is a date."""
     if is_missing(value):
         column_type = beside.type if beside else types.FLOAT8
@@ -40,6 +40,13 @@ def constant(value: object, beside: Column | None = None) -> Column:
         except ValueError:
             raise OptionError(f"{value!r} is not a date. Write it as '2024-12-31'.") from None
     sql, column_type = _typed_literal(value)
+    if (
+        beside
+        and beside.type.name == "float4"
+        and column_type is types.FLOAT8
+        and abs(value) < 1e38
+    ):
+        sql = literal(repr(float(np.float32(value))))  # As in NumPy, 0.1 equals a real 0.1.
     return Column(str(value), raw(f"({sql})::{column_type.sql}"), column_type)
 
 

@@ -36,8 +36,9 @@ def staged(
             connection.execute("SELECT oml.make_private(%s, %s)", [schema, name])
         copy, stored = plan_of(relation_frame(session, schema, name))
         by_name = {column.name: column for column in stored}
+        key = tuple(by_name[part] for part in rows.primary_key)
         yield (
-            replace(copy, primary_key=rows.primary_key),
+            replace(copy, key=key, primary_key=rows.primary_key),
             [by_name.get(c.name) or Column(c.name, raw("NULL"), c.type) for c in columns],
         )
     finally:

@@ -58,6 +58,8 @@ def thin(
         pages.where(raw(is_common)),
         rare.where(raw(f"{ctid} = ANY ({literal(places)}::tid[])")),
     )
-    source = " UNION ALL ".join(render(part.select_columns(rows.source_columns)) for part in parts)
-    both = replace(rows, source=f"({source})", filters=(), relation=None)
+    names = tuple(str(column.stored_as) for column in rows.source_columns)
+    stored = [column.called(name) for column, name in zip(rows.source_columns, names, strict=True)]
+    source = " UNION ALL ".join(render(part.select_columns(stored)) for part in parts)
+    both = replace(rows, source=f"({source})", fields=names, steps=(), origin=None)
     return Thinned(both, share, f"CASE WHEN {is_common} THEN {1 / share!r} ELSE 1 END::float8")
