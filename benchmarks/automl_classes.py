@@ -135,11 +135,11 @@ def scores_of(bench, algorithm, tuner, goal=math.inf, n_trials=100):
     return scores
 
 
-def tuning(teaching=False):
+def tuning():
     """How many trials it takes to reach the best of 100 random ones. Both tuners start alike."""
     needed = {"gradient": [], "TPE": []}
     names = cycle(("gbm", "svm_gaussian", "nn", "gbm", "rf"))
-    for name, frame, target, task in tasks(teaching, 15, 1200, 40):
+    for name, frame, target, task in tasks(False, 15, 1200, 40):
         algorithm = ALGORITHMS[next(names)]
         with opened(frame, target, task) as training:
             bench = training.bench
@@ -161,9 +161,8 @@ def tuning(teaching=False):
                 )
         print(f"{name:32}{algorithm.name:13}", {k: v[-1] for k, v in needed.items()}, flush=True)
     for label, counts in needed.items():
-        print(
-            f"{label}: median {statistics.median(counts)} trials, within 50 on {np.mean(np.array(counts) <= 50):.0%}"
-        )
+        share = np.mean(np.array(counts) <= 50)
+        print(f"{label}: median {statistics.median(counts)} trials, within 50 on {share:.0%}")
 
 
 def published():

@@ -207,7 +207,8 @@ def test_a_dead_process_s_pushed_table_goes_when_its_lease_ends(db):
 def test_types_without_a_python_form_are_pulled_readably(db):
     frame = oml.sync(
         query="""SELECT point(1, 2) AS p, B'101' AS b, to_tsvector('simple', 'a') AS v,
-                 'infinity'::timestamp AS t, ARRAY[1, 2] AS a, '{"k": 1}'::jsonb AS j, 0.1::real AS r"""
+                 'infinity'::timestamp AS t, ARRAY[1, 2] AS a, '{"k": 1}'::jsonb AS j,
+                 0.1::real AS r"""
     )
     row = frame[frame["r"] == 0.1].drop("r").pull().iloc[0].tolist()
     assert row == ["(1,2)", "101", "'a':1", pd.NaT, [1, 2], {"k": 1}]
@@ -224,9 +225,7 @@ def test_an_upload_loses_no_part_of_a_value(db):
 
 
 def test_columns_pulled_apart_line_up_beside_an_index(db):
-    db(
-        "CREATE TABLE t AS SELECT -n AS a, -n AS b, repeat('x', 500) FROM generate_series(1, 2000) n"
-    )
+    db("CREATE TABLE t AS SELECT -n a, -n b, repeat('x', 500) FROM generate_series(1, 2000) n")
     db("CREATE INDEX ON t (a)")
     db("VACUUM ANALYZE t")
     frame = oml.sync(table="t")

@@ -36,8 +36,10 @@ SPACE: Space = {
 def _portfolio(shape: Shape) -> list[Settings]:
     leaves = int(np.clip(math.sqrt(shape.n_rows) / 3, 6, 100))
     floor = int(np.clip(shape.n_rows // 40, 2, 20))
+    # With few columns, a tree that lacks one cannot learn their interaction.
+    columns = float(np.clip(6 / shape.n_features, 0.7, 1))
     rows = [
-        (0.07, leaves, floor, 0.7, 1.0, 1.0, False),
+        (0.07, leaves, floor, columns, 1.0, 1.0, False),
         (0.08, max(4, leaves // 5), floor, 0.4, 0.9, 3.0, False),
         (0.07, leaves * 3 // 2, max(2, floor // 4), 0.9, 1.0, 0.3, True),
         (0.04, leaves * 2, max(2, floor // 2), 0.45, 0.8, 3.0, False),

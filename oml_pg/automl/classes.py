@@ -10,6 +10,7 @@ from oml_pg.algorithms.registry import find_algorithm
 from oml_pg.automl.request import DEFAULT_METRICS, Request
 from oml_pg.automl.tuned import Tuned, tune_algorithm, tune_leaders
 from oml_pg.compat.models import model_for
+from oml_pg.compat.predicting import Predicting
 from oml_pg.errors import OptionError, suggest
 from oml_pg.frame.proxy import Proxy
 from oml_pg.metrics.table import find_metric
@@ -53,9 +54,11 @@ class _AutoML:
         shared |= {"parallel": self.parallel, "positive": self.positive}
         return request.run(type(self).__name__, **(shared | options))
 
-    def _fit(self, request: Request, tuned: Tuned, metric: str) -> Any:
-        return model_for(tuned.algorithm, self.mining_function, tuned.best_settings).fit(
-            request.X, request.y, case_id=request.case_id, parallel=self.parallel, metric=metric
+    def _fit(self, request: Request, tuned: Tuned, metric: str) -> Predicting:
+        model = model_for(tuned.algorithm, self.mining_function, tuned.best_settings)
+        more = {"seed": self.seed, "positive": self.positive, "time_budget": request.seconds_left}
+        return model._fit(
+            request.X, request.y, None, request.case_id, self.parallel, metric, None, False, **more
         )
 
     def __repr__(self) -> str:
@@ -166,7 +169,7 @@ class ModelSelection(_AutoML):
         tune: bool = True,
         solver: str = "fast",
         algorithms: Sequence[str] | None = None,
-    ) -> tuple[Any, str] | Ranking:
+    ) -> tuple[Predicting, str] | Ranking:
         """The best fitted model and its algorithm's name, after tuning the top `k` algorithms.
 
         `solver="exhaustive"` tunes every algorithm. `tune=False` gives only the ranking.

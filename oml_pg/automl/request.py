@@ -1,8 +1,9 @@
 """Turns the arguments that the four classes share into a training run."""
 
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 
 from oml_pg.algorithms.registry import ALGORITHMS
@@ -31,6 +32,11 @@ class Request:
     y_valid: Proxy | str | None
     adaptive_sampling: bool
     time_budget: float | None
+    started: float = field(default_factory=time.monotonic)
+
+    @property
+    def seconds_left(self) -> float | None:
+        return self.time_budget and max(1.0, self.started + self.time_budget - time.monotonic())
 
     @contextmanager
     def run(self, kind: str, **given: object) -> Iterator[Training]:

@@ -32,9 +32,9 @@ def tune_algorithm(
     name, shape = algorithm.name, bench.dataset.shape
     if param_space:
         space = _space(param_space)
-        for setting, parameter in space.items():
-            is_choice = isinstance(parameter, Categorical)
-            for value in parameter.choices if is_choice else (parameter.low, parameter.high):
+        for setting, one in space.items():
+            # Refuse a wrong name or value now, not in the middle of the search.
+            for value in one.choices if isinstance(one, Categorical) else (one.low, one.high):
                 to_native(name, {setting: value}, shape)
         own = replace(algorithm, space=space, portfolio=lambda shape: [])
         tuning = tune(bench, own, reserve, lambda settings: to_native(name, settings, shape))
@@ -54,7 +54,7 @@ def tune_algorithm(
 
 def tune_leaders(bench: Bench, leaders: Sequence[Trial], reserve: float) -> Tuned:
     """Tunes each leader's algorithm with an equal part of what is left, and gives the best."""
-    results = []
+    results: list[Tuned] = []
     for place, leader in enumerate(leaders):
         spare = max(0.0, bench.budget.left() - reserve)
         if spare or not results or bench.budget.in_order:

@@ -141,7 +141,9 @@ class Stored:
         metric: str | None,
         by_class: object = None,
         as_priors: bool = False,
+        **more: object,
     ) -> Self:
+        """`more` are further options of `oml.train`."""
         frame, target = with_target(x, y)
         session, algorithm = plan_of(frame)[0].session, self._algorithm(self._params)
         given = {**self.defaults, **self._params}
@@ -157,6 +159,7 @@ class Stored:
                 "algorithms": algorithm,
                 "parallel": parallel,
                 "weight": weight,
+                **more,
             }
         )
         lease = None

@@ -221,6 +221,7 @@ class Rows:
         return replace(
             self,
             steps=merged_steps(self.steps, other.steps),
+            keeps_alive=(*self.keeps_alive, *other.keeps_alive),
             laterals=tuple(dict.fromkeys([*self.laterals, *other.laterals])),
         )
 

@@ -1,6 +1,7 @@
 """Training without a search: one algorithm with given settings, fitted on all rows."""
 
 import math
+import time
 import warnings
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -14,6 +15,7 @@ from oml_pg.catalog.versions import Version
 from oml_pg.dataset import Batch
 from oml_pg.errors import Error, SearchError
 from oml_pg.scoring.predictor import Predictor
+from oml_pg.search.bench import Bench
 from oml_pg.search.blending import Choice, Judge
 from oml_pg.search.fitting import FitResult
 from oml_pg.search.refitting import Refit
@@ -41,16 +43,20 @@ def fit_fixed(
     # The folds give the score, the threshold and the point at which to stop early.
     needs_more = bench.metric.tunes_threshold or not bench.n_held_out
     folds = bench.choosing_folds if needs_more else bench.screening_folds
-    futures = [bench.submit(trial.candidate, fold, n_rows, _UNLIMITED) for fold in folds]
+    limits = _limits(bench, len(folds))
+    futures = [bench.submit(trial.candidate, n, n_rows, limits, may_kill=False) for n in folds]
     trial.results = dict(enumerate(map(_result, futures)))
     settled = trial.candidate.with_settings(trial.learned)
-    final = _result(bench.submit(settled, None, n_rows, _UNLIMITED, with_held_out=True))
+    final = _result(
+        bench.submit(settled, None, n_rows, _UNLIMITED, with_held_out=True, may_kill=False)
+    )
 
     judge, choice = Judge(dataset, bench.metric, folds), Choice({trial: 1.0})
     trial.score, trial.loss = judge.score(choice), judge.loss(choice)
     trial.seconds = sum(result.seconds for result in (*trial.results.values(), final))
     bench.on_trial(trial)
-    if final.n_rows < min(prepared.census.n_labelled, settings.get("max_rows", math.inf)):
+    wanted = min(prepared.census.n_labelled, settings.get("max_rows", math.inf))
+    if final.n_rows < wanted and not training.options.time_budget:
         warnings.warn(
             f"To bound memory, {algorithm.name} was fitted on a sample of {final.n_rows:,} of the "
             f"{prepared.census.n_labelled:,} rows. With fewer columns it takes more rows.",
@@ -67,6 +73,14 @@ def fit_fixed(
         training.options.deploy,
         lambda predictor: describe(predictor, rows),
     )
+
+
+def _limits(bench: Bench, n_folds: int) -> Limits:
+    """Under a time budget the folds get a third of it, and the refit follows what they learn."""
+    if (end := bench.budget.deadline()) is None:
+        return _UNLIMITED
+    seconds = max(0.1, (end - time.monotonic()) / 3)
+    return Limits(math.inf, seconds / n_folds, time.monotonic() + seconds)
 
 
 def _result(future: Future[FitResult]) -> FitResult:
