@@ -88,18 +88,21 @@ def reduction():
             )
             return model.score(test, test[target])
 
-        clean = score(frame.columns.drop([target, "case_id"]))
-        changes.append(score(kept) / clean - 1)
+        reduced, clean = score(kept), score(frame.columns.drop([target, "case_id"]))
+        noisy = score(train.drop([target, "case_id"]).columns)
+        changes.append({"all columns": reduced / noisy - 1, "no noise added": reduced / clean - 1})
         dropped.append(100 - sum(column.startswith("noise_") for column in kept))
         print(
-            f"{name:32}{len(frame):5} rows: dropped {dropped[-1]}, kept {len(kept):2}, "
-            f"{clean:.3f} without noise, {changes[-1]:+.2%} reduced, {seconds:.1f} s",
+            f"{name:28}{len(frame):5} rows: dropped {dropped[-1]}, kept {len(kept):2}, {seconds:4.1f} s;"
+            f" reduced {reduced:.3f}, all columns {noisy:.3f}, no noise added {clean:.3f}",
             flush=True,
         )
-    print(
-        f"dropped at least {min(dropped)}; score change: median {np.median(changes):+.2%},", end=""
-    )
-    print(f" mean {np.mean(changes):+.2%}, worst {min(changes):+.2%}")
+    print(f"dropped at least {min(dropped)} of 100")
+    for label, change in pd.DataFrame(changes).items():
+        print(
+            f"against {label}: median {change.median():+.2%}, worst {change.min():+.2%},"
+            f" loses under 1% on {(change > -0.01).sum()} of {len(change)}"
+        )
 
 
 class OptunaTuner:

@@ -1,6 +1,7 @@
 """Feature selection: the smallest subset of the columns that is as good within noise."""
 
 import itertools
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -63,7 +64,7 @@ class Reduction:
             chosen = self.subsets[self.choose(smallest)] if self.subsets else list(range(n_columns))
             # Go on from the choice in both directions, until neither changes it.
             ranking = next((r for r in rankings if r[: len(chosen)] == chosen), rankings[0])
-            nearby = (int(len(chosen) / _SIZE_STEP), int(len(chosen) * _SIZE_STEP) + 1)
+            nearby = _sizes_near(len(chosen), [len(subset) for subset in self._tried])
             if not self.subsets or not self.try_subsets([ranking[:size] for size in nearby]):
                 return sorted(chosen)
 
@@ -112,6 +113,14 @@ class Reduction:
         best = min(self.subsets, key=lambda trial: trial.loss or 0.0)
         alike = [t for t in self.subsets if smallest and _is_as_good(self._runner.judge, t, best)]
         return min([best, *alike], key=lambda trial: (len(self.subsets[trial]), trial.loss))
+
+
+def _sizes_near(size: int, tried: Sequence[int]) -> list[int]:
+    """Halfway to the tried sizes on either side, where that is more than a tenth away."""
+    below = max((other for other in tried if other < size), default=size / 4)
+    above = min((other for other in tried if other > size), default=size)
+    halfway = (round(math.sqrt(size * other)) for other in (below, above))
+    return [other for other in halfway if abs(other - size) > size / 10]
 
 
 def _is_as_good(judge: Judge, trial: Trial, best: Trial) -> bool:
