@@ -93,7 +93,8 @@ def reduction():
         changes.append({"all columns": reduced / noisy - 1, "no noise added": reduced / clean - 1})
         dropped.append(100 - sum(column.startswith("noise_") for column in kept))
         print(
-            f"{name:28}{len(frame):5} rows: dropped {dropped[-1]}, kept {len(kept):2}, {seconds:4.1f} s;"
+            f"{name:28}{len(frame):5} rows: dropped {dropped[-1]}, kept {len(kept):2},"
+            f" {seconds:4.1f} s;"
             f" reduced {reduced:.3f}, all columns {noisy:.3f}, no noise added {clean:.3f}",
             flush=True,
         )

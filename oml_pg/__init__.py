@@ -7,6 +7,7 @@ model = oml.train(oml.sync(table="customers"), target="churned", name="churn")
 """
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from oml_pg.errors import Error
@@ -63,12 +64,14 @@ __all__ = [
     "xgb",
 ]
 
+__version__ = "0.1.0"
+
 # Loaded on first use: pool workers import this package too, and need none of these.
 _HOMES = {
     "algo": ("ai", "dt", "gbm", "glm", "km", "nb", "nn", "rf", "svm", "xgb"),
     "api": ("Model", "drop", "load", "models", "train"),
     "core": ("Boolean", "Bytes", "Datetime", "Float", "Integer", "String", "Timedelta"),
-    "core.methods": ("cursor", "dir", "ds"),
+    "core.methods": ("cursor", "dir"),
     "db.session": ("connect", "disconnect", "isconnected"),
     "frame.dataframe": ("DataFrame",),
     "frame.series": ("Series",),
@@ -84,7 +87,10 @@ def __getattr__(name: str) -> object:
     for home, names in _HOMES.items():
         if name in names:
             return getattr(import_module(f"{__name__}.{home}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name.startswith("_") or find_spec(f"{__name__}.{name}"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    # That module names the alternatives to what is left out.
+    return getattr(import_module(f"{__name__}.core.methods"), name)
 
 
 def __dir__() -> list[str]:

@@ -155,7 +155,9 @@ def test_tuning_repeats_for_any_number_of_workers(db):
 def test_model_selection_selects_then_tunes_within_its_budget(db):
     X, ring, _ = made(30_000, n_noise=10)
     started = time.monotonic()
-    model, name = automl.ModelSelection().select(X, ring, case_id="id", k=2, time_budget=10)
+    selected = automl.ModelSelection().select(X, ring, case_id="id", k=2, time_budget=10)
+    model, name = selected
+    assert selected.score == model.score
     assert time.monotonic() - started < 1.1 * 10 + 1
     assert name not in LINEAR
     assert model.score(X.head(500), ring.head(500)) > 0.95

@@ -27,6 +27,8 @@ def test_ids_constants_and_other_types_are_left_out_with_reasons(db):
         "empty": "always NULL",
         "place": "the type point is not supported",
     }
+    kept = oml.train(oml.sync(table="t"), "y", keep=["serial", "customerId"], **QUICK)
+    assert kept.features[:2] == ["serial", "customerId"]
     assert "left out 'fixed': constant" in repr(oml.load(model.name))
 
 

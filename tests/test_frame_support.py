@@ -33,11 +33,13 @@ def random_table(seed, n_rows):
 def as_source(db, local, kind, name):
     """Half of the missing floats are stored as NaN, and text sorts by the rules of English."""
     oml.create(local, name, dbtypes={X: "FLOAT", "t": "FLOAT", "at": "TIMESTAMP WITH TIME ZONE"})
+    # Some builds of the server have no ICU.
+    collation = "en-x-icu" if db("SELECT FROM pg_collation WHERE collname = 'en-x-icu'") else "C"
     db(f"ALTER TABLE {name} RENAME TO raw_{name}")
     db(f"""CREATE TABLE {name} AS SELECT id::integer,
                coalesce("x ""1""/%s", CASE WHEN mod(id::integer, 2) = 0 THEN 'NaN'::float8 END)
                    AS "x ""1""/%s",
-               t, "{K}"::smallint, "{S}" COLLATE "en-x-icu", flag::boolean, at
+               t, "{K}"::smallint, "{S}" COLLATE "{collation}", flag::boolean, at
            FROM raw_{name} ORDER BY {"id DESC" if kind == "keyed" else "id"}""")
     db(f'CREATE INDEX ON {name} ("{K}"); CREATE VIEW view_{name} AS TABLE {name}')
     if kind == "keyed":

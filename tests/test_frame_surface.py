@@ -154,7 +154,9 @@ def test_classes(db):
     ]
     assert frame.dtypes.tolist() == [type(frame[name].head()) for name in frame] == classes
     assert frame.pull(aslist=True) == [row]
-    assert frame.select_types([oml.core.string.String, oml.Float]).columns == ["COL1", "COL3"]
+    chosen = [oml.core.string.String, oml.Float]
+    assert frame.select_types(chosen).columns == ["COL1", "COL2", "COL3"]
+    assert frame.select_types(chosen, exclude=oml.Integer).columns == ["COL1", "COL3"]
     assert frame.select_types(exclude=classes[1:]).columns == ["COL1"]
     assert frame.describe(include=[oml.String, oml.Bytes]).loc["top"].tolist() == ["a", b"ab"]
     assert frame["COL5"].len().pull() == [2]

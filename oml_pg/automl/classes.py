@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,15 @@ Ranking = list[tuple[str, np.float64]]
 
 # The shares of the budget that a stage leaves to those after it.
 _AFTER_RANKING, _AFTER_TUNING = 0.75, 0.35
+
+
+class Selected(NamedTuple):
+    model: Predicting
+    algorithm: str
+
+    def __getattr__(self, name: str) -> Any:
+        """Scripts for OML4Py 1 take the result for the model itself."""
+        return getattr(self.model, name)
 
 
 class _AutoML:
@@ -169,7 +178,7 @@ class ModelSelection(_AutoML):
         tune: bool = True,
         solver: str = "fast",
         algorithms: Sequence[str] | None = None,
-    ) -> tuple[Predicting, str] | Ranking:
+    ) -> Selected | Ranking:
         """The best fitted model and its algorithm's name, after tuning the top `k` algorithms.
 
         `solver="exhaustive"` tunes every algorithm. `tune=False` gives only the ranking.
@@ -188,7 +197,7 @@ class ModelSelection(_AutoML):
             if not tune:
                 return [(trial.algorithm.name, np.float64(trial.score)) for trial in leaders]
             best = tune_leaders(bench, leaders, _AFTER_TUNING * bench.budget.total)
-        return self._fit(request, best, self.score_metric), best.algorithm
+        return Selected(self._fit(request, best, self.score_metric), best.algorithm)
 
 
 class Pipeline:

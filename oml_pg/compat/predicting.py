@@ -10,13 +10,14 @@ from oml_pg.errors import OptionError
 from oml_pg.frame.dataframe import DataFrame, find_column
 from oml_pg.frame.proxy import Proxy, plan_of
 from oml_pg.scoring.queries import Scorer
+from oml_pg.scoring.reasons import reason_columns
 from oml_pg.training.inputs import with_target
 from oml_pg.training.options import require_count
 
+_DEFAULT_REASONS = 5
 _ALTERNATIVES = {
     "cost_matrix": "Use CLAS_WEIGHTS_BALANCED, or fit(metric=...) to tune the threshold.",
     "ctx_settings": "Make columns from the text in a view, for example with to_tsvector.",
-    "topN_attrs": "oml.mlx.GlobalFeatureImportance ranks the columns for the model as a whole.",
     "confint": "The standard errors are in coef.",
     "level": "The standard errors are in coef.",
     "export_sermodel": "Name the model, and load it with model_name= or oml.load().",
@@ -77,9 +78,18 @@ class Predicting(Stored):
         proba: bool = False,
         topN_attrs: bool | int = False,
     ) -> DataFrame:
-        """A lazy frame: the supplemental columns, PREDICTION and, with `proba`, PROBABILITY."""
-        refuse(topN_attrs=topN_attrs or None)
-        return self._scorer.predict(x, supplemental_cols, proba)
+        """A lazy frame: the supplemental columns, PREDICTION, and what the options add."""
+        predicted = self._scorer.predict(x, supplemental_cols, proba)
+        if not topN_attrs:
+            return predicted
+        count = _DEFAULT_REASONS if topN_attrs is True else topN_attrs
+        require_count("topN_attrs", count)
+        scorer, (rows, columns) = self._scorer, plan_of(predicted)
+        profiles = self._fitted.version.summary.details["profile"]
+        rows, reasons = reason_columns(
+            scorer.names, scorer.predictor, profiles, rows, plan_of(x)[1], count
+        )
+        return DataFrame(rows, [*columns, *reasons])
 
     def predict_proba(
         self, x: Proxy, supplemental_cols: Proxy | None = None, topN: int | None = None

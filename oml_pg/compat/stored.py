@@ -17,6 +17,7 @@ from oml_pg.db import leases
 from oml_pg.db.quoting import check_name
 from oml_pg.db.session import Session, current_session
 from oml_pg.errors import NotFoundError, OptionError
+from oml_pg.features.selection import is_named_like_an_id
 from oml_pg.frame.dataframe import DataFrame
 from oml_pg.frame.proxy import Proxy, plan_of
 from oml_pg.frame.upload import push
@@ -119,7 +120,11 @@ class Stored:
         self, params: str | Sequence[str] | None = None, deep: bool = False
     ) -> dict[str, str]:
         """The settings as strings. `deep` adds those that the last fit chose."""
-        found = {**(self._state.record["computed"] if deep and self._state else {}), **self._params}
+        is_deep = deep or params is not None
+        found = {
+            **(self._state.record["computed"] if is_deep and self._state else {}),
+            **self._params,
+        }
         if params is None:
             return found
         algorithm = self._algorithm(self._params)
@@ -159,6 +164,8 @@ class Stored:
                 "algorithms": algorithm,
                 "parallel": parallel,
                 "weight": weight,
+                # The caller chose these columns, so only a name can mark one as an id.
+                "keep": [name for name in frame.columns if not is_named_like_an_id(name)],
                 **more,
             }
         )

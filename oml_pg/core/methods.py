@@ -19,11 +19,17 @@ def dir() -> list[str]:
     )
 
 
+_EMBEDDED = ("do_eval", "table_apply", "row_apply", "group_apply", "index_apply", "script")
+_ALTERNATIVES = {
+    "ds": "There is no datastore. Keep a frame with frame.materialize(table=...) and get it back "
+    "with oml.sync(table=...). Keep a model by naming it, and get it back with oml.load(name).",
+    **dict.fromkeys(("boxplot", "hist", "graphics"), "Use a plotting library on x.pull()."),
+    **dict.fromkeys(_EMBEDDED, "Python does not run in the server. Call the function on x.pull()."),
+    **dict.fromkeys(("grant", "revoke"), "Use SQL's GRANT and REVOKE."),
+}
+
+
 def __getattr__(name: str) -> object:
-    if name == "ds":
-        raise Error(
-            "There is no datastore (oml.ds). Keep a frame with frame.materialize(table=...) and "
-            "get it back with oml.sync(table=...). Keep a model by naming it, and get it back "
-            "with oml.load(name)."
-        )
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name in _ALTERNATIVES:
+        raise Error(f"oml.{name} is left out. {_ALTERNATIVES[name]}")
+    raise AttributeError(f"module 'oml_pg' has no attribute {name!r}")

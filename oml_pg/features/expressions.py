@@ -69,7 +69,9 @@ def code_sql(text: str, vocabulary: str) -> str:
 
 def columns_for(features: Sequence[Feature], columns: Sequence[Column]) -> list[Column]:
     """Each feature's column in a frame that is to be scored."""
-    by_name = {column.name: column for column in columns}
+    # An Oracle-style proxy shows a table's lower-case names in upper case.
+    by_name = {c.name.swapcase(): c for c in columns if c.name.isupper() or c.name.islower()}
+    by_name |= {column.name: column for column in columns}
     if absent := list(dict.fromkeys(f.column for f in features if f.column not in by_name)):
         raise NotFoundError(
             f"The model needs columns that the frame lacks: {', '.join(map(repr, absent))}."

@@ -1,7 +1,7 @@
 """Profiles the columns in SQL, and decides which become features."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -49,6 +49,7 @@ def select_features(
     rows: Rows,
     columns: Sequence[Column],
     reserved: dict[str, str],
+    keep: Collection[str],
     n_rows: int,
 ) -> Selection:
     """`rows` is a sample of `n_rows`. `reserved` gives the reasons for columns with another use."""
@@ -58,14 +59,15 @@ def select_features(
     for (column, feature), profile in zip(
         offered, _profile(connection, rows, offered), strict=True
     ):
-        if reason := _reason_against(feature, profile):
+        may_be_id = column.name not in keep
+        if reason := _reason_against(feature, profile, may_be_id):
             left_out.setdefault(column.name, reason)
             continue
         if feature.levels is not None:
             feature = replace(feature, levels=tuple(level for level, _ in profile["levels"]))
         features.append(feature)
         profiles[feature.name] = profile
-        if _is_counter(feature, profile, n_rows):
+        if may_be_id and _is_counter(feature, profile, n_rows):
             counters.append(feature)
     # With nothing else to go by, a counter is evidently what the user wants to learn from.
     if len(counters) < len(features):
@@ -114,7 +116,7 @@ def aggregate(connection: Connection, rows: Rows, calls: Sequence[str]) -> Itera
         yield from fetch_row(connection, render(rows.select(*outputs)))
 
 
-def _reason_against(feature: Feature, profile: Profile) -> str | None:
+def _reason_against(feature: Feature, profile: Profile, may_be_id: bool) -> str | None:
     count, distinct = profile["count"], profile["distinct"]
     if count == 0:
         return "always NULL"
@@ -125,9 +127,18 @@ def _reason_against(feature: Feature, profile: Profile) -> str | None:
         # Even free text tells something by being absent, unless it never is.
         if in_levels < 0.1 * count and count > 0.9 * (count + profile["missing"]):
             return "an id or free text: its values hardly repeat (cast numbers and dates first)"
-    elif _is_whole(feature, profile) and _ID_NAME.search(feature.column) and distinct > 0.9 * count:
+    elif (
+        may_be_id
+        and _is_whole(feature, profile)
+        and is_named_like_an_id(feature.column)
+        and distinct > 0.9 * count
+    ):
         return "an id: named like one, and its values hardly repeat"
     return None
+
+
+def is_named_like_an_id(column: str) -> bool:
+    return bool(_ID_NAME.search(column))
 
 
 def _is_whole(feature: Feature, profile: Profile) -> bool:
@@ -137,11 +148,12 @@ def _is_whole(feature: Feature, profile: Profile) -> bool:
 
 
 def _is_counter(feature: Feature, profile: Profile, n_rows: int) -> bool:
-    """Distinct whole numbers with few gaps."""
+    """Distinct whole numbers from about 1 upwards, with few gaps."""
     count = profile["count"]
     return bool(
         _is_whole(feature, profile)
         and not profile["missing"]
         and profile["distinct"] == count >= _LEAST_ROWS_OF_A_COUNTER
-        and profile["max"] - profile["min"] < 2 * n_rows
+        and 0 <= profile["min"] <= n_rows / 10
+        and profile["max"] < 2 * n_rows
     )

@@ -16,6 +16,7 @@ from oml_pg.frame.describe import describe
 from oml_pg.frame.fetch import fetch_frame, python_values
 from oml_pg.frame.groupby import GroupBy, Keys, cross_table, pivot_table, resolve
 from oml_pg.frame.lookup import Names, find_column, find_columns, listed, pick, require_distinct
+from oml_pg.frame.numeric import Float, Integer
 from oml_pg.frame.plan import Column, Rows
 from oml_pg.frame.proxy import Proxy, plan_of
 from oml_pg.frame.series import Series, filtered
@@ -116,6 +117,9 @@ class DataFrame(Proxy):
     ) -> "DataFrame":
         """The columns of some classes, such as `[oml.Float, oml.Integer]`."""
         wanted, unwanted = _classes(include) or (Series,), _classes(exclude)
+        # In OML4Py 1, every number is a Float.
+        wanted += (Integer,) * (Float in wanted and Integer not in unwanted)
+        unwanted += (Integer,) * (Float in unwanted and Integer not in wanted)
         return DataFrame(
             self._rows,
             [

@@ -20,6 +20,9 @@ _SAMPLE_USER = "OMLUSER"
 _UNQUOTED = re.compile(r"[a-z_][a-z0-9_$]*")
 _PART = r'"(?:[^"]|"")+"|[^\W\d][\w$]*'
 _DOTTED = re.compile(rf"(?:({_PART})\s*\.\s*)?({_PART})")
+_UPPER_CASE_TABLE = re.compile(
+    r"\b(?i:from)\s+(?!LATERAL|ONLY|ROWS|CURRENT_)[A-Z][A-Z0-9_$.]*\s*(?:$|[\s,;])(?![()])"
+)
 _PROBE = "SELECT FROM (\n{}\n) AS probe LIMIT 0"
 
 
@@ -63,14 +66,19 @@ def in_upper_case(columns: Sequence[Column]) -> list[Column]:
     ]
 
 
-def resolve_query(connection: Connection, query: str) -> str:
+def is_in_oracle_style(query: str) -> bool:
+    """Whether the query names a table in upper case, without quotes."""
+    return bool(_UPPER_CASE_TABLE.search(query))
+
+
+def resolve_query(connection: Connection, query: str, schema: str | None) -> str:
     """Quote in upper case each unquoted name that the server finds only so.
 
     The server's parser points at the name, so keywords, strings and comments are never touched.
     """
     place = _unknown_name_at(connection, query)
     while place is not None:
-        for attempt in _respellings(query, place):
+        for attempt in _respellings(query, place, schema):
             if (following := _unknown_name_at(connection, attempt)) != place:
                 query, place = attempt, following
                 break
@@ -89,13 +97,15 @@ def _unknown_name_at(connection: Connection, query: str) -> int | None:
     return None
 
 
-def _respellings(query: str, place: int) -> Iterator[str]:
+def _respellings(query: str, place: int, schema: str | None) -> Iterator[str]:
     if not (found := _DOTTED.match(query, place)):
         return
     owner, name = found.groups()
     prefixes = [f"{spelling}." for spelling in _spellings(owner)] if owner else [""]
     if owner and owner.strip('"').upper() == _SAMPLE_USER:
         prefixes.append("")
+    if schema and not owner:
+        prefixes.append(f"{identifier(schema)}.")
     for prefix in prefixes:
         for spelling in _spellings(name):
             yield f"{query[:place]}{prefix}{spelling}{query[found.end() :]}"

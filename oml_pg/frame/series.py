@@ -139,7 +139,7 @@ class Series(Proxy):
     __xor__ = __rxor__ = _logic("<>")
 
     def __eq__(self, other: object) -> "Series":  # type: ignore[override]
-        return _comparison("=")(self, other)
+        return self.isnull() if other is None else _comparison("=")(self, other)
 
     def __ne__(self, other: object) -> "Series":  # type: ignore[override]
         return ~(self == other)

@@ -6,7 +6,13 @@ from typing import Literal, overload
 from oml_pg.db.session import Session, current_session
 from oml_pg.errors import OptionError
 from oml_pg.frame.dataframe import DataFrame
-from oml_pg.frame.oracle_names import in_upper_case, resolve_query, resolve_schema, resolve_table
+from oml_pg.frame.oracle_names import (
+    in_upper_case,
+    is_in_oracle_style,
+    resolve_query,
+    resolve_schema,
+    resolve_table,
+)
 from oml_pg.frame.plan import Rows
 from oml_pg.frame.relations import columns_of, list_relations, relation_rows
 
@@ -45,11 +51,9 @@ def sync(
     session = current_session()
     schema = resolve_schema(session, schema)
     if query is not None:
-        if schema is not None or regex_match:
-            raise OptionError(
-                "schema= and regex_match= do not apply to a query. Qualify the names in the query."
-            )
-        return _query_frame(session, query)
+        if regex_match:
+            raise OptionError("regex_match= does not apply to a query. Use table= or view=.")
+        return _query_frame(session, query, schema)
     name = str(view if table is None else table)
     if regex_match:
         return _matching_frames(session, schema, name, wants_views=table is None)
@@ -66,12 +70,13 @@ def relation_frame(
     return DataFrame(rows, rows.source_columns)
 
 
-def _query_frame(session: Session, query: str) -> DataFrame:
+def _query_frame(session: Session, query: str, schema: str | None) -> DataFrame:
     with session.connection() as connection:
         # The line breaks close a trailing comment.
-        source = f"(\n{resolve_query(connection, query.strip().rstrip(';'))}\n)"
+        source = f"(\n{resolve_query(connection, query.strip().rstrip(';'), schema)}\n)"
         columns = columns_of(connection, f"SELECT * FROM {source} AS t")
-    return DataFrame(Rows(session, source, columns, tuple(c.name for c in columns)), columns)
+    rows = Rows(session, source, columns, tuple(c.name for c in columns))
+    return DataFrame(rows, in_upper_case(columns) if is_in_oracle_style(query) else columns)
 
 
 def _matching_frames(

@@ -58,11 +58,15 @@ def score_call(names: Names, features: Sequence[Feature], inputs: Sequence[str])
 
     Regression gives {prediction}; classification {position of the class, probabilities...}.
     """
+    return f"{names('score')}({', '.join(input_arrays(features, inputs))})"
+
+
+def input_arrays(features: Sequence[Feature], inputs: Sequence[str]) -> tuple[str, str]:
     numbers = [sql for f, sql in zip(features, inputs, strict=True) if f.levels is None]
     texts = [sql for f, sql in zip(features, inputs, strict=True) if f.levels is not None]
     return (
-        f"{names('score')}(ARRAY[{', '.join(numbers)}]::pg_catalog.float8[],"
-        f" ARRAY[{', '.join(texts)}]::pg_catalog.text[])"
+        f"ARRAY[{', '.join(numbers)}]::pg_catalog.float8[]",
+        f"ARRAY[{', '.join(texts)}]::pg_catalog.text[]",
     )
 
 

@@ -28,6 +28,7 @@ class TrainOptions:
     name: str | None = None
     schema: str | None = None
     case_id: Sequence[str] = ()
+    keep: Sequence[str] = ()
     task: str | None = None
     metric: str | None = None
     positive: str | float | bool | None = None
@@ -86,7 +87,7 @@ class TrainOptions:
             )
 
 
-_LISTS = ("case_id", "algorithms", "exclude")
+_LISTS = ("case_id", "keep", "algorithms", "exclude")
 
 
 def _names(option: str, value: object) -> tuple[str, ...]:

@@ -90,7 +90,9 @@ def prepare(
         sample = bound.sample(seed, sampling_rates(census.class_rows, n_profiled), target_sql)
         others = [column for column in columns if column.name != target.name]
         n_rows = round((census.n_labelled + census.n_unlabelled) / share)
-        selection = select_features(connection, sample, others, _reserved(plan, rows), n_rows)
+        selection = select_features(
+            connection, sample, others, _reserved(plan, rows), options.keep, n_rows
+        )
 
         features = selection.features
         n_cells = min(MAX_CELLS, seconds * _READ_CELLS_A_SECOND) if seconds else MAX_CELLS

@@ -13,7 +13,7 @@ from oml_pg.db.install import require_catalog
 from oml_pg.db.leases import creation_schema
 from oml_pg.db.quoting import shorten
 from oml_pg.executor import Executor, LocalPool
-from oml_pg.frame.dataframe import find_column, find_columns
+from oml_pg.frame.dataframe import find_columns
 from oml_pg.frame.plan import Rows
 from oml_pg.frame.proxy import Proxy, plan_of
 from oml_pg.model.trees import load_evaluator
@@ -55,7 +55,7 @@ def training_run(
         listener(f"[{time.monotonic() - started:5.1f} s] {line}")
 
     rows, columns = plan_of(frame)
-    find_column(columns, options.target)
+    find_columns(columns, [options.target, *options.keep])
     roles = (*options.case_id, options.weight, options.time_column, options.group_column)
     named = [name for name in roles if name is not None]
     find_columns([*columns, *rows.source_columns], named)
