@@ -32,6 +32,7 @@ def sql(statement):
 
 def make_table(name, n_rows, n_columns):
     """`id`, random float8 columns, and `y`, which depends on the first five and on chance."""
+    sql("SELECT setseed(0)")
     columns = ", ".join(f"random() AS x{n}" for n in range(n_columns - 2))
     sql(
         f"CREATE UNLOGGED TABLE {name} AS SELECT *,"

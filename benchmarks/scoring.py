@@ -10,8 +10,9 @@ from oml_pg.algorithms.registry import ALGORITHMS
 N_IN_SQL, N_IN_BULK = 5000, 1_000_000
 
 with scratch_server():
-    table = make_table("made", N_IN_BULK, 26)
+    make_table("made", N_IN_BULK, 26)
     sql("ALTER TABLE made ADD PRIMARY KEY (id)")
+    table = oml.sync(table="made")
     print("algorithm     estimate      in SQL     one row   apply, 1M rows")
     for name in ALGORITHMS:
         training = table[table["id"] <= 20_000]

@@ -112,6 +112,8 @@ class Algorithm:
     """Where more rows would cost more time or memory than they gain."""
     tuning_gain: float = 1.0
     """How much tuning tends to help, which sets its share of the tuning time."""
+    pinned: Callable[[Settings, int], Settings] = lambda learned, n_rows: {}
+    """`Fit.learned` as settings that a user could give, for a fit on that many rows."""
     is_default: bool = True
     """Whether `oml.train` tries it without being asked."""
     does_regression: bool = True

@@ -59,7 +59,7 @@ def _fit(problem: Problem, settings: Settings) -> Fit:
     if "num_trees" in settings:
         rounds, valid, problem = settings["num_trees"], None, replace(problem, valid=None)
     elif valid is None:
-        rounds = math.ceil(settings["rounds"] * len(train) ** 0.5)
+        rounds = _pinned(settings, len(train))["num_trees"]
     else:
         by_cost = limits.microseconds / (n_outputs * tree_cost(leaves, train.x.shape[1]))
         rounds = math.ceil(min(_MAX_ROUNDS, by_cost, max(10, limits.effort / round_effort)))
@@ -93,6 +93,10 @@ def _fit(problem: Problem, settings: Settings) -> Fit:
             "learning_rate": parameters["learning_rate"],
         },
     )
+
+
+def _pinned(learned: Settings, n_rows: int) -> Settings:
+    return {"num_trees": math.ceil(learned["rounds"] * n_rows**0.5)}
 
 
 def _fixed_parameters(problem: Problem) -> dict[str, Any]:
@@ -165,4 +169,4 @@ def _join(trees: list[dict[str, str]]) -> Trees:
     )
 
 
-GBM = Algorithm("gbm", Signal.NUMBERS, ORDER_LEVELS, SPACE, _portfolio, _fit)
+GBM = Algorithm("gbm", Signal.NUMBERS, ORDER_LEVELS, SPACE, _portfolio, _fit, pinned=_pinned)

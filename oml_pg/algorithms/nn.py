@@ -69,7 +69,7 @@ def _fit(problem: Problem, settings: Settings) -> Fit:
     per_step = 6e-5 * (settings["layers"] + 1) + n_weights * (4e-9 + 6e-11 * batch_size)
     round_effort = 2e-3 + _STEPS_PER_ROUND * per_step
     if valid is None:
-        rounds = math.ceil(settings["rounds"] * len(train))
+        rounds = _pinned(settings, len(train))["max_rounds"]
     elif math.isinf(problem.limits.effort):
         # Where the classes are separable the loss falls for ever, so there has to be an end.
         by_rows = _MAX_EPOCHS * len(train) // (_STEPS_PER_ROUND * batch_size)
@@ -102,6 +102,10 @@ def _fit(problem: Problem, settings: Settings) -> Fit:
             "batch_size": batch_size,
         },
     )
+
+
+def _pinned(learned: Settings, n_rows: int) -> Settings:
+    return {"max_rounds": math.ceil(learned["rounds"] * n_rows)}
 
 
 def _with_own_stopping_rows(problem: Problem, share: float) -> Problem:
@@ -175,4 +179,6 @@ def _loss(network: Any, valid: Batch, problem: Problem) -> float:
     return float(np.average(losses, weights=valid.weight))
 
 
-NN = Algorithm("nn", Signal.COMPLETE_NUMBERS, SQUASH, SPACE, _portfolio, _fit, dense_max_rows)
+NN = Algorithm(
+    "nn", Signal.COMPLETE_NUMBERS, SQUASH, SPACE, _portfolio, _fit, dense_max_rows, pinned=_pinned
+)

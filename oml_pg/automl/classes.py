@@ -25,6 +25,7 @@ Ranking = list[tuple[str, np.float64]]
 
 # The shares of the budget that a stage leaves to those after it.
 _AFTER_RANKING, _AFTER_TUNING = 0.75, 0.35
+_EFFORT_A_TUNED_ALGORITHM = 0.3
 
 
 class Selected(NamedTuple):
@@ -58,8 +59,12 @@ class _AutoML:
             raise OptionError(f"The metric {metric!r} does not fit {self.mining_function}.")
         return metric
 
-    def _run(self, request: Request, **options: object) -> AbstractContextManager[Training]:
-        shared = {"task": self.mining_function, "metric": self.score_metric, "seed": self.seed}
+    def _run(self, request: Request, **options: Any) -> AbstractContextManager[Training]:
+        shared: dict[str, Any] = {
+            "task": self.mining_function,
+            "metric": self.score_metric,
+            "seed": self.seed,
+        }
         shared |= {"parallel": self.parallel, "positive": self.positive}
         return request.run(type(self).__name__, **(shared | options))
 
@@ -187,7 +192,8 @@ class ModelSelection(_AutoML):
         if solver not in ("fast", "exhaustive"):
             raise OptionError(f"solver must be 'fast' or 'exhaustive', not {solver!r}.")
         request = Request(X, y, case_id, cv, X_valid, y_valid, adaptive_sampling, time_budget)
-        with self._run(request, algorithms=algorithms) as training:
+        effort = _EFFORT_A_TUNED_ALGORITHM * k if tune and solver == "fast" else 1.0
+        with self._run(request, algorithms=algorithms, effort=effort) as training:
             bench = training.bench
             if solver == "exhaustive" and tune:
                 k = len(bench.algorithms)

@@ -5,11 +5,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from numbers import Integral
+from typing import Any
 
 from oml_pg.algorithms.registry import ALGORITHMS
 from oml_pg.errors import OptionError
 from oml_pg.frame.proxy import Proxy
 from oml_pg.sampling.validation import Validation
+from oml_pg.search.budget import EffortBudget
 from oml_pg.training.inputs import with_target
 from oml_pg.training.options import TrainOptions
 from oml_pg.training.progress import listener_for
@@ -39,18 +41,20 @@ class Request:
         return self.time_budget and max(1.0, self.started + self.time_budget - time.monotonic())
 
     @contextmanager
-    def run(self, kind: str, **given: object) -> Iterator[Training]:
-        """`given` are further options of `oml.train`."""
+    def run(self, kind: str, effort: float = 1.0, **given: Any) -> Iterator[Training]:
+        """`effort` is a share of `oml.train`'s, and `given` are further options of that."""
         frame, target = with_target(self.X, self.y)
         given |= {"target": target, "case_id": self.case_id, "time_budget": self.time_budget}
         if given.get("algorithms") is None:
             given["algorithms"] = list(ALGORITHMS)
         validation, options = self._validation(), TrainOptions.parse(given)
         with training_run(frame, options, listener_for(False), validation, kind) as training:
+            shape = training.bench.dataset.shape
             bench = replace(
                 training.bench,
+                budget=training.bench.budget if self.time_budget else EffortBudget(shape, effort),
                 rows_to_screen=float("inf") if validation.n_folds else _ROWS_TO_VALIDATE,
-                max_rows=None if self.adaptive_sampling else training.bench.dataset.shape.n_rows,
+                max_rows=None if self.adaptive_sampling else shape.n_rows,
             )
             yield replace(training, bench=bench)
 

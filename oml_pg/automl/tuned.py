@@ -42,12 +42,15 @@ def tune_algorithm(
         tuning = tune(bench, algorithm, reserve)
     succeeded = [trial for trial in tuning.finished if trial.score is not None]
     trials = sorted(succeeded, key=lambda trial: (-merit(trial), trial.loss))
-    shown = [
-        dict(tuning.proposals[trial].settings)
-        if param_space
-        else to_oracle(name, {**trial.candidate.settings, **tuning.learned[trial]}, shape)
-        for trial in trials
-    ]
+
+    def settings_of(trial: Trial) -> dict[str, Any]:
+        if param_space:
+            return dict(tuning.proposals[trial].settings)
+        learned = tuning.learned[trial]
+        pinned = algorithm.pinned(learned, shape.n_rows) if learned else {}
+        return to_oracle(name, {**trial.candidate.settings, **learned, **pinned}, shape)
+
+    shown = list(map(settings_of, trials))
     scores = [np.float64(trial.score) for trial in trials]
     return Tuned(name, list(zip(scores, shown, strict=True)), shown[0])
 

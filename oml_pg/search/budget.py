@@ -46,9 +46,9 @@ class EffortBudget(Budget):
     in_flight = 4
     in_order = True
 
-    def __init__(self, shape: Shape) -> None:
+    def __init__(self, shape: Shape, share: float = 1.0) -> None:
         size = shape.n_rows / 10_000 * (shape.n_features / 20 * shape.n_outputs) ** 0.5
-        self.total = self.span = max(3.0, 12 * math.sqrt(size))
+        self.total = self.span = max(3.0, 12 * share * math.sqrt(size))
         self._spent = 0.0
 
     def left(self) -> float:

@@ -20,7 +20,8 @@ def narrowed(training: Training) -> Training:
     """The same run on fewer columns, if many of a wide table's columns do not help."""
     prepared, bench = training.prepared, training.bench
     columns = columns_of(prepared)
-    if len(columns.features) <= WIDE:
+    # Columns chosen on few rows fit those rows' luck, and without a holdout the score would too.
+    if len(columns.features) <= WIDE or not bench.n_held_out:
         return training
     judge = GBM if GBM in bench.algorithms else bench.algorithms[0]
     reserve = (1 - _BUDGET_SHARE) * bench.budget.total
