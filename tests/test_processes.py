@@ -16,7 +16,10 @@ from oml_pg.db.programs import find_programs
 from oml_pg.errors import ConnectError
 
 SCRIPT = """
+import signal
 import oml_pg as oml
+# A test run that was started in the background hands down an ignored SIGINT.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 print("top of the script")
 oml.connect()
 model = oml.train(oml.sync(table="customers"), "churned", name="churn", {options})
