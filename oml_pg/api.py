@@ -122,6 +122,8 @@ class Model:
             f"  {score} on {self.rows['scored']:,} {source} rows",
             *(f"  left out {name!r}: {reason}" for name, reason in self.left_out.items()),
         ]
+        if self.positive is not None:
+            lines.append(f"  positive class {self.positive!r}, above {self.threshold:.3g}")
         if self.rows["null_target"]:
             lines.append(f"  left out {self.rows['null_target']:,} rows with a NULL target")
         return "\n".join(lines)

@@ -138,6 +138,7 @@ def test_a_loaded_model_is_the_trained_one(db, trained):
     loaded = oml.load("churn")
     assert (loaded.metrics, loaded.left_out) == (model.metrics, {"id": "the case id"})
     assert loaded.leaderboard.equals(leaderboard)
+    assert "positive class 'yes', above 0.5" in repr(loaded)
     assert np.array_equal(probabilities(loaded, oml.sync(table="customers")), expected)
     with pytest.raises(oml.Error, match="no version 2"):
         oml.load("churn", version=2)

@@ -279,6 +279,8 @@ class Stored:
         if self._state:
             summary, tables = self._state.version.summary, self._tables()
             lines["Target"] = summary.target
+            if (positive := self._state.scorer.predictor.target.positive) is not None:
+                lines["Positive Class"] = positive
             computed = self._state.record["computed"]
             columns = (feature.column for feature in self._state.scorer.predictor.features)
             sections |= {
