@@ -1,13 +1,16 @@
 """The Python front door for models."""
 
 import math
+import os
 from collections.abc import Sequence
+from datetime import datetime
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import Any, overload
 
 import pandas as pd
 
-from oml_pg.catalog import runs, versions
+from oml_pg.catalog import origins, runs, versions
 from oml_pg.db.session import Session, current_session
 from oml_pg.errors import OptionError
 from oml_pg.features.selection import describe_left_out
@@ -47,6 +50,7 @@ class Model:
         self.rows: dict[str, int] = summary.details["rows"]
         self.kernel_probabilities = summary.details.get("kernel_probabilities")
         self.findings: list[dict[str, Any]] = summary.details["findings"]
+        self.chart_data: dict[str, Any] = summary.details.get("holdout", {})
         low, high, self.baseline_score = (
             math.nan if value is None else float(value)
             for value in (*summary.details["score_interval"], summary.details["baseline_score"])
@@ -60,6 +64,15 @@ class Model:
     @property
     def deployed(self) -> bool:
         return versions.is_deployed(self._session, self._version)
+
+    @property
+    def created_at(self) -> datetime:
+        return origins.find_origin(self._session, self._version).created_at
+
+    @property
+    def scoring_sql(self) -> str:
+        """A query that scores with this version, and runs as it stands."""
+        return origins.find_origin(self._session, self._version).scoring_sql
 
     @property
     def features(self) -> list[str]:
@@ -86,6 +99,11 @@ class Model:
         trials = runs.leaderboard(self._session, self._version.job_id, self._version.owner)
         weights = dict(self._version.summary.details["weights"])
         return trials.assign(weight=trials["trial"].map(weights).fillna(0.0))
+
+    @property
+    def score_history(self) -> pd.DataFrame:
+        """The scored trials as they ended: seconds `elapsed`, `score`, and `best_score` so far."""
+        return origins.score_history(self._session, self._version)
 
     def predict(
         self, x: Proxy, supplemental_cols: Proxy | None = None, proba: bool = False
@@ -159,6 +177,21 @@ class Model:
             None,
             executor,
         )
+
+    @overload
+    def report(self, path: None = None) -> str: ...
+    @overload
+    def report(self, path: str | os.PathLike[str]) -> Path: ...
+    def report(self, path: str | os.PathLike[str] | None = None) -> str | Path:
+        """Write one self-contained HTML page and give its path. Without a path, give the HTML."""
+        from oml_pg.report import page  # Matplotlib is slow to import.
+
+        return page.render(self) if path is None else page.write(self, path)
+
+    def _repr_html_(self) -> str:
+        from oml_pg.report import page
+
+        return page.framed(self)
 
     def __repr__(self) -> str:
         lines = [

@@ -1,0 +1,108 @@
+"""Fills the report's template. Jinja's autoescape is the one way by which text enters it."""
+
+import math
+import os
+import re
+from datetime import UTC
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from oml_pg.errors import OptionError
+from oml_pg.report import figures, tables, wording
+from oml_pg.report.subject import Subject
+from oml_pg.report.wording import Measure
+
+# Control characters, and those that would turn the rest of a line around.
+_UNSEEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_LONGEST_LABEL = 64
+_OTHER_METRICS = (
+    *("accuracy", "balanced_accuracy", "roc_auc", "precision", "recall", "f1", "neg_log_loss"),
+    *("r2", "neg_mean_absolute_error", "neg_median_absolute_error", "neg_root_mean_squared_error"),
+)
+_FRAME = Markup(
+    '<iframe sandbox title="Model report" srcdoc="{}" style="width: 100%; height: 640px;'
+    ' border: 1px solid #dde2e9; box-sizing: border-box; resize: vertical"></iframe>'
+)
+
+
+def _visible(value: object) -> object:
+    if isinstance(value, Markup) or not isinstance(value, str):
+        return value
+    return _UNSEEN.sub(lambda found: ascii(found[0])[1:-1], value)
+
+
+def _label(text: str) -> str:
+    """A class can be a whole paragraph. Its two ends best tell it from the others."""
+    if len(text) > _LONGEST_LABEL:
+        return f"{text[: _LONGEST_LABEL - 20]}…{text[-19:]}"
+    return text if text.strip() else f"({'blank' if text else 'empty'})"
+
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("oml_pg.report"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    finalize=_visible,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.filters.update(
+    number=wording.number,
+    percent=wording.percent,
+    duration=wording.duration,
+    algorithm=wording.algorithm,
+    as_score=lambda score, measure: measure.text(score),
+    label=_label,
+    count="{:,}".format,
+)
+_TEMPLATES.tests["finite"] = math.isfinite
+
+
+def render(model: Subject) -> str:
+    measure, trials, importance = Measure.of(model.metric), model.leaderboard, model.importance
+    confusion = tables.confusion(model.chart_data.get("confusion"))
+    is_binary = confusion is not None and len(confusion.classes) == 2
+    positive = f"“{_label(confusion.classes[1])}”" if confusion and is_binary else None
+    return _TEMPLATES.get_template("report.html").render(
+        model=model,
+        deployed=model.deployed,
+        created_at=model.created_at.astimezone(UTC),
+        measure=measure,
+        score=model.metrics.get(model.metric, math.nan),
+        verdict=wording.verdict(model),
+        doubts=tables.doubts(model),
+        comparison=figures.against_baseline(model, measure),
+        other_metrics=[
+            (Measure.of(name), model.metrics[name])
+            for name in _OTHER_METRICS
+            if name in model.metrics and name != model.metric
+        ],
+        confusion=confusion,
+        positive=positive,
+        plots=list(figures.performance(model.chart_data, positive)),
+        n_columns=len(importance),
+        columns=tables.leading_columns(importance),
+        left_out=tables.left_out(model),
+        n_trials=len(trials),
+        n_unfinished=int((trials["status"] != "succeeded").sum()),
+        trials=tables.leading_trials(trials),
+        progress=figures.search_progress(model.score_history, measure),
+    )
+
+
+def write(model: Subject, path: str | os.PathLike[str]) -> Path:
+    if not isinstance(path, str | os.PathLike) or "\0" in str(path):
+        raise OptionError(f"{path!r} is no file name. Give one such as 'report.html'.")
+    file, page = Path(os.path.expanduser(path)), render(model)  # noqa: PTH111 (never raises)
+    try:
+        file.write_bytes(page.encode())
+    except OSError as error:
+        raise OptionError(f"Cannot write {file}: {error.strerror}.") from error
+    return file
+
+
+def framed(model: Subject) -> str:
+    """For a notebook. The frame keeps the two pages' styles apart."""
+    return str(_FRAME.format(render(model)))
