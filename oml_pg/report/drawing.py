@@ -3,6 +3,8 @@
 A chart holds only our own words and numbers. Users' text stays in the HTML around it.
 """
 
+# mypy: allow-untyped-calls
+
 import io
 import math
 import re
@@ -25,8 +27,16 @@ _SCALES = ((1e9, "B"), (1e6, "M"), (1e3, "k"))
 class _Renderer(RendererSVG):
     """Writes text in the page's font, which otherwise takes the global `svg.fonttype`."""
 
-    def draw_text(  # type: ignore[no-untyped-def]
-        self, gc, x, y, s, prop, angle, ismath=False, mtext=None
+    def draw_text(
+        self,
+        gc: object,
+        x: float,
+        y: float,
+        s: str,
+        prop: object,
+        angle: float,
+        ismath: object = False,
+        mtext: Any = None,
     ) -> None:
         # The page's font has other widths, so a label is placed by its anchor.
         anchor = "middle" if angle else _ANCHORS[mtext.get_horizontalalignment()]
@@ -46,10 +56,11 @@ class Chart:
     def __init__(self, name: str, width: int = 330, height: int = 235, left: int = 58) -> None:
         self._name, self._size = name, (width, height)
         inches = width / _POINTS_PER_INCH, height / _POINTS_PER_INCH
-        self._figure = Figure(inches, _POINTS_PER_INCH, frameon=False, layout="none")
-        box = left / width, 38 / height, 1 - (left + 18) / width, 1 - 46 / height
+        self._figure = Figure(inches, _POINTS_PER_INCH, frameon=False)
+        self._figure.set_layout_engine("none")
+        box = left / width, 40 / height, 1 - (left + 18) / width, 1 - 48 / height
         self._axes = self._figure.add_axes(box, frameon=False, axisbelow=True)
-        self._axes.tick_params(bottom=False, left=False, top=False, right=False, length=0, pad=5)
+        self._axes.tick_params(bottom=False, left=False, top=False, right=False, length=0, pad=7)
         self._axes.minorticks_off()
         self._axes.grid(color=RULE, linewidth=0.7, linestyle="-", alpha=1, clip_on=False)
 
@@ -60,7 +71,7 @@ class Chart:
         if math.isclose(low, high, rel_tol=1e-6):
             low, high = low - (abs(low) or 1) / 20, high + (abs(high) or 1) / 20
         ticks = [float(tick) for tick in locator.tick_values(low, high)]
-        self.mark(which, ticks, [f"{tick:.0%}" for tick in ticks] if shares else _labels(ticks))
+        self.mark(which, ticks, [f"{100 * t:.4g}%" for t in ticks] if shares else _labels(ticks))
         self._axes.set(**{f"{which}lim": (ticks[0], ticks[-1])})
         getattr(self._axes, f"set_{which}label")(label, labelpad=5, **_FONT)
 
@@ -69,7 +80,7 @@ class Chart:
         self._axes.set(**{f"{which}lim": (ticks[0] - 0.6, ticks[-1] + 0.6)})
 
     def line(self, x: ArrayLike, y: ArrayLike, **style: Any) -> None:
-        usual = {"color": ACCENT, "linewidth": 1.8, "linestyle": "-", "marker": ""}
+        usual: dict[str, Any] = {"color": ACCENT, "linewidth": 1.8, "linestyle": "-", "marker": ""}
         self._axes.plot(x, y, clip_on=False, **usual | style)
 
     def guide(self, x: ArrayLike, y: ArrayLike) -> None:

@@ -34,7 +34,7 @@ def against_baseline(model: Subject, measure: Measure) -> Plot | None:
     score, baseline, *ends = map(measure.value, scores)
     if not math.isfinite(score + baseline):
         return None
-    chart = Chart("score", width=680, height=92, left=70)
+    chart = Chart("score", width=680, height=96, left=72)
     shown = [score, baseline, *filter(math.isfinite, ends), 0 if measure.is_error else 1]
     chart.axis("x", measure.direction.capitalize(), shown)
     chart.mark("y", [0, 1], ["Baseline", "This model"])
@@ -61,15 +61,15 @@ def performance(data: dict[str, Any], positive: str | None) -> Iterator[Plot]:
         yield _calibration(data["calibration"], positive)
 
 
-def _unit_square(name: str, across: str, up: str) -> Chart:
+def _square(name: str, across: str, up: str, top: float = 1) -> Chart:
     chart = Chart(name)
-    chart.axis("x", across, [0, 1], shares=True)
-    chart.axis("y", up, [0, 1], shares=True)
+    chart.axis("x", across, [0, top], shares=True)
+    chart.axis("y", up, [0, top], shares=True)
     return chart
 
 
 def _roc(curve: Curve, positive: str) -> Plot:
-    chart = _unit_square("roc", "False alarms, of all other rows", "Positive rows found")
+    chart = _square("roc", "False alarms, of all other rows", "Positive rows found")
     chart.guide([0, 1], [0, 1])
     chart.line(curve["false_positive_rate"], curve["true_positive_rate"])
     return _plot(
@@ -81,7 +81,7 @@ def _roc(curve: Curve, positive: str) -> Plot:
 
 
 def _precision_recall(curve: Curve, positive: str) -> Plot:
-    chart = _unit_square("pr", "Positive rows found (recall)", "Flags that are right (precision)")
+    chart = _square("pr", "Positive rows found (recall)", "Flags that are right (precision)")
     chart.guide([0, 1], [curve["precision"][-1]] * 2)
     # A line between two cut-offs would promise a precision that neither reaches.
     recall, precision = [0, *curve["recall"]], [curve["precision"][0], *curve["precision"]]
@@ -112,15 +112,17 @@ def _lift(curve: Curve, positive: str) -> Plot:
 
 
 def _calibration(bins: Curve, positive: str | None) -> Plot:
-    chart = _unit_square("calibration", "Predicted probability", "Share that came true")
-    chart.guide([0, 1], [0, 1])
+    top = max(*bins["predicted"], *bins["observed"], 1e-4)  # A rare class would sit in the corner.
+    of_what = positive or "their predicted class"
+    chart = _square("calibration", "Predicted probability", "Share that came true", top)
+    chart.guide([0, top], [0, top])
     chart.line(bins["predicted"], bins["observed"], linewidth=1)
     chart.dots(bins["predicted"], bins["observed"], 5)
     return _plot(
         chart,
         "Calibration",
-        f"Each dot is a group of rows with a like probability of {positive or 'their predicted class'}"
-        ". Near the dashed line, the probabilities can be taken at face value.",
+        f"Each dot is a group of rows with a like probability of {of_what}. Near the dashed line, "
+        "the probabilities can be taken at face value.",
     )
 
 

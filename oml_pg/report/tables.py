@@ -1,6 +1,7 @@
 """The report's tables, cut to a length that people read."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -70,26 +71,23 @@ class Group:
 
 
 def left_out(model: Subject) -> list[Group]:
-    """Findings come first, and are never cut."""
+    """What the leak checks found comes first."""
     found = {one["column"]: one["message"] for one in model.findings if one["left_out"]}
     others = [pair for pair in model.left_out.items() if pair[0] not in found]
-    groups = _grouped(others, is_finding=False)
-    if rest := sum(len(group.names) + group.n_more for group in groups[_REASONS:]):
-        groups[_REASONS:] = [Group([], rest, "other reasons, listed in model.left_out", False)]
-    return _grouped(list(found.items()), is_finding=True) + groups
+    return _grouped(found.items(), is_finding=True) + _grouped(others, is_finding=False)
 
 
 def doubts(model: Subject) -> list[Group]:
-    """What the checks found in columns that the model still uses, or in its rows."""
-    kept = [(one["column"], one["message"]) for one in model.findings if not one["left_out"]]
-    return _grouped(kept, is_finding=True)
+    """What the checks found in columns that the model still uses."""
+    kept = (one for one in model.findings if one["column"] and not one["left_out"])
+    return _grouped(((one["column"], one["message"]) for one in kept), is_finding=True)
 
 
-def _grouped(pairs: list[tuple[str, str]], is_finding: bool) -> list[Group]:
+def _grouped(pairs: Iterable[tuple[str, str]], is_finding: bool) -> list[Group]:
     by_text: dict[str, list[str]] = defaultdict(list)
     for name, text in pairs:
-        by_text[text] += [name] if name else []
-    return [
-        Group(names[:_NAMES], len(names[_NAMES:]), text, is_finding)
-        for text, names in by_text.items()
-    ]
+        by_text[text].append(name)
+    listed = list(by_text.items())
+    if rest := [name for _, names in listed[_REASONS:] for name in names]:
+        listed[_REASONS:] = [(f"see model.{'findings' if is_finding else 'left_out'}", rest)]
+    return [Group(names[:_NAMES], len(names[_NAMES:]), text, is_finding) for text, names in listed]

@@ -37,7 +37,10 @@ _MEANINGS = {
         "The typical size of a miss, in the target's own units, with large misses counting more. "
         "0 is perfect.",
     ),
-    "mean_squared_error": ("Mean squared error", "The average of the squared misses. 0 is perfect."),
+    "mean_squared_error": (
+        "Mean squared error",
+        "The average of the squared misses. 0 is perfect.",
+    ),
     "relative_squared_error": (
         "Relative squared error",
         "The squared misses, as a share of those of answering the average. 0 is perfect.",
@@ -79,7 +82,7 @@ _ALGORITHMS = {
 }
 _AVERAGES = ("macro", "micro", "weighted")
 _ROWS = {
-    "holdout": "rows that were set aside, and played no part in choosing or fitting it",
+    "holdout": "rows that it had not seen, and that played no part in choosing it",
     "cross_validation": "rows by cross-validation, in which each is predicted by a fit without it",
     "given_rows": "rows that were given when it was registered",
     "training_rows": "of the rows that it was fitted on",
@@ -165,6 +168,8 @@ def verdict(model: Subject) -> tuple[str, str]:
             "The model is not clearly better than the baseline.",
             f"{basis} Its lead could be chance, and more rows would tell.",
         )
-    if measure.is_error:
+    if measure.is_error and model.task == "regression":
         basis += f" Its error is {percent(1 - score / baseline)} lower than the baseline's."
+    elif len(model.classes) > 2 and "accuracy" in model.metrics:
+        basis += f" It gave the right class to {percent(model.metrics['accuracy'])} of them."
     return "The model is better than the baseline.", basis
