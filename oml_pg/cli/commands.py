@@ -24,6 +24,7 @@ from oml_pg.cli.parameters import (
     Submit,
     option,
 )
+from oml_pg.cli.report import report
 from oml_pg.db import install
 from oml_pg.db.session import current_session
 
@@ -177,6 +178,7 @@ def models(dsn: Dsn = None, local: Local = False) -> None:
         print_table(listed.drop(columns="created_at").rename(columns={"schema_name": "schema"}))
 
 
+app.command()(report)
 app.add_typer(model_commands)
 app.add_typer(jobs.app)
 
