@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+PEERS ?= .venv-peers
 IN_PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test test-full lint
+.PHONY: demo test test-full lint benchmarks peers
 
 demo: $(READY)
 	$(BIN)/oml-pg demo
@@ -19,6 +20,18 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# For some parts only: make benchmarks PARTS="pool scoring"
+benchmarks: $(READY) $(if $(PARTS),$(if $(filter accuracy,$(PARTS)),peers),peers)
+	$(BIN)/pip install --quiet --editable '.[benchmarks]'
+	$(BIN)/python benchmarks --peers $(PEERS)/bin/python $(PARTS)
+
+# An environment apart, because AutoGluon pins an older pandas. FLAML comes without its extra
+# `automl`, which would put an older XGBoost over AutoGluon's and break it.
+peers:
+	test -d $(PEERS) || $(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/pip install --quiet 'autogluon.tabular[lightgbm,xgboost,catboost,fastai]==1.6.3' \
+		flaml==2.8.0 pyarrow
 
 $(READY): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \

@@ -2,10 +2,9 @@
 
     python benchmarks/accuracy.py --peers PYTHON [--folder FOLDER] [--plot FILE] [TABLE ...]
 
-PYTHON is an interpreter with `flaml`, `autogluon.tabular[all]` and pyarrow. It needs an environment
-of its own, because AutoGluon pins an older pandas. `flaml[automl]` would bring an XGBoost with
-which AutoGluon fails. FOLDER holds NAME.csv.gz files and
-an `index.csv` with `name`, `target` and `task`. The default tables have taught the product nothing.
+PYTHON is the interpreter of the peers' own environment, which `make peers` builds. FOLDER holds
+NAME.csv.gz files and an `index.csv` with `name`, `target` and `task`. The default tables have
+taught the product nothing.
 """
 
 import argparse
@@ -98,8 +97,12 @@ def summarize(results, plot):
     for peer in (system for system in losses if system.startswith(PEERS)):
         ratios = losses.div(losses[peer], axis=0)
         means = np.exp(np.log(ratios).mean())
-        summary = pd.DataFrame({"geometric mean": means, "worst": ratios.max(), "seconds": seconds})
-        print(f"\nAgainst {peer}\n{summary.round(3).to_string()}")
+        print()
+        for system, mean in means.items():
+            print(
+                f"{system:15} against {peer}: geometric mean {mean:.3f},"
+                f" worst {ratios[system].max():.3f}, in {seconds[system]:.1f} s"
+            )
     if plot:
         draw(means, seconds, peer, plot)
 

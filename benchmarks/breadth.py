@@ -1,6 +1,6 @@
-"""Times each feature through Python, SQL and the command line: small, large and wide.
+"""Times each feature through each interface, and each algorithm, on three tables.
 
-python benchmarks/breadth.py [small] [large] [wide]
+python benchmarks/breadth.py [features] [algorithms] [small] [large] [wide] [--shrink 100]
 """
 
 import subprocess
@@ -10,13 +10,24 @@ import time
 from pathlib import Path
 
 import pandas as pd
-from common import make_table, median_seconds, scratch_server, sql
+from common import (
+    make_table,
+    median_seconds,
+    microseconds_in_sql,
+    parse_arguments,
+    scratch_server,
+    sql,
+)
 
 import oml_pg as oml
+from oml_pg.algorithms.registry import ALGORITHMS
+from oml_pg.errors import SearchError
 
 SIZES = {"small": (1000, 22), "large": (1_000_000, 22), "wide": (5000, 1000)}
 OML_PG = Path(sys.executable).with_name("oml-pg")
 BUDGET = 10
+ALGORITHM_BUDGET = 5
+N_IN_SQL = 1000
 
 
 def timings(name, frame, dsn, folder):
@@ -66,25 +77,73 @@ def timings(name, frame, dsn, folder):
     )
 
 
-def main():
+def time_features(frames, dsn):
     results = []
-    with scratch_server() as dsn, tempfile.TemporaryDirectory() as folder:
-        worker = subprocess.Popen([OML_PG, "worker", "--dsn", dsn], stderr=subprocess.DEVNULL)
-        try:
-            while oml.workers().empty:
-                time.sleep(0.1)
-            for size in sys.argv[1:] or SIZES:
-                frame = make_table(size, *SIZES[size])
+    worker = subprocess.Popen([OML_PG, "worker", "--dsn", dsn], stderr=subprocess.DEVNULL)
+    try:
+        while oml.workers().empty:
+            if worker.poll() is not None:
+                sys.exit("The worker did not start.")
+            time.sleep(0.1)
+        for size, frame in frames.items():
+            with tempfile.TemporaryDirectory() as folder:
                 for feature, interface, action in timings(size, frame, dsn, Path(folder)):
                     results.append((feature, interface, size, median_seconds(action, repeats=1)))
                     print("{:30}{:9}{:7}{:7.2f} s".format(*results[-1]), flush=True)
-                sql("CALL oml.drop_model('by_sql')")
-                sql("CALL oml.drop_model('by_command')")
-        finally:
-            worker.terminate()
-            worker.wait()
+            sql("CALL oml.drop_model('by_sql')")
+            sql("CALL oml.drop_model('by_command')")
+    finally:
+        worker.terminate()
+        worker.wait()
     table = pd.DataFrame(results, columns=["feature", "interface", "size", "seconds"])
     print(table.pivot_table("seconds", ["feature", "interface"], "size", sort=False).round(2))
+
+
+def time_algorithm(algorithm, size, frame):
+    """Its first settings. Under the budget, a slow algorithm shows as fewer rows fitted."""
+    task = "classification" if algorithm.does_classification else "regression"
+    options = {"task": task, "case_id": "id", "max_trials": 1, "time_budget": ALGORITHM_BUDGET}
+    started = time.perf_counter()
+    model = oml.train(frame, "y", algorithms=algorithm.name, progress=False, **options)
+    measured = {
+        "train s": round(time.perf_counter() - started, 2),
+        "trial s": round(model.leaderboard["seconds"].sum().item(), 2),
+        "rows fitted": model.rows["fitted"],
+        "SQL µs": round(microseconds_in_sql(model, size, min(N_IN_SQL, len(frame)), 1), 1),
+    }
+    oml.drop(model=model.name)
+    return measured
+
+
+def time_algorithms(frames):
+    results = {}
+    for size, frame in frames.items():
+        for name, algorithm in ALGORITHMS.items():
+            try:
+                results[name, size] = outcome = time_algorithm(algorithm, size, frame)
+            except SearchError as error:  # Too slow or too costly here, which is a result too.
+                results[name, size], outcome = {}, error
+            print(f"{name:17}{size:7}{outcome}", flush=True)
+    table = pd.DataFrame(results.values(), pd.MultiIndex.from_tuples(results))
+    print(table.unstack(sort=False).to_string(na_rep="failed"))
+
+
+def main():
+    parts = ("features", "algorithms")
+    named, shrink = parse_arguments(__doc__, [*parts, *SIZES])
+
+    def chosen(names):
+        return [name for name in names if name in named] or names
+
+    with scratch_server() as dsn:
+        frames = {
+            size: make_table(size, max(200, SIZES[size][0] // shrink), SIZES[size][1])
+            for size in chosen(SIZES)
+        }
+        if "features" in chosen(parts):
+            time_features(frames, dsn)
+        if "algorithms" in chosen(parts):
+            time_algorithms(frames)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,12 @@
 """What the benchmarks share: a server of their own, made-up tables and a stopwatch."""
 
+import argparse
 import os
 import statistics
 import tempfile
 import time
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import oml_pg as oml
@@ -51,3 +53,25 @@ def median_seconds(action, repeats=3):
         return time.perf_counter() - started
 
     return statistics.median(once() for _ in range(repeats))
+
+
+def microseconds_in_sql(model, table, n_rows, repeats=3):
+    """A row's cost on one core, in a query over the table's first rows."""
+    scored = f"SELECT {model.name}_predict(t) AS p FROM {table} t LIMIT {n_rows}"
+    with current_session().transaction() as connection:
+        connection.execute("SET LOCAL max_parallel_workers_per_gather = 0")
+        # A connection's first call loads the model.
+        connection.execute(f"SELECT {model.name}_predict(t) FROM {table} t LIMIT 1")
+        query = partial(connection.execute, f"SELECT sum(p) FROM ({scored}) AS scored")
+        return median_seconds(query, repeats) / n_rows * 1e6
+
+
+def parse_arguments(description, sections):
+    """The names of some sections, by default all, and --shrink."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("sections", nargs="*", help=", ".join(sections))
+    parser.add_argument("--shrink", type=int, default=1, help="divide the rows by this, to try it")
+    given = parser.parse_args()
+    if unknown := set(given.sections) - set(sections):
+        parser.error(f"there is no section {', '.join(unknown)}")
+    return given.sections or list(sections), given.shrink
