@@ -9,6 +9,7 @@ import psycopg
 
 from oml_pg.db.connection import Connection, fetch_row, translated_errors
 from oml_pg.db.quoting import identifier, literal
+from oml_pg.db.routines import MARK_NEW_ROUTINES, replace_routines
 from oml_pg.db.session import Session
 from oml_pg.errors import CatalogError
 
@@ -16,6 +17,12 @@ _PACKAGE = Path(__file__).parents[1]
 # The wheel carries both folders inside the package; a checkout has them beside it.
 _ROOT = _PACKAGE if (_PACKAGE / "migrations").is_dir() else _PACKAGE.parent
 _INSTALL_LOCK = int.from_bytes(b"oml_pg")
+_RENEW_GRANTS = "SELECT oml.renew_catalog_grants();"
+# Else what a superuser's upgrade creates would be out of the owner's reach at the next.
+_AS_CATALOG_OWNER = """
+    SELECT pg_catalog.set_config('role', pg_catalog.pg_get_userbyid(relowner), true)
+    FROM pg_catalog.pg_class WHERE oid = 'oml.alembic_version'::regclass
+"""
 
 
 def head_revision() -> str:
@@ -61,7 +68,7 @@ def install_script(grant: Sequence[str] = ()) -> str:
     tables = io.StringIO()
     _migrate(script=tables)
     parts = ["BEGIN;", "CREATE SCHEMA IF NOT EXISTS oml;", tables.getvalue(), _routines()]
-    return "\n\n".join([*parts, *map(_grant_statement, grant), "COMMIT;\n"])
+    return "\n\n".join([*parts, _RENEW_GRANTS, *map(_grant_statement, grant), "COMMIT;\n"])
 
 
 def installed_revision(connection: Connection) -> str | None:
@@ -91,9 +98,12 @@ def _change_catalog(session: Session, grant: Sequence[str], may_upgrade: bool) -
             _refuse_other_revision(found)
         if found is None or may_upgrade or grant:
             _own_schema(connection, must_own=found is not None)
+        if found is not None and may_upgrade:
+            connection.execute(_AS_CATALOG_OWNER)
         if found is None or may_upgrade:
             _migrate(connection=managed)
-            connection.execute(_routines())
+            replace_routines(connection, _routines())
+            connection.execute(_RENEW_GRANTS)
         for role in grant:
             connection.execute(_grant_statement(role))
 
@@ -141,7 +151,7 @@ def _routines() -> str:
     routines = [path.read_text(encoding="utf-8") for path in files]
     # A routine may call one from a later file.
     unchecked = "SET LOCAL check_function_bodies = off;"
-    return "\n".join([unchecked, *routines, "SELECT oml.renew_catalog_grants();"])
+    return "\n".join([unchecked, *routines, MARK_NEW_ROUTINES])
 
 
 def _grant_statement(role: str) -> str:
