@@ -1,0 +1,39 @@
+"""The kinds of operator and feature that a stored model can hold."""
+
+from oml_pg.features.contents import Container, Reading
+from oml_pg.features.expressions import DATE_PARTS, LENGTH
+from oml_pg.frame.types import Kind
+from oml_pg.model.blob import _NAMES
+from oml_pg.model.operators import _LINKS, Link
+from oml_pg.scoring.predictor import Predictor
+from oml_pg.training.transfer import unpack
+
+
+def every_kind():
+    names = {
+        "operator": _NAMES.values(),
+        "link": _LINKS,
+        "column": Kind,
+        "part": [LENGTH, *(part for parts in DATE_PARTS.values() for part in parts)],
+        "container": Container,
+        "reading": Reading,
+    }
+    return {f"{sort} {name}" for sort in names for name in names[sort]}
+
+
+def kinds_in(folder):
+    """Those of the models that were exported into a folder, or below it."""
+    found = set()
+    for path in folder.rglob("*.oml"):
+        predictor = Predictor.from_blob(unpack(path)[1]["final"])
+        for node in predictor.graph.nodes():
+            found.add(f"operator {_NAMES[type(node.operator)]}")
+            if isinstance(node.operator, Link):
+                found.add(f"link {node.operator.function}")
+        for feature in predictor.features:
+            found.add(f"column {feature.type.kind}")
+            if content := feature.content:
+                found |= {f"container {content.container}", f"reading {content.reading}"}
+            elif feature.part:
+                found.add(f"part {feature.part}")
+    return found
