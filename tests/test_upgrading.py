@@ -41,9 +41,8 @@ def upgrade_to(monkeypatch, tmp_path):
 @pytest.mark.parametrize("change", CHANGED)
 def test_a_changed_routine_takes_the_old_one_s_place_and_grants(db, upgrade_to, change):
     upgrade_to(OLD)
-    db(
-        "REVOKE ALL ON ROUTINE oml.f FROM PUBLIC; GRANT ALL ON ROUTINE oml.f TO bob WITH GRANT OPTION"
-    )
+    db("REVOKE ALL ON ROUTINE oml.f FROM PUBLIC")
+    db("GRANT ALL ON ROUTINE oml.f TO bob WITH GRANT OPTION")
     stored = "SELECT oid, proacl::text FROM pg_proc WHERE proname = 'f'"
     ((old, granted),) = db(stored)
     upgrade_to(CHANGED[change])

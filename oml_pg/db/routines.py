@@ -1,11 +1,11 @@
 """Brings the routines of the schema `oml` to those in `sql/`.
 
 CREATE OR REPLACE keeps a routine's grants and dependents. But it leaves a routine that is gone or
-has other parameter types, and refuses a new result, kind or parameter name. Those are dropped first.
+has other parameter types, and refuses a new result, kind or parameter name. Those are dropped.
 """
 
 from dataclasses import dataclass
-from os.path import commonprefix
+from operator import eq
 
 import psycopg
 
@@ -29,7 +29,8 @@ END
 $$;"""
 _LISTED = f"""
     SELECT p.oid, p.oid::regprocedure::text, proname, proargtypes::oid[], pronargdefaults,
-           ROW(prokind, pg_get_function_result(p.oid), proargnames, proargmodes, proallargtypes)::text,
+           ROW(prokind, pg_get_function_result(p.oid), proargnames, proargmodes,
+               proallargtypes)::text,
            obj_description(p.oid, 'pg_proc') IS NOT DISTINCT FROM {_MARK},
            ARRAY(SELECT ARRAY[CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,
                               CASE WHEN is_grantable THEN 'WITH GRANT OPTION' ELSE '' END]
@@ -92,12 +93,12 @@ def _drop(connection: Connection, outdated: list[_Routine]) -> None:
     except psycopg.errors.DependentObjectsStillExist as error:
         raise CatalogError(
             "Nothing was upgraded, because this release removes or changes routines that are in "
-            f"use:\n{error.diag.message_detail}\nDrop those objects, upgrade, and create them again."
+            f"use:\n{error.diag.message_detail}\nDrop those, upgrade, and create them again."
         ) from None
 
 
 def _inherit_grants(connection: Connection, new: _Routine, namesakes: list[_Routine]) -> None:
-    nearest = max(namesakes, key=lambda old: len(commonprefix([old.types, new.types])))
+    nearest = max(namesakes, key=lambda old: sum(map(eq, old.types, new.types)))
     for role, _ in new.grants:
         connection.execute(f"REVOKE ALL ON ROUTINE {new.sql} FROM {role}")
     for role, option in nearest.grants:
