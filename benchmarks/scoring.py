@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from common import make_table, median_seconds, scratch_server, sql
+from common import make_table, median_seconds, microseconds_in_sql, scratch_server, sql
 
 import oml_pg as oml
 from oml_pg.algorithms.registry import ALGORITHMS
@@ -17,13 +17,11 @@ with scratch_server():
     for name in [name for name in ALGORITHMS if ALGORITHMS[name].does_classification]:
         training = table[table["id"] <= 20_000]
         model = oml.train(training, "y", name=name, algorithms=name, max_trials=1)
-        rows = f"(SELECT {name}_predict(t) AS p FROM made t WHERE id <= {N_IN_SQL} OFFSET 0) AS s"
-        sql("SET max_parallel_workers_per_gather = 0")
-        batch = median_seconds(partial(sql, f"SELECT sum(p) FROM {rows}"))
+        batch = microseconds_in_sql(model, "made", N_IN_SQL)
         one = median_seconds(partial(sql, f"SELECT {name}_predict(t) FROM made t WHERE id = 7"), 51)
         bulk = median_seconds(partial(model.apply, table, "scores", replace=True))
         print(
-            f"{name:12}{model.predict_ms * 1e3:7.0f} µs {batch / N_IN_SQL * 1e6:8.0f} µs"
+            f"{name:12}{model.predict_ms * 1e3:7.0f} µs {batch:8.0f} µs"
             f" {one * 1e3:8.2f} ms {bulk:10.2f} s",
             flush=True,
         )

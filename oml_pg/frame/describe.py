@@ -9,6 +9,7 @@ import pandas as pd
 from oml_pg.db.quoting import literal
 from oml_pg.errors import OptionError
 from oml_pg.frame.fetch import fetch_aggregates, run
+from oml_pg.frame.percentiles import quick_percentiles
 from oml_pg.frame.plan import Column, Rows, render
 from oml_pg.frame.types import NUMBERS
 from oml_pg.frame.values import as_float, comparable
@@ -45,11 +46,14 @@ def _number_statistics(shares: Sequence[float]) -> list[str]:
 def _describe_numbers(
     rows: Rows, columns: Sequence[Column], shares: Sequence[float]
 ) -> dict[Column, dict[str, object]]:
+    known = quick_percentiles(rows, columns, shares)
+
     def statistics(column: Column) -> str:
         x = as_float(column)
+        by_sort = f"percentile_cont({literal(list(shares))}::float8[]) WITHIN GROUP (ORDER BY {x})"
         return (
             f"ARRAY[count({x}), avg({x}), stddev_samp({x}), min({x})]"
-            f" || percentile_cont({literal(list(shares))}::float8[]) WITHIN GROUP (ORDER BY {x})"
+            f" || {literal(known[column]) if column in known else by_sort}::float8[]"
             f" || max({x})"
         )
 
