@@ -16,7 +16,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         -- A worker adds the algorithms that are installed beside it.
         WHEN 'algorithm' THEN ARRAY(
             SELECT unnest('{gbm,glm,glm_ridge,nn,rf,extra_trees,dt,nb,svm_linear,svm_gaussian,knn,mars,
-                loess,stepwise,ordinal,poisson,bayesian_linear,quantile_forest,random_machines}'::text[])
+                loess,stepwise,ordinal,poisson,bayesian_linear,quantile_forest,random_machines,
+                hybrid_gbm,spline_nn,kernel_ridge}'::text[])
             UNION SELECT unnest(algorithms) FROM oml.workers WHERE owner = oml.current_owner()
             ORDER BY 1)
     END

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Flag
 from typing import Any
 
@@ -14,7 +14,7 @@ from oml_pg.dataset import Batch, Floats, Shape
 from oml_pg.errors import OptionError, TooCostlyError
 from oml_pg.metrics.table import Loss
 from oml_pg.model.cost import cost
-from oml_pg.model.graph import Node
+from oml_pg.model.graph import Node, evaluate
 from oml_pg.model.operators import Link, Operator
 
 _MIN_ROWS = 2000
@@ -88,15 +88,20 @@ class Problem:
     restore: tuple[Operator, ...] = ()
     """What follows the fit. It gives a numeric target its own unit back."""
 
+    def through(self, nodes: Sequence[Node], x: Floats) -> "Problem":
+        """As a step behind `nodes` sees it. `x` is what they give for the training rows."""
+        valid = self.valid and replace(self.valid, x=evaluate(nodes, self.valid.x))
+        return replace(self, inputs=tuple(nodes), train=replace(self.train, x=x), valid=valid)
+
     def with_link(self, scores: Node) -> Node:
         """Logits as probabilities."""
-        return scores.then(self._link) if self.shape.n_classes else scores
+        return scores.then(self.link) if self.shape.n_classes else scores
 
     def linked(self, scores: Floats) -> Floats:
-        return self._link.apply(scores) if self.shape.n_classes else scores
+        return self.link.apply(scores) if self.shape.n_classes else scores
 
     @property
-    def _link(self) -> Link:
+    def link(self) -> Link:
         return Link("sigmoid" if self.shape.n_classes == 2 else "softmax")
 
     def affordable_rows(self, row_effort: float, settings: Settings) -> tuple[Batch, Settings]:

@@ -50,7 +50,7 @@ def calibrate(
             # A class's only row stays in, so that every refit knows every class.
             if (left_out := (places % _FOLDS == fold) & (sizes > 1)).any():
                 scores[left_out] = refit(train[~left_out])(train.x[left_out])
-    return _fit_to_sample(scores, train.y, train.weight)
+    return fit_logits(scores, train.y, train.weight)
 
 
 def recalibration(
@@ -69,7 +69,7 @@ def recalibration(
         contrast, link = np.eye(width), Link("softmax")
     logs = np.arcsinh(magnify.apply(outputs))
     scores = logs @ contrast if width == 1 else as_logits(logs)
-    fitted = _fit_to_sample(scores, y, weight, _LEAST_SLOPE)
+    fitted = fit_logits(scores, y, weight, _LEAST_SLOPE)
     # The optimiser's last digits depend on the machine.
     logits = Affine((contrast @ fitted.weights).round(6), fitted.bias.round(6))
     corrected = link.apply(logits.apply(logs))
@@ -88,7 +88,7 @@ def recalibration(
     return ()
 
 
-def _fit_to_sample(scores: Floats, y: Floats, weight: Floats, least_slope: float = 0.0) -> Affine:
+def fit_logits(scores: Floats, y: Floats, weight: Floats, least_slope: float = 0.0) -> Affine:
     places, sizes = places_in_class(y)
     per_class = max(100, _MAX_SCORES // scores.shape[1] // max(2, scores.shape[1]))
     used = places < per_class
@@ -99,10 +99,10 @@ def _fit_to_sample(scores: Floats, y: Floats, weight: Floats, least_slope: float
     lightest = usual[usual > 0].min()
     doubt = lightest / np.maximum(usual, lightest) / (sizes + 2)
     weight = weight * np.maximum(1, sizes / per_class)
-    return _fit_logits(scores[used], y[used], weight[used], doubt[used, None], least_slope)
+    return _maximize_likelihood(scores[used], y[used], weight[used], doubt[used, None], least_slope)
 
 
-def _fit_logits(
+def _maximize_likelihood(
     scores: Floats, y: Floats, weight: Floats, doubt: Floats, least_slope: float
 ) -> Affine:
     from scipy.optimize import minimize

@@ -14,7 +14,7 @@ _PRIOR_ROWS = 10
 _INNER_FOLDS = 5
 _FEW_CODES = 12
 _ROWS_FOR_EDGES = 50_000
-_MAX_INDICATORS = 24
+_MAX_INDICATORS, _MAX_TREE_INDICATORS = 24, 120
 _MAX_DENSE_CELLS = 12_000_000
 
 
@@ -89,6 +89,20 @@ def centred_targets(problem: Problem) -> Floats:
 
 
 def _order_levels(problem: Problem, settings: Settings) -> tuple[tuple[Node, ...], Floats]:
+    return _with_ordered_levels(problem).finish()
+
+
+def for_trees(problem: Problem) -> tuple[tuple[Node, ...], Floats]:
+    """`ORDER_LEVELS`, and indicators by which a tree can single out one level."""
+    encoding, n_codes = _with_ordered_levels(problem), problem.shape.n_codes
+    few = [column for column in encoding.categories if 3 < n_codes[column] <= _MAX_INDICATORS + 1]
+    if sum(n_codes[column] for column in few) <= _MAX_TREE_INDICATORS:
+        for column in few:
+            encoding.add_indicators(column, _MAX_INDICATORS)
+    return encoding.finish()
+
+
+def _with_ordered_levels(problem: Problem) -> _Encoding:
     encoding = _Encoding(problem)
     n_codes = np.array(problem.shape.n_codes)
     thin = (n_codes > _FEW_CODES) & (n_codes * 200 > len(problem.train))
@@ -97,7 +111,7 @@ def _order_levels(problem: Problem, settings: Settings) -> tuple[tuple[Node, ...
     encoding.nodes.append(encoding.select(np.flatnonzero(thin)))
     for column in encoding.categories:
         encoding.add_target_means(column, cross_fit=thin[column])
-    return encoding.finish()
+    return encoding
 
 
 def ordering_keeps_width(shape: Shape) -> bool:

@@ -2,7 +2,8 @@
 
 import math
 import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -10,17 +11,17 @@ import numpy as np
 from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal, trim_to_cost
 from oml_pg.algorithms.encoders import ORDER_LEVELS
 from oml_pg.algorithms.space import Categorical, Continuous, Discrete, Settings, Space
-from oml_pg.dataset import LARGEST_INPUT, Shape
+from oml_pg.dataset import LARGEST_INPUT, Batch, Floats, Shape
 from oml_pg.metrics.table import Loss
 from oml_pg.model.cost import tree_cost
 from oml_pg.model.graph import Node
-from oml_pg.model.operators import Affine
+from oml_pg.model.operators import Affine, Operator
 from oml_pg.model.trees import Trees
 
 _MAX_ROUNDS = 3000
 _ZERO = float(np.float32(1e-35))  # LightGBM reads anything up to this size as 0.
 _DEFAULT_LEFT, _MISSING_IS_NAN = 2, 8  # Bits of its decision_type.
-_OPTIONAL = ("max_depth", "lambda_l1", "max_bin")
+_OPTIONAL = ("max_depth", "lambda_l1", "max_bin", "path_smooth")
 
 SPACE: Space = {
     "learning_rate": Continuous(0.02, 0.2, log=True),
@@ -33,8 +34,27 @@ SPACE: Space = {
 }
 
 
+@dataclass(frozen=True)
+class Objective:
+    parameters: Settings
+    link: tuple[Operator, ...]
+    """Turns the summed scores into outputs."""
+    has_start: bool = False
+    """Whether the problem's last input gives the scores that the trees add to."""
+
+
+def usual_objective(problem: Problem) -> Objective:
+    regression = "l1" if problem.loss is Loss.ABSOLUTE else "l2"
+    name = {0: regression, 2: "binary"}.get(problem.shape.n_classes, "multiclass")
+    return Objective({"objective": name}, (problem.link,) if problem.shape.n_classes else ())
+
+
+def usual_leaves(shape: Shape) -> int:
+    return int(np.clip(math.sqrt(shape.n_rows) / 3, 6, 100))
+
+
 def _portfolio(shape: Shape) -> list[Settings]:
-    leaves = int(np.clip(math.sqrt(shape.n_rows) / 3, 6, 100))
+    leaves = usual_leaves(shape)
     floor = int(np.clip(shape.n_rows // 40, 2, 20))
     # With few columns, a tree that lacks one cannot learn their interaction.
     columns = float(np.clip(6 / shape.n_features, 0.7, 1))
@@ -48,12 +68,16 @@ def _portfolio(shape: Shape) -> list[Settings]:
 
 
 def _fit(problem: Problem, settings: Settings) -> Fit:
+    return boost(problem, settings, usual_objective(problem))
+
+
+def boost(problem: Problem, settings: Settings, objective: Objective) -> Fit:
     import lightgbm
 
     train, valid, limits = problem.train, problem.valid, problem.limits
     n_outputs = problem.shape.n_outputs
     parameters = {name: settings[name] for name in (*SPACE, *_OPTIONAL) if name in settings}
-    parameters |= _fixed_parameters(problem)
+    parameters |= {**_fixed_parameters(problem), **objective.parameters}
     leaves = min(settings["num_leaves"], max(2, len(train) // settings["min_data_in_leaf"]))
     round_effort = n_outputs * _tree_effort(problem, settings, leaves)
     if "num_trees" in settings:
@@ -67,25 +91,37 @@ def _fit(problem: Problem, settings: Settings) -> Fit:
             # Few rounds need longer steps to arrive.
             parameters["learning_rate"] = max(settings["learning_rate"], min(0.3, 12 / rounds))
 
-    data = lightgbm.Dataset(train.x, train.y, weight=train.weight, params=parameters)
-    booster = lightgbm.Booster(parameters, data)
+    n_inputs = len(problem.inputs) - objective.has_start
+    columns, start = problem.inputs[:n_inputs], problem.inputs[n_inputs:]
+    width = sum(node.width for node in columns)
+
+    def binned(rows: Batch, like: Any = None) -> Any:
+        scores = rows.x[:, width:] if start else None
+        x, y, weight = rows.x[:, :width], rows.y, rows.weight
+        return lightgbm.Dataset(x, y, like, weight, init_score=scores, params=parameters)
+
+    booster = lightgbm.Booster(parameters, data := binned(train))
     if valid is not None:
-        booster.add_valid(
-            data.create_valid(valid.x, valid.y, weight=valid.weight, params=parameters), "valid"
-        )
+        booster.add_valid(binned(valid, data), "valid")
     best_rounds = _boost(booster, rounds, problem, patience=10 + 1.5 / parameters["learning_rate"])
 
     trees = parse_trees(booster.model_to_string(num_iteration=best_rounds))
 
     def build(n_rounds: int) -> Node:
         kept = trees[: n_rounds * n_outputs]
-        parts = [Node(join_boosted(kept[n::n_outputs]), problem.inputs) for n in range(n_outputs)]
-        return problem.with_link(Node(Affine(np.eye(n_outputs), np.zeros(n_outputs)), tuple(parts)))
+        parts = [Node(join_boosted(kept[n::n_outputs]), columns) for n in range(n_outputs)]
+        add = Affine(np.tile(np.eye(n_outputs), (1 + len(start), 1)), np.zeros(n_outputs))
+        return Node(add, (*parts, *start)).then(*objective.link)
+
+    def library(x: Floats) -> Floats:
+        raw = booster.predict(x[:, :width], num_iteration=kept_rounds, raw_score=True)
+        scores = np.reshape(raw, (len(x), -1)) + (x[:, width:] if start else 0)
+        return reduce(lambda values, operator: operator.apply(values), objective.link, scores)
 
     graph, kept_rounds = trim_to_cost(build, len(trees) // n_outputs, limits)
     return Fit(
         graph,
-        lambda x: np.reshape(booster.predict(x, num_iteration=kept_rounds), (len(x), -1)),
+        library,
         effort=round_effort * booster.current_iteration() + 1e-7 * train.x.size,
         # The best number of rounds grows about as the root of the rows.
         learned={
@@ -100,9 +136,7 @@ def _pinned(learned: Settings, n_rows: int) -> Settings:
 
 
 def _fixed_parameters(problem: Problem) -> dict[str, Any]:
-    regression = "l1" if problem.loss is Loss.ABSOLUTE else "l2"
     return {
-        "objective": {0: regression, 2: "binary"}.get(problem.shape.n_classes, "multiclass"),
         "num_class": problem.shape.n_outputs,
         # Without it, the nearly flat gradient of a rare class gives leaves that blow up.
         "max_delta_step": 4.0 if problem.shape.n_classes else 0.0,

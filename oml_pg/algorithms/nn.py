@@ -1,27 +1,36 @@
-"""A feed-forward network, fitted by scikit-learn."""
+"""A plain feed-forward network, and the training run that every network goes through."""
 
-import copy
 import math
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
-from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal, scikit_outputs
+from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal
+from oml_pg.algorithms.bends import Bends, Values
 from oml_pg.algorithms.encoders import SQUASH, dense_max_rows
+from oml_pg.algorithms.networks import Design, Network
 from oml_pg.algorithms.space import Continuous, Discrete, Settings, Space
-from oml_pg.dataset import Batch, Integers, Shape
+from oml_pg.dataset import Batch, Floats, Integers, Shape
 from oml_pg.metrics.table import loss_inputs, row_losses
 from oml_pg.model.cost import weights_cost
 from oml_pg.model.graph import Node
 from oml_pg.model.operators import Affine, Link
 
-_STEPS_PER_ROUND = 32
+_STEPS_PER_ROUND, _STEPS_PER_MEAN = 24, 4
 _AMPLE_ROUNDS, _MAX_EPOCHS = 200, 100
-_MAX_VALID_ROWS = 3000
+_MAX_VALID_ROWS = 2000
 _COST_SHARE = 0.6  # The rest is for preparing the inputs, and for partners in a blend.
+_DESIGN_SETTINGS = (
+    "learning_rate",
+    "penalty",
+    "weight_decay",
+    "dropout",
+    "noise",
+    "smoothing",
+    "scaling_rate",
+)
 
 ACTIVATIONS = {
     "relu": "relu",
@@ -30,7 +39,7 @@ ACTIVATIONS = {
     "sigmoid": "tanh",
     "bipolar": "tanh",
 }
-"""What scikit-learn trains each as. That must be the same for all layers of a network."""
+"""What each is trained as. That must be the same for all layers of a network."""
 
 SPACE: Space = {
     "layers": Discrete(1, 3),
@@ -46,30 +55,26 @@ def _portfolio(shape: Shape) -> list[Settings]:
     return [dict(zip(SPACE, row, strict=True)) for row in rows]
 
 
-def _fit(problem: Problem, settings: Settings) -> Fit:
-    from sklearn.neural_network import MLPClassifier, MLPRegressor
-
+def fit_network(problem: Problem, settings: Settings) -> Fit:
     if problem.valid is not None and "stopping_share" in settings:
         problem = _with_own_stopping_rows(problem, settings["stopping_share"])
-    train, valid, shape = problem.train, problem.valid, problem.shape
-    width = int(settings.get("fitted_width", 0)) or _affordable_width(problem, settings)
+    train, valid = problem.train, problem.valid and problem.valid[:_MAX_VALID_ROWS]
+    bends = Bends(train.x, settings.get("pieces", 0))
+    sizes = train.x.shape[1] + bends.n_outputs, problem.shape.n_outputs
+    width = int(settings.get("fitted_width", 0)) or _affordable_width(problem, settings, *sizes)
     widths = settings.get("widths") or [width] * settings["layers"]
     activations = settings.get("activations") or [settings.get("activation", "relu")] * len(widths)
-    batch_size = int(settings.get("batch_size", np.clip(2 * len(train) ** 0.5, 16, 256)))
-    network = (MLPClassifier if shape.n_classes else MLPRegressor)(
-        hidden_layer_sizes=widths,
-        activation=ACTIVATIONS[activations[0]],
-        alpha=settings["penalty"],
-        learning_rate_init=settings["learning_rate"],
-        batch_size=batch_size,
-        shuffle=False,
-        random_state=problem.seed,
-    )
-    n_weights = _count_weights(problem, widths)
-    per_step = 6e-5 * (settings["layers"] + 1) + n_weights * (4e-9 + 6e-11 * batch_size)
-    round_effort = 2e-3 + _STEPS_PER_ROUND * per_step
+    batch_size = int(settings.get("batch_size", np.clip(len(train) // 8, 16, 256)))
+    given = {name: settings[name] for name in _DESIGN_SETTINGS if name in settings}
+    design = Design(widths, ACTIVATIONS[activations[0]], batch_size, **given)
+    network = Network(problem, design, bends)
+
+    n_weights = _count_weights(sizes[0], widths, sizes[1])
+    per_row = 5e-11 * n_weights + 1.5e-9 * sum(widths) + 1e-9 * math.prod(bends.shape[::2])
+    per_step = 2e-5 * (len(widths) + 2) + 2e-9 * n_weights + batch_size * per_row
+    round_effort = _STEPS_PER_ROUND * per_step + _MAX_VALID_ROWS * per_row / 2
     if valid is None:
-        rounds = _pinned(settings, len(train))["max_rounds"]
+        rounds = pinned_rounds(settings, len(train))["max_rounds"]
     elif math.isinf(problem.limits.effort):
         # Where the classes are separable the loss falls for ever, so there has to be an end.
         by_rows = _MAX_EPOCHS * len(train) // (_STEPS_PER_ROUND * batch_size)
@@ -80,21 +85,20 @@ def _fit(problem: Problem, settings: Settings) -> Fit:
 
     # A refit has no loss to watch, and runs all its rounds.
     tolerance = 0 if valid is None else settings.get("tolerance", 2e-4)
-    best, best_round, best_loss, done = network, 0, math.inf, 0
+    best, best_round, best_loss, done = network.parameters, 0, math.inf, 0
     for done, averaged in enumerate(_averaged_rounds(network, problem, batch_size), start=1):
-        loss = -done if valid is None else _loss(averaged, valid[:_MAX_VALID_ROWS], problem)
-        if loss < best_loss - tolerance * abs(loss):
+        loss = -done if valid is None else _loss(network.outputs(averaged, valid.x), valid, problem)
+        if loss < best_loss - tolerance * abs(loss) or done == 1:
             best, best_round, best_loss = averaged, done, loss
-        patience = settings.get("patience", best_round // 4 + 5)
+        patience = settings.get("patience", best_round // 4 + 7)
         if done >= rounds or done - best_round >= patience or problem.limits.is_overdue():
             break
 
-    # Trained in float32 for speed; from here on the library computes in float64, as SQL does.
-    best.coefs_ = [weights.astype(np.float64) for weights in best.coefs_]
-    best.intercepts_ = [bias.astype(np.float64) for bias in best.intercepts_]
+    # Trained in float32 for speed; from here on it computes in float64, as SQL does.
+    final = best.astype(np.float64)
     return Fit(
-        problem.with_link(_graph(best, activations, problem.inputs)),
-        lambda x: scikit_outputs(best, x, shape.n_classes),
+        problem.with_link(_graph(*network.layers(final), activations)),
+        lambda x: network.outputs(final, x),
         effort=round_effort * done,
         learned={
             "rounds": best_round / len(train),
@@ -104,7 +108,7 @@ def _fit(problem: Problem, settings: Settings) -> Fit:
     )
 
 
-def _pinned(learned: Settings, n_rows: int) -> Settings:
+def pinned_rounds(learned: Settings, n_rows: int) -> Settings:
     return {"max_rounds": math.ceil(learned["rounds"] * n_rows)}
 
 
@@ -114,9 +118,8 @@ def _with_own_stopping_rows(problem: Problem, share: float) -> Problem:
     return replace(problem, train=problem.train[:first], valid=problem.train[first:])
 
 
-def _graph(network: Any, activations: list[str], inputs: tuple[Node, ...]) -> Node:
+def _graph(inputs: tuple[Node, ...], layers: list[Affine], activations: list[str]) -> Node:
     """tanh(x) = bipolar(2x) = 2 sigmoid(2x) - 1, so a tanh layer can be written as any of them."""
-    layers = list(map(Affine, network.coefs_, network.intercepts_))
     for index, activation in enumerate(activations):
         before, after = layers[index : index + 2]
         if activation in ("sigmoid", "bipolar"):
@@ -133,37 +136,32 @@ def layers_graph(layers: list[Affine], activations: list[str], inputs: tuple[Nod
     return graph
 
 
-def _count_weights(problem: Problem, widths: list[int]) -> int:
-    sizes = [problem.train.x.shape[1], *widths, problem.shape.n_outputs]
-    return sum(before * after for before, after in pairwise(sizes))
+def _count_weights(n_inputs: int, widths: list[int], n_outputs: int) -> int:
+    return sum(before * after for before, after in pairwise([n_inputs, *widths, n_outputs]))
 
 
-def _affordable_width(problem: Problem, settings: Settings) -> int:
+def _affordable_width(problem: Problem, settings: Settings, n_inputs: int, n_outputs: int) -> int:
     allowed = _COST_SHARE * problem.limits.microseconds
     for width in range(settings["width"], 4, -1):
-        if weights_cost(_count_weights(problem, [width] * settings["layers"])) <= allowed:
+        n_weights = _count_weights(n_inputs, [width] * settings["layers"], n_outputs)
+        if weights_cost(n_weights) <= allowed:
             return width
     return int(min(4, settings["width"]))
 
 
-def _averaged_rounds(network: Any, problem: Problem, batch_size: int) -> Iterator[Any]:
-    """After each round, a copy with the mean of the recent weights.
+def _averaged_rounds(network: Network, problem: Problem, batch_size: int) -> Iterator[Values]:
+    """After each round, the mean of the recent parameters.
 
     The mean does what a falling learning rate would, without knowing the last round in advance.
     """
-    train, n_classes = problem.train, problem.shape.n_classes
-    x, y, weight = (values.astype(np.float32) for values in (train.x, train.y, train.weight))
-    classes = {"classes": np.arange(n_classes, dtype=np.float32)} if n_classes else {}
-    averaged = network
-    draws = _shuffled_rows(len(train), _STEPS_PER_ROUND * batch_size, problem.seed)
-    for done, rows in enumerate(draws):
-        weights = weight[rows] if np.ptp(weight[rows]) else None
-        network.partial_fit(x[rows], y[rows], sample_weight=weights, **classes)
-        before, averaged, share = averaged, copy.copy(network), 5 / (done + 5)
-        for name in ("coefs_", "intercepts_"):
-            pairs = zip(getattr(before, name), getattr(network, name), strict=True)
-            setattr(averaged, name, [old + share * (new - old) for old, new in pairs])
-        yield averaged
+    averaged = network.parameters.copy()
+    batches = _shuffled_rows(len(problem.train), batch_size, problem.seed)
+    for done, rows in enumerate(batches, start=1):
+        network.step(rows)
+        if done % _STEPS_PER_MEAN == 0:
+            averaged += 5 / (done / _STEPS_PER_MEAN + 4) * (network.parameters - averaged)
+        if done % _STEPS_PER_ROUND == 0:
+            yield averaged.copy()
 
 
 def _shuffled_rows(n_rows: int, size: int, seed: int) -> Iterator[Integers]:
@@ -176,13 +174,18 @@ def _shuffled_rows(n_rows: int, size: int, seed: int) -> Iterator[Integers]:
         waiting = waiting[size:]
 
 
-def _loss(network: Any, valid: Batch, problem: Problem) -> float:
-    x: Any = valid.x.astype(np.float32)
-    outputs = scikit_outputs(network, x, problem.shape.n_classes)
+def _loss(outputs: Floats, valid: Batch, problem: Problem) -> float:
     losses = row_losses(problem.loss, valid.y, loss_inputs(problem.loss, valid.y, outputs))
     return float(np.average(losses, weights=valid.weight))
 
 
 NN = Algorithm(
-    "nn", Signal.COMPLETE_NUMBERS, SQUASH, SPACE, _portfolio, _fit, dense_max_rows, pinned=_pinned
+    "nn",
+    Signal.COMPLETE_NUMBERS,
+    SQUASH,
+    SPACE,
+    _portfolio,
+    fit_network,
+    dense_max_rows,
+    pinned=pinned_rounds,
 )

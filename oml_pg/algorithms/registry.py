@@ -9,6 +9,8 @@ from oml_pg.algorithms.forest import EXTRA_TREES, RF
 from oml_pg.algorithms.gbm import GBM
 from oml_pg.algorithms.glm import GLM, GLM_RIDGE
 from oml_pg.algorithms.guests import admit, installed_algorithms
+from oml_pg.algorithms.hybrid_gbm import HYBRID_GBM
+from oml_pg.algorithms.kernel_ridge import KERNEL_RIDGE
 from oml_pg.algorithms.knn import KNN
 from oml_pg.algorithms.loess import LOESS
 from oml_pg.algorithms.mars import MARS
@@ -18,6 +20,7 @@ from oml_pg.algorithms.ordinal import ORDINAL
 from oml_pg.algorithms.poisson import POISSON
 from oml_pg.algorithms.quantile_forest import QUANTILE_FOREST
 from oml_pg.algorithms.random_machines import RANDOM_MACHINES
+from oml_pg.algorithms.spline_nn import SPLINE_NN
 from oml_pg.algorithms.stepwise import STEPWISE
 from oml_pg.algorithms.svm_gaussian import SVM_GAUSSIAN
 from oml_pg.algorithms.svm_linear import SVM_LINEAR
@@ -33,7 +36,7 @@ ORACLE_ALGORITHMS = tuple(ALGORITHMS)
 ALGORITHMS |= {
     a.name: a
     for a in (KNN, MARS, STEPWISE, ORDINAL, BAYESIAN_LINEAR, POISSON, QUANTILE_FOREST, LOESS)
-} | {RANDOM_MACHINES.name: RANDOM_MACHINES}
+} | {a.name: a for a in (RANDOM_MACHINES, HYBRID_GBM, SPLINE_NN, KERNEL_RIDGE)}
 
 
 _registered: dict[str, Algorithm] = {}

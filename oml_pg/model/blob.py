@@ -14,6 +14,7 @@ from safetensors import SafetensorError
 from oml_pg.errors import FormatError
 from oml_pg.model import operators, pivots, rescaling
 from oml_pg.model.checks import MAX_BYTES, GraphBuilder, require_within
+from oml_pg.model.curves import Curves
 from oml_pg.model.graph import Node
 from oml_pg.model.hinges import Hinges
 from oml_pg.model.neighbours import Neighbours
@@ -42,6 +43,7 @@ _OPERATORS: dict[str, Any] = {
     "products": Products,
     "trees": Trees,
     "hinges": Hinges,
+    "curves": Curves,
     "neighbours": Neighbours,
     "normal_quantile": NormalQuantile,
     "leaf_quantile": LeafQuantile,

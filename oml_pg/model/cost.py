@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from oml_pg.model.curves import Curves
 from oml_pg.model.graph import Node
 from oml_pg.model.hinges import Hinges
 from oml_pg.model.neighbours import Neighbours
@@ -46,6 +47,7 @@ _PER_COLUMN = {
     Standardize: 0.1,
     Link: 0.1,
     Hinges: 0.12,
+    Curves: 0.25,
     Products: 0.2,
 }
 _PER_WEIGHT = 0.022

@@ -26,6 +26,7 @@ from oml_pg.model.operators import (
 )
 from oml_pg.model.trees import Trees
 from oml_pg.scoring import loops, pivots, rescaling
+from oml_pg.scoring.curves import bend
 from oml_pg.scoring.products import multiply
 from oml_pg.scoring.program import Program, Screened, chain, number
 from oml_pg.scoring.trees import mask_trees, walk_trees
@@ -64,6 +65,7 @@ _translate.register(loops.neighbours)
 _translate.register(loops.normal_quantile)
 _translate.register(loops.leaf_quantile)
 _translate.register(multiply)
+_translate.register(bend)
 
 
 @_translate.register

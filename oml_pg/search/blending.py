@@ -12,7 +12,7 @@ from oml_pg.search.candidate import Blend, Candidate
 from oml_pg.search.fitting import validation_rows
 from oml_pg.search.trial import Trial
 
-MAX_MEMBERS = 4
+MAX_MEMBERS = 5
 _GREEDY_STEPS = 16
 # Two models are alike if the paired loss cannot tell them apart and their errors are this close.
 _SAME_ERROR = 0.002

@@ -164,9 +164,7 @@ def _prepare(candidate: Candidate, problem: Problem) -> Problem:
         more, x = source.step.fit(_prepare(source, problem), source.settings)
         nodes.extend(more)
         parts.append(x)
-    train = replace(problem.train, x=parts[0] if len(parts) == 1 else np.hstack(parts))
-    valid = problem.valid and replace(problem.valid, x=evaluate(nodes, problem.valid.x))
-    shape = problem.shape
-    if candidate.step.takes is not Signal.FEATURES:
-        shape = replace(shape, n_codes=(0,) * train.x.shape[1])
-    return replace(problem, shape=shape, inputs=tuple(nodes), train=train, valid=valid)
+    problem = problem.through(nodes, parts[0] if len(parts) == 1 else np.hstack(parts))
+    if candidate.step.takes is Signal.FEATURES:
+        return problem
+    return replace(problem, shape=replace(problem.shape, n_codes=(0,) * problem.train.x.shape[1]))

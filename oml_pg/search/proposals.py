@@ -2,9 +2,8 @@
 
 import math
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import zip_longest
 
 import numpy as np
 
@@ -22,6 +21,11 @@ from oml_pg.search.warm_start import Winner, as_winner
 # An algorithm whose loss is this much above the best gets 1/e of the best one's tuning time.
 _LOSS_SCALE = 0.04
 _LEAST_TRIALS = 6
+# Each turn takes its algorithm's next entry. This order added most to a blend, per second.
+_OPENING = (
+    *("hybrid_gbm", "spline_nn", "kernel_ridge", "spline_nn", "hybrid_gbm", "spline_nn"),
+    *("glm_ridge", "extra_trees", "hybrid_gbm", "gbm", "spline_nn"),
+)
 _MAX_FRUITLESS_TRIALS_PER_PARAMETER = 15
 
 
@@ -99,14 +103,25 @@ class Tuning:
         return fruitless < _MAX_FRUITLESS_TRIALS_PER_PARAMETER * self._n_parameters
 
 
+def _in_turns(tunings: list[Tuning], opening: Sequence[str]) -> list[Tuning]:
+    """One turn for each portfolio entry: the opening, and then whoever has had the fewest."""
+    left = [t for t in tunings for _ in range(len(t.portfolio) - len(t.winners))]
+    places = {t: [n for n, name in enumerate(opening) if name == t.algorithm.name] for t in tunings}
+    keys = []
+    for number, tuning in enumerate(left):
+        entry = number - left.index(tuning)
+        keys.append(places[tuning][entry] if entry < len(places[tuning]) else len(opening) + entry)
+    return [left[number] for number in np.argsort(keys, kind="stable")]
+
+
 class Proposer:
     def __init__(self, bench: Bench) -> None:
         subjects: list[Algorithm | Layout] = [*(bench.layouts or bench.algorithms)]
         self._tunings = [Tuning(bench, subject) for subject in subjects]
         first = [t for winner in bench.winners for t in self._tunings if winner in t.winners]
-        turns = [[t] * (len(t.portfolio) - len(t.winners)) for t in self._tunings]
-        self._portfolio = deque([*first, *(t for row in zip_longest(*turns) for t in row if t)])
-        self._n_owed = len(first) + len(self._tunings)
+        order = _in_turns(self._tunings, () if bench.layouts else _OPENING)
+        self._portfolio = deque([*first, *order])
+        self._n_owed = len(first) + max(map(order.index, order), default=0) + 1
         self._max_trials = bench.max_trials or math.inf
         self._n_proposed = 0
 
