@@ -7,10 +7,15 @@ from typing import Any
 
 import pandas as pd
 
+from oml_pg.catalog import records, runs
 from oml_pg.catalog.jobs import call, listing, wait_for
+from oml_pg.db.leases import creation_schema
 from oml_pg.db.session import Session, current_session
 from oml_pg.frame.proxy import Proxy, plan_of
+from oml_pg.metrics.table import METRICS
 from oml_pg.training.progress import Listener, listener_for
+from oml_pg.training.repeating import Code, repeating_code
+from oml_pg.training.setup import name_stem
 from oml_pg.training.submitting import changed_options, queue_scoring, queue_training
 
 
@@ -30,6 +35,26 @@ class Job:
         error: str | None = call(self._session, "(oml.find_job(%s)).error", self.id)
         return error
 
+    @property
+    def record(self) -> records.JobRecord:
+        """Its options, times and state, all read at one moment."""
+        return records.job_record(self._session, self.id)
+
+    @property
+    def messages(self) -> list[str]:
+        """The lines of progress so far."""
+        return records.job_messages(self._session, self.id)
+
+    @property
+    def leaderboard(self) -> pd.DataFrame:
+        """The trials that have finished so far, best first."""
+        return runs.leaderboard(self._session, self.id, self.record.owner)
+
+    @property
+    def code(self) -> Code:
+        """The `python` and the `sql` that repeat this training."""
+        return repeating_code(self._session, self.record)
+
     def wait(self, progress: bool | Listener | None = None) -> None:
         """Raises the job's own error, or says that no worker is alive."""
         wait_for(self._session, self.id, listener_for(progress))
@@ -39,10 +64,22 @@ class Job:
         return bool(call(self._session, "oml.cancel(%s)", self.id))
 
 
-def submit(data: Proxy, target: str, *, name: str, **options: Any) -> Job:
+def submit(data: Proxy, target: str, *, name: str | None = None, **options: Any) -> Job:
     """Have a worker run `oml.train`, whose options this takes."""
-    job_id = queue_training(data, {"target": target, "name": name, **options})
-    return Job(job_id, plan_of(data)[0].session)
+    rows = plan_of(data)[0]
+    if name is None:
+        schema = creation_schema(rows.session, options.get("schema"))
+        name = call(rows.session, "oml.free_model_name(%s, %s)", schema, name_stem(rows, target))
+    return Job(queue_training(data, {"target": target, "name": name, **options}), rows.session)
+
+
+def choices() -> dict[str, list[str]]:
+    """The `algorithms` that a job may name, and the metrics of each task."""
+    return {
+        "algorithms": call(current_session(), "oml.option_choices('algorithm')"),
+        "classification": [name for name, metric in METRICS.items() if metric.fits(2)],
+        "regression": [name for name, metric in METRICS.items() if metric.fits(0)],
+    }
 
 
 def submit_apply(
@@ -99,8 +136,14 @@ def unschedule(name: str, *, schema: str | None = None) -> bool:
     return bool(call(current_session(), "oml.unschedule(%s, %s)", name, schema))
 
 
-def jobs() -> pd.DataFrame:
-    return listing(current_session(), "jobs")
+def find_schedule(name: str, *, schema: str | None = None) -> dict[str, Any] | None:
+    """The arguments that set the model's schedule, with `next_run_at` and `last_job_id`."""
+    return records.model_schedule(current_session(), name, schema)
+
+
+def jobs(last: int | None = None, *, skip: int = 0) -> pd.DataFrame:
+    """The oldest first: all, or the `last` ones before the `skip` newest."""
+    return listing(current_session(), "jobs", last, skip)
 
 
 def workers() -> pd.DataFrame:

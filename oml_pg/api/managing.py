@@ -1,13 +1,51 @@
 """The Python front door for stored models: versions, sharing, export and import."""
 
+from collections.abc import Mapping
 from datetime import timedelta
 from os import PathLike
 from pathlib import Path
 
+import pandas as pd
+
 from oml_pg.api.models import Model
-from oml_pg.catalog import management, versions
+from oml_pg.catalog import management, records, versions
 from oml_pg.db.session import current_session
+from oml_pg.scoring.queries import Scorer
+from oml_pg.scoring.single import Answer, Input, answer_for, inputs_of
 from oml_pg.training.transfer import export_version, import_version
+
+
+def model_versions(name: str, *, schema: str | None = None) -> pd.DataFrame:
+    """The model's versions, the newest first, each with the job that made it."""
+    return records.model_versions(current_session(), name, schema)
+
+
+def deployments(name: str, *, schema: str | None = None) -> pd.DataFrame:
+    """Each decision to deploy a version of the model or not, the newest first."""
+    return records.model_decisions(current_session(), name, schema)
+
+
+def model_inputs(
+    name: str, version: int | None = None, *, schema: str | None = None
+) -> list[Input]:
+    """The columns that the model reads, with their types and known levels."""
+    return inputs_of(_scorer(name, version, schema).predictor)
+
+
+def score_row(
+    name: str,
+    values: Mapping[str, object],
+    version: int | None = None,
+    *,
+    schema: str | None = None,
+) -> Answer:
+    """One row's prediction and reasons. Text is read as its column's type; no value is NULL."""
+    return answer_for(_scorer(name, version, schema), values)
+
+
+def _scorer(name: str, version: int | None, schema: str | None) -> Scorer:
+    session = current_session()
+    return versions.load_scorer(session, versions.find_version(session, name, version, schema))
 
 
 def deploy(

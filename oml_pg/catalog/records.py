@@ -1,0 +1,118 @@
+"""What the catalog knows of one job or one model."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import pandas as pd
+import psycopg
+from psycopg.rows import dict_row
+
+from oml_pg.catalog.versions import find_schema
+from oml_pg.db.install import require_catalog
+from oml_pg.db.session import Session
+from oml_pg.errors import NotFoundError
+
+_JOB = """
+    SELECT j.id, j.kind, j.schema_name, j.model, j.source, j.reads, j.options, j.status, j.error,
+           j.created_at, j.started_at, j.finished_at, j.worker,
+           pg_catalog.date_part('epoch', coalesce(j.finished_at, now()) - j.started_at) AS seconds,
+           pg_catalog.pg_get_userbyid(j.owner)::text AS role, j.owner::oid AS owner,
+           oml.has_worker(j.owner) AS has_worker,
+           (SELECT count(*) FROM oml.jobs o WHERE o.owner = j.owner AND o.is_submitted
+              AND o.id < j.id AND o.status IN ('queued', 'running')) AS jobs_ahead,
+           (SELECT max(version) FROM oml.model_versions v
+            WHERE (v.job_id, v.owner) = (j.id, j.owner)) AS version
+    FROM oml.find_job(%s::bigint) j
+"""
+_MESSAGES = """
+    SELECT m.message FROM oml.find_job(%s::bigint) j
+    JOIN oml.job_messages m ON (m.job_id, m.owner) = (j.id, j.owner) ORDER BY m.id
+"""
+_VERSIONS = """
+    SELECT v.version, v.deployed, v.algorithm, v.metric, v.score, v.created_at, v.job_id,
+           v.version IS NOT DISTINCT FROM m.deployed_before[place] AS is_rollback_target
+    FROM oml.find_model(%s, %s) m, oml.rollback_place(m) AS place, oml.versions_of(m) v
+    ORDER BY v.version DESC
+"""
+_DECISIONS = """
+    SELECT d.version, d.deployed, d.reason, d.decided_by, d.decided_at FROM oml.find_model(%s, %s) m
+    JOIN oml.deployments d ON (d.model, d.schema_name, d.owner) = (m.name, m.schema_name, m.owner)
+    ORDER BY d.id DESC
+"""
+_SCHEDULE = """
+    SELECT s.cron, s.time_zone, s.min_new_rows, s.min_drift, s.options,
+           {} AS score_table, {} AS score_source, {} AS source, s.next_run_at, s.last_job_id
+    FROM oml.find_model(%s, %s) m
+    JOIN oml.schedules s ON (s.model, s.schema_name, s.owner) = (m.name, m.schema_name, m.owner)
+""".format(
+    *(
+        f"CASE WHEN s.{name} IS NOT NULL THEN oml.source_text(s.{name}) END"
+        for name in ("score_table", "score_source", "source")
+    )
+)
+
+
+@dataclass(frozen=True)
+class JobRecord:
+    """A job at one moment."""
+
+    id: int
+    kind: str
+    schema_name: str
+    model: str
+    source: str
+    reads: dict[str, Any] | None
+    """The source's `schema` and `table`, or its `query`. None if it ended with its process."""
+    options: dict[str, Any]
+    status: str
+    error: str | None
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+    worker: str | None
+    seconds: float | None
+    role: str
+    owner: int
+    has_worker: bool
+    """Whether a worker of `role` is alive. No other takes the job."""
+    jobs_ahead: int
+    version: int | None
+    """The version that it made, while that exists."""
+
+
+def job_record(session: Session, job_id: int) -> JobRecord:
+    return JobRecord(**_of_job(session, _JOB, job_id)[0])
+
+
+def job_messages(session: Session, job_id: int) -> list[str]:
+    return [row["message"] for row in _of_job(session, _MESSAGES, job_id)]
+
+
+def model_versions(session: Session, model: str, schema: str | None) -> pd.DataFrame:
+    found = pd.DataFrame(_of_model(session, _VERSIONS, model, schema))
+    return found.astype({"score": float, "job_id": "Int64"})
+
+
+def model_decisions(session: Session, model: str, schema: str | None) -> pd.DataFrame:
+    names = ["version", "deployed", "reason", "decided_by", "decided_at"]
+    return pd.DataFrame(_of_model(session, _DECISIONS, model, schema), columns=names)
+
+
+def model_schedule(session: Session, model: str, schema: str | None) -> dict[str, Any] | None:
+    return next(iter(_of_model(session, _SCHEDULE, model, schema)), None)
+
+
+def _of_job(session: Session, query: str, job_id: int) -> list[dict[str, Any]]:
+    require_catalog(session)
+    with session.connection() as connection, connection.cursor(row_factory=dict_row) as cursor:
+        try:
+            return cursor.execute(query, [job_id], binary=True).fetchall()
+        except psycopg.errors.UndefinedObject as error:
+            raise NotFoundError(f"{error.diag.message_primary}.") from None
+
+
+def _of_model(session: Session, query: str, model: str, schema: str | None) -> list[dict[str, Any]]:
+    schema = find_schema(session, model, schema)
+    with session.connection() as connection, connection.cursor(row_factory=dict_row) as cursor:
+        return cursor.execute(query, [model, schema], binary=True).fetchall()

@@ -1,0 +1,56 @@
+"""The form that becomes a training job."""
+
+import re
+
+from fastapi import Response
+
+import oml_pg as oml
+from oml_pg.errors import OptionError
+from oml_pg.web.visits import Pages, Visit, records, url
+
+pages = Pages()
+_COLUMN_OPTIONS = ("case_id", "time_column", "group_column")
+
+
+@pages.get("/experiment")
+def experiment_form(visit: Visit) -> Response:
+    if (named := visit.table()) is None:
+        return visit.render("choose_table", tables=records(oml.tables()))
+    schema, table = named
+    columns = records(oml.columns(oml.sync(schema, table=table)))
+    return visit.render(
+        "experiment", schema=schema, table=table, columns=columns, choices=oml.choices()
+    )
+
+
+@pages.post("/experiment", form=experiment_form)
+def start_experiment(visit: Visit) -> str:
+    if (named := visit.table()) is None:
+        raise OptionError("Choose a table.")
+    frame = oml.sync(named[0], table=named[1])
+    # A browser sends every line break as CR LF.
+    as_sent = {re.sub(r"\r\n?|\n", "\r\n", name): name for name in frame.columns}
+
+    def column(sent: str) -> str:
+        return as_sent.get(sent, sent)
+
+    if not (target := column(visit.text("target"))):
+        raise OptionError("Choose the column to predict.")
+    special = {option: column(visit.text(option)) or None for option in _COLUMN_OPTIONS}
+    ticked = set(map(column, visit.texts("columns")))
+    others = [name for name in frame.columns if name not in (target, *special.values())]
+    if ticked.isdisjoint(others):
+        raise OptionError("Tick at least one column to learn from, other than the one to predict.")
+    job = oml.submit(
+        frame,
+        target,
+        name=visit.text("name").strip() or None,
+        roles={name: "ignore" for name in others if name not in ticked} or None,
+        task=visit.text("task") or None,
+        metric=visit.text("metric") or None,
+        algorithms=visit.texts("algorithms") or None,
+        time_budget=visit.number("time_budget", "The time limit"),
+        max_trials=visit.count("max_trials", "The number of trials"),
+        **special,
+    )
+    return url("/job", id=job.id)

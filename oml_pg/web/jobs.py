@@ -1,0 +1,51 @@
+"""Jobs and workers, and one job's live leaderboard."""
+
+from fastapi import Response
+
+import oml_pg as oml
+from oml_pg.errors import NotFoundError
+from oml_pg.web.visits import PAGE_SIZE, Pages, Visit, records, url
+
+pages = Pages()
+_SHOWN_TRIALS, _SHOWN_MESSAGES = 25, 500
+
+
+@pages.get("/jobs")
+def job_list(visit: Visit) -> Response:
+    jobs = records(oml.jobs(PAGE_SIZE + 1, skip=(visit.page - 1) * PAGE_SIZE))[::-1]
+    return visit.render(
+        "jobs",
+        jobs=jobs[:PAGE_SIZE],
+        has_more=len(jobs) > PAGE_SIZE,
+        workers=[worker for worker in records(oml.workers()) if worker["alive"]],
+    )
+
+
+@pages.get("/job")
+def job_page(visit: Visit) -> Response:
+    job = _job(visit)
+    record, trials = job.record, job.leaderboard
+    made = None
+    if record.version is not None:
+        made = oml.load(record.model, record.version, schema=record.schema_name)
+    return visit.render(
+        "job",
+        job=record,
+        model=made,
+        trials=records(trials.head(_SHOWN_TRIALS)),
+        n_trials=len(trials),
+        messages=job.messages[-_SHOWN_MESSAGES:],
+    )
+
+
+@pages.post("/job/cancel", form=job_page)
+def cancel_job(visit: Visit) -> str:
+    job = _job(visit)
+    job.cancel()
+    return url("/job", id=job.id)
+
+
+def _job(visit: Visit) -> oml.Job:
+    if (job_id := visit.count("id", "A job's id")) is None:
+        raise NotFoundError("The address names no job.")
+    return oml.Job(job_id)

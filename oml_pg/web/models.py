@@ -1,0 +1,179 @@
+"""The models, and a model's report, versions, schedule and code."""
+
+import threading
+from dataclasses import dataclass
+from datetime import datetime
+from functools import lru_cache
+from itertools import groupby
+from typing import Any
+from urllib.parse import quote
+
+from fastapi import Response
+from fastapi.responses import HTMLResponse
+
+import oml_pg as oml
+from oml_pg.errors import NotFoundError, OptionError
+from oml_pg.web import words
+from oml_pg.web.guard import REPORT_POLICY
+from oml_pg.web.visits import PAGE_SIZE, Pages, Visit, records, url
+
+pages = Pages()
+_drawing = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Shown:
+    """The version that the address names, else the deployed one, else the latest."""
+
+    visit: Visit
+    model: oml.Model
+    versions: list[dict[str, Any]]
+    listed: dict[str, Any]
+
+    @classmethod
+    def of(cls, visit: Visit) -> "Shown":
+        if not (name := visit.text("model")):
+            raise NotFoundError("The address names no model.")
+        schema = visit.text("model_schema") or None
+        versions = records(oml.model_versions(name, schema=schema))
+        number = visit.count("version", "A version") or _current(versions)["version"]
+        for listed in versions:
+            if listed["version"] == number:
+                return cls(visit, oml.load(name, number, schema=schema), versions, listed)
+        raise NotFoundError(f"The model {name!r} has no version {number}. It may have been pruned.")
+
+    def url(self, path: str, **parameters: object) -> str:
+        """Another page of this model. It keeps to a version only if this page's address does."""
+        named = {"version": self.visit.text("version") or None} | parameters
+        return url(path, model=self.model.name, model_schema=self.model.schema, **named)
+
+    @property
+    def job(self) -> oml.Job | None:
+        return None if self.listed["job_id"] is None else oml.Job(self.listed["job_id"])
+
+    @property
+    def source(self) -> tuple[str, str] | None:
+        """The table that it learned from."""
+        reads = (job.record.reads if (job := self.job) else None) or {}
+        return (reads["schema"], reads["table"]) if "table" in reads else None
+
+    def render(self, template: str, **values: object) -> Response:
+        return self.visit.render(f"model_{template}", shown=self, model=self.model, **values)
+
+
+def _current(newest_first: list[dict[str, Any]]) -> dict[str, Any]:
+    return next((version for version in newest_first if version["deployed"]), newest_first[0])
+
+
+@pages.get("/models")
+def model_list(visit: Visit) -> Response:
+    by_model = groupby(records(oml.models()), lambda row: (row["schema_name"], row["model"]))
+    listed, has_more = visit.page_of([list(versions)[::-1] for _, versions in by_model])
+    models = [_current(versions) | {"n_versions": len(versions)} for versions in listed]
+    return visit.render("models", models=models, has_more=has_more)
+
+
+@pages.get("/model")
+def report_page(visit: Visit) -> Response:
+    return Shown.of(visit).render("report")
+
+
+@pages.get("/model/report")
+def report(visit: Visit) -> Response:
+    shown = Shown.of(visit)
+    model, headers = shown.model, {"Content-Security-Policy": REPORT_POLICY}
+    if visit.text("download"):
+        name = quote(f"{model.name}-v{model.version}.html", safe="")
+        headers["Content-Disposition"] = f"attachment; filename*=UTF-8''{name}"
+    state = shown.listed["created_at"], shown.listed["deployed"]
+    with _drawing:  # Matplotlib is not safe in threads.
+        page = _report(model.name, model.schema, model.version, state)
+    return HTMLResponse(page, headers=headers)
+
+
+@lru_cache(maxsize=16)
+def _report(name: str, schema: str, version: int, _state: tuple[datetime, bool]) -> str:
+    return oml.load(name, version, schema=schema).report()
+
+
+@pages.get("/model/versions")
+def versions_page(visit: Visit) -> Response:
+    shown = Shown.of(visit)
+    versions, has_more = visit.page_of(shown.versions)
+    decisions = oml.deployments(shown.model.name, schema=shown.model.schema).head(PAGE_SIZE)
+    return shown.render(
+        "versions", versions=versions, has_more=has_more, decisions=records(decisions)
+    )
+
+
+@pages.post("/model/deploy", form=versions_page)
+def deploy(visit: Visit) -> str:
+    shown = Shown.of(visit)
+    if (number := visit.count("deploy", "A version")) is None:
+        raise OptionError("Choose the version to deploy.")
+    oml.deploy(shown.model.name, number, schema=shown.model.schema)
+    return shown.url("/model/versions", version=None, done="deployed")
+
+
+@pages.post("/model/rollback", form=versions_page)
+def roll_back(visit: Visit) -> str:
+    shown = Shown.of(visit)
+    # A second click, or a page that was left open, must not go further back than it said.
+    target = next((v["version"] for v in shown.versions if v["is_rollback_target"]), None)
+    if visit.count("to", "A version") != target:
+        raise OptionError("The deployed version has changed since this page was loaded.")
+    oml.rollback(shown.model.name, schema=shown.model.schema)
+    return shown.url("/model/versions", version=None, done="rolled_back")
+
+
+@pages.post("/model/retrain", form=versions_page)
+def retrain(visit: Visit) -> str:
+    model = Shown.of(visit).model
+    return url("/job", id=oml.retrain(model.name, schema=model.schema).id)
+
+
+@pages.get("/model/schedule")
+def schedule_page(visit: Visit) -> Response:
+    shown = Shown.of(visit)
+    schedule = oml.find_schedule(shown.model.name, schema=shown.model.schema)
+    return shown.render("schedule", schedule=schedule)
+
+
+@pages.post("/model/schedule", form=schedule_page)
+def set_schedule(visit: Visit) -> str:
+    shown = Shown.of(visit)
+    name, schema = shown.model.name, shown.model.schema
+    # What was set in Python or SQL, and has no field here, stays.
+    before = oml.find_schedule(name, schema=schema) or {}
+    score_table = visit.text("score_table").strip() or None
+    oml.schedule(
+        name,
+        visit.text("cron").strip(),
+        time_zone=visit.text("time_zone").strip() or "UTC",
+        min_new_rows=visit.count("min_new_rows", "The number of new rows"),
+        min_drift=visit.number("min_drift", "The drift"),
+        score_table=score_table,
+        score_source=before.get("score_source") if score_table else None,
+        source=before.get("source"),
+        schema=schema,
+        **{k: v for k, v in before.get("options", {}).items() if k not in ("name", "schema")},
+    )
+    return shown.url("/model/schedule", done="scheduled")
+
+
+@pages.post("/model/unschedule", form=schedule_page)
+def remove_schedule(visit: Visit) -> str:
+    shown = Shown.of(visit)
+    oml.unschedule(shown.model.name, schema=shown.model.schema)
+    return shown.url("/model/schedule", done="unscheduled")
+
+
+@pages.get("/model/code")
+def code_page(visit: Visit) -> Response:
+    shown = Shown.of(visit)
+    code, obstacle = None, "No job in this database made this version."
+    try:
+        code = job.code if (job := shown.job) else None
+    except OptionError as error:
+        obstacle = words.plain(error)
+    return shown.render("code", code=code, obstacle=obstacle)

@@ -1,0 +1,87 @@
+"""A model at work: on one row, on a table, and beside rows that may have drifted."""
+
+from typing import Any
+
+from fastapi import Response
+
+import oml_pg as oml
+from oml_pg.errors import (
+    DatabaseError,
+    DataError,
+    InterruptionError,
+    NotFoundError,
+    OptionError,
+    TimeLimitError,
+)
+from oml_pg.web import words
+from oml_pg.web.models import Shown
+from oml_pg.web.visits import Pages, Visit, records, url
+
+pages = Pages()
+_DRIFT_ROWS, _DRIFT_CELLS, _LEAST_DRIFT_ROWS = 5000, 100_000, 1000
+
+
+@pages.get("/model/score")
+def row_form(visit: Visit) -> Response:
+    shown = Shown.of(visit)
+    return shown.render("score", inputs=_inputs(shown.model), answer=None)
+
+
+@pages.post("/model/score", form=row_form)
+def score_row(visit: Visit) -> Response:
+    shown = Shown.of(visit)
+    model, inputs = shown.model, _inputs(shown.model)
+    values = {}
+    for place, one in enumerate(inputs):
+        typed = visit.text(f"value_{place}")
+        # Spaces around a value are a slip, unless the model knows the value with them.
+        values[one.name] = typed if typed and typed in one.levels else typed.strip() or None
+    answer = oml.score_row(model.name, values, model.version, schema=model.schema)
+    return shown.render("score", inputs=inputs, answer=answer)
+
+
+def _inputs(model: oml.Model) -> list[Any]:
+    return oml.model_inputs(model.name, model.version, schema=model.schema)
+
+
+@pages.get("/model/apply")
+def bulk_form(visit: Visit) -> Response:
+    shown = Shown.of(visit)
+    return shown.render("apply", tables=records(oml.tables()), source=visit.table() or shown.source)
+
+
+@pages.post("/model/apply", form=bulk_form)
+def score_table(visit: Visit) -> str:
+    model, destination = Shown.of(visit).model, visit.text("destination").strip()
+    if (source := visit.table()) is None or not destination:
+        raise OptionError("Choose the rows to score, and name the table for the result.")
+    job = oml.submit_apply(
+        model.name,
+        oml.sync(source[0], table=source[1]),
+        destination,
+        version=model.version,
+        schema=visit.text("destination_schema").strip() or None,
+        model_schema=model.schema,
+        replace=bool(visit.text("replace")),
+    )
+    return url("/job", id=job.id)
+
+
+@pages.get("/model/drift")
+def drift_page(visit: Visit) -> Response:
+    shown = Shown.of(visit)
+    model, source, drift = shown.model, visit.table() or shown.source, None
+
+    def measured(schema: str, table: str) -> dict[str, Any]:
+        n_rows = max(_LEAST_DRIFT_ROWS, min(_DRIFT_ROWS, _DRIFT_CELLS // len(model.features)))
+        sample = oml.peek(oml.sync(schema, table=table), n_rows)
+        return {"sample": sample, "features": records(model.drift(sample.frame, max_rows=None))}
+
+    tables, obstacle = records(oml.tables()), None
+    try:
+        drift = source and visit.quickly(lambda: measured(*source))
+    except InterruptionError:
+        raise
+    except (DatabaseError, DataError, NotFoundError, TimeLimitError) as error:
+        obstacle = words.plain(error)
+    return shown.render("drift", tables=tables, source=source, drift=drift, obstacle=obstacle)

@@ -1,0 +1,53 @@
+"""Listens on the loopback address."""
+
+import os
+import socket
+from collections.abc import Callable
+from typing import Self
+
+import uvicorn
+
+from oml_pg.errors import OptionError
+from oml_pg.web.app import create_app
+from oml_pg.web.guard import Guard
+
+_HOST = "127.0.0.1"
+
+
+class Server:
+    """Takes its port at once, so that a port in use is reported before anything else starts."""
+
+    def __init__(self, port: int) -> None:
+        try:
+            self._socket = socket.create_server((_HOST, port))
+        except OSError as error:
+            raise OptionError(
+                f"Cannot listen on port {port}: {os.strerror(error.errno or 0)}. "
+                "Choose another with --port, or any free one with --port 0."
+            ) from None
+        # Otherwise each page's body waits 40 ms for the acknowledgement of its headers.
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.port: int = self._socket.getsockname()[1]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._socket.close()
+
+    def run(self, announce: Callable[[str, str], None]) -> None:
+        """Until Ctrl-C. `announce` gets the URL, and another that logs in only once."""
+        guard = Guard(self.port)
+        config = uvicorn.Config(
+            create_app(guard),
+            access_log=False,  # It would hold the token.
+            log_level="warning",
+            proxy_headers=False,
+            server_header=False,
+            ws="none",
+            lifespan="off",
+            timeout_graceful_shutdown=2,
+        )
+        url = f"http://{_HOST}:{self.port}/?token="
+        announce(url + guard.token, url + guard.single_use_token())
+        uvicorn.Server(config).run([self._socket])

@@ -1,0 +1,44 @@
+"""The tables, and one table's profile."""
+
+from typing import Any
+
+from fastapi import Response
+
+import oml_pg as oml
+from oml_pg.errors import NotFoundError
+from oml_pg.web.visits import PAGE_SIZE, Pages, Visit, records
+
+pages = Pages()
+_COLUMNS_A_PAGE = 24
+
+
+@pages.get("/")
+def table_list(visit: Visit) -> Response:
+    skipped = (visit.page - 1) * PAGE_SIZE
+    found = records(oml.tables(visit.text("search").strip(), limit=PAGE_SIZE + 1, offset=skipped))
+    return visit.render("tables", tables=found[:PAGE_SIZE], has_more=len(found) > PAGE_SIZE)
+
+
+@pages.get("/table")
+def table_profile(visit: Visit) -> Response:
+    if (named := visit.table()) is None:
+        raise NotFoundError("The address names no table.")
+    schema, table = named
+
+    def profiled() -> dict[str, Any]:
+        frame = oml.sync(schema, table=table)
+        names, has_more = visit.page_of(frame.columns, _COLUMNS_A_PAGE)
+        if not names:
+            raise NotFoundError("The table has no more columns.")
+        sample = oml.peek(frame[list(names)])
+        return {
+            "columns": records(oml.profile(sample.frame)),
+            "n_columns": len(frame.columns),
+            "sample": sample,
+            "has_more": has_more,
+        }
+
+    listed = records(oml.tables(f"{schema}.{table}"))
+    about = next((row for row in listed if (row["schema_name"], row["table"]) == named), None)
+    found = visit.quickly(profiled)
+    return visit.render("table", schema=schema, table=table, about=about, profile=found)
