@@ -25,7 +25,7 @@ def columns(x: Proxy) -> pd.DataFrame:
 
 
 def peek(x: Proxy, n_rows: int = 5000) -> Peek:
-    """About `n_rows` rows, without a scan: random pages of a table, else the first rows."""
+    """About `n_rows` rows, without a scan: drawn at random from a table, else the first rows."""
     require_count("n_rows", n_rows)
     return peek_at(x, n_rows)
 

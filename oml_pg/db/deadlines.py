@@ -18,7 +18,7 @@ from oml_pg.db.connection import Connection
 from oml_pg.db.session import Session
 from oml_pg.errors import DatabaseError, TimeLimitError
 
-_AGAIN_SECONDS = 0.05
+_POLL_SECONDS = 0.02
 _deadline: ContextVar[float | None] = ContextVar("oml_pg_deadline", default=None)
 _listening = threading.Lock()
 
@@ -46,18 +46,26 @@ def limited(session: Session, seconds: float) -> Iterator[None]:
         _deadline.reset(before)
 
 
+def expire_all() -> None:
+    """Bring forward the limit of every query that is running under one."""
+    for thread in threading.enumerate():
+        if isinstance(thread, _Watch):
+            thread.deadline = 0
+
+
 class _Watch(threading.Thread):
     def __init__(self, connection: Connection, deadline: float) -> None:
         super().__init__(name="oml_pg deadline", daemon=True)
         self.returned, self.has_cancelled = threading.Event(), False
-        self._connection, self._deadline = connection, deadline
+        self._connection, self.deadline = connection, deadline
 
     def run(self) -> None:
         # Again and again, because a request that arrives between two statements does nothing.
-        while not self.returned.wait(max(self._deadline - time.monotonic(), _AGAIN_SECONDS)):
-            self.has_cancelled = True
-            with suppress(psycopg.Error):
-                self._connection.cancel_safe(timeout=5)
+        while not self.returned.wait(_POLL_SECONDS):
+            if time.monotonic() >= self.deadline:
+                self.has_cancelled = True
+                with suppress(psycopg.Error):
+                    self._connection.cancel_safe(timeout=5)
 
 
 def _watch(connection: Connection, record: Any, _proxy: object) -> None:

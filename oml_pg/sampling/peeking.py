@@ -1,18 +1,24 @@
 """A few thousand rows of any source, at a cost that does not grow with its size."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
 from oml_pg.db.connection import fetch_row
+from oml_pg.frame.canonical import hash_quantile
 from oml_pg.frame.dataframe import DataFrame
-from oml_pg.frame.plan import Rows, raw, render
+from oml_pg.frame.plan import SOURCE_ALIAS, Rows, raw, render
 from oml_pg.frame.proxy import Proxy, plan_of
 from oml_pg.frame.steps import Limit
-from oml_pg.sampling.snapshot import open_snapshot
+from oml_pg.sampling.snapshot import Snapshot, open_snapshot
 from oml_pg.sampling.thinning import random_pages
 
-# The estimate for a table that was never analysed can be far off, either way.
-_LEAST_BYTES, _SLACK = 64 * 8192, 5
+_PAGE_BYTES = 8192
+# Neighbouring rows are often alike, so a few rows of many pages say more than all rows of a few.
+_PAGES, _PAGES_KEPT_WHOLE = 1000, 64
+_ROW_HASH = (
+    f"pg_catalog.hashtidextended({SOURCE_ALIAS}.ctid, {SOURCE_ALIAS}.tableoid::pg_catalog.int8)"
+)
 _LEAST_ROWS = 50
 
 
@@ -20,7 +26,7 @@ _LEAST_ROWS = 50
 class Peek:
     frame: DataFrame
     n_rows: int
-    method: Literal["all", "random_pages", "first_rows"]
+    method: Literal["all", "random", "first"]
 
 
 def peek_at(frame: Proxy, n_rows: int) -> Peek:
@@ -30,16 +36,27 @@ def peek_at(frame: Proxy, n_rows: int) -> Peek:
         def count(some: Rows) -> int:
             return int(fetch_row(snapshot.connection, render(some.select(raw("count(*)"))))[0])
 
-        most = n_rows
-        if snapshot.estimated_rows:
-            most *= _SLACK
-            share = max(n_rows / snapshot.estimated_rows, _LEAST_BYTES / snapshot.n_bytes)
-            if share < 0.5:
-                pages = random_pages(rows, share, seed=0).then(Limit((), most))
-                # Row-level security or a mass delete can leave those pages nearly empty.
-                if (found := count(pages)) >= _LEAST_ROWS:
-                    return Peek(DataFrame(pages, columns), found, "random_pages")
-        if (found := count(rows.then(Limit((), most + 1)))) <= most:
+        if snapshot.estimated_rows and (sample := _at_random(snapshot, rows, n_rows, count)):
+            method: Literal["all", "random"] = "all" if sample is rows else "random"
+            return Peek(DataFrame(sample, columns), count(sample), method)
+        if (found := count(rows.then(Limit((), n_rows + 1)))) <= n_rows:
             return Peek(DataFrame(rows, columns), found, "all")
-        first = rows.then(Limit((), most))
-        return Peek(DataFrame(first, columns), most, "first_rows")
+        return Peek(DataFrame(rows.then(Limit((), n_rows)), columns), n_rows, "first")
+
+
+def _at_random(
+    snapshot: Snapshot, rows: Rows, n_rows: int, count: Callable[[Rows], int]
+) -> Rows | None:
+    """None if the pages are nearly empty, as row-level security or a mass delete can leave them."""
+    # Column grants forbid reading a row's place.
+    has_places = rows.relation and rows.relation.whole_row_readable
+    least_bytes = _PAGE_BYTES * (_PAGES if has_places else _PAGES_KEPT_WHOLE)
+    share = max(n_rows / snapshot.estimated_rows, least_bytes / snapshot.n_bytes)
+    pages = rows if share >= 1 else random_pages(rows, share, seed=0)
+    # Counted, because the estimate for a table that was never analysed can be far off.
+    found = count(pages)
+    if share < 1 and found < min(n_rows / 2, _LEAST_ROWS):
+        return None
+    if found > 1.2 * n_rows and has_places:
+        return pages.where(raw(f"{_ROW_HASH} < {hash_quantile(n_rows / found)}"))
+    return pages

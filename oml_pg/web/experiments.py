@@ -3,6 +3,7 @@
 import re
 
 from fastapi import Response
+from starlette.datastructures import FormData
 
 import oml_pg as oml
 from oml_pg.errors import OptionError
@@ -17,9 +18,25 @@ def experiment_form(visit: Visit) -> Response:
     if (named := visit.table()) is None:
         return visit.render("choose_table", tables=records(oml.tables()))
     schema, table = named
-    columns = records(oml.columns(oml.sync(schema, table=table)))
+    columns = visit.quickly(lambda: records(oml.columns(oml.sync(schema, table=table))))
+    if columns and (earlier := visit.count("like", "A job's id")):
+        visit.form = _filled_like(oml.Job(earlier), [column["column"] for column in columns])
     return visit.render(
         "experiment", schema=schema, table=table, columns=columns, choices=oml.choices()
+    )
+
+
+def _filled_like(job: oml.Job, columns: list[str]) -> FormData:
+    record = job.record
+    roles = record.options.get("roles") or {}
+    used = [name for name in columns if roles.get(name) != "ignore"]
+    return FormData(
+        [
+            (option, str(value))
+            for option, given in (record.options | {"name": record.model, "columns": used}).items()
+            for value in (given if isinstance(given, list) else [given])
+            if value is not None
+        ]
     )
 
 

@@ -4,6 +4,8 @@ from fastapi import Response
 
 import oml_pg as oml
 from oml_pg.errors import NotFoundError
+from oml_pg.report.wording import Measure
+from oml_pg.web import words
 from oml_pg.web.visits import PAGE_SIZE, Pages, Visit, records, url
 
 pages = Pages()
@@ -24,17 +26,19 @@ def job_list(visit: Visit) -> Response:
 @pages.get("/job")
 def job_page(visit: Visit) -> Response:
     job = _job(visit)
-    record, trials = job.record, job.leaderboard
+    record, trials, messages = job.record, job.leaderboard, job.messages
     made = None
     if record.version is not None:
         made = oml.load(record.model, record.version, schema=record.schema_name)
+    metric = made.metric if made else record.options.get("metric")
     return visit.render(
         "job",
         job=record,
         model=made,
         trials=records(trials.head(_SHOWN_TRIALS)),
         n_trials=len(trials),
-        messages=job.messages[-_SHOWN_MESSAGES:],
+        measure=words.measure_in(messages) or Measure.of(metric or "Score"),
+        messages=messages[-_SHOWN_MESSAGES:],
     )
 
 

@@ -3,10 +3,12 @@
 import os
 import socket
 from collections.abc import Callable
+from importlib import import_module
 from typing import Self
 
 import uvicorn
 
+from oml_pg.db.deadlines import expire_all
 from oml_pg.errors import OptionError
 from oml_pg.web.app import create_app
 from oml_pg.web.guard import Guard
@@ -37,6 +39,7 @@ class Server:
 
     def run(self, announce: Callable[[str, str], None]) -> None:
         """Until Ctrl-C. `announce` gets the URL, and another that logs in only once."""
+        import_module("oml_pg.report.page")  # Or the first report would wait for Matplotlib.
         guard = Guard(self.port)
         config = uvicorn.Config(
             create_app(guard),
@@ -46,8 +49,14 @@ class Server:
             server_header=False,
             ws="none",
             lifespan="off",
-            timeout_graceful_shutdown=2,
+            timeout_graceful_shutdown=5,
         )
         url = f"http://{_HOST}:{self.port}/?token="
         announce(url + guard.token, url + guard.single_use_token())
-        uvicorn.Server(config).run([self._socket])
+        _Uvicorn(config).run([self._socket])
+
+
+class _Uvicorn(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        expire_all()  # Or Ctrl-C would wait for a page that reads a slow view.
+        await super().shutdown(sockets)

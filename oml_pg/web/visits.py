@@ -16,6 +16,7 @@ from starlette.datastructures import FormData
 
 import oml_pg as oml
 from oml_pg.db.install import require_revision
+from oml_pg.db.quoting import check_name
 from oml_pg.db.session import current_session
 from oml_pg.errors import (
     CatalogError,
@@ -101,9 +102,11 @@ class Visit:
             return (self.text("schema"), self.text("table")) if self.text("table") else None
         try:
             schema, table = json.loads(key)
+            check_name(schema)
+            check_name(table)
         except (ValueError, TypeError):
             raise OptionError("Choose a table from the list.") from None
-        return str(schema), str(table)
+        return schema, table
 
     @property
     def page(self) -> int:
@@ -119,7 +122,7 @@ class Visit:
 
     def quickly(self, work: Callable[[], Any]) -> Any:
         """None if it takes long. The page then says so, and its script asks again with `wait`."""
-        if self.text("wait"):
+        if self.text("wait") or self.is_post:
             return work()
         try:
             with oml.time_limit(QUICK_SECONDS):

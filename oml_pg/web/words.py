@@ -7,6 +7,8 @@ from datetime import date, datetime, timedelta
 from typing import Any
 
 import oml_pg as oml
+from oml_pg.report import wording
+from oml_pg.report.wording import Measure
 
 DONE = {
     "deployed": "The version is deployed. Queries use it from now on.",
@@ -15,32 +17,15 @@ DONE = {
     "unscheduled": "The schedule is removed.",
 }
 KINDS = {"train": "Training", "apply": "Scoring", "import": "Import", "register": "Registration"}
-ALGORITHMS = {
-    "gbm": "Gradient boosting",
-    "glm": "Linear model",
-    "glm_ridge": "Ridge linear model",
-    "rf": "Random forest",
-    "extra_trees": "Extra trees",
-    "nn": "Neural network",
-    "dt": "Decision tree",
-    "nb": "Naive Bayes",
-    "svm_linear": "Linear SVM",
-    "svm_gaussian": "Gaussian SVM",
-    "knn": "Nearest neighbours",
-    "mars": "MARS",
-    "loess": "LOESS",
-    "stepwise": "Stepwise regression",
-    "ordinal": "Ordinal regression",
-    "poisson": "Poisson regression",
-}
-EXAMPLES = {
-    "date": "2025-03-31",
-    "timestamp": "2025-03-31 14:30",
-    "time": "14:30",
-    "interval": "3 days",
-    "json": '{"key": 1}',
-    "vector": "{1.5,2}",
-    "tags": "{red,green}",
+HINTS = {
+    "text": "Text",
+    "timestamp": "A date and time, such as 2025-03-31 14:30",
+    "time": "A time, such as 14:30",
+    "interval": "A duration, such as 3 days",
+    "money": "An amount",
+    "json": 'JSON, such as {"key": 1}',
+    "vector": "Numbers, such as {1.5,2}",
+    "tags": "Tags, such as {red,green}",
 }
 # The API's messages name its keywords. A form has fields in their place.
 _REWORDINGS = {
@@ -49,6 +34,8 @@ _REWORDINGS = {
     r"Set task=, or choose": "Change “Kind of prediction”, or choose",
     r'use task="regression"': "set “Kind of prediction” to a number",
     r"leave case_id out": "leave the case id on automatic",
+    r"that the frame lacks": "that this table lacks",
+    r"cannot have a second role": "cannot also be the case id, the time or the group",
     r"The case_id": "The case id",
     r"use group_column": "choose a group column",
     r"Train one with oml\.train\.": "Start an experiment to make one.",
@@ -68,7 +55,22 @@ def plain(error: object) -> str:
 
 
 def algorithm(name: str) -> str:
-    return ALGORITHMS.get(name) or name.replace("_", " ").capitalize()
+    title = wording.algorithm(name)
+    return name.replace("_", " ").capitalize() if title == name else title
+
+
+def by_title(algorithms: list[str]) -> list[str]:
+    return sorted(algorithms, key=algorithm)
+
+
+def metric(name: str) -> str:
+    return Measure.of(name).title
+
+
+def measure_in(messages: list[str]) -> Measure | None:
+    """A job that names no metric chooses one when it has read the rows, and says so."""
+    said = (re.search(r"by (\w+), from [\d,]+ rows and \d+ features\.$", m) for m in messages)
+    return next((Measure.of(found[1]) for found in said if found), None)
 
 
 def figure(value: object) -> str:
@@ -98,9 +100,21 @@ def label(value: object) -> str:
     return figure(value) if isinstance(value, bool) else str(value)
 
 
-def score(value: float | None) -> str:
-    """With a fixed number of decimals, so that a column of scores lines up."""
-    return f"{value:.4f}" if value is not None and 0.01 <= abs(value) < 100 else figure(value)
+def ends(low: object, high: object) -> list[str]:
+    """Of an axis. The time of day is left out where it says little."""
+    if isinstance(low, datetime) and isinstance(high, datetime) and (high - low).days > 2:
+        low, high = low.date(), high.date()
+    return [figure(low), figure(high)]
+
+
+def score(value: float | None, metric: str) -> str:
+    return figure(None) if value is None else Measure.of(metric).text(value)
+
+
+def ranking_score(value: float | None, measure: Measure) -> str:
+    """With more decimals, and a fixed number, so that close trials differ and line up."""
+    shown = None if value is None else measure.value(value)
+    return f"{shown:.4f}" if shown is not None and 0.01 <= abs(shown) < 1000 else figure(shown)
 
 
 def percent(share: float | None) -> str:
@@ -146,15 +160,15 @@ def verdict(model: oml.Model) -> str:
         return "It has no score on rows that it did not learn from."
     rows = "held-out rows" if model.score_source == "holdout" else "cross-validated rows"
     return (
-        f"{model.metric} {score(model.metrics[model.metric])} on {rows}. "
-        f"A constant answer scores {score(model.baseline_score)}."
+        f"{metric(model.metric)} {score(model.metrics[model.metric], model.metric)} on {rows}. "
+        f"A constant answer scores {score(model.baseline_score, model.metric)}."
     )
 
 
 FILTERS: dict[str, Callable[..., Any]] = {
     function.__name__: function
     for function in (
-        *(plain, algorithm, settings, step, verdict),
+        *(plain, algorithm, metric, ranking_score, settings, step, verdict),
         *(figure, label, score, percent, moment, duration, counted),
     )
 }

@@ -11,8 +11,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from oml_pg.catalog.jobs import call
+from oml_pg.db.connection import Address
 from oml_pg.db.install import require_revision
-from oml_pg.db.session import Address, Session
+from oml_pg.db.session import Session
 from oml_pg.errors import Error
 
 _POLL_SECONDS, _RESTART_SECONDS, _STOP_SECONDS, _LEASE_SECONDS = 1, 5, 20, 15
