@@ -22,8 +22,17 @@ from .algo import (
     xgb as xgb,
 )
 from .algorithms.registry import register_algorithm as register_algorithm
+from .api.browsing import (
+    columns as columns,
+    peek as peek,
+    profile as profile,
+    tables as tables,
+    time_limit as time_limit,
+)
 from .api.jobs import (
     Job as Job,
+    choices as choices,
+    find_schedule as find_schedule,
     jobs as jobs,
     retrain as retrain,
     schedule as schedule,
@@ -35,13 +44,17 @@ from .api.jobs import (
 )
 from .api.managing import (
     deploy as deploy,
+    deployments as deployments,
     drop_model as drop_model,
     export_model as export_model,
     grant_model as grant_model,
     import_model as import_model,
+    model_inputs as model_inputs,
+    model_versions as model_versions,
     prune as prune,
     revoke_model as revoke_model,
     rollback as rollback,
+    score_row as score_row,
 )
 from .api.models import (
     Model as Model,

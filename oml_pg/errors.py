@@ -24,6 +24,10 @@ class InterruptionError(DatabaseError, TransientError):
     """The connection broke, or the statement lost a deadlock."""
 
 
+class TimeLimitError(Error):
+    """A query was cancelled by `oml.time_limit`."""
+
+
 class JobError(Error):
     """A job failed, was cancelled, or has gone to another worker."""
 

@@ -18,7 +18,7 @@ from oml_pg.frame.recipes import Recipe
 
 _LISTINGS = {
     "jobs": "id, kind, schema_name, model, status, attempt, worker, created_at, finished_at, error",
-    "workers": "name, started_at, seen_at, lease_ends_at > now() AS alive",
+    "workers": "name, owner::text AS role, started_at, seen_at, lease_ends_at > now() AS alive",
     "schedules": "model, schema_name, cron, time_zone, next_run_at, last_run_at, last_job_id",
 }
 
@@ -71,12 +71,14 @@ def wait_for(session: Session, job_id: int, listener: Callable[[str], None]) -> 
             connection.remove_notice_handler(hear)
 
 
-def listing(session: Session, table: str) -> pd.DataFrame:
+def listing(session: Session, table: str, last: int | None = None, skip: int = 0) -> pd.DataFrame:
     require_catalog(session)
     with session.connection() as connection:
         cursor = connection.execute(
-            f"SELECT {_LISTINGS[table]} FROM oml.{table}"
-            " WHERE pg_catalog.pg_has_role(owner, 'USAGE') ORDER BY 1",
+            f"SELECT * FROM (SELECT {_LISTINGS[table]} FROM oml.{table}"
+            " WHERE pg_catalog.pg_has_role(owner, 'USAGE') ORDER BY 1 DESC LIMIT %s OFFSET %s)"
+            " AS listed ORDER BY 1",
+            [last, skip],
             binary=True,
         )
         return pd.DataFrame(cursor.fetchall(), columns=[c.name for c in cursor.description or ()])

@@ -25,6 +25,7 @@ from oml_pg.cli.parameters import (
     option,
 )
 from oml_pg.cli.report import report
+from oml_pg.cli.ui import ui
 from oml_pg.db import install
 from oml_pg.db.session import current_session
 
@@ -181,6 +182,7 @@ def models(dsn: Dsn = None, local: Local = False) -> None:
 app.command()(report)
 app.add_typer(model_commands)
 app.add_typer(jobs.app)
+app.command()(ui)
 
 
 def _listed(names: str | None) -> list[str] | None:

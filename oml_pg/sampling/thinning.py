@@ -22,6 +22,12 @@ class Thinned:
     """SQL for the weight that undoes keeping the rare classes whole."""
 
 
+def random_pages(rows: Rows, share: float, seed: int) -> Rows:
+    return replace(
+        rows, table_sample=f" TABLESAMPLE SYSTEM ({100 * share:.6g}) REPEATABLE ({seed})"
+    )
+
+
 def thin(
     snapshot: Snapshot,
     rows: Rows,
@@ -39,9 +45,7 @@ def thin(
     share = max(share, share / seconds)
     if share > 0.8:
         return Thinned(rows)
-    pages = replace(
-        rows, table_sample=f" TABLESAMPLE SYSTEM ({100 * share:.6g}) REPEATABLE ({seed})"
-    )
+    pages = random_pages(rows, share, seed)
     counts = count_classes(snapshot.connection, pages, target, task)
     if counts is None or (len(counts) > 1 and min(counts.values()) >= _COMMON_CLASS_ROWS):
         return Thinned(pages, share)

@@ -106,7 +106,7 @@ def _own_run(
     frame: Proxy, options: TrainOptions, kind: str, schema: str
 ) -> AbstractContextManager[Run]:
     rows, reads = plan_of(frame)[0], recipe_of(frame, options.named_columns)
-    name = options.name or _name_stem(rows, options.target)
+    name = options.name or name_stem(rows, options.target)
     return running(
         rows.session, kind, schema, name, frame.sql, asdict(options), not options.name, reads
     )
@@ -123,7 +123,7 @@ def _incumbent(rows: Rows, schema: str, options: TrainOptions) -> Version | None
         )
 
 
-def _name_stem(rows: Rows, target: str) -> str:
+def name_stem(rows: Rows, target: str) -> str:
     """A name that needs no quotes in SQL."""
     table = rows.relation.name if rows.relation and not rows.keeps_alive else "model"
     stem = re.sub(r"[^a-z0-9]+", "_", f"{table}_{target}".lower()).strip("_")
