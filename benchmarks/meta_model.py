@@ -2,7 +2,7 @@
 
 import json
 import math
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +13,8 @@ from public_tables import tasks, with_noise
 from sklearn.linear_model import RidgeCV
 
 import oml_pg as oml
-from oml_pg.algorithms.registry import ALGORITHMS, ORACLE_ALGORITHMS
+from oml_pg.algorithms.registry import ALGORITHMS
+from oml_pg.errors import SearchError
 from oml_pg.sampling.validation import Validation
 from oml_pg.search import meta
 from oml_pg.search.proposals import tune
@@ -22,13 +23,13 @@ from oml_pg.training.narrowing import columns_of
 from oml_pg.training.options import TrainOptions
 from oml_pg.training.setup import training_run
 
-N_TABLES, MAX_ROWS, TRIALS_A_PARAMETER = 48, 3000, 2
+N_TABLES, MAX_ROWS, TRIALS_A_PARAMETER, MAX_TRIALS = 48, 3000, 2, 9
 FAR_BEHIND = 0.25  # A loss this much above the best has the full regret of 1.
 
 
 @contextmanager
 def opened(frame, target, task):
-    given = {"target": target, "task": task, "case_id": "case_id", "algorithms": ORACLE_ALGORITHMS}
+    given = {"target": target, "task": task, "case_id": "case_id", "algorithms": [*ALGORITHMS]}
     given["metric"] = "neg_log_loss" if task == "classification" else "r2"
     options = TrainOptions.parse(given)
     with training_run(
@@ -48,8 +49,10 @@ def regrets(losses):
 def study_algorithms(training):
     losses = {}
     for algorithm in training.bench.algorithms:
-        bench = replace(training.bench, max_trials=1 + TRIALS_A_PARAMETER * len(algorithm.space))
-        losses[algorithm.name] = tune(bench, algorithm).best_loss
+        n_trials = min(MAX_TRIALS, 1 + TRIALS_A_PARAMETER * len(algorithm.space))
+        with suppress(SearchError):  # Such as poisson on a negative target.
+            bench = replace(training.bench, max_trials=n_trials)
+            losses[algorithm.name] = tune(bench, algorithm).best_loss
     return regrets(losses)
 
 

@@ -12,7 +12,7 @@ from tables import create_customers
 
 import oml_pg as oml
 from oml_pg import automl
-from oml_pg.algorithms.registry import ORACLE_ALGORITHMS
+from oml_pg.algorithms.registry import ALGORITHMS, ORACLE_ALGORITHMS
 from oml_pg.algorithms.space import Categorical, Continuous, Discrete
 from oml_pg.search import selection
 from oml_pg.search.tuning import GradientTuner
@@ -235,7 +235,7 @@ def test_association_sees_what_correlation_misses(db):
 
 def test_the_meta_model_knows_every_algorithm_and_no_measuring_table():
     model = json.loads(files("oml_pg.search").joinpath("meta_model.json").read_text())
-    assert set(model["algorithms"]["weights"]) == set(ORACLE_ALGORITHMS)
+    assert set(model["algorithms"]["weights"]) == set(ALGORITHMS)
     assert len(model["tables"]) >= 40
     assert not {name.split(".")[0] for name in model["tables"]} & {
         "modeldata",

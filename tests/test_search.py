@@ -24,7 +24,8 @@ from oml_pg.training import preparation
 def test_the_default_search_tries_everything_tunes_and_blends(db):
     model = oml.train(create_customers(), target="churned")
     trials = model.leaderboard
-    assert set(trials["algorithm"]) == {"gbm", "glm", "glm_ridge", "rf", "extra_trees", "nn"}
+    plain = {"gbm", "glm", "glm_ridge", "rf", "extra_trees", "nn"}
+    assert set(trials["algorithm"]) == plain | {"hybrid_gbm", "spline_nn", "kernel_ridge"}
     assert set(trials["status"]) == {"succeeded"}
     assert trials["score"].is_monotonic_decreasing
     assert trials["weight"].sum() == pytest.approx(1)
@@ -53,8 +54,8 @@ def test_algorithms_exclude_and_max_trials(db):
     trials = oml.train(frame, "churned", algorithms=["gbm", "glm"], max_trials=9).leaderboard
     assert sorted(trials["algorithm"]) == ["gbm"] * 8 + ["glm"]
     assert len({str(settings) for settings in trials["settings"]}) == 9
-    trials = oml.train(frame, "churned", exclude=["gbm", "nn", "rf"], max_trials=3).leaderboard
-    assert sorted(trials["algorithm"]) == ["extra_trees", "glm", "glm_ridge"]
+    trials = oml.train(frame, "churned", exclude=["gbm", "nn", "rf"], max_trials=4).leaderboard
+    assert sorted(trials["algorithm"]) == ["extra_trees", "glm", "glm_ridge", "kernel_ridge"]
 
 
 def test_the_metric_steers_the_model(db):
@@ -139,7 +140,8 @@ def test_crashes_and_overruns_are_recorded_and_the_budget_holds(db, monkeypatch)
     with_fit(monkeypatch, "rf", lambda problem, settings: 1 / 0)
     frame = create_customers(n_rows=20_000)
     started = time.monotonic()
-    model = oml.train(frame, "churned", exclude="extra_trees", time_budget=15)
+    algorithms = ["gbm", "nn", "rf", "glm", "glm_ridge"]
+    model = oml.train(frame, "churned", algorithms=algorithms, time_budget=15)
     assert time.monotonic() - started < 1.1 * 15 + 1
     assert model.deployed
     assert model.metrics["roc_auc"] > 0.9

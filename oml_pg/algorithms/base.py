@@ -161,6 +161,8 @@ class Algorithm:
     gives: Signal = Signal.SCORES
     forbidden: Sequence[Condition] = ()
     """Combinations of settings that are never tried."""
+    variant_of: str | None = None
+    """The algorithm that, when excluded, takes this one out of the default search too."""
 
     def __post_init__(self) -> None:
         for name, parameter in self.space.items():

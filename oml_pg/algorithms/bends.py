@@ -9,7 +9,8 @@ from oml_pg.dataset import Floats
 from oml_pg.model.curves import Curves
 from oml_pg.model.graph import Node
 
-Values = NDArray[np.floating[Any]]
+Values = NDArray[Any]
+"""In float32 while training, and in float64 for the finished model."""
 
 _FEW_VALUES = 4
 _ROWS_FOR_KNOTS = 5000
@@ -23,9 +24,8 @@ class Bends:
 
     def __init__(self, x: Floats, n_pieces: int) -> None:
         x = x[:_ROWS_FOR_KNOTS]
-        varied = [
-            n for n in range(x.shape[1] * bool(n_pieces)) if len(np.unique(x[:, n])) > _FEW_VALUES
-        ]
+        wanted = range(x.shape[1] if n_pieces else 0)
+        varied = [n for n in wanted if len(np.unique(x[:, n])) > _FEW_VALUES]
         self.columns = np.array(varied[:_MAX_COLUMNS], np.intp)
         self.n_curves = _CURVES if len(varied) <= _MANY_COLUMNS else 1
         knots = np.quantile(x[:, self.columns], np.linspace(0, 1, n_pieces + 1), axis=0).T

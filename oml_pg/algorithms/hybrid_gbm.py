@@ -140,15 +140,12 @@ def _differences(problem: Problem) -> Node | None:
     values = evaluate(scaled, x)
     firsts, seconds = np.triu_indices(len(numbers), 1)
     correlations = (values.T @ values / len(values))[firsts, seconds].round(6)
-    closest = np.argsort(-np.abs(correlations), kind="stable")[
-        : min(len(numbers), _MAX_DIFFERENCES)
-    ]
+    count = min(len(numbers), _MAX_DIFFERENCES)
+    closest = np.argsort(-np.abs(correlations), kind="stable")[:count]
     if not len(closest := closest[np.abs(correlations[closest]) > _LEAST_CORRELATION]):
         return None
-    picks = np.eye(len(numbers))
-    weights = picks[:, firsts[closest]] - picks[:, seconds[closest]] * np.sign(
-        correlations[closest]
-    )
+    picks, signs = np.eye(len(numbers)), np.sign(correlations[closest])
+    weights = picks[:, firsts[closest]] - picks[:, seconds[closest]] * signs
     # LightGBM has a threshold right at 0, so a difference of 0 is moved away from there.
     return scaled.then(Affine(weights, np.full(len(closest), 0.1234567)))
 
@@ -162,5 +159,12 @@ def _unit_of_logs(values: Floats) -> float:
 
 
 HYBRID_GBM = Algorithm(
-    "hybrid_gbm", Signal.FEATURES, UNCHANGED, SPACE, _portfolio, _fit, dense_max_rows
+    "hybrid_gbm",
+    Signal.FEATURES,
+    UNCHANGED,
+    SPACE,
+    _portfolio,
+    _fit,
+    dense_max_rows,
+    variant_of="gbm",
 )

@@ -65,7 +65,7 @@ def _fit(problem: Problem, settings: Settings) -> Fit:
     projection = _without_flat_directions(trials[rounds].projection, train.x[:_ROUND_ROWS])
     per_pivot = pivot_cost(projection.shape[1]) + weights_cost(shape.n_outputs)
     share = 0.9 if valid is None else _COST_SHARE  # A refit is allowed what its trial cost.
-    room = share * problem.limits.microseconds - weights_cost(np.count_nonzero(projection))
+    room = share * problem.limits.microseconds - weights_cost(int(np.count_nonzero(projection)))
     n_pivots = int(np.clip(room / per_pivot, 1, settings.get("fitted_pivots", settings["pivots"])))
     penalties = [settings["penalty"]] if valid is None else _PENALTIES
     best = _solve(train, valid and valid[:_CHUNK_ROWS], projection, n_pivots, penalties)

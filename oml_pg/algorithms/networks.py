@@ -100,9 +100,8 @@ class Network:
         return (*inputs, *self._bends.nodes(rises, inputs)), affines
 
     def step(self, rows: Integers) -> None:
-        self._find_gradient(rows)
         self._n_steps += 1
-        gradient, mean, square = self._gradient, self._mean, self._square
+        gradient, mean, square = self.gradient(rows), self._mean, self._square
         # The floor keeps an idle unit's moments out of the slow subnormal numbers.
         gradient += 1e-12
         mean *= _MOMENTUM
@@ -151,7 +150,7 @@ class Network:
         start = self._random.integers(len(draws) - size + 1)
         return draws[start : start + size].reshape(shape)
 
-    def _find_gradient(self, rows: Integers) -> None:
+    def gradient(self, rows: Integers) -> Values:
         design, x = self._design, self._x[rows].T
         if design.noise:
             x = x + self._drawn(self._noise, x.shape)
@@ -176,11 +175,12 @@ class Network:
             np.matmul(bent, progress.transpose(0, 2, 1), out=rises)
         if design.scaling_rate:
             factors[:, 0] = np.einsum("ij,ij->i", errors[: len(x)], x)
+        return np.asarray(self._gradient)
 
     def _predicted(self, scores: Values) -> Values:
         n_classes = self._problem.shape.n_classes
         if n_classes == 2:
-            return 0.5 + 0.5 * np.tanh(0.5 * scores)
+            return np.asarray(0.5 + 0.5 * np.tanh(0.5 * scores))
         if n_classes:
             raised = np.exp((scores - scores.max(axis=0)).clip(-30))
             return np.asarray(raised / raised.sum(axis=0))

@@ -27,7 +27,6 @@ from oml_pg.algorithms.svm_linear import SVM_LINEAR
 from oml_pg.algorithms.transformers import TRANSFORMERS
 from oml_pg.errors import OptionError, suggest
 
-# In the order in which the search first tries them.
 ALGORITHMS = {
     a.name: a for a in (GBM, GLM_RIDGE, NN, EXTRA_TREES, GLM, RF, SVM_GAUSSIAN, SVM_LINEAR, NB, DT)
 }
@@ -85,11 +84,15 @@ def choose_algorithms(
     for name in (*(wanted or ()), *excluded):
         find_algorithm(name)
     known = [*ALGORITHMS.values(), *_registered.values()]
+
+    def is_usual(algorithm: Algorithm) -> bool:
+        return algorithm.is_default and algorithm.variant_of not in excluded
+
     allowed = [
         algorithm
         for algorithm in known
         if algorithm.name not in excluded
-        and (algorithm.is_default if wanted is None else algorithm.name in wanted)
+        and (is_usual(algorithm) if wanted is None else algorithm.name in wanted)
     ]
     if chosen := [algorithm for algorithm in allowed if algorithm.suits(for_regression)]:
         return chosen

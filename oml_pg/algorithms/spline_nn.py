@@ -32,5 +32,12 @@ def _portfolio(shape: Shape) -> list[Settings]:
 
 
 SPLINE_NN = Algorithm(
-    "spline_nn", Signal.COMPLETE_NUMBERS, SQUASH, SPACE, _portfolio, fit_network, dense_max_rows
+    "spline_nn",
+    Signal.COMPLETE_NUMBERS,
+    SQUASH,
+    SPACE,
+    _portfolio,
+    fit_network,
+    dense_max_rows,
+    variant_of="nn",
 )

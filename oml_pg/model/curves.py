@@ -10,7 +10,7 @@ from oml_pg.model.operators import Operator, require
 
 @dataclass(frozen=True, eq=False)
 class Curves(Operator):
-    """Straight pieces between rising `knots`, level beyond them. A missing value is past the last."""
+    """Straight pieces between rising `knots`, level beyond them. NaN counts as past the last."""
 
     column: int
     knots: Floats

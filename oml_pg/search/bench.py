@@ -24,6 +24,7 @@ from oml_pg.search.warm_start import Winner
 
 _ROWS_TO_CHOOSE = 8000
 _TRIAL_SHARE = 0.1
+_FITS_PER_FOLD = 24
 _GRACE_SECONDS = 0.4
 
 
@@ -62,8 +63,18 @@ class Bench:
 
     @cached_property
     def screening_folds(self) -> range:
-        """Every trial is scored on these."""
-        return self._folds_holding(self.rows_to_screen)
+        """Every trial is scored on these. Spare time gains more as folds than as trials."""
+        needed = self._folds_holding(self.rows_to_screen)
+        if self.budget.in_order or self.max_rows is not None:
+            return needed
+        usual_fit = 0.08 + 4e-5 * self.fold_rows * self._row_size
+        affordable = int(self.budget.span / (_FITS_PER_FOLD * usual_fit))
+        return max(needed, self.choosing_folds[:affordable], key=len)
+
+    @property
+    def _row_size(self) -> float:
+        shape = self.dataset.shape
+        return float((shape.n_features + 10) / 30 * shape.n_outputs**0.5)
 
     @cached_property
     def choosing_folds(self) -> range:
@@ -79,10 +90,8 @@ class Bench:
     def screening_rows(self) -> int:
         if self.max_rows is not None:
             return self.max_rows
-        shape = self.dataset.shape
-        per_row = (shape.n_features + 10) / 30 * shape.n_outputs**0.5
-        affordable = int(max(3000, 900 * self.budget.span / per_row))
-        return affordable if affordable < 0.6 * self.fold_rows else shape.n_rows
+        affordable = int(max(3000, 900 * self.budget.span / self._row_size))
+        return affordable if affordable < 0.6 * self.fold_rows else self.dataset.shape.n_rows
 
     @property
     def screening_effort(self) -> float:

@@ -1,7 +1,6 @@
 """Which candidate to try next: the portfolio first, then tuning of the leading algorithms."""
 
 import math
-from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -119,22 +118,32 @@ class Proposer:
         subjects: list[Algorithm | Layout] = [*(bench.layouts or bench.algorithms)]
         self._tunings = [Tuning(bench, subject) for subject in subjects]
         first = [t for winner in bench.winners for t in self._tunings if winner in t.winners]
-        order = _in_turns(self._tunings, () if bench.layouts else _OPENING)
-        self._portfolio = deque([*first, *order])
-        self._n_owed = len(first) + max(map(order.index, order), default=0) + 1
+        self._portfolio = [*first, *_in_turns(self._tunings, () if bench.layouts else _OPENING)]
+        self._n_winners = len(first)
         self._max_trials = bench.max_trials or math.inf
         self._n_proposed = 0
 
     @property
     def is_owed_more(self) -> bool:
         """Every algorithm gets one trial, and `max_trials` is run in full."""
-        return self._n_proposed < self._n_owed or self._max_trials < math.inf
+        return bool(self._owed()) or self._max_trials < math.inf
 
-    def ask(self) -> Trial | None:
+    def _owed(self) -> list[Tuning]:
+        if self._n_proposed < self._n_winners:
+            return self._portfolio[: self._n_winners - self._n_proposed]
+        untried = (t for t in self._portfolio if len(t.proposals) <= len(t.winners))
+        return list(dict.fromkeys(untried))
+
+    def ask(self, is_overdrawn: bool = False) -> Trial | None:
         """None when there is nothing to try, at least until more results are in."""
         while self._n_proposed < self._max_trials:
-            tuning = self._portfolio.popleft() if self._portfolio else self._most_deserving()
-            if tuning is None:
+            owed = self._owed()
+            is_tight = is_overdrawn or self._max_trials - self._n_proposed <= len(owed)
+            if waiting := (is_tight and owed) or self._portfolio:
+                self._portfolio.remove(tuning := waiting[0])
+            elif deserving := self._most_deserving():
+                tuning = deserving
+            else:
                 break
             if trial := tuning.ask():
                 self._n_proposed += 1

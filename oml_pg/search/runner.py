@@ -86,6 +86,10 @@ class Runner:
             return False
         if self._is_last_hope or (is_owed and budget.in_order):
             return True
+        return self.can_afford_more()
+
+    def can_afford_more(self) -> bool:
+        budget = self.bench.budget
         usual = sum(trial.price for trial in self.finished) / max(1, len(self.finished))
         under_way = usual * len(self._running) if budget.in_order else 0
         return budget.left() - under_way - usual > self._reserve()

@@ -24,7 +24,11 @@ class Screening:
     def run(self) -> list[Trial]:
         """The finalists, the most promising first."""
         proposer = Proposer(self._bench)
-        for trial in self._runner.run(proposer.ask, lambda: proposer.is_owed_more):
+
+        def propose() -> Trial | None:
+            return proposer.ask(is_overdrawn=not self._runner.can_afford_more())
+
+        for trial in self._runner.run(propose, lambda: proposer.is_owed_more):
             proposer.tell(trial)
             if trial.results:
                 self._forget_losers(trial)

@@ -55,6 +55,7 @@ _SEARCHED = {
     "neighbours": ("churned", "knn"),
     "splines": ("spend", {"mars": {"max_terms": 6}}),
     "posterior": ("spend", ["standardize", {"interactions": {"pairs": 2}}, "bayesian_linear"]),
+    "curves": ("churned", {"spline_nn": {"layers": 1, "width": 4, "pieces": 3}}),
     "network": ("tier", {"nn": {"layers": 1, "width": 4, "activation": "relu"}}),
 }
 
