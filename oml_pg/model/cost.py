@@ -5,6 +5,8 @@ the search stays repeatable.
 """
 
 import math
+from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -27,10 +29,11 @@ from oml_pg.model.pivots import Distances, Kernels
 from oml_pg.model.products import Products
 from oml_pg.model.quantiles import LeafQuantile, NormalQuantile
 from oml_pg.model.rescaling import MissingAt, Rescale
+from oml_pg.model.tree_forms import PER_STEP, tree_cost as tree_cost, tree_forms
 from oml_pg.model.trees import Trees
 
-LEAVES_PER_WORD = 63
-"""The leaves whose bits fit one non-negative bigint."""
+VALUES_PER_RECORD = 130
+"""The weights that one turn of a layer's loop takes."""
 
 _CALL = 4.0
 _SORT = 12.0
@@ -49,34 +52,33 @@ _PER_COLUMN = {
     Products: 0.2,
 }
 _PER_WEIGHT = 0.022
-_PER_PIVOT = 0.25
-_PER_PIVOT_VALUE = 0.045
+_PER_LAYER_WEIGHT = 0.012
+_PER_SPARSE_WEIGHT = 0.016
+_PER_UNIT = 0.15
+_PER_RECORD_PASSED = 0.0015  # A subscript finds a record by stepping over those before it.
+_ACTIVE_SHARE = 0.55  # Of the units behind a ReLU. Trained networks had 0.15 to 0.62.
+_PER_PIVOT = 0.2
+_PER_PIVOT_VALUE = 0.014
+_PER_ARRAY_VALUE = 0.045
 _PER_POINT = 0.28
 _PER_POINT_VALUE = 0.048
 _PER_LEAF_SEARCH = 0.3
-_PER_STEP = 0.11
-_PER_MASK = 0.12
-_PER_MASK_BYTE = 0.0006
-_PER_WORD = 0.07
-_MOST_LEAVES_IN_HALF_A_WORD = 8  # Larger trees share words only where memory is to spare.
-_LEAST_LAYER = 2000
-# Each connection that scores keeps the masks in memory.
-_MAX_MASK_BYTES = 32e6
+_LEAST_LAYER, _LEAST_OUTPUTS = 1000, 4
 
 
 def cost(graph: Node) -> float:
-    masked = masked_trees(graph)
+    forms = tree_forms(graph)
     total = _CALL
     for node in graph.nodes():
         operator = node.operator
         if isinstance(operator, Trees):
-            total += _masking_cost(operator) if node in masked else _walking_cost(operator)
+            total += forms[node].cost
         elif isinstance(operator, Affine):
-            total += _PER_WEIGHT * int(np.count_nonzero(operator.weights))
+            total += _affine_cost(operator, node.inputs)
         elif isinstance(operator, Kernels):
             total += len(operator.pivots) * kernels_cost(operator.pivots.shape[1])
         elif isinstance(operator, Distances):
-            total += node.width * pivot_cost(2 * operator.pivots.shape[1])
+            total += node.width * (_PER_PIVOT + 2 * _PER_ARRAY_VALUE * operator.pivots.shape[1])
         elif isinstance(operator, Gaussian):
             total += node.width * pivot_cost(operator.pivots.shape[1])
         elif isinstance(operator, Neighbours):
@@ -84,39 +86,35 @@ def cost(graph: Node) -> float:
         elif isinstance(operator, LeafQuantile):
             total += _PER_LEAF_SEARCH * len(operator.steps) * len(node.inputs)
         elif isinstance(operator, NormalQuantile):
-            total += 0 if operator.level == 0.5 else _PER_PIVOT_VALUE * operator.root.size
+            total += 0 if operator.level == 0.5 else _PER_ARRAY_VALUE * operator.root.size
         else:
             total += _PER_COLUMN[type(operator)] * node.width
     return total
 
 
-def masked_trees(graph: Node) -> set[Node]:
-    """The ensembles to score by bit masks. The others are walked node by node."""
-    chosen, nodes = set(), graph.nodes()
-    sizes = {node: _mask_bytes(node) for node in nodes}
-    for consumer in nodes:
-        room = _MAX_MASK_BYTES  # Shared by the ensembles of one model's classes.
-        for node in consumer.inputs:
-            if sizes[node] <= room:
-                chosen.add(node)
-                room -= sizes[node]
-    return chosen
-
-
-def _mask_bytes(node: Node) -> float:
-    """Infinite where masks cannot be used, or would not pay."""
-    trees = node.operator
-    if not isinstance(trees, Trees) or node.width != 1 or not trees.n_splits:
-        return math.inf
-    n_masks = sum(len(edges) + 3 for edges in trees.thresholds_by_column.values())
-    pays = _masking_cost(trees) < _walking_cost(trees)
-    return n_masks * len(trees.values) / 8 if pays else math.inf
-
-
 def is_layer(affine: Affine) -> bool:
-    """Whether the weights are so many, and so dense, that SQL loops over the outputs."""
+    """Whether the weights are so many, and so dense, that SQL loops over them."""
     n_weights = int(np.count_nonzero(affine.weights))
-    return len(affine.bias) >= 4 and n_weights >= max(_LEAST_LAYER, 0.8 * affine.weights.size)
+    is_dense = n_weights >= max(_LEAST_LAYER, 0.8 * affine.weights.size)
+    return is_dense and len(affine.bias) >= _LEAST_OUTPUTS
+
+
+def skips_zeros(affine: Affine, inputs: Sequence[Node]) -> bool:
+    """Whether SQL loops over the inputs that are not 0, in place of the outputs."""
+    n_in, n_out = affine.weights.shape
+    sparse = _sparse_cost(n_in, n_out, sum(map(_count_active, inputs)))
+    return is_layer(affine) and sparse < _dense_cost(n_in, n_out)
+
+
+def network_cost(sizes: Sequence[int], has_relu: bool) -> float:
+    """Of the layers and their activations. `sizes` goes from the inputs to the outputs."""
+    total = _PER_COLUMN[Link] * sum(sizes[1:])
+    for layer, (n_in, n_out) in enumerate(pairwise(sizes)):
+        n_active = n_in * (_ACTIVE_SHARE if has_relu and layer else 1)
+        looped = min(_dense_cost(n_in, n_out), _sparse_cost(n_in, n_out, n_active))
+        is_large = n_out >= _LEAST_OUTPUTS and n_in * n_out >= _LEAST_LAYER
+        total += looped if is_large else weights_cost(n_in * n_out)
+    return total
 
 
 def weights_cost(n_weights: int) -> float:
@@ -131,31 +129,36 @@ def kernels_cost(n_columns: int) -> float:
     return 2 * _PER_PIVOT + pivot_cost(n_columns)
 
 
-def tree_cost(n_leaves: int, n_columns: int) -> float:
-    """About what one more tree adds, before it is fitted."""
-    masking = _PER_MASK_BYTE * n_columns * n_leaves / 8 + _PER_WORD * _count_words(n_leaves)
-    return min(masking, _PER_STEP * (math.log2(n_leaves) + 3))
+def _affine_cost(affine: Affine, inputs: Sequence[Node]) -> float:
+    if not is_layer(affine):
+        return weights_cost(int(np.count_nonzero(affine.weights)))
+    n_in, n_out = affine.weights.shape
+    return min(_dense_cost(n_in, n_out), _sparse_cost(n_in, n_out, sum(map(_count_active, inputs))))
+
+
+def _dense_cost(n_in: int, n_out: int) -> float:
+    return n_out * (_PER_LAYER_WEIGHT * n_in + _PER_UNIT * math.ceil(n_in / VALUES_PER_RECORD))
+
+
+def _sparse_cost(n_in: int, n_out: int, n_active: float) -> float:
+    finding = _PER_UNIT / 2 * n_in + (n_active + 2) * (_PER_UNIT + _PER_RECORD_PASSED * n_in)
+    return (
+        math.ceil(n_out / VALUES_PER_RECORD) * finding + _PER_SPARSE_WEIGHT * (n_active + 2) * n_out
+    )
+
+
+def _count_active(node: Node) -> float:
+    """How many of its columns are not 0 in a row."""
+    match node.operator:
+        case Link("relu"):
+            return _ACTIVE_SHARE * node.width
+        case Lookup(_, table):
+            return float(np.count_nonzero(table, axis=1).max())
+    return node.width
 
 
 def _neighbours_cost(operator: Neighbours) -> float:
     n_points, n_columns = operator.points.shape
     counted = min(n_points, operator.count * (1 + operator.fade) ** min(n_columns / 2, 8))
-    adding = (
-        _PER_STEP * (4 + operator.values.shape[1]) + _PER_PIVOT_VALUE * operator.slopes.shape[1]
-    )
+    adding = PER_STEP * (4 + operator.values.shape[1]) + _PER_ARRAY_VALUE * operator.slopes.shape[1]
     return float(_SORT + n_points * (_PER_POINT + _PER_POINT_VALUE * n_columns) + counted * adding)
-
-
-def _count_words(n_leaves: int) -> float:
-    return 0.5 if n_leaves <= _MOST_LEAVES_IN_HALF_A_WORD else math.ceil(n_leaves / LEAVES_PER_WORD)
-
-
-def _masking_cost(trees: Trees) -> float:
-    words = sum(map(_count_words, np.bincount(trees.leaf_places[0]).tolist()))
-    per_column = _PER_MASK + _PER_MASK_BYTE * len(trees.values) / 8
-    return float(len(trees.thresholds_by_column) * per_column + _PER_WORD * words)
-
-
-def _walking_cost(trees: Trees) -> float:
-    steps = trees.leaf_places[1].mean() + trees.values.shape[1]
-    return float(_PER_STEP * len(trees.roots) * steps)

@@ -10,13 +10,11 @@
 `docs/architecture.md` says why simpler wirings give wrong answers.
 """
 
-import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from operator import attrgetter
 
 from oml_pg.db.connection import Connection
-from oml_pg.db.packed import COPY_NULL, copy_binary
 from oml_pg.db.quoting import literal
 from oml_pg.features.drift import is_watched
 from oml_pg.features.expressions import Feature, code_sql, vocabulary
@@ -26,11 +24,11 @@ from oml_pg.model.cost import cost
 from oml_pg.scoring.inputs import input_arrays, row_functions
 from oml_pg.scoring.intervals import interval_functions
 from oml_pg.scoring.operators import translate_graph
+from oml_pg.scoring.parameters import accessors, create_parameter_table
 from oml_pg.scoring.predictor import Predictor
 from oml_pg.scoring.program import (
     AS_OWNER,
     INLINED,
-    PARAMETER_TYPES,
     PINNED,
     Definition,
     Names,
@@ -65,8 +63,8 @@ def create_version_objects(connection: Connection, names: Names, predictor: Pred
     definitions.extend(_answers(predictor, program))
     definitions.extend(reason_functions(connection, predictor, program))
     definitions.extend(interval_functions(predictor, program))
-    _create_parameter_table(connection, program)
-    definitions[:0] = _accessors(program)
+    create_parameter_table(connection, program)
+    definitions[:0] = accessors(program)
     for role, parameters, returns, body in definitions:
         connection.execute(
             f"CREATE FUNCTION {names(role)}({parameters}) RETURNS {returns} AS {literal(body)}"
@@ -165,36 +163,3 @@ def _watched(connection: Connection, features: Sequence[Feature]) -> list[Defini
         row_functions(connection, features, f"watched_{part}", result, attrgetter(part))[0]
         for part, result in [("numbers", "float8[]"), ("texts", "text[]")]
     ]
-
-
-def _accessors(program: Program) -> list[Definition]:
-    """IMMUTABLE, so that the planner folds each call into a constant, once a connection."""
-    table = program.names("parameters")
-    return [
-        (
-            column,
-            "integer",
-            f"{sql_type} LANGUAGE plpgsql IMMUTABLE {PINNED}",
-            f"DECLARE found_value {sql_type}; BEGIN SELECT p.{column} INTO STRICT found_value"
-            f" FROM {table} AS p WHERE p.slot = $1; RETURN found_value; END",
-        )
-        for column, sql_type in PARAMETER_TYPES.items()
-        if any(used == column for used, _ in program.parameters)
-    ]
-
-
-def _create_parameter_table(connection: Connection, program: Program) -> None:
-    table = program.names("parameters")
-    columns = ", ".join(f"{column} {sql_type}" for column, sql_type in PARAMETER_TYPES.items())
-    uncompressed = ", ".join(f"ALTER {column} SET STORAGE EXTERNAL" for column in PARAMETER_TYPES)
-    connection.execute(f"CREATE TABLE {table} (slot integer PRIMARY KEY, {columns})")
-    connection.execute(f"ALTER TABLE {table} {uncompressed}")
-    pieces = []
-    for slot, (filled, value) in enumerate(program.parameters, start=1):
-        pieces.append(struct.pack(">hii", 1 + len(PARAMETER_TYPES), 4, slot))
-        for column in PARAMETER_TYPES:
-            pieces.extend(
-                [struct.pack(">i", len(value)), value] if column == filled else [COPY_NULL]
-            )
-    # Frozen rows are visible to every snapshot, also to one that is older than this version.
-    copy_binary(connection, table, pieces, freeze=True)

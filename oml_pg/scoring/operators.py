@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from functools import singledispatch
 
-import numpy as np
-
-from oml_pg.model.cost import is_layer, masked_trees
+from oml_pg.model.cost import is_layer, skips_zeros
 from oml_pg.model.graph import Node
 from oml_pg.model.hinges import Hinges
 from oml_pg.model.operators import (
@@ -15,7 +13,6 @@ from oml_pg.model.operators import (
     Affine,
     Bin,
     Features,
-    Gaussian,
     Impute,
     IsMissing,
     Link,
@@ -24,11 +21,13 @@ from oml_pg.model.operators import (
     Select,
     Standardize,
 )
+from oml_pg.model.tree_forms import tree_forms
 from oml_pg.model.trees import Trees
 from oml_pg.scoring import loops, pivots, rescaling
+from oml_pg.scoring.layers import dense_layer, sparse_layer
 from oml_pg.scoring.products import multiply
 from oml_pg.scoring.program import Program, Screened, chain, number
-from oml_pg.scoring.trees import mask_trees, walk_trees
+from oml_pg.scoring.trees import translate_trees
 
 _LONGEST_INLINED = 1000
 _SPARE_MASK_BYTES = 5e6  # Shared by all ensembles of a model.
@@ -36,7 +35,9 @@ _SPARE_MASK_BYTES = 5e6  # Shared by all ensembles of a model.
 
 def translate_graph(graph: Node, features: Sequence[str], program: Program) -> list[str]:
     """SQL for the graph's outputs, given SQL for its features."""
-    masked = masked_trees(graph)
+    forms = tree_forms(graph)
+    n_masked = sum(form.masked_leaves > 0 for form in forms.values())
+    spare_bytes = _SPARE_MASK_BYTES / max(1, n_masked)
     values: dict[Node, list[str]] = {}
     for node in graph.nodes():
         x = (
@@ -44,10 +45,10 @@ def translate_graph(graph: Node, features: Sequence[str], program: Program) -> l
             if node.inputs
             else features
         )
-        if isinstance(node.operator, Trees) and node in masked:
-            values[node] = mask_trees(node.operator, x, program, _SPARE_MASK_BYTES / len(masked))
-        elif isinstance(node.operator, Trees):
-            values[node] = walk_trees(node.operator, x, program)
+        if isinstance(node.operator, Trees):
+            values[node] = translate_trees(node.operator, forms[node], x, program, spare_bytes)
+        elif isinstance(node.operator, Affine) and skips_zeros(node.operator, node.inputs):
+            values[node] = sparse_layer(node.operator, x, program)
         else:
             values[node] = _translate(node.operator, x, program)
         # Or a graph that reuses a value in layer after layer would double its text each time.
@@ -64,6 +65,11 @@ _translate.register(loops.neighbours)
 _translate.register(loops.normal_quantile)
 _translate.register(loops.leaf_quantile)
 _translate.register(multiply)
+_translate.register(pivots.gaussian)
+_translate.register(pivots.kernels)
+_translate.register(pivots.distances)
+_translate.register(rescaling.rescale)
+_translate.register(rescaling.missing_at)
 
 
 @_translate.register
@@ -102,29 +108,6 @@ def _bin(operator: Bin, x: Sequence[str], program: Program) -> list[str]:
 
 
 @_translate.register
-def _gaussian(operator: Gaussian, x: Sequence[str], program: Program) -> list[str]:
-    x, exponents = [program.bind(value) for value in x], operator.exponents
-    squares = chain("+", [f"{value} * {value}" for value in x])
-    shared = program.bind(f"{squares} * {number(operator.gamma)}")
-    # The pivots are rows of the table, so they are parameters, read in a loop.
-    terms = [
-        f"{value} * {program.floats(weights)}[pivot]"
-        for value, weights in zip(x, exponents.weights, strict=True)
-    ]
-    exponent = chain("+", [f"{program.floats(exponents.bias)}[pivot]", *terms])
-    kernel, n_pivots = program.declare("float8[]"), len(operator.pivots)
-    program.add(
-        f"FOR pivot IN 1..{n_pivots} LOOP {kernel}[pivot] :="
-        f" exp(greatest(least({exponent} - {shared}, 0), {-LARGEST_LOGIT:g})); END LOOP;"
-    )
-    return [f"{kernel}[{pivot}]" for pivot in range(1, n_pivots + 1)]
-
-
-for _form in (pivots.kernels, pivots.distances, rescaling.rescale, rescaling.missing_at):
-    _translate.register(_form)
-
-
-@_translate.register
 def _standardize(operator: Standardize, x: Sequence[str], program: Program) -> list[str]:
     return [
         f"coalesce((nullif({program.bind(value)}, 'NaN') - {number(center)}) * {number(factor)}, 0)"
@@ -135,7 +118,7 @@ def _standardize(operator: Standardize, x: Sequence[str], program: Program) -> l
 @_translate.register
 def _affine(operator: Affine, x: Sequence[str], program: Program) -> list[str]:
     if is_layer(operator):
-        return _layer(operator, x, program)
+        return dense_layer(operator, x, program)
     uses = (operator.weights != 0).sum(axis=1)
     x = [
         program.bind(value) if n_uses > 1 else value for value, n_uses in zip(x, uses, strict=True)
@@ -149,26 +132,6 @@ def _affine(operator: Affine, x: Sequence[str], program: Program) -> list[str]:
         ]
         outputs.append(chain("+", [number(bias), *terms]))
     return outputs
-
-
-def _layer(operator: Affine, x: Sequence[str], program: Program) -> list[str]:
-    """A loop over the outputs, since every transaction sets up each expression anew.
-
-    Points multiply as complex numbers, so one product takes two inputs: the real part of
-    (a + bi)(v - wi) is av + bw.
-    """
-    odd = len(x) % 2
-    x, weights = [*x, *["0"] * odd], np.pad(operator.weights, [(0, odd), (0, 0)])
-    terms = [
-        f"{program.bind(f'point({a}, {b})', 'point')} * {program.points(pair)}[unit]"
-        for a, b, pair in zip(x[::2], x[1::2], weights[::2] - 1j * weights[1::2], strict=True)
-    ]
-    units, n_units = program.declare("float8[]"), len(operator.bias)
-    program.add(
-        f"FOR unit IN 1..{n_units} LOOP {units}[unit] :="
-        f" {program.floats(operator.bias)}[unit] + {chain('+', terms)}[0]; END LOOP;"
-    )
-    return [f"{units}[{unit}]" for unit in range(1, n_units + 1)]
 
 
 @_translate.register

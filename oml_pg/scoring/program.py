@@ -14,12 +14,13 @@ from oml_pg.db.quoting import identifier, literal
 PARAMETER_TYPES = {
     "floats": "float8[]",
     "integers": "integer[]",
-    "points": "point[]",
     "bits": "varbit",
     "vocabulary": "jsonb",
     "texts": "text[]",
 }
-"""The columns of a version's parameter table. Each row fills one of them."""
+"""The columns of a version's parameter table. Each row fills one of them, or is a record."""
+RECORD = "record"
+"""Stands for the further columns p1, p2, ..., which are points."""
 PINNED = "PARALLEL SAFE SET search_path = pg_catalog, pg_temp"
 AS_OWNER = f"LANGUAGE plpgsql SECURITY DEFINER {PINNED}"
 INLINED = "LANGUAGE sql STABLE PARALLEL SAFE"
@@ -98,13 +99,19 @@ class Program:
 
     def floats(self, values: NDArray[Any], first: int = 1) -> str:
         """`first` is the subscript of the first value."""
-        return self._parameter("floats", _binary_array(values, ">f8", oid=701, first=first))
+        return self._parameter("floats", _binary_array(values.ravel(), ">f8", oid=701, first=first))
 
-    def integers(self, values: NDArray[Any]) -> str:
-        return self._parameter("integers", _binary_array(values, ">i4", oid=23))
+    def integers(self, values: NDArray[Any], first: int = 1) -> str:
+        return self._parameter("integers", _binary_array(values, ">i4", oid=23, first=first))
 
-    def points(self, values: NDArray[np.complex128]) -> str:
-        return self._parameter("points", _binary_array(values, ">c16", oid=600))
+    def records(self, rows: NDArray[np.complex128]) -> str:
+        """An array with a record for each row, whose fields p1, p2, ... are points."""
+        values = [row.tobytes() for row in rows.astype(">c16")]
+        key = f"{RECORD} of {rows.shape[1]}", b"".join(values)
+        if key not in self._slots:
+            self._slots[key] = len(self.parameters) + 1
+            self.parameters.extend((RECORD, value) for value in values)
+        return f"({self.names('records')}({self._slots[key]}, {len(rows)}))"
 
     def bits(self, packed: bytes) -> str:
         return self._parameter("bits", struct.pack(">i", 8 * len(packed)) + packed)
@@ -114,7 +121,7 @@ class Program:
 
     def texts(self, values: Sequence[str]) -> str:
         elements = (struct.pack(">i", len(text)) + text for text in map(str.encode, values))
-        return self._parameter("texts", _array_header(len(values), oid=25) + b"".join(elements))
+        return self._parameter("texts", _array_header([len(values)], oid=25) + b"".join(elements))
 
     def _parameter(self, column: str, value: bytes) -> str:
         if (column, value) not in self._slots:
@@ -123,14 +130,15 @@ class Program:
         return f"({self.names(column)}({self._slots[column, value]}))"
 
 
-def _array_header(length: int, oid: int, first: int = 1) -> bytes:
-    return struct.pack(">5i", 1, 0, oid, length, first)
+def _array_header(shape: Sequence[int], oid: int, first: int = 1) -> bytes:
+    bounds = b"".join(struct.pack(">2i", length, first) for length in shape)
+    return struct.pack(">3i", len(shape), 0, oid) + bounds
 
 
 def _binary_array(values: NDArray[Any], dtype: str, oid: int, first: int = 1) -> bytes:
     elements = np.empty(values.size, [("length", ">i4"), ("value", dtype)])
     elements["length"], elements["value"] = np.dtype(dtype).itemsize, values.ravel()
-    return _array_header(values.size, oid, first) + elements.tobytes()
+    return _array_header(values.shape, oid, first) + elements.tobytes()
 
 
 def number(value: float) -> str:

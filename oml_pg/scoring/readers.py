@@ -74,7 +74,8 @@ def reader_functions(features: Sequence[Feature], program: Program) -> Iterator[
 def _number_functions(role: str) -> Iterator[Definition]:
     trained, plain = _NUMBER_ROLES[role], "$1::pg_catalog.float8"
     bodies = {
-        "float8": number_sql("$1", trained, Kind.FLOAT),
+        # Planned once for each column, so even a needless cast shows in the time for one row.
+        "float8": "$1" if trained is FLOAT8 else number_sql("$1", trained, Kind.FLOAT),
         "numeric": number_sql("$1", trained, Kind.DECIMAL),
         "float4": plain,
         "text": plain,  # The type that a bare NULL gets in a view.

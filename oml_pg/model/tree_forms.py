@@ -1,0 +1,106 @@
+"""The ways to score a tree ensemble in SQL, and what each costs in microseconds a row."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from oml_pg.model.crowns import ends_of, leaf_shares, ranks
+from oml_pg.model.graph import Node
+from oml_pg.model.trees import Trees
+
+LEAVES_PER_WORD = 63
+"""The leaves whose bits fit one non-negative bigint."""
+PER_STEP = 0.11
+
+_PER_TURN = 0.08
+_PER_COLUMN_OF_TURNS = 0.2
+_PER_WALK = 0.2  # To find where it starts below a crown.
+_PER_MASK = 0.12
+_PER_MASK_BYTE = 0.0006
+_PER_WORD = 0.07
+_MOST_LEAVES_IN_HALF_A_WORD = 8  # Larger trees share words only where memory is to spare.
+_CROWN_SIZES = (15, 31, 63)
+# Each connection that scores keeps the masks in memory.
+_MAX_MASK_BYTES = 32e6
+
+
+class TreeForm(NamedTuple):
+    masked_leaves: int
+    """Masks take each tree as far as it has this many leaves. The rest is walked."""
+    sums_masks: bool
+    """Whether the values of leaves that the masks reach are looked up by words, with no loop."""
+    by_turns: bool
+    """Whether the walk reads bits that were set in advance, in place of comparing."""
+    cost: float = 0.0
+
+
+def tree_forms(graph: Node) -> dict[Node, TreeForm]:
+    """The cheapest form of each ensemble. Those of one model's classes share the room for masks."""
+    forms = {}
+    for side_by_side in [(graph,), *(node.inputs for node in graph.nodes())]:
+        ensembles = {n: n.operator for n in side_by_side if isinstance(n.operator, Trees)}
+        for node, trees in ensembles.items():
+            by_cost = sorted(_forms(trees), key=lambda form: form.cost)
+            room = _MAX_MASK_BYTES / len(ensembles)
+            forms[node] = next(form for form in by_cost if _fits(trees, form, room))
+    return forms
+
+
+def tree_cost(n_leaves: int, n_columns: int) -> float:
+    """About what one more tree adds, before it is fitted."""
+    steps = math.log2(n_leaves) + 3
+    # A lopsided tree's crown saves more steps than a balanced one's.
+    crown = _masking(LEAVES_PER_WORD, n_columns) + _PER_WALK + _PER_TURN * max(1, steps - 7)
+    whole = _masking(n_leaves, n_columns) + _PER_WORD * _count_words(n_leaves)
+    return min(whole, crown, _PER_TURN * steps)
+
+
+def _forms(trees: Trees) -> Iterator[TreeForm]:
+    """Takes every leaf of a tree as equally likely, which seldom flatters a form."""
+    sizes, n_outputs = np.bincount(trees.leaf_places[0]), trees.values.shape[1]
+    n_columns, shares = len(np.unique(trees.column)), leaf_shares(trees)
+
+    def walking(size: int, sums_masks: bool, before: float, steps: float) -> TreeForm:
+        comparing, turning = PER_STEP * steps, _PER_TURN * steps + _PER_COLUMN_OF_TURNS * n_columns
+        cost = float(before + min(comparing, turning))
+        return TreeForm(size, sums_masks, bool(turning < comparing), cost)
+
+    def masking(leaves: list[int], sums_masks: bool) -> float:
+        words = sum(map(_count_words, leaves)) if sums_masks else 0
+        return _PER_MASK * n_columns + _masking(sum(leaves), n_columns) + _PER_WORD * words
+
+    passes = shares[: trees.n_splits]
+    yield (walked := walking(0, False, 0, passes.sum() + n_outputs * len(sizes)))
+    if not trees.n_splits or _PER_MASK * n_columns > walked.cost:
+        return
+    if n_outputs == 1:
+        yield TreeForm(int(sizes.max()), True, False, masking(sizes.tolist(), True))
+    rank = ranks(trees, shares)
+    for size in _CROWN_SIZES:
+        leaves, below = np.minimum(sizes, size).tolist(), passes[rank >= size - 1].sum()
+        before = masking(leaves, False) + _PER_WALK * len(sizes)
+        yield walking(size, False, before, below + n_outputs * len(sizes))
+        if n_outputs == 1 and below:
+            ends = ends_of(trees, np.flatnonzero(rank < size - 1))
+            n_walks = shares[ends[ends < trees.n_splits]].sum()
+            yield walking(size, True, masking(leaves, True) + _PER_WALK * n_walks, below + n_walks)
+
+
+def _fits(trees: Trees, form: TreeForm, room: float) -> bool:
+    n_leaves = int(np.minimum(np.bincount(trees.leaf_places[0]), form.masked_leaves).sum())
+    # There are fewer thresholds than leaves. Counting them takes long in a forest.
+    for_ends = 3 * len(np.unique(trees.column))
+    if (n_leaves + for_ends) * n_leaves / 8 <= room:
+        return True
+    n_thresholds = sum(map(len, trees.thresholds_by_column.values()))
+    return (min(n_leaves, n_thresholds) + for_ends) * n_leaves / 8 <= room
+
+
+def _masking(n_leaves: int, n_columns: int) -> float:
+    return _PER_MASK_BYTE * n_columns * n_leaves / 8
+
+
+def _count_words(n_leaves: int) -> float:
+    return 0.5 if n_leaves <= _MOST_LEAVES_IN_HALF_A_WORD else math.ceil(n_leaves / LEAVES_PER_WORD)

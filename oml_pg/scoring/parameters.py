@@ -1,0 +1,55 @@
+"""A version's private table of parameters, and the functions that read it."""
+
+import struct
+from collections.abc import Iterator
+
+from oml_pg.db.connection import Connection
+from oml_pg.db.packed import COPY_NULL, copy_binary
+from oml_pg.scoring.program import PARAMETER_TYPES, PINNED, RECORD, Definition, Program
+
+_POINT_BYTES = 16
+
+
+def accessors(program: Program) -> Iterator[Definition]:
+    """IMMUTABLE, so that the planner folds each call into a constant, once a connection."""
+    table, used = program.names("parameters"), {column for column, _ in program.parameters}
+
+    def accessor(role: str, parameters: str, result: str, value: str, slots: str) -> Definition:
+        body = (
+            f"DECLARE found_value {result}; BEGIN SELECT {value} INTO STRICT found_value"
+            f" FROM {table} AS p WHERE {slots}; RETURN found_value; END"
+        )
+        return role, parameters, f"{result} LANGUAGE plpgsql IMMUTABLE {PINNED}", body
+
+    for column, sql_type in PARAMETER_TYPES.items():
+        if column in used:
+            yield accessor(column, "integer", sql_type, f"p.{column}", "p.slot = $1")
+    if RECORD in used:
+        # Of the table's own type, since a function that gives anonymous records is never folded.
+        slots = "p.slot >= $1 AND p.slot < $1 + $2 HAVING count(*) = $2"
+        records = "array_agg(p ORDER BY p.slot)"
+        yield accessor("records", "integer, integer", f"{table}[]", records, slots)
+
+
+def create_parameter_table(connection: Connection, program: Program) -> None:
+    table = program.names("parameters")
+    sizes = (len(value) for column, value in program.parameters if column == RECORD)
+    points = {f"p{n + 1}": "point" for n in range(max(sizes, default=0) // _POINT_BYTES)}
+    # The points come first, since fields are found faster before the first NULL.
+    types = points | {"slot": "integer PRIMARY KEY"} | PARAMETER_TYPES
+    columns = ", ".join(f"{column} {sql_type}" for column, sql_type in types.items())
+    uncompressed = ", ".join(f"ALTER {column} SET STORAGE EXTERNAL" for column in PARAMETER_TYPES)
+    connection.execute(f"CREATE TABLE {table} ({columns})")
+    connection.execute(f"ALTER TABLE {table} {uncompressed}")
+    pieces = []
+    for slot, (filled, value) in enumerate(program.parameters, start=1):
+        cells = {filled: value}
+        if filled == RECORD:
+            starts = zip(points, range(0, len(value), _POINT_BYTES), strict=False)
+            cells = {point: value[start : start + _POINT_BYTES] for point, start in starts}
+        cells["slot"] = struct.pack(">i", slot)
+        pieces.append(struct.pack(">h", len(types)))
+        for cell in map(cells.get, types):
+            pieces.extend([COPY_NULL] if cell is None else [struct.pack(">i", len(cell)), cell])
+    # Frozen rows are visible to every snapshot, also to one that is older than this version.
+    copy_binary(connection, table, pieces, freeze=True)
