@@ -22,6 +22,7 @@ from oml_pg.model import blob, cost
 from oml_pg.model.agreement import require_agreement
 from oml_pg.model.graph import Node, evaluate
 from oml_pg.model.operators import Affine, Features
+from oml_pg.model.tree_forms import TreeForm
 from oml_pg.model.trees import Trees
 from oml_pg.scoring import functions, operators
 from oml_pg.scoring.predictor import Predictor
@@ -111,9 +112,8 @@ def test_trees_follow_their_library_on_every_threshold(algorithm, n_classes, gap
 @pytest.mark.parametrize("algorithm", ["gbm", "rf"])
 def test_both_sql_forms_of_trees_follow_the_library(db, monkeypatch, algorithm, masked):
     x, fit = fit_directly(algorithm, 0, gaps=0.3)
-    monkeypatch.setattr(
-        operators, "masked_trees", lambda graph: set(graph.nodes()) if masked else set()
-    )
+    form = TreeForm(10**6 * masked, sums_masks=masked, by_turns=False)
+    monkeypatch.setattr(operators, "tree_forms", lambda last, _: dict.fromkeys(last.nodes(), form))
     features = tuple(Feature(name, FLOAT8) for name in "abcd")
     predictor, names = (
         Predictor(features, Target("y", FLOAT8, ()), fit.graph, 0.5),

@@ -11,6 +11,7 @@ from oml_pg.features.target import Target
 from oml_pg.frame.types import FLOAT8
 from oml_pg.model import tree_forms
 from oml_pg.model.cost import cost, network_cost
+from oml_pg.model.crowns import traffic
 from oml_pg.model.graph import Node, evaluate
 from oml_pg.model.operators import Affine, Features, Gaussian, Link, Lookup, Standardize
 from oml_pg.model.pivots import Kernels
@@ -111,7 +112,7 @@ def test_arrays_follow_the_definition(case, n_outputs):
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("case", SIZES)
 def test_each_form_follows_the_definition(module_db, monkeypatch, case, form):
-    monkeypatch.setattr(operators, "tree_forms", lambda graph: {graph: FORMS[form]})
+    monkeypatch.setattr(operators, "tree_forms", lambda graph, _: {graph: FORMS[form]})
     trees = grow(SIZES[case], 1 if FORMS[form].sums_masks else 3)
     x = rows_for(trees, 300)
     scores, body = in_sql(module_db, Node(Features(WIDTH)).then(trees), x)
@@ -123,7 +124,7 @@ def test_each_form_follows_the_definition(module_db, monkeypatch, case, form):
 
 
 def test_walks_that_start_far_apart_are_found(module_db, monkeypatch):
-    monkeypatch.setattr(operators, "tree_forms", lambda graph: {graph: FORMS["summed crowns"]})
+    monkeypatch.setattr(operators, "tree_forms", lambda graph, _: {graph: FORMS["summed crowns"]})
     trees = grow([size for gap in (62, 63, 64, 65, 130) for size in [200, *[15] * gap]] + [200])
     x = rows_for(trees, 100)
     scores, _ = in_sql(module_db, Node(Features(WIDTH)).then(trees), x)
@@ -132,7 +133,7 @@ def test_walks_that_start_far_apart_are_found(module_db, monkeypatch):
 
 @pytest.mark.parametrize("form", FORMS)
 def test_a_computed_value_may_be_huge_without_being_missing(module_db, monkeypatch, form):
-    monkeypatch.setattr(operators, "tree_forms", lambda graph: {graph: FORMS[form]})
+    monkeypatch.setattr(operators, "tree_forms", lambda graph, _: {graph: FORMS[form]})
     trees = grow([70] * 3)
     scaler = Standardize(np.zeros(WIDTH), np.full(WIDTH, 4.0))
     graph, x = Node(Features(WIDTH)).then(scaler, trees), rows_for(trees, 100)
@@ -144,7 +145,7 @@ def test_masks_shrink_to_the_room_that_they_have(monkeypatch):
     graph, chosen = Node(Features(WIDTH)).then(grow([63] * 100)), []
     for room in (32e6, 1e6, 0):
         monkeypatch.setattr(tree_forms, "_MAX_MASK_BYTES", room)
-        chosen.append(tree_forms.tree_forms(graph)[graph])
+        chosen.append(tree_forms.tree_forms(graph, traffic)[graph])
     assert [form.masked_leaves for form in chosen] == [63, 15, 0]
     assert chosen[0].cost < chosen[1].cost < chosen[2].cost
 
@@ -166,9 +167,9 @@ def network(graph, widths, activation):
     [
         (24, [100, 1], "relu", 0),
         (25, [100, 1], "relu", 0),
-        (300, [7], "tanh", 0),
+        (530, [7], "tanh", 0),
         (24, [64, 65, 4], "relu", 1),
-        (24, [131, 263], "relu", 3),
+        (24, [131, 263], "relu", 2),
     ],
 )
 def test_a_large_layer_is_a_loop(module_db, n_inputs, widths, activation, n_skipping):
@@ -177,7 +178,7 @@ def test_a_large_layer_is_a_loop(module_db, n_inputs, widths, activation, n_skip
     x[0], x[1, 3] = np.nan, 1e29
     scores, body = in_sql(module_db, graph, x)
     np.testing.assert_allclose(scores, evaluate(graph, x), rtol=1e-11, atol=1e-12)
-    assert body.count(" * ") < 500
+    assert body.count(" * ") < n_inputs * 2 + 400
     assert body.count("CONTINUE") == n_skipping
 
 
@@ -190,7 +191,7 @@ def test_a_layer_skips_the_indicators_that_are_off(module_db):
 
 
 @pytest.mark.parametrize("kernel", [Gaussian, Kernels])
-@pytest.mark.parametrize("n_inputs", [1, 2, 270])
+@pytest.mark.parametrize("n_inputs", [1, 2, 530])
 def test_kernels_of_any_width(module_db, kernel, n_inputs):
     x = np.random.default_rng(0).normal(size=(20, n_inputs))
     graph = scaled(n_inputs).then(kernel(x[:5], 1 / n_inputs))

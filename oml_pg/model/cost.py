@@ -1,4 +1,4 @@
-"""What a model costs in SQL, in microseconds a row, from the sizes of its operators alone.
+"""What a model costs in SQL, in microseconds a row, from the shapes of its operators alone.
 
 The constants come from `benchmarks/scoring.py`, with room for a slower server. No clock is read, so
 the search stays repeatable.
@@ -10,6 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from oml_pg.model.crowns import leaf_shares
 from oml_pg.model.graph import Node
 from oml_pg.model.hinges import Hinges
 from oml_pg.model.neighbours import Neighbours
@@ -32,7 +33,7 @@ from oml_pg.model.rescaling import MissingAt, Rescale
 from oml_pg.model.tree_forms import PER_STEP, tree_cost as tree_cost, tree_forms
 from oml_pg.model.trees import Trees
 
-VALUES_PER_RECORD = 130
+VALUES_PER_RECORD = 258
 """The weights that one turn of a layer's loop takes."""
 
 _CALL = 4.0
@@ -67,7 +68,8 @@ _LEAST_LAYER, _LEAST_OUTPUTS = 1000, 4
 
 
 def cost(graph: Node) -> float:
-    forms = tree_forms(graph)
+    # Quick, and on the safe side: the form that is deployed is chosen by a closer guess.
+    forms = tree_forms(graph, leaf_shares)
     total = _CALL
     for node in graph.nodes():
         operator = node.operator

@@ -8,6 +8,14 @@ from oml_pg.model.trees import Trees
 _ANCESTORS = 8  # Those further up seldom change a split's shares.
 
 
+def traffic(trees: Trees) -> Floats:
+    """The share of rows that reach each node, as the mean of two guesses.
+
+    Either alone fails on some tables. A wrong guess costs time, and changes no answer.
+    """
+    return (leaf_shares(trees) + _chances(trees)) / 2
+
+
 def leaf_shares(trees: Trees) -> Floats:
     """For each node, the share of its tree's leaves that are at or below it."""
     counts = np.ones(trees.n_splits + len(trees.values))
@@ -16,20 +24,12 @@ def leaf_shares(trees: Trees) -> Floats:
     return np.asarray(counts / counts[trees.roots][trees.node_places[0]])
 
 
-def ranks(trees: Trees, traffic: Floats) -> Integers:
+def ranks(trees: Trees, shares: Floats) -> Integers:
     """Each split's place in its tree, by falling traffic. A parent comes before its children."""
     tree = trees.node_places[0][: trees.n_splits]
-    order, rank = np.lexsort((-traffic[: trees.n_splits], tree)), np.empty_like(tree)
+    order, rank = np.lexsort((-shares[: trees.n_splits], tree)), np.empty_like(tree)
     rank[order] = np.arange(trees.n_splits) - np.searchsorted(tree[order], tree[order])
     return rank
-
-
-def busiest_first(trees: Trees) -> Integers:
-    """Ranks by two guesses at where rows go, since either alone fails on some tables.
-
-    A wrong guess costs time, and changes no answer.
-    """
-    return ranks(trees, leaf_shares(trees) + _chances(trees))
 
 
 def _chances(trees: Trees) -> Floats:

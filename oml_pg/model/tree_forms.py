@@ -1,12 +1,14 @@
 """The ways to score a tree ensemble in SQL, and what each costs in microseconds a row."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from oml_pg.model.crowns import ends_of, leaf_shares, ranks
+from oml_pg.dataset import Floats
+from oml_pg.model.crowns import ends_of, ranks
 from oml_pg.model.graph import Node
 from oml_pg.model.trees import Trees
 
@@ -16,7 +18,7 @@ PER_STEP = 0.11
 
 _PER_TURN = 0.08
 _PER_COLUMN_OF_TURNS = 0.2
-_PER_WALK = 0.2  # To find where it starts below a crown.
+_PER_WALK = 0.22  # To find where it starts below a crown.
 _PER_MASK = 0.12
 _PER_MASK_BYTE = 0.0006
 _PER_WORD = 0.07
@@ -36,15 +38,22 @@ class TreeForm(NamedTuple):
     cost: float = 0.0
 
 
-def tree_forms(graph: Node) -> dict[Node, TreeForm]:
+Guess = Callable[[Trees], Floats]
+"""Gives the share of rows that reach each node."""
+# The search asks for the same ensemble's cost many times.
+_CHOSEN: WeakKeyDictionary[Trees, dict[tuple[float, Guess], TreeForm]] = WeakKeyDictionary()
+
+
+def tree_forms(graph: Node, guess: Guess) -> dict[Node, TreeForm]:
     """The cheapest form of each ensemble. Those of one model's classes share the room for masks."""
     forms = {}
     for side_by_side in [(graph,), *(node.inputs for node in graph.nodes())]:
         ensembles = {n: n.operator for n in side_by_side if isinstance(n.operator, Trees)}
         for node, trees in ensembles.items():
-            by_cost = sorted(_forms(trees), key=lambda form: form.cost)
-            room = _MAX_MASK_BYTES / len(ensembles)
-            forms[node] = next(form for form in by_cost if _fits(trees, form, room))
+            room, known = _MAX_MASK_BYTES / len(ensembles), _CHOSEN.setdefault(trees, {})
+            if (room, guess) not in known:
+                known[room, guess] = min(_forms(trees, room, guess), key=lambda form: form.cost)
+            forms[node] = known[room, guess]
     return forms
 
 
@@ -57,10 +66,10 @@ def tree_cost(n_leaves: int, n_columns: int) -> float:
     return min(whole, crown, _PER_TURN * steps)
 
 
-def _forms(trees: Trees) -> Iterator[TreeForm]:
-    """Takes every leaf of a tree as equally likely, which seldom flatters a form."""
+def _forms(trees: Trees, room: float, guess: Guess) -> Iterator[TreeForm]:
+    """Those that are worth comparing, and whose masks fit the room."""
     sizes, n_outputs = np.bincount(trees.leaf_places[0]), trees.values.shape[1]
-    n_columns, shares = len(np.unique(trees.column)), leaf_shares(trees)
+    n_columns, largest = _count_columns(trees), int(sizes.max())
 
     def walking(size: int, sums_masks: bool, before: float, steps: float) -> TreeForm:
         comparing, turning = PER_STEP * steps, _PER_TURN * steps + _PER_COLUMN_OF_TURNS * n_columns
@@ -71,31 +80,37 @@ def _forms(trees: Trees) -> Iterator[TreeForm]:
         words = sum(map(_count_words, leaves)) if sums_masks else 0
         return _PER_MASK * n_columns + _masking(sum(leaves), n_columns) + _PER_WORD * words
 
-    passes = shares[: trees.n_splits]
-    yield (walked := walking(0, False, 0, passes.sum() + n_outputs * len(sizes)))
+    additions = n_outputs * len(sizes)
+    yield (walked := walking(0, False, 0, trees.leaf_places[1].mean() * len(sizes) + additions))
     if not trees.n_splits or _PER_MASK * n_columns > walked.cost:
         return
-    if n_outputs == 1:
-        yield TreeForm(int(sizes.max()), True, False, masking(sizes.tolist(), True))
+    if n_outputs == 1 and _fits(trees, int(sizes.sum()), room):
+        yield TreeForm(largest, True, False, masking(sizes.tolist(), True))
+        if largest <= LEAVES_PER_WORD:
+            return
+    shares = guess(trees)
     rank = ranks(trees, shares)
     for size in _CROWN_SIZES:
-        leaves, below = np.minimum(sizes, size).tolist(), passes[rank >= size - 1].sum()
+        leaves = np.minimum(sizes, size).tolist()
+        if not _fits(trees, sum(leaves), room):
+            return
+        below = shares[: trees.n_splits][rank >= size - 1].sum()
         before = masking(leaves, False) + _PER_WALK * len(sizes)
-        yield walking(size, False, before, below + n_outputs * len(sizes))
-        if n_outputs == 1 and below:
+        yield walking(size, False, before, below + additions)
+        if n_outputs == 1 and size < largest:
             ends = ends_of(trees, np.flatnonzero(rank < size - 1))
             n_walks = shares[ends[ends < trees.n_splits]].sum()
             yield walking(size, True, masking(leaves, True) + _PER_WALK * n_walks, below + n_walks)
 
 
-def _fits(trees: Trees, form: TreeForm, room: float) -> bool:
-    n_leaves = int(np.minimum(np.bincount(trees.leaf_places[0]), form.masked_leaves).sum())
-    # There are fewer thresholds than leaves. Counting them takes long in a forest.
-    for_ends = 3 * len(np.unique(trees.column))
-    if (n_leaves + for_ends) * n_leaves / 8 <= room:
-        return True
-    n_thresholds = sum(map(len, trees.thresholds_by_column.values()))
-    return (min(n_leaves, n_thresholds) + for_ends) * n_leaves / 8 <= room
+def _fits(trees: Trees, n_leaves: int, room: float) -> bool:
+    """Whether masks of this many of its leaves do. They have fewer thresholds than leaves."""
+    n_thresholds = min(n_leaves, sum(map(len, trees.thresholds_by_column.values())))
+    return (n_thresholds + 3 * _count_columns(trees)) * n_leaves / 8 <= room
+
+
+def _count_columns(trees: Trees) -> int:
+    return int(np.count_nonzero(np.bincount(trees.column)))
 
 
 def _masking(n_leaves: int, n_columns: int) -> float:

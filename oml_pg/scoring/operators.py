@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import singledispatch
 
 from oml_pg.model.cost import is_layer, skips_zeros
+from oml_pg.model.crowns import traffic
 from oml_pg.model.graph import Node
 from oml_pg.model.hinges import Hinges
 from oml_pg.model.operators import (
@@ -35,7 +36,7 @@ _SPARE_MASK_BYTES = 5e6  # Shared by all ensembles of a model.
 
 def translate_graph(graph: Node, features: Sequence[str], program: Program) -> list[str]:
     """SQL for the graph's outputs, given SQL for its features."""
-    forms = tree_forms(graph)
+    forms = tree_forms(graph, traffic)
     n_masked = sum(form.masked_leaves > 0 for form in forms.values())
     spare_bytes = _SPARE_MASK_BYTES / max(1, n_masked)
     values: dict[Node, list[str]] = {}

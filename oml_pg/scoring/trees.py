@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from oml_pg.dataset import Integers
-from oml_pg.model.crowns import busiest_first, crowns
+from oml_pg.model.crowns import crowns, ranks, traffic
 from oml_pg.model.tree_forms import TreeForm
 from oml_pg.model.trees import Trees
 from oml_pg.scoring.masks import Reached, reach_leaves, sum_leaves
@@ -28,7 +28,7 @@ def translate_trees(
         reached = reach_leaves(trees, x, program, spare_bytes)
         return [sum_leaves(reached, trees.values[:, 0], program, spare_bytes)]
 
-    in_crown = busiest_first(trees) < form.masked_leaves - 1
+    in_crown = ranks(trees, traffic(trees)) < form.masked_leaves - 1
     tops, ends = crowns(trees, np.flatnonzero(in_crown))
     reached = reach_leaves(tops, x, program, spare_bytes, whole_bytes=True)
     down = walk(trees, np.flatnonzero(~in_crown), x, program, form.by_turns)
