@@ -19,6 +19,7 @@ PER_STEP = 0.11
 _PER_TURN = 0.08
 _PER_COLUMN_OF_TURNS = 0.2
 _PER_WALK = 0.22  # To find where it starts below a crown.
+_FOR_CROWNS = 1.0  # Their further statements, which a lone tree does not repay.
 _PER_MASK = 0.12
 _PER_MASK_BYTE = 0.0006
 _PER_WORD = 0.07
@@ -95,12 +96,13 @@ def _forms(trees: Trees, room: float, guess: Guess) -> Iterator[TreeForm]:
         if not _fits(trees, sum(leaves), room):
             return
         below = shares[: trees.n_splits][rank >= size - 1].sum()
-        before = masking(leaves, False) + _PER_WALK * len(sizes)
+        before = _FOR_CROWNS + masking(leaves, False) + _PER_WALK * len(sizes)
         yield walking(size, False, before, below + additions)
         if n_outputs == 1 and size < largest:
             ends = ends_of(trees, np.flatnonzero(rank < size - 1))
             n_walks = shares[ends[ends < trees.n_splits]].sum()
-            yield walking(size, True, masking(leaves, True) + _PER_WALK * n_walks, below + n_walks)
+            before = _FOR_CROWNS + masking(leaves, True) + _PER_WALK * n_walks
+            yield walking(size, True, before, below + n_walks)
 
 
 def _fits(trees: Trees, n_leaves: int, room: float) -> bool:

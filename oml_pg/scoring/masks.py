@@ -62,10 +62,10 @@ def reach_leaves(
         start = first_bytes[first_tree]
         own = [_Masks(tables[n].bins, tables[n].masks[:, start:]) for n in columns.tolist()]
         own, spare_bytes = _joined(own, spare_bytes)
-        masks = [_mask(table, program) for table in own]
+        terms = [_mask(table, program) for table in own]
         if common:
-            masks.append(f'({program.bits(every_leaf[start:end].tobytes())} || {common})::"bit"')
-        common, end = chain("&", masks), start
+            terms.append(f'({program.bits(every_leaf[start:end].tobytes())} || {common})::"bit"')
+        common, end = chain("&", terms), start
     slots = tuple(map(_Slot, (sizes + padding).tolist(), sizes.tolist()))
     return Reached(program.bind(common, "varbit"), bits, slots)
 
