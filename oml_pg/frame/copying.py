@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ from oml_pg.frame.types import NUMBERS, Kind
 _CHUNK_CELLS = 50_000
 _LEAST_CHUNK_ROWS = 1000
 _HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
-_FIXED = {"int8": ">i8", "float8": ">f8", "bool": "?"}
+_FIXED = {"int8": ">i8", "float8": ">f8", "float4": ">f4", "bool": "?"}
 _EPOCH = np.datetime64("2000-01-01", "us")
 _SETTINGS = "SET LOCAL TimeZone = 'UTC'; SET LOCAL IntervalStyle = 'postgres'"
 _length = struct.Struct(">i").pack
@@ -36,7 +37,7 @@ def copy_file(
     # With the year first, the server refuses 01/02/2024 where it would otherwise guess.
     connection.execute(f"{_SETTINGS}; SET LOCAL DateStyle = 'ISO, YMD'")
     try:
-        with connection.cursor().copy(statement) as copy:
+        with _copying(connection, statement) as copy:
             for block in blocks:
                 copy.write(block)
     except psycopg.DataError as error:
@@ -44,11 +45,6 @@ def copy_file(
         raise DataError(
             f"A value does not fit its column: {error.diag.message_primary}, in data row {where}. "
             "Correct it, or name another type with dbtypes= (--type)."
-        ) from None
-    except psycopg.errors.ProgramLimitExceeded as error:
-        raise DataError(
-            f"PostgreSQL: {error.diag.message_primary}. A row holds about 1,000 numbers of 8 "
-            "bytes. Give columns the 4-byte type real with dbtypes= (--type)."
         ) from None
 
 
@@ -63,7 +59,7 @@ def copy_frame(
     """For columns that have just the types that were inferred from the frame."""
     count = struct.pack(">h", len(types))
     statement = _statement(table, names, f"FORMAT binary, FREEZE {freeze}")
-    with connection.cursor().copy(statement) as copy:
+    with _copying(connection, statement) as copy:
         copy.write(_HEADER)
         for chunk in _chunks(data):
             fields = np.empty((len(chunk), 1 + len(types)), object)
@@ -83,17 +79,29 @@ def copy_frame_as_text(
         inferred = inferred_type(data[name])
         is_flag = inferred == "bool" and column.type.kind in NUMBERS
         # pandas keeps integers with gaps as floats.
-        if is_flag or (inferred == "float8" and column.type.kind is Kind.INTEGER):
+        if is_flag or (inferred.startswith("float") and column.type.kind is Kind.INTEGER):
             whole = [
                 int(v) if v is not None and v % 1 == 0 else v for v in python_values(data[name])
             ]
             data[name] = pd.Series(whole, index=data.index, dtype=object)
     connection.execute(_SETTINGS)
     statement = _statement(table, (column.name for column in columns), "FORMAT text")
-    with connection.cursor().copy(statement) as copy:
+    with _copying(connection, statement) as copy:
         for chunk in _chunks(data):
             for row in zip(*(python_values(values) for _, values in chunk.items()), strict=True):
                 copy.write_row(row)
+
+
+@contextmanager
+def _copying(connection: Connection, statement: str) -> Iterator[psycopg.Copy]:
+    try:
+        with connection.cursor().copy(statement) as copy:
+            yield copy
+    except psycopg.errors.ProgramLimitExceeded as error:
+        raise DataError(
+            f"PostgreSQL: {error.diag.message_primary}. A row holds about 1,000 numbers of 8 "
+            "bytes. Give columns the 4-byte type real with dbtypes= (--type)."
+        ) from None
 
 
 def _statement(table: str, names: Iterable[str], options: str) -> str:

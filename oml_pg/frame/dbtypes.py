@@ -73,6 +73,8 @@ def inferred_type(column: "pd.Series[Any]") -> str:
         and max(-int(values.min()) - 1, int(values.max())) >= 2**63
     ):
         return "numeric"
+    if inferred == "floating" and str(values.dtype).lower() in ("float16", "float32"):
+        return "float4"
     if inferred == "date" and any(isinstance(value, datetime.datetime) for value in values):
         raise DataError(
             f"The column {column.name!r} mixes dates and timestamps. "

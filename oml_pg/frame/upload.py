@@ -47,7 +47,7 @@ def create(
 
     The rows appear whole or not at all. With `append` they join a table that exists, and with
     `replace` they take its place. `comments` is one for the table, or a dict or list of them for
-    columns. `oranumber` changes nothing: floats are stored exactly, as double precision.
+    columns. `oranumber` changes nothing: floats are stored exactly, in their own width.
 
     A file is CSV, Excel or Parquet. `file_options` settle what it leaves open: encoding, delimiter,
     quote, sheet, skip, footer, header, fix_names, decimal, thousands, date_format and null.

@@ -21,8 +21,8 @@ _COLUMNS = ("attribute name", "attribute value", "coefficient", "std error", "t 
 @dataclass(frozen=True)
 class _Likelihood:
     statistics: dict[str, float]
-    covariances: list[Floats]
-    """For each column of weights. NaN where a test would not hold."""
+    covariances: list[Floats | None]
+    """For each column of weights. None or NaN where a test would not hold."""
     freedom: float
     """Of the t distribution."""
 
@@ -62,9 +62,10 @@ def measure(evidence: Evidence) -> tuple[pd.DataFrame, dict[str, float]]:
     found: list[tuple[object, ...]] = []
     names = [("(Intercept)", None), *((term.feature.name, term.value) for term in terms)]
     for label, own, covariance in zip(labels, weights.T, likelihood.covariances, strict=True):
-        values, errors = change @ own, np.sqrt(((change @ covariance) * change).sum(axis=1))
-        if evidence.penalty is not None:
-            errors = errors * np.nan  # A ridge biases the coefficients, so the tests do not hold.
+        values, errors = change @ own, np.full(len(own), np.nan)
+        # A ridge biases the coefficients, so the tests do not hold.
+        if covariance is not None and evidence.penalty is None:
+            errors = np.sqrt(((change @ covariance) * change).sum(axis=1))
         ratios = values / np.where(errors > 0, errors, np.nan)
         chances = 2 * stdtr(likelihood.freedom, -np.abs(ratios))
         listed = zip(names, values, errors, ratios, chances, strict=True)
@@ -94,16 +95,28 @@ def _with_reference_levels(
 
 def _invert(information: Floats) -> tuple[Floats, int]:
     """The covariance and the rank. What the rows leave undetermined gets a vast variance."""
-    sizes, directions = np.linalg.eigh(information)
+    from threadpoolctl import threadpool_limits
+
+    # On a busy machine, its threads wait for each other far longer than one alone would work.
+    with threadpool_limits(1):
+        sizes, directions = np.linalg.eigh(information)
     floor = 1e-13 * max(sizes[-1], 1e-100)
     return (directions / sizes.clip(floor)) @ directions.T, int((sizes > 10 * floor).sum())
+
+
+def _weighted_inverse(x: Floats, weight: Floats) -> tuple[Floats | None, int]:
+    """More terms than rows allow no tests. The rank then comes from the smaller product."""
+    scaled = x * np.sqrt(weight)[:, None]
+    if x.shape[1] > len(x):
+        return None, _invert(scaled @ scaled.T)[1]
+    return _invert(scaled.T @ scaled)
 
 
 def _linear(evidence: Evidence, x: Floats, weights: Floats) -> _Likelihood:
     y, weight, n_rows = evidence.rows.y, evidence.rows.weight, len(x)
     if _has_link(evidence.predictor, "expm1"):
         y = np.log1p(y)
-    inverse, rank = _invert(x.T @ (x * weight[:, None]))
+    inverse, rank = _weighted_inverse(x, weight)
     error = float(weight @ (y - x @ weights) ** 2)
     total = float(weight @ (y - np.average(y, weights=weight)) ** 2) or math.nan
     variance = error / (n_rows - rank) if n_rows > rank else math.nan
@@ -119,16 +132,18 @@ def _linear(evidence: Evidence, x: Floats, weights: Floats) -> _Likelihood:
         "ROOT_MEAN_SQ": math.sqrt(variance),
         "R_SQ": 1 - error / total,
     }
-    return _Likelihood(statistics, [variance * inverse], max(1, n_rows - rank))
+    covariance = None if inverse is None else variance * inverse
+    return _Likelihood(statistics, [covariance], max(1, n_rows - rank))
 
 
 def _poisson(evidence: Evidence, x: Floats, weights: Floats) -> _Likelihood:
     """Real counts vary more than a Poisson's, so the variance is scaled by Pearson's dispersion."""
     y, weight, means = evidence.rows.y, evidence.rows.weight, Link("exp").apply(x @ weights)
-    inverse, rank = _invert(x.T @ (x * (weight * means)[:, None]))
+    inverse, rank = _weighted_inverse(x, weight * means)
     pearson = float(weight @ ((y - means) ** 2 / means))
     dispersion = pearson / (len(x) - rank) if len(x) > rank else math.nan
-    return _Likelihood({}, [dispersion * inverse], max(1, len(x) - rank))
+    covariance = None if inverse is None else dispersion * inverse
+    return _Likelihood({}, [covariance], max(1, len(x) - rank))
 
 
 def _logistic(evidence: Evidence, x: Floats, weights: Floats, classes: list[int]) -> _Likelihood:
@@ -137,7 +152,7 @@ def _logistic(evidence: Evidence, x: Floats, weights: Floats, classes: list[int]
     actual = evidence.rows.y[:, None] == np.array(classes)
     chances = Link("softmax").apply(np.pad(x @ weights, [(0, 0), (1, 0)]))
     shares = weight @ actual / weight.sum()
-    rank = n_others * _invert(x.T @ x)[1]
+    rank = n_others * _weighted_inverse(x, np.ones(len(x)))[1]
     deviance = float(-2 * weight @ np.log(chances[actual]))
     # The penalty pulls on each class's own weights, and of more than two those sum to 0.
     own = weights - (weights.sum(axis=1, keepdims=True) / (n_others + 1) if n_others > 1 else 0)
@@ -151,8 +166,8 @@ def _logistic(evidence: Evidence, x: Floats, weights: Floats, classes: list[int]
         "NUM_ROWS": len(x),
         "RANK": rank,
     }
-    if weights.size > _MAX_TESTED:
-        return _Likelihood(statistics, [np.full((width, width), np.nan)] * n_others, math.inf)
+    if weights.size > _MAX_TESTED or width > len(x):
+        return _Likelihood(statistics, [None] * n_others, math.inf)
     information = np.empty((n_others, width, n_others, width))
     for a, b in combinations_with_replacement(range(n_others), 2):
         curvature = weight * chances[:, a + 1] * ((a == b) - chances[:, b + 1])
