@@ -4,7 +4,7 @@ READY := .venv/.ready
 PEERS ?= .venv-peers
 IN_PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test test-full lint benchmarks peers
+.PHONY: demo test test-full test-tools lint benchmarks peers
 
 demo: $(READY)
 	$(BIN)/oml-pg demo
@@ -12,8 +12,20 @@ demo: $(READY)
 test: $(READY)
 	$(BIN)/pytest $(IN_PARALLEL)
 
-test-full: test
+test-full: test-tools test
 	$(BIN)/pytest -m slow
+
+# Checked first, so that a missing program neither skips a test nor fails it many minutes in.
+test-tools:
+	@status=0; \
+	command -v "$${OML_PG_CHROMIUM:-chromium}" >/dev/null || { [ -z "$$OML_PG_CHROMIUM" ] && \
+		{ command -v chromium-browser || command -v google-chrome; } >/dev/null; } || { status=1; \
+		echo "The browser test needs Chromium: apt-get install chromium, or give its path in OML_PG_CHROMIUM."; }; \
+	PATH="$$PATH:/usr/sbin"; command -v pgbouncer >/dev/null || { status=1; \
+		echo "The pooler test needs PgBouncer: apt-get install pgbouncer."; }; \
+	command -v micromamba >/dev/null || { status=1; \
+		echo "The tests on other PostgreSQL versions need micromamba: see https://mamba.readthedocs.io."; }; \
+	exit $$status
 
 lint: $(READY)
 	$(BIN)/ruff check .
