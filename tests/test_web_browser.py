@@ -25,7 +25,7 @@ pytestmark = pytest.mark.slow
 @pytest.fixture
 def chromium():
     if CHROMIUM is None:
-        pytest.skip("needs Chromium on PATH, or in OML_PG_CHROMIUM")
+        pytest.fail("Install Chromium (apt-get install chromium), or set OML_PG_CHROMIUM.")
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:

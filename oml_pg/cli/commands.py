@@ -24,6 +24,7 @@ from oml_pg.cli.parameters import (
     Submit,
     option,
 )
+from oml_pg.cli.psql import psql
 from oml_pg.cli.report import report
 from oml_pg.cli.ui import ui
 from oml_pg.db import install
@@ -183,6 +184,7 @@ app.command()(report)
 app.add_typer(model_commands)
 app.add_typer(jobs.app)
 app.command()(ui)
+app.command(context_settings={"ignore_unknown_options": True})(psql)
 
 
 def _listed(names: str | None) -> list[str] | None:

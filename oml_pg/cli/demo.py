@@ -25,6 +25,7 @@ def run_demo() -> None:
     print(f"\nScore on untouched test rows: {scores}")
     print(f"\nThe model is now a SQL function, and needs no Python:\n\n{QUERY};")
     print_table(oml.sync(query=QUERY).pull())
+    print("Next, with --local or your --dsn: `oml-pg ui` for a browser, `oml-pg psql` for SQL.")
 
 
 def _table() -> oml.DataFrame:
