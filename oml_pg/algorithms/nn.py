@@ -14,7 +14,7 @@ from oml_pg.algorithms.networks import Design, Network
 from oml_pg.algorithms.space import Continuous, Discrete, Settings, Space
 from oml_pg.dataset import Batch, Floats, Integers, Shape
 from oml_pg.metrics.table import loss_inputs, row_losses
-from oml_pg.model.cost import weights_cost
+from oml_pg.model.cost import network_cost
 from oml_pg.model.graph import Node
 from oml_pg.model.operators import Affine, Link
 
@@ -69,7 +69,7 @@ def fit_network(problem: Problem, settings: Settings) -> Fit:
     design = Design(widths, ACTIVATIONS[activations[0]], batch_size, **given)
     network = Network(problem, design, bends)
 
-    n_weights = _count_weights(sizes[0], widths, sizes[1])
+    n_weights = sum(a * b for a, b in pairwise([sizes[0], *widths, sizes[1]]))
     per_row = 5e-11 * n_weights + 1.5e-9 * sum(widths) + 1e-9 * math.prod(bends.shape[::2])
     per_step = 2e-5 * (len(widths) + 2) + 2e-9 * n_weights + batch_size * per_row
     round_effort = _STEPS_PER_ROUND * per_step + _MAX_VALID_ROWS * per_row / 2
@@ -136,15 +136,11 @@ def layers_graph(layers: list[Affine], activations: list[str], inputs: tuple[Nod
     return graph
 
 
-def _count_weights(n_inputs: int, widths: list[int], n_outputs: int) -> int:
-    return sum(before * after for before, after in pairwise([n_inputs, *widths, n_outputs]))
-
-
 def _affordable_width(problem: Problem, settings: Settings, n_inputs: int, n_outputs: int) -> int:
     allowed = _COST_SHARE * problem.limits.microseconds
+    has_relu = settings.get("activation", "relu") == "relu"
     for width in range(settings["width"], 4, -1):
-        n_weights = _count_weights(n_inputs, [width] * settings["layers"], n_outputs)
-        if weights_cost(n_weights) <= allowed:
+        if network_cost([n_inputs, *[width] * settings["layers"], n_outputs], has_relu) <= allowed:
             return width
     return int(min(4, settings["width"]))
 
