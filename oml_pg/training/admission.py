@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable
 from dataclasses import fields
+from typing import Any
 
 import numpy as np
 
@@ -17,8 +18,18 @@ from oml_pg.frame.relations import columns_of
 from oml_pg.frame.types import MOMENTS, WORDS, Kind
 from oml_pg.sampling.plan import SplitPlan
 from oml_pg.scoring.predictor import Predictor
+from oml_pg.training.coefficients import stored_coefficients
 
 _PROBES = 32
+_HUGE = 1e150
+_SERIES = {
+    "pairs": ("actual", "predicted"),
+    "roc": ("false_positive_rate", "true_positive_rate"),
+    "precision_recall": ("recall", "precision"),
+    "lift": ("share", "lift"),
+    "calibration": ("predicted", "observed"),
+}
+_RANKINGS = {"roc", "precision_recall", "lift"}
 
 
 def check_contents(summary: Summary, final: Predictor, before_refit: Predictor) -> None:
@@ -50,21 +61,53 @@ def check_contents(summary: Summary, final: Predictor, before_refit: Predictor) 
         _require("levels", _are_texts(feature.levels or ()))
         if feature.type.kind in MOMENTS:
             _require("date part", feature.part in (None, *DATE_PARTS[feature.type.kind]))
-    _require("weights", all(isinstance(w, int | float) for w in dict(details["weights"]).values()))
-    _require("left-out columns", _are_texts(dict(details["left_out"]).values()))
-    _require("row counts", details["rows"]["scored"] >= 0 and details["rows"]["null_target"] >= 0)
-    limits = [*details["score_interval"], details["baseline_score"]]
-    _require(
-        "interval", len(limits) == 3 and all(isinstance(n, int | float | None) for n in limits)
-    )
-    _require(
-        "findings", all({"message", "column", "left_out"} <= set(f) for f in details["findings"])
-    )
+    _check_account(details)
+    _check_charts(details.get("holdout", {}), target.classes)
     split = SplitPlan(**details["split"])
     _require("split", _are_texts(split.case) and isinstance(split.cutoff, int | float))
     watched = [(f.name, f.levels is not None) for f in final.features if is_watched(f)]
     binned = [(bins["feature"], "levels" in bins) for bins in details.get("bins", ())]
     _require("bins", "bins" not in details or binned == watched)
+
+
+def _check_account(details: dict[str, Any]) -> None:
+    """What a model tells of its training, in its report and elsewhere."""
+    weights, left_out = dict(details["weights"]), dict(details["left_out"])
+    _require("weights", _are_numbers([*weights, *weights.values()]))
+    _require("left-out columns", _are_texts([*left_out, *left_out.values()]))
+    counts = [details["rows"][name] for name in ("labelled", "null_target", "fitted", "scored")]
+    _require("row counts", _are_numbers(counts, least=0))
+    _require("cluster sizes", _are_numbers(details.get("cluster_sizes", []), least=1))
+    interval = details["score_interval"]
+    limits = [*interval, details["baseline_score"]]
+    _require("interval", len(interval) == 2 and _are_numbers([n for n in limits if n is not None]))
+    _require("findings", isinstance(details["findings"], list))
+    for finding in details["findings"]:
+        named = [finding["column"]] if finding["left_out"] or finding["column"] is not None else []
+        _require("findings", _are_texts([finding["message"], *named]))
+    if "coefficients" in details:
+        stored_coefficients(details)
+
+
+def _check_charts(charts: dict[str, Any], classes: tuple[str, ...]) -> None:
+    present = charts.keys()
+    _require("curves", present >= _RANKINGS or _RANKINGS.isdisjoint(present))
+    for name in present & _SERIES.keys():
+        series = [charts[name][key] for key in _SERIES[name]]
+        _require(name, len(set(map(len, series))) == 1 and len(series[0]) > 0)
+        _require(name, all(_are_numbers(one, -_HUGE if name == "pairs" else 0) for one in series))
+    if "confusion" in present:
+        labels, rows = charts["confusion"]["classes"], charts["confusion"]["rows"]
+        is_square = {len(labels), len(rows), *map(len, rows)} == {len(classes)}
+        _require("confusion matrix", isinstance(labels, list) and _are_texts(labels) and is_square)
+        _require("confusion matrix", all(_are_numbers(row, least=0) for row in rows))
+        _require("confusion matrix", any(map(any, rows)))
+
+
+def _are_numbers(values: object, least: float = -_HUGE) -> bool:
+    return isinstance(values, list) and all(
+        isinstance(value, int | float) and least <= value <= _HUGE for value in values
+    )
 
 
 def _are_texts(values: Iterable[object]) -> bool:
