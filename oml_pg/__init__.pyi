@@ -2,6 +2,7 @@
 from . import (
     algo as algo,
     automl as automl,
+    browse as browse,
     core as core,
     errors as errors,
     mlx as mlx,
@@ -22,16 +23,8 @@ from .algo import (
     xgb as xgb,
 )
 from .algorithms.registry import register_algorithm as register_algorithm
-from .api.browsing import (
-    columns as columns,
-    peek as peek,
-    profile as profile,
-    tables as tables,
-    time_limit as time_limit,
-)
 from .api.jobs import (
     Job as Job,
-    choices as choices,
     find_schedule as find_schedule,
     jobs as jobs,
     retrain as retrain,
@@ -45,25 +38,20 @@ from .api.jobs import (
 from .api.managing import (
     deploy as deploy,
     deployments as deployments,
+    drop as drop,
     drop_model as drop_model,
     export_model as export_model,
     grant_model as grant_model,
     import_model as import_model,
-    model_inputs as model_inputs,
+    load as load,
     model_versions as model_versions,
+    models as models,
     prune as prune,
     revoke_model as revoke_model,
     rollback as rollback,
-    score_row as score_row,
 )
-from .api.models import (
-    Model as Model,
-    drop as drop,
-    load as load,
-    models as models,
-    register as register,
-    train as train,
-)
+from .api.models import Model as Model
+from .api.training import register as register, train as train
 from .comparing import compare as compare, cross_validate as cross_validate
 from .core import (
     Boolean as Boolean,

@@ -97,6 +97,12 @@ BEGIN
 END
 $$;
 
+CREATE OR REPLACE FUNCTION oml.record_metric(job_id bigint, attempt integer, metric text) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    UPDATE oml.jobs j SET metric = $3
+    WHERE (j.id, j.attempt, j.owner, j.status) = ($1, $2, oml.current_owner(), 'running')
+$$;
+
 -- A line of progress, for those who wait.
 CREATE OR REPLACE FUNCTION oml.say(job_id bigint, attempt integer, message text) RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$

@@ -22,11 +22,11 @@ def test_tables_are_listed_with_estimates(db):
     )
     db("ANALYZE parts")
     scratch = oml.push(pd.DataFrame({"x": [1]}))
-    listed = oml.tables()
+    listed = oml.browse.tables()
     assert len(scratch) == 1 and listed["table"].tolist() == ["100% View", "parts"]
     assert listed["estimated_rows"].tolist() == [pd.NA, 900]
-    assert oml.tables("% v")["table"].tolist() == ["100% View"]
-    assert oml.tables(limit=1, offset=1)["kind"].tolist() == ["partitioned table"]
+    assert oml.browse.tables("% v")["table"].tolist() == ["100% View"]
+    assert oml.browse.tables(limit=1, offset=1)["kind"].tolist() == ["partitioned table"]
 
 
 def test_a_peek_spreads_over_a_table_that_was_never_analysed(db):
@@ -35,20 +35,20 @@ def test_a_peek_spreads_over_a_table_that_was_never_analysed(db):
         " SELECT id FROM generate_series(1, 60000) id; CREATE VIEW seen AS TABLE big;"
         " GRANT SELECT (id) ON big TO bob"
     )
-    sample = oml.peek(oml.sync(table="big"), 2000)
+    sample = oml.browse.peek(oml.sync(table="big"), 2000)
     ids = sample.frame.pull()["id"]
     assert (sample.method, sample.n_rows) == ("random", len(ids)) and 1800 < len(ids) < 2200
     assert np.histogram(ids, 10, (0, 60000))[0].min() > 120
-    first = oml.peek(oml.sync(view="seen"), 10)
+    first = oml.browse.peek(oml.sync(view="seen"), 10)
     assert (first.method, first.n_rows, len(first.frame)) == ("first", 10, 10)
     oml.connect(db.dsn("bob"))
-    granted = oml.peek(oml.sync(table="big"), 2000)
+    granted = oml.browse.peek(oml.sync(table="big"), 2000)
     assert granted.method == "random" and granted.frame.pull()["id"].max() > 50000
 
 
 def test_a_profile_agrees_with_numpy(db):
     frame = create_customers()
-    found, rows = oml.profile(frame).set_index("column"), frame.pull()
+    found, rows = oml.browse.profile(frame).set_index("column"), frame.pull()
     income, known = found.loc["income"], rows["income"].dropna()
     assert [n for *_, n in income["histogram"]] == np.histogram(known, 20)[0].tolist()
     assert (income["missing"], income["mean"]) == (1200 - len(known), pytest.approx(known.mean()))
@@ -66,11 +66,11 @@ def test_a_profile_takes_any_values(db):
         " '170000000 years', NULL, NULL, NULL), (0, -1e-320, '2020-01-01', NULL, NULL, NULL, 2),"
         " (1e-200, 0.5, NULL, NULL, NULL, NULL, NULL)"
     )
-    found = oml.profile(oml.sync(table="odd")).set_index("column")
+    found = oml.browse.profile(oml.sync(table="odd")).set_index("column")
     assert found["count"].tolist() == [3, 3, 2, 2, 1, 1, 2]
     assert (found.loc["d", "min"], found.loc["d", "max"]) == (date(2020, 1, 1), None)
-    empty = oml.peek(oml.sync(table="nothing"))
-    assert (empty.method, oml.profile(empty.frame)["count"].sum()) == ("all", 0)
+    empty = oml.browse.peek(oml.sync(table="nothing"))
+    assert (empty.method, oml.browse.profile(empty.frame)["count"].sum()) == ("all", 0)
 
 
 def test_the_example_in_the_manual_runs(db, monkeypatch):
@@ -83,7 +83,7 @@ def test_the_example_in_the_manual_runs(db, monkeypatch):
 
 def test_a_time_limit_ends_with_its_block(db):
     slow = oml.sync(query="SELECT 1 AS x FROM pg_sleep(0.3)")
-    with pytest.raises(TimeLimitError, match=r"within 0\.05 s"), oml.time_limit(0.05):
+    with pytest.raises(TimeLimitError, match=r"within 0\.05 s"), oml.browse.time_limit(0.05):
         slow.pull()
     assert len(slow) == 1
 
@@ -95,14 +95,14 @@ def test_a_regression_on_a_query_scores_a_row_and_can_be_repeated(db, monkeypatc
     chosen = frame[frame["age"] > 25][["age", "plan", "joined", "spend"]]
     model = oml.train(chosen, "spend", name="m", parallel=1, **QUICK)
     values = {"age": 40, "plan": "it's \\ 100%", "joined": "2021-03-04 05:00+00"}
-    answer = oml.score_row("m", values)
+    answer = model.predict_row(values)
     row = oml.sync(
         query="SELECT 40 age, E'it''s \\\\ 100%' plan, '2021-03-04 05:00Z'::timestamptz joined"
     )
     assert answer.prediction == model.predict(row).pull().iloc[0, 0]
     assert list(answer.interval) == model.predict_interval(row).pull().iloc[0].tolist()
     with pytest.raises(oml.Error, match="Did you mean 'age'"):
-        oml.score_row("m", {"Age": 1})
+        model.predict_row({"Age": 1})
 
     monkeypatch.setenv("OML_PG_DSN", db.dsn())
     code = oml.Job(int(oml.model_versions("m")["job_id"][0])).code

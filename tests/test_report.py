@@ -17,6 +17,7 @@ from test_docs import examples
 from typer.testing import CliRunner
 
 import oml_pg as oml
+from oml_pg.algorithms.registry import ALGORITHMS
 from oml_pg.cli.commands import app
 from oml_pg.db import install
 from oml_pg.db.quoting import identifier
@@ -25,7 +26,7 @@ from oml_pg.errors import NotFoundError, OptionError
 from oml_pg.metrics.table import METRICS
 from oml_pg.report.page import render
 from oml_pg.report.subject import Subject
-from oml_pg.report.wording import Measure
+from oml_pg.report.wording import Measure, algorithm
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
 
@@ -318,3 +319,20 @@ def test_files_from_python_and_the_command_line(churn, module_db, tmp_path, monk
     assert run("-").stdout_bytes.strip() == expected
     assert "not both" in str(run("d.html", "-o", "e.html").exception)
     assert "no version 9" in str(run("--version", "9").exception)
+
+
+def test_every_algorithm_has_a_plain_name():
+    assert [name for name in ALGORITHMS if algorithm(name) == name] == []
+
+
+def test_a_model_class_reports_and_a_clustering_shows_its_sizes(churn):
+    frame, model = oml.sync(table="customers")[["age", "income"]], oml.km(n_clusters=3)
+    assert model._repr_html_() is None
+    page = Page(model.fit(frame).report())
+    for number, size in model.predict(frame).pull()["CLUSTER_ID"].value_counts().items():
+        assert f"Cluster {number}: {size:,} rows {size / 1200:.0%}" in page.text
+    assert "Unnamed model" in page.text and "oml_scratch" not in page.text
+    model.model_name = "<b>kept"
+    assert model.report() == oml.load("<b>kept").report()
+    shown = Page(model._repr_html_())
+    assert [tag for tag, _ in shown.elements] == ["iframe", "pre"] and "Centroids" in shown.text

@@ -3,12 +3,15 @@
 import json
 import re
 from html import unescape
+from unittest.mock import patch
 
 import pytest
+from tables import QUICK
 from web import AGE, MODEL, PLAN, PRO, SCHEMA, TABLE, TARGET, YES, Browser, create_marked_up_table
 
 import oml_pg as oml
 from oml_pg.catalog.jobs import claim_job
+from oml_pg.catalog.runs import Run
 from oml_pg.db.quoting import identifier
 from oml_pg.db.session import current_session
 from oml_pg.web import visits
@@ -84,6 +87,8 @@ def test_the_job_shows_its_leaderboard_and_its_model(browser):
     [
         ({"target": ""}, "Choose the column to predict"),
         ({"columns": [TARGET]}, "Tick at least one column"),
+        ({"columns": [], "lists_columns": "yes"}, "Tick at least one column"),
+        ({"metric": "f1\0"}, "with a NUL character"),
         ({"time_budget": "soon"}, "must be a number above 0, not 'soon'"),
         ({"max_trials": "1.5"}, "must be a whole number"),
         ({"case_id": TARGET}, "cannot also be the case id"),
@@ -98,7 +103,7 @@ def test_a_refused_experiment_keeps_what_was_typed(browser, change, message):
 
 
 def test_one_row_scores_as_in_sql(browser, module_db):
-    places = {one.name: f"value_{n}" for n, one in enumerate(oml.model_inputs(MODEL))}
+    places = {one.name: f"value_{n}" for n, one in enumerate(oml.load(MODEL).inputs)}
     page = browser.submit("/model/score", {places[AGE]: " 44 ", places[PLAN]: PRO}, model=MODEL)
     row = json.dumps({AGE: 44, PLAN: PRO, "active": None})
     expected = module_db.value("SELECT oml.predict(%s, %s::jsonb)", [MODEL, row])
@@ -175,3 +180,65 @@ def test_the_code_repeats_the_experiment(browser, module_db, monkeypatch):
     monkeypatch.setenv("OML_PG_DSN", module_db.dsn())
     exec(code["python"], names := {})
     assert names["model"].metrics == first.metrics
+
+
+def test_a_running_job_names_the_metric_that_the_rows_decided(browser, module_db):
+    fields = {"target": AGE, "name": "live", "algorithms": ["glm"], "max_trials": "1"}
+    browser.submit("/experiment", fields, **SOURCE)
+    job, pages = oml.Job(int(browser.last.url.params["id"])), []
+    assert job.record.metric is None and not job.record.options.get("roles")
+    record = Run.record
+
+    def record_and_look(run, trial):
+        record(run, trial)
+        module_db("DELETE FROM oml.job_messages")
+        pages.append(browser.read("/job", id=job.id))
+
+    with patch.object(Run, "record", record_and_look):
+        work()
+    assert "Running" in pages[0] and "Algorithm Root mean squared error" in pages[0]
+    assert job.record.metric == oml.load("live").metric
+
+
+def test_a_model_whose_table_has_gone_learns_from_another(browser, module_db):
+    module_db(f"CREATE TABLE brief AS TABLE {identifier(SCHEMA, TABLE)}")
+    oml.train(oml.sync(table="brief"), TARGET, name="orphan", parallel=1, **QUICK)
+    assert "FROM public.brief" in browser.get("/model/report?model=orphan").text
+    module_db("DROP TABLE brief")
+    assert "FROM public.brief" not in browser.get("/model/report?model=orphan").text
+    assert "oml_v" not in browser.read("/model/drift", model="orphan", wait=1)
+    refused = browser.submit("/model/retrain", status=400, model="orphan")
+    assert 'The table or view "public.brief" does not exist' in refused
+
+    other = {"source": json.dumps([SCHEMA, TABLE])}
+    browser.submit("/model/schedule", other | {"cron": "often"}, 400, model="orphan")
+    assert " selected>&lt;img" in browser.last.text
+    browser.submit("/model/schedule", other | {"cron": "@yearly"}, model="orphan")
+    assert oml.find_schedule("orphan")["source"] == identifier(SCHEMA, TABLE)
+    browser.submit("/model/retrain", other, model="orphan")
+    work()
+    assert "Version 2 is saved" in browser.read(str(browser.last.url))
+
+
+@pytest.mark.parametrize(
+    ("values", "shown"),
+    [
+        ("2000 + n", "2000 2019 Missing 0% Distinct 20 Mean 2009.5"),
+        ("37.7701 + n / 1e4", "37.7701 37.772 Missing 0% Distinct 20 Mean 37.77105"),
+        ("1e9 + n / 100.0", "1,000,000,000 1,000,000,000.19 Missing"),
+        ("1234567 * n", "0 23,456,773 Missing"),
+        ("3.14159", "Always 3.14159"),
+    ],
+)
+def test_a_profile_shows_the_digits_in_which_values_differ(browser, module_db, values, shown):
+    module_db(
+        "DROP VIEW IF EXISTS narrow;"
+        f" CREATE VIEW narrow AS SELECT {values} AS x FROM generate_series(0, 19) n"
+    )
+    assert shown in browser.read("/table", schema="public", table="narrow", wait=1)
+
+
+def test_no_scheduled_scoring_takes_the_place_of_a_table_of_data(browser, module_db):
+    module_db("CREATE TABLE precious AS SELECT 1 AS x")
+    fields = {"cron": "@yearly", "score_table": "precious"}
+    assert "precious" in browser.submit("/model/schedule", fields, 400, model=MODEL)

@@ -5,7 +5,7 @@ import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
-import httpx
+import httpx2
 import psutil
 import pytest
 from tables import create_customers
@@ -103,7 +103,7 @@ def test_ctrl_c_does_not_wait_for_a_slow_page(db, tmp_path):
     sleeping = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
     with ThreadPoolExecutor() as pool, served(db.dsn(), tmp_path / "log") as server:
         url = server.url.replace("/?", "/table?schema=public&table=slow&wait=1&")
-        page = pool.submit(httpx.get, url, follow_redirects=True, timeout=60, trust_env=False)
+        page = pool.submit(httpx2.get, url, follow_redirects=True, timeout=60, trust_env=False)
         eventually(lambda: db.value(sleeping))
     assert "anceling statement" in page.result().text and db.value(sleeping) == 0
     assert server.returncode == 0 and "Traceback" not in (tmp_path / "log").read_text()
@@ -114,7 +114,7 @@ def test_it_stands_in_for_a_worker_and_loses_no_job(db, tmp_path):
     with Workers(db, tmp_path) as workers:
         other = workers.start("--lease", "2")
         with served(dsn, tmp_path / "log") as server:
-            with httpx.Client(follow_redirects=True, trust_env=False) as client:
+            with httpx2.Client(follow_redirects=True, trust_env=False) as client:
                 assert "hunter2" not in client.get(server.url).raise_for_status().text
             assert psutil.Process(server.pid).children() == []
             other.kill()

@@ -18,7 +18,8 @@ def test_every_route_needs_the_token(db):
     ]
     assert len(routes) > 20
     for route in routes:
-        response = stranger.request(*route.methods, route.path)
+        assert stranger.head(route.path).status_code == 403
+        response = stranger.request(min(route.methods), route.path)
         assert "Log in" in text_of(response, 403)
         assert db.name not in response.text and stranger.guard.form_token not in response.text
     assert "not right" in stranger.read("/", 403, token="é")

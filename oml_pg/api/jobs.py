@@ -12,7 +12,6 @@ from oml_pg.catalog.jobs import call, listing, wait_for
 from oml_pg.db.leases import creation_schema
 from oml_pg.db.session import Session, current_session
 from oml_pg.frame.proxy import Proxy, plan_of
-from oml_pg.metrics.table import METRICS
 from oml_pg.training.progress import Listener, listener_for
 from oml_pg.training.repeating import Code, repeating_code
 from oml_pg.training.setup import name_stem
@@ -71,15 +70,6 @@ def submit(data: Proxy, target: str, *, name: str | None = None, **options: Any)
         schema = creation_schema(rows.session, options.get("schema"))
         name = call(rows.session, "oml.free_model_name(%s, %s)", schema, name_stem(rows, target))
     return Job(queue_training(data, {"target": target, "name": name, **options}), rows.session)
-
-
-def choices() -> dict[str, list[str]]:
-    """The `algorithms` that a job may name, and the metrics of each task."""
-    return {
-        "algorithms": call(current_session(), "oml.option_choices('algorithm')"),
-        "classification": [name for name, metric in METRICS.items() if metric.fits(2)],
-        "regression": [name for name, metric in METRICS.items() if metric.fits(0)],
-    }
 
 
 def submit_apply(

@@ -1,6 +1,5 @@
 """The Python front door for stored models: versions, sharing, export and import."""
 
-from collections.abc import Mapping
 from datetime import timedelta
 from os import PathLike
 from pathlib import Path
@@ -10,9 +9,36 @@ import pandas as pd
 from oml_pg.api.models import Model
 from oml_pg.catalog import management, records, versions
 from oml_pg.db.session import current_session
-from oml_pg.scoring.queries import Scorer
-from oml_pg.scoring.single import Answer, Input, answer_for, inputs_of
+from oml_pg.errors import OptionError
+from oml_pg.frame.upload import drop_relation
 from oml_pg.training.transfer import export_version, import_version
+
+
+def load(name: str, version: int | None = None, *, schema: str | None = None) -> Model:
+    """The deployed version of a model, or the version with that number."""
+    session = current_session()
+    return Model(session, versions.find_version(session, name, version, schema))
+
+
+def models() -> pd.DataFrame:
+    """Every version of every model that this role may use."""
+    return versions.list_versions(current_session())
+
+
+def drop(
+    table: str | None = None,
+    view: str | None = None,
+    model: str | None = None,
+    *,
+    schema: str | None = None,
+) -> None:
+    """Drop one table, view or model. Nothing that depends on it is dropped with it."""
+    if sum(given is not None for given in (table, view, model)) != 1:
+        raise OptionError("Give exactly one of table=, view= and model=.")
+    if model is not None:
+        versions.drop_model(current_session(), model, schema)
+    else:
+        drop_relation(str(table or view), schema, is_view=view is not None)
 
 
 def model_versions(name: str, *, schema: str | None = None) -> pd.DataFrame:
@@ -23,29 +49,6 @@ def model_versions(name: str, *, schema: str | None = None) -> pd.DataFrame:
 def deployments(name: str, *, schema: str | None = None) -> pd.DataFrame:
     """Each decision to deploy a version of the model or not, the newest first."""
     return records.model_decisions(current_session(), name, schema)
-
-
-def model_inputs(
-    name: str, version: int | None = None, *, schema: str | None = None
-) -> list[Input]:
-    """The columns that the model reads, with their types and known levels."""
-    return inputs_of(_scorer(name, version, schema).predictor)
-
-
-def score_row(
-    name: str,
-    values: Mapping[str, object],
-    version: int | None = None,
-    *,
-    schema: str | None = None,
-) -> Answer:
-    """One row's prediction and reasons. Text is read as its column's type; no value is NULL."""
-    return answer_for(_scorer(name, version, schema), values)
-
-
-def _scorer(name: str, version: int | None, schema: str | None) -> Scorer:
-    session = current_session()
-    return versions.load_scorer(session, versions.find_version(session, name, version, schema))
 
 
 def deploy(

@@ -1,8 +1,8 @@
-"""The Python front door for models."""
+"""The Python front door for one version of a model."""
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -11,23 +11,20 @@ from typing import Any, overload
 import pandas as pd
 
 from oml_pg.catalog import origins, runs, versions
-from oml_pg.db.session import Session, current_session
+from oml_pg.db.session import Session
 from oml_pg.errors import OptionError
 from oml_pg.features.selection import describe_left_out
 from oml_pg.frame.dataframe import DataFrame
-from oml_pg.frame.proxy import Proxy, plan_of
-from oml_pg.frame.upload import drop_relation
+from oml_pg.frame.proxy import Proxy
 from oml_pg.metrics.table import METRICS
 from oml_pg.scoring.evaluation import Evaluation
 from oml_pg.scoring.insight import intervals, with_reasons
 from oml_pg.scoring.queries import Scorer
 from oml_pg.scoring.reasons import DEFAULT_TOP
+from oml_pg.scoring.single import Answer, Input, answer_for, inputs_of
 from oml_pg.training.applying import apply_version
 from oml_pg.training.coefficients import stored_coefficients
-from oml_pg.training.options import TrainOptions
-from oml_pg.training.pipeline import train_version
-from oml_pg.training.progress import Listener, describe_finding, describe_score, listener_for
-from oml_pg.training.registering import register_version
+from oml_pg.training.progress import describe_finding, describe_score
 
 
 class Model:
@@ -51,6 +48,7 @@ class Model:
         self.kernel_probabilities = summary.details.get("kernel_probabilities")
         self.findings: list[dict[str, Any]] = summary.details["findings"]
         self.chart_data: dict[str, Any] = summary.details.get("holdout", {})
+        self.cluster_sizes: list[int] = summary.details.get("cluster_sizes", [])
         low, high, self.baseline_score = (
             math.nan if value is None else float(value)
             for value in (*summary.details["score_interval"], summary.details["baseline_score"])
@@ -78,6 +76,11 @@ class Model:
     def features(self) -> list[str]:
         """The columns that scoring needs."""
         return list(dict.fromkeys(feature.column for feature in self._scorer.predictor.features))
+
+    @property
+    def inputs(self) -> list[Input]:
+        """The same columns, with their types and known levels."""
+        return inputs_of(self._scorer.predictor)
 
     @property
     def classes(self) -> list[Any]:
@@ -114,6 +117,10 @@ class Model:
     def predict_proba(self, x: Proxy, supplemental_cols: Proxy | None = None) -> DataFrame:
         """A lazy frame: the supplemental columns, then PROBABILITY_OF_<class> for each class."""
         return self._scorer.predict_proba(x, supplemental_cols)
+
+    def predict_row(self, values: Mapping[str, object]) -> Answer:
+        """One row's prediction and reasons. Text is read as its column's type."""
+        return answer_for(self._scorer, values)
 
     def predict_interval(
         self, x: Proxy, level: float = 0.9, supplemental_cols: Proxy | None = None
@@ -207,67 +214,3 @@ class Model:
         if self.rows["null_target"]:
             lines.append(f"  left out {self.rows['null_target']:,} rows with a NULL target")
         return "\n".join(lines)
-
-
-def train(
-    data: Proxy,
-    target: str,
-    *,
-    progress: bool | Listener | None = None,
-    executor: object = None,
-    **options: Any,
-) -> Model:
-    """Search for the best model of `target`, and save it as a SQL function.
-
-        model = oml.train(customers, target="churned", name="churn", case_id="id", time_budget=60)
-
-    `docs/reference.md` lists the options.
-    """
-    parsed = TrainOptions.parse({"target": target, **options})
-    version = train_version(data, parsed, listener_for(progress), executor=executor)
-    return Model(plan_of(data)[0].session, version)
-
-
-def register(
-    estimator: Any,
-    data: Proxy,
-    name: str,
-    *,
-    target: str | None = None,
-    features: Sequence[str] | None = None,
-    classes: Sequence[Any] | None = None,
-    schema: str | None = None,
-    case_id: str | Sequence[str] | None = None,
-    deploy: bool | None = None,
-) -> Model:
-    """Save a fitted LightGBM or scikit-learn model as a SQL function, checked on `data`."""
-    options = {"name": name, "schema": schema, "case_id": case_id, "deploy": deploy}
-    version = register_version(estimator, data, target, features, classes, options)
-    return Model(plan_of(data)[0].session, version)
-
-
-def load(name: str, version: int | None = None, *, schema: str | None = None) -> Model:
-    """The deployed version of a model, or the version with that number."""
-    session = current_session()
-    return Model(session, versions.find_version(session, name, version, schema))
-
-
-def models() -> pd.DataFrame:
-    """Every version of every model that this role may use."""
-    return versions.list_versions(current_session())
-
-
-def drop(
-    table: str | None = None,
-    view: str | None = None,
-    model: str | None = None,
-    *,
-    schema: str | None = None,
-) -> None:
-    """Drop one table, view or model. Nothing that depends on it is dropped with it."""
-    if sum(given is not None for given in (table, view, model)) != 1:
-        raise OptionError("Give exactly one of table=, view= and model=.")
-    if model is not None:
-        versions.drop_model(current_session(), model, schema)
-    else:
-        drop_relation(str(table or view), schema, is_view=view is not None)

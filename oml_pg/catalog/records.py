@@ -15,7 +15,7 @@ from oml_pg.errors import NotFoundError
 
 _JOB = """
     SELECT j.id, j.kind, j.schema_name, j.model, j.source, j.reads, j.options, j.status, j.error,
-           j.created_at, j.started_at, j.finished_at, j.worker,
+           j.created_at, j.started_at, j.finished_at, j.worker, j.metric,
            pg_catalog.date_part('epoch', coalesce(j.finished_at, now()) - j.started_at) AS seconds,
            pg_catalog.pg_get_userbyid(j.owner)::text AS role, j.owner::oid AS owner,
            oml.has_worker(j.owner) AS has_worker,
@@ -71,6 +71,8 @@ class JobRecord:
     started_at: datetime | None
     finished_at: datetime | None
     worker: str | None
+    metric: str | None
+    """What its trials are scored by. None until it has read the rows."""
     seconds: float | None
     role: str
     owner: int

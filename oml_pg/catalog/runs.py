@@ -58,6 +58,10 @@ class Run:
     def say(self, message: str) -> None:
         self._call("oml.say(%s, %s, %s)", message)
 
+    def record_metric(self, metric: str) -> None:
+        """What the trials' scores measure. Without the option, the rows decide it."""
+        self._call("oml.record_metric(%s, %s, %s)", metric)
+
     def is_lost(self) -> bool:
         """Whether the job was taken from this attempt, as opposed to finished by it."""
         return not self.session.query(

@@ -16,6 +16,7 @@ from oml_pg.report.wording import Measure
 
 # Control characters, and those that would turn the rest of a line around.
 _UNSEEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_LEASED_NAME = re.compile("oml_scratch_[0-9a-f]{32}")
 _LONGEST_LABEL = 64
 _OTHER_METRICS = (
     *("accuracy", "balanced_accuracy", "roc_auc", "precision", "recall", "f1", "neg_log_loss"),
@@ -67,6 +68,7 @@ def render(model: Subject) -> str:
     positive = f"“{_label(confusion.classes[1])}”" if confusion and is_binary else None
     return _TEMPLATES.get_template("report.html").render(
         model=model,
+        is_named=not _LEASED_NAME.fullmatch(model.name),
         deployed=model.deployed,
         created_at=model.created_at.astimezone(UTC),
         measure=measure,
@@ -82,6 +84,7 @@ def render(model: Subject) -> str:
         confusion=confusion,
         positive=positive,
         plots=list(figures.performance(model.chart_data, positive)),
+        clusters=tables.largest_clusters(model.cluster_sizes),
         n_columns=len(importance),
         columns=tables.leading_columns(importance),
         left_out=tables.left_out(model),

@@ -23,6 +23,7 @@ class Subject(Protocol):
     left_out: dict[str, str]
     findings: list[dict[str, Any]]
     chart_data: dict[str, Any]
+    cluster_sizes: list[int]
 
     @property
     def deployed(self) -> bool: ...

@@ -12,6 +12,7 @@ from oml_pg.report.subject import Subject
 
 _MOST_IN_MATRIX, _MOST_WITH_HEADINGS = 30, 8
 _MIX_UPS, _TRIALS, _COLUMNS, _REASONS, _NAMES = 8, 10, 15, 20, 8
+_CLUSTERS = 20
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,13 @@ def leading_columns(importance: pd.DataFrame) -> list[tuple[str, float]]:
     shown = importance[importance["importance"] > 0][:_COLUMNS]
     shares = shown["importance"] / importance["importance"].sum()
     return list(zip(shown["variable"], shares, strict=True))
+
+
+def largest_clusters(sizes: list[int]) -> list[tuple[int, int, float]]:
+    """Each one's number, its rows, and their share of all."""
+    largest = sorted(enumerate(sizes, 1), key=lambda pair: -pair[1])[:_CLUSTERS]
+    total = sum(sizes)
+    return [(number, size, size / total) for number, size in largest]
 
 
 @dataclass(frozen=True)

@@ -77,8 +77,20 @@ _ALGORITHMS = {
     "dt": "Decision tree",
     "nb": "Naive Bayes",
     "knn": "Nearest neighbours",
-    "svm_linear": "Support vector machine",
-    "svm_gaussian": "Support vector machine",
+    "svm_linear": "Linear support vector machine",
+    "svm_gaussian": "Gaussian support vector machine",
+    "hybrid_gbm": "Boosted trees on a linear start",
+    "spline_nn": "Neural network with learned curves",
+    "kernel_ridge": "Kernel ridge regression",
+    "mars": "Adaptive regression splines",
+    "loess": "Local linear regression",
+    "stepwise": "Stepwise linear model",
+    "ordinal": "Ordinal regression",
+    "poisson": "Poisson regression",
+    "bayesian_linear": "Bayesian linear model",
+    "quantile_forest": "Quantile forest",
+    "random_machines": "Random machines",
+    "km": "K-means",
 }
 _AVERAGES = ("macro", "micro", "weighted")
 _ROWS = {
@@ -120,6 +132,8 @@ class Measure:
 
 
 def algorithm(name: str) -> str:
+    if name == "blend":
+        return "A blend of models"
     return f"{_ALGORITHMS[name]} ({name})" if name in _ALGORITHMS else name
 
 

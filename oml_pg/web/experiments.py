@@ -16,13 +16,13 @@ _COLUMN_OPTIONS = ("case_id", "time_column", "group_column")
 @pages.get("/experiment")
 def experiment_form(visit: Visit) -> Response:
     if (named := visit.table()) is None:
-        return visit.render("choose_table", tables=records(oml.tables()))
+        return visit.render("choose_table", tables=records(oml.browse.tables()))
     schema, table = named
-    columns = visit.quickly(lambda: records(oml.columns(oml.sync(schema, table=table))))
+    columns = visit.quickly(lambda: records(oml.browse.columns(oml.sync(schema, table=table))))
     if columns and (earlier := visit.count("like", "A job's id")):
         visit.form = _filled_like(oml.Job(earlier), [column["column"] for column in columns])
     return visit.render(
-        "experiment", schema=schema, table=table, columns=columns, choices=oml.choices()
+        "experiment", schema=schema, table=table, columns=columns, choices=oml.browse.choices()
     )
 
 
@@ -55,6 +55,8 @@ def start_experiment(visit: Visit) -> str:
         raise OptionError("Choose the column to predict.")
     special = {option: column(visit.text(option)) or None for option in _COLUMN_OPTIONS}
     ticked = set(map(column, visit.texts("columns")))
+    if not ticked and not visit.text("lists_columns"):  # A script that names only the target.
+        ticked = set(frame.columns)
     others = [name for name in frame.columns if name not in (target, *special.values())]
     if ticked.isdisjoint(others):
         raise OptionError("Tick at least one column to learn from, other than the one to predict.")

@@ -5,7 +5,6 @@ from fastapi import Response
 import oml_pg as oml
 from oml_pg.errors import NotFoundError
 from oml_pg.report.wording import Measure
-from oml_pg.web import words
 from oml_pg.web.visits import PAGE_SIZE, Pages, Visit, records, url
 
 pages = Pages()
@@ -30,14 +29,13 @@ def job_page(visit: Visit) -> Response:
     made = None
     if record.version is not None:
         made = oml.load(record.model, record.version, schema=record.schema_name)
-    metric = made.metric if made else record.options.get("metric")
     return visit.render(
         "job",
         job=record,
         model=made,
         trials=records(trials.head(_SHOWN_TRIALS)),
         n_trials=len(trials),
-        measure=words.measure_in(messages) or Measure.of(metric or "Score"),
+        measure=Measure.of(record.metric or "Score"),
         messages=messages[-_SHOWN_MESSAGES:],
     )
 

@@ -12,6 +12,7 @@ from fastapi import Response
 from fastapi.responses import HTMLResponse
 
 import oml_pg as oml
+from oml_pg.db.quoting import identifier
 from oml_pg.errors import NotFoundError, OptionError
 from oml_pg.web import words
 from oml_pg.web.guard import REPORT_POLICY
@@ -85,14 +86,15 @@ def report(visit: Visit) -> Response:
     if visit.text("download"):
         name = quote(f"{model.name}-v{model.version}.html", safe="")
         headers["Content-Disposition"] = f"attachment; filename*=UTF-8''{name}"
-    state = shown.listed["created_at"], shown.listed["deployed"]
+    # The SQL changes when the version is deployed, and when its table goes.
+    state = shown.listed["created_at"], model.scoring_sql
     with _drawing:  # Matplotlib is not safe in threads.
         page = _report(model.name, model.schema, model.version, state)
     return HTMLResponse(page, headers=headers)
 
 
 @lru_cache(maxsize=16)
-def _report(name: str, schema: str, version: int, _state: tuple[datetime, bool]) -> str:
+def _report(name: str, schema: str, version: int, _state: tuple[datetime, str]) -> str:
     return oml.load(name, version, schema=schema).report()
 
 
@@ -102,7 +104,11 @@ def versions_page(visit: Visit) -> Response:
     versions, has_more = visit.page_of(shown.versions)
     decisions = oml.deployments(shown.model.name, schema=shown.model.schema).head(PAGE_SIZE)
     return shown.render(
-        "versions", versions=versions, has_more=has_more, decisions=records(decisions)
+        "versions",
+        versions=versions,
+        has_more=has_more,
+        decisions=records(decisions),
+        tables=records(oml.browse.tables()),
     )
 
 
@@ -129,14 +135,19 @@ def roll_back(visit: Visit) -> str:
 @pages.post("/model/retrain", form=versions_page)
 def retrain(visit: Visit) -> str:
     model = Shown.of(visit).model
-    return url("/job", id=oml.retrain(model.name, schema=model.schema).id)
+    job = oml.retrain(model.name, source=_chosen_source(visit), schema=model.schema)
+    return url("/job", id=job.id)
+
+
+def _chosen_source(visit: Visit) -> str | None:
+    return identifier(*named) if (named := visit.table()) else None
 
 
 @pages.get("/model/schedule")
 def schedule_page(visit: Visit) -> Response:
     shown = Shown.of(visit)
     schedule = oml.find_schedule(shown.model.name, schema=shown.model.schema)
-    return shown.render("schedule", schedule=schedule)
+    return shown.render("schedule", schedule=schedule, tables=records(oml.browse.tables()))
 
 
 @pages.post("/model/schedule", form=schedule_page)
@@ -154,7 +165,7 @@ def set_schedule(visit: Visit) -> str:
         min_drift=visit.number("min_drift", "The drift"),
         score_table=score_table,
         score_source=before.get("score_source") if score_table else None,
-        source=before.get("source"),
+        source=_chosen_source(visit) or before.get("source"),
         schema=schema,
         **{k: v for k, v in before.get("options", {}).items() if k not in ("name", "schema")},
     )

@@ -24,30 +24,28 @@ _DRIFT_ROWS, _DRIFT_CELLS, _LEAST_DRIFT_ROWS = 5000, 100_000, 1000
 @pages.get("/model/score")
 def row_form(visit: Visit) -> Response:
     shown = Shown.of(visit)
-    return shown.render("score", inputs=_inputs(shown.model), answer=None)
+    return shown.render("score", inputs=shown.model.inputs, answer=None)
 
 
 @pages.post("/model/score", form=row_form)
 def score_row(visit: Visit) -> Response:
     shown = Shown.of(visit)
-    model, inputs = shown.model, _inputs(shown.model)
+    model, inputs = shown.model, shown.model.inputs
     values = {}
     for place, one in enumerate(inputs):
         typed = visit.text(f"value_{place}")
         # Spaces around a value are a slip, unless the model knows the value with them.
         values[one.name] = typed if typed and typed in one.levels else typed.strip() or None
-    answer = oml.score_row(model.name, values, model.version, schema=model.schema)
+    answer = model.predict_row(values)
     return shown.render("score", inputs=inputs, answer=answer)
-
-
-def _inputs(model: oml.Model) -> list[Any]:
-    return oml.model_inputs(model.name, model.version, schema=model.schema)
 
 
 @pages.get("/model/apply")
 def bulk_form(visit: Visit) -> Response:
     shown = Shown.of(visit)
-    return shown.render("apply", tables=records(oml.tables()), source=visit.table() or shown.source)
+    return shown.render(
+        "apply", tables=records(oml.browse.tables()), source=visit.table() or shown.source
+    )
 
 
 @pages.post("/model/apply", form=bulk_form)
@@ -74,10 +72,10 @@ def drift_page(visit: Visit) -> Response:
 
     def measured(schema: str, table: str) -> dict[str, Any]:
         n_rows = max(_LEAST_DRIFT_ROWS, min(_DRIFT_ROWS, _DRIFT_CELLS // len(model.features)))
-        sample = oml.peek(oml.sync(schema, table=table), n_rows)
+        sample = oml.browse.peek(oml.sync(schema, table=table), n_rows)
         return {"sample": sample, "features": records(model.drift(sample.frame, max_rows=None))}
 
-    tables, obstacle = records(oml.tables()), None
+    tables, obstacle = records(oml.browse.tables()), None
     try:
         drift = source and visit.quickly(lambda: measured(*source))
     except InterruptionError:

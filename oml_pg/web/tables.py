@@ -15,7 +15,9 @@ _COLUMNS_A_PAGE = 24
 @pages.get("/")
 def table_list(visit: Visit) -> Response:
     skipped = (visit.page - 1) * PAGE_SIZE
-    found = records(oml.tables(visit.text("search").strip(), limit=PAGE_SIZE + 1, offset=skipped))
+    found = records(
+        oml.browse.tables(visit.text("search").strip(), limit=PAGE_SIZE + 1, offset=skipped)
+    )
     return visit.render("tables", tables=found[:PAGE_SIZE], has_more=len(found) > PAGE_SIZE)
 
 
@@ -30,15 +32,15 @@ def table_profile(visit: Visit) -> Response:
         names, has_more = visit.page_of(frame.columns, _COLUMNS_A_PAGE)
         if not names:
             raise NotFoundError("The table has no more columns.")
-        sample = oml.peek(frame[list(names)])
+        sample = oml.browse.peek(frame[list(names)])
         return {
-            "columns": records(oml.profile(sample.frame)),
+            "columns": records(oml.browse.profile(sample.frame)),
             "n_columns": len(frame.columns),
             "sample": sample,
             "has_more": has_more,
         }
 
-    listed = records(oml.tables(f"{schema}.{table}"))
+    listed = records(oml.browse.tables(f"{schema}.{table}"))
     about = next((row for row in listed if (row["schema_name"], row["table"]) == named), None)
     found = visit.quickly(profiled)
     return visit.render("table", schema=schema, table=table, about=about, profile=found)

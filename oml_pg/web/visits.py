@@ -125,7 +125,7 @@ class Visit:
         if self.text("wait") or self.is_post:
             return work()
         try:
-            with oml.time_limit(QUICK_SECONDS):
+            with oml.browse.time_limit(QUICK_SECONDS):
                 return work()
         except TimeLimitError:
             return None
@@ -157,7 +157,7 @@ class Pages:
             def serve(request: Request) -> Response:
                 return _shown(page, Visit(request))
 
-            self.router.add_api_route(path, serve, methods=["GET"])
+            self.router.add_api_route(path, serve, methods=["GET", "HEAD"])
             return page
 
         return add
@@ -168,7 +168,9 @@ class Pages:
         def add(action: Callable[[Visit], str | Response]) -> None:
             def act(visit: Visit) -> Response:
                 try:
-                    with oml.time_limit(PATIENT_SECONDS):
+                    if any("\0" in str(value) for _, value in visit.form.multi_items()):
+                        raise OptionError("PostgreSQL cannot take text with a NUL character.")
+                    with oml.browse.time_limit(PATIENT_SECONDS):
                         result = action(visit)
                 except oml.Error as error:
                     visit.error = words.plain(error)
@@ -191,7 +193,7 @@ def _shown(page: Page, visit: Visit) -> Response:
     try:
         if any("\0" in value for value in visit.request.query_params.values()):
             raise NotFoundError("No name holds a NUL character.")
-        with oml.time_limit(PATIENT_SECONDS):
+        with oml.browse.time_limit(PATIENT_SECONDS):
             return page(visit)
     except oml.Error as error:
         return _explained(visit, error)

@@ -7,8 +7,7 @@ from datetime import date, datetime, timedelta
 from typing import Any
 
 import oml_pg as oml
-from oml_pg.report import wording
-from oml_pg.report.wording import Measure
+from oml_pg.report.wording import Measure, algorithm
 
 DONE = {
     "deployed": "The version is deployed. Queries use it from now on.",
@@ -16,7 +15,12 @@ DONE = {
     "scheduled": "The schedule is saved.",
     "unscheduled": "The schedule is removed.",
 }
-KINDS = {"train": "Training", "apply": "Scoring", "import": "Import", "register": "Registration"}
+KINDS = {
+    "train": "Training",
+    "apply": "Scoring",
+    "register": "Registration",
+    "cluster": "Clustering",
+}
 HINTS = {
     "text": "Text",
     "timestamp": "A date and time, such as 2025-03-31 14:30",
@@ -36,6 +40,9 @@ _REWORDINGS = {
     r"leave case_id out": "leave the case id on automatic",
     r"that the frame lacks": "that this table lacks",
     r"cannot have a second role": "cannot also be the case id, the time or the group",
+    r"Name one with source => \.\.\.": "Choose a table to learn from.",
+    r'^relation (".*") does not exist': r"The table or view \1 does not exist",
+    r"(?s)^(There is no table or view .*?) Choose from: .*": r"\1",
     r"The case_id": "The case id",
     r"use group_column": "choose a group column",
     r"Train one with oml\.train\.": "Start an experiment to make one.",
@@ -51,12 +58,11 @@ def plain(error: object) -> str:
     for pattern, replacement in _REWORDINGS.items():
         message = re.sub(pattern, replacement, message)
     # A table's or a column's name keeps its case.
-    return re.sub("^(permission|could|cannot|invalid) ", lambda m: m[0].capitalize(), message)
-
-
-def algorithm(name: str) -> str:
-    title = wording.algorithm(name)
-    return name.replace("_", " ").capitalize() if title == name else title
+    return re.sub(
+        "^(permission|could|cannot|invalid|materialized view) ",
+        lambda m: m[0].capitalize(),
+        message,
+    )
 
 
 def by_title(algorithms: list[str]) -> list[str]:
@@ -65,12 +71,6 @@ def by_title(algorithms: list[str]) -> list[str]:
 
 def metric(name: str) -> str:
     return Measure.of(name).title
-
-
-def measure_in(messages: list[str]) -> Measure | None:
-    """A job that names no metric chooses one when it has read the rows, and says so."""
-    said = (re.search(r"by (\w+), from [\d,]+ rows and \d+ features\.$", m) for m in messages)
-    return next((Measure.of(found[1]) for found in said if found), None)
 
 
 def figure(value: object) -> str:
@@ -95,16 +95,35 @@ def figure(value: object) -> str:
     return str(value)
 
 
+def measurement(value: object, step: float | None = None) -> str:
+    """A column's value, with the digits that tell it from one `step` away. Else with all."""
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return figure(value)
+    if step and value:
+        digits = math.floor(math.log10(abs(value))) - math.floor(math.log10(step)) + 2
+        whole_digits = len(f"{abs(value):.0f}") if abs(value) < 1e15 else 0
+        value = float(f"{value:.{max(4, digits, whole_digits)}g}")
+    # No comma in four digits, which are often a year.
+    return f"{value:{',' if abs(value) >= 10_000 else ''}.15g}"
+
+
+def bar_width(column: dict[str, Any]) -> float | None:
+    """The width of a bar in a profiled column's histogram, if it holds numbers."""
+    if not isinstance(column["min"], int | float):
+        return None
+    return float(column["max"] - column["min"]) / len(column["histogram"])
+
+
 def label(value: object) -> str:
     """A class, which is never rounded."""
     return figure(value) if isinstance(value, bool) else str(value)
 
 
-def ends(low: object, high: object) -> list[str]:
+def ends(low: object, high: object, step: float | None) -> list[str]:
     """Of an axis. The time of day is left out where it says little."""
     if isinstance(low, datetime) and isinstance(high, datetime) and (high - low).days > 2:
         low, high = low.date(), high.date()
-    return [figure(low), figure(high)]
+    return [measurement(low, step), measurement(high, step)]
 
 
 def score(value: float | None, metric: str) -> str:
@@ -169,6 +188,6 @@ FILTERS: dict[str, Callable[..., Any]] = {
     function.__name__: function
     for function in (
         *(plain, algorithm, metric, ranking_score, settings, step, verdict),
-        *(figure, label, score, percent, moment, duration, counted),
+        *(figure, measurement, label, score, percent, moment, duration, counted),
     )
 }

@@ -1,17 +1,21 @@
-"""The Python front door for a quick look at what a database holds."""
+"""`oml.browse`: a quick look at what a database holds and offers."""
 
 from contextlib import AbstractContextManager
 
 import pandas as pd
 
+from oml_pg.catalog.jobs import call
 from oml_pg.db.deadlines import limited
 from oml_pg.db.install import require_catalog
 from oml_pg.db.session import current_session
 from oml_pg.features.overview import describe_columns, profile_columns
 from oml_pg.frame.listing import list_tables
 from oml_pg.frame.proxy import Proxy, plan_of
+from oml_pg.metrics.table import METRICS
 from oml_pg.sampling.peeking import Peek, peek_at
 from oml_pg.training.options import require_count
+
+__all__ = ["choices", "columns", "peek", "profile", "tables", "time_limit"]
 
 
 def tables(search: str = "", *, limit: int | None = None, offset: int = 0) -> pd.DataFrame:
@@ -35,6 +39,15 @@ def profile(x: Proxy) -> pd.DataFrame:
     rows, chosen = plan_of(x)
     require_catalog(rows.session)
     return profile_columns(rows, chosen)
+
+
+def choices() -> dict[str, list[str]]:
+    """The `algorithms` that a job may name, and the metrics of each task."""
+    return {
+        "algorithms": call(current_session(), "oml.option_choices('algorithm')"),
+        "classification": [name for name, metric in METRICS.items() if metric.fits(2)],
+        "regression": [name for name, metric in METRICS.items() if metric.fits(0)],
+    }
 
 
 def time_limit(seconds: float) -> AbstractContextManager[None]:
