@@ -13,7 +13,7 @@ import sys
 import time
 from pathlib import Path
 
-import httpx
+import httpx2
 from common import make_table, scratch_server, sql
 
 import oml_pg as oml
@@ -61,7 +61,7 @@ def time_pages(url):
     address, token = url.split("/?token=")
     headers, slowest = {"Authorization": f"token {token}"}, 0
     print(f"{'page':<50} {'first, s':>8} {'median':>8}")
-    with httpx.Client(base_url=address, headers=headers, trust_env=False, timeout=60) as client:
+    with httpx2.Client(base_url=address, headers=headers, trust_env=False, timeout=60) as client:
         for method, path in requests():
             seconds, is_loading = [], False
             for _ in range(3):

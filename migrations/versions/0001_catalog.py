@@ -34,6 +34,7 @@ TABLES = {
         reads jsonb,
         schedule jsonb,
         source_rows bigint,
+        metric text,
         PRIMARY KEY (id, owner)""",
     "job_messages": """
         job_id bigint NOT NULL,

@@ -5,7 +5,8 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from oml_pg.compat.stored import DEFAULT_METRICS, CaseId, Stored, read_task
+from oml_pg.compat.reporting import Reporting
+from oml_pg.compat.stored import DEFAULT_METRICS, CaseId, read_task
 from oml_pg.errors import OptionError
 from oml_pg.frame.dataframe import DataFrame, find_column
 from oml_pg.frame.proxy import Proxy, plan_of
@@ -42,7 +43,7 @@ def with_target_named(x: Proxy, y: Proxy | str, name: str) -> DataFrame:
     return DataFrame(rows, [*(column for column in columns if column.name != name), target])
 
 
-class Predicting(Stored):
+class Predicting(Reporting):
     def __init__(
         self,
         mining_function: str = "CLASSIFICATION",

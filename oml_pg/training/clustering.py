@@ -75,7 +75,11 @@ def fit_clusters(
         library_outputs=found.library_outputs,
         n_fitted=len(x),
         n_scored=min(len(x), JUDGED_ROWS),
-        details={"pipeline": f"km(features), {count} clusters", **describe(features, x, found)},
+        details={
+            "pipeline": f"km(features), {count} clusters",
+            "cluster_sizes": np.bincount(found.labels).tolist(),
+            **describe(features, x, found),
+        },
     )
     return save_outcome(frame, "cluster", options, source, outcome)
 

@@ -83,6 +83,7 @@ def training_run(
         for line in describe_data(prepared):
             say(line)
         with nullcontext(claimed) if claimed else _own_run(frame, options, kind, schema) as run:
+            run.record_metric(prepared.metric.name)
 
             def on_trial(trial: Trial) -> None:
                 run.record(trial)
