@@ -72,6 +72,8 @@ def _fit(problem: Problem, settings: Settings) -> Fit:
         start, scores, spent = _linear_start(problem, in_logs=bool(in_means))
         nodes, x, effort = (*nodes, start), np.hstack([x, scores]), effort + spent
         objective = replace(objective, has_start=True)
+    # On a small table, finer bins cost time and gain nothing.
+    settings = {"max_bin": int(np.clip(len(x) // 10, 63, 255)), **settings}
     fit = gbm.boost(problem.through(nodes, x), settings, objective)
     return replace(
         fit, library=lambda rows: fit.library(evaluate(nodes, rows)), effort=fit.effort + effort

@@ -1,9 +1,11 @@
 """Runs tasks in worker processes that can be stopped one at a time."""
 
+import atexit
 import os
 import queue
 import shutil
 import signal
+import sys
 import tempfile
 import threading
 import time
@@ -159,6 +161,13 @@ def _prepare_worker(parent: int) -> None:
     # Ctrl-C is the parent's to handle.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_die_with, args=(parent,), daemon=True).start()
+    atexit.register(_exit_at_once)
+
+
+def _exit_at_once() -> None:
+    """The parent waits for this exit, and unloading the libraries one by one takes a while."""
+    sys.stdout.flush()
+    os._exit(0)
 
 
 def _die_with(parent: int) -> None:

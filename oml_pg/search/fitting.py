@@ -1,5 +1,6 @@
 """Fits one candidate on some rows. This is what a pool worker runs."""
 
+import gc
 import time
 import warnings
 from dataclasses import dataclass, replace
@@ -64,9 +65,13 @@ def validation_rows(dataset: Dataset, fold: int) -> Integers:
 
 def load_libraries() -> None:
     """Lets a worker do its imports while the table is still being profiled."""
-    import lightgbm  # noqa: F401
+    gc.disable()  # Imports make many objects and free few, so collecting only slows them.
+    try:
+        import lightgbm  # noqa: F401
 
-    load_evaluator()
+        load_evaluator()
+    finally:
+        gc.enable()
 
 
 def fit_candidate(task: FitTask) -> FitResult:
