@@ -67,9 +67,12 @@ class Limits:
     """When (`time.monotonic`) to stop and keep what there is."""
     cores: int = 1
     """The threads that the fit may run: more than one only while other workers are idle."""
+    least_share: float = 0.0
+    """The share of its rounds that a fit must run, deadline or not."""
 
-    def is_overdue(self) -> bool:
-        return self.deadline is not None and time.monotonic() > self.deadline
+    def is_overdue(self, share_done: float = 0.0) -> bool:
+        is_late = self.deadline is not None and time.monotonic() > self.deadline
+        return is_late and share_done >= self.least_share
 
 
 @dataclass(frozen=True)

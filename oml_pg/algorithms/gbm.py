@@ -166,7 +166,7 @@ def _boost(booster: Any, rounds: int, problem: Problem, patience: float) -> int:
         loss = -done if problem.valid is None else booster.eval_valid()[0][2]
         if loss < best_loss:
             best_round, best_loss = done, loss
-        if cannot_split or done - best_round > patience or problem.limits.is_overdue():
+        if cannot_split or done - best_round > patience or problem.limits.is_overdue(done / rounds):
             break
     return best_round
 

@@ -28,6 +28,9 @@ def _portfolio(shape: Shape) -> list[Settings]:
         (1, 256, 0, 0.015, 0.02, 0.1, 0.25, 0.02, 6.0),
         (2, 48, 24, 0.012, 0.02, 0.0, 0.0, 0.02, 6.0),
     ]
+    if shape.n_classes > 2 and not any(shape.n_codes):
+        # Measurements of many classes are mostly smooth, and noise helps them more than curves.
+        rows[1], rows[2] = rows[2], rows[1]
     return [dict(zip(SPACE, row, strict=True)) for row in rows]
 
 

@@ -14,6 +14,9 @@ from oml_pg.search.trial import Trial
 
 # On larger tables the first fold's model scores about as a refit without the holdout would.
 _MAX_ROWS_FOR_TWO_REFITS = 5000
+# More rows gain more than the last rounds do, so a refit may stop at the deadline with this share.
+_LEAST_ROUNDS = 0.6
+_CHECKING_SHARE = 0.12  # Of the time left: for what a fit does after its last round.
 
 
 @dataclass(frozen=True)
@@ -46,8 +49,8 @@ def _growth(bench: Bench, with_held_out: bool) -> float:
     return n_rows / bench.fold_rows
 
 
-def refit(bench: Bench, choice: Choice) -> Refit:
-    """A member whose refit is unaffordable, or fails, keeps its model of the first fold."""
+def _plan(bench: Bench, choice: Choice) -> dict[tuple[Trial, bool], float]:
+    """The affordable refits with their prices."""
     prices = {trial: refit_prices(bench, trial) for trial in choice.weights}
     planned: dict[tuple[Trial, bool], float] = {}
     for with_held_out in (True, False):
@@ -56,17 +59,26 @@ def refit(bench: Bench, choice: Choice) -> Refit:
             wanted = with_held_out in own and (with_held_out or (trial, True) in planned)
             if wanted and bench.budget.allows([*planned.values(), own[with_held_out]]):
                 planned[trial, with_held_out] = own[with_held_out]
+    for trial, own in prices.items():
+        has_a_worker = not bench.budget.in_order and len(planned) < bench.executor.n_workers
+        may_stop = "rounds" in trial.learned and bench.budget.allows([_LEAST_ROUNDS * own[True]])
+        if has_a_worker and may_stop:
+            planned.setdefault((trial, True), own[True])
+    return planned
 
-    futures = {}
+
+def refit(bench: Bench, choice: Choice) -> Refit:
+    """A member whose refit is unaffordable, or fails, keeps its model of the first fold."""
+    planned = _plan(bench, choice)
+    futures, deadline = {}, bench.budget.deadline(_CHECKING_SHARE * bench.budget.left())
+    cores = max(1, bench.executor.max_threads // max(1, len(planned)))
     for trial, with_held_out in sorted(planned, key=planned.__getitem__, reverse=True):
         allowance = trial.microseconds * bench.microseconds / choice.microseconds
         futures[trial, with_held_out] = bench.submit(
             trial.candidate.with_settings(trial.learned),
             fold=None,
             max_rows=round(trial.results[0].n_rows * _growth(bench, with_held_out)),
-            limits=Limits(
-                allowance, np.inf, cores=max(1, bench.executor.max_threads // len(planned))
-            ),
+            limits=Limits(allowance, np.inf, deadline, cores, _LEAST_ROUNDS),
             with_held_out=with_held_out,
         )
     outcomes = {key: bench.collect(key[0], future) for key, future in futures.items()}

@@ -7,7 +7,8 @@ from oml_pg.search.racing import price_of_finishing
 from oml_pg.search.runner import Runner
 from oml_pg.search.trial import Trial, merit
 
-_LEAST_SHARE = 0.45
+_LEAST_SHARE, _LEAST_SHARE_ON_A_SAMPLE = 0.45, 0.25
+_SMALL_SAMPLE = 5  # Times fewer rows than there are.
 _KEPT_PER_ALGORITHM = 5
 _MAX_FINALISTS = 10
 _NEAR = 1.08
@@ -38,7 +39,12 @@ class Screening:
 
     def _reserve(self) -> float:
         needed = price_of_finishing(self._bench, self._finalists)
-        return min(needed, (1 - _LEAST_SHARE) * self._bench.budget.total)
+        least = _LEAST_SHARE_ON_A_SAMPLE if self._growth > _SMALL_SAMPLE else _LEAST_SHARE
+        return min(needed, (1 - least) * self._bench.budget.total)
+
+    @property
+    def _growth(self) -> float:
+        return self._bench.fold_rows / self._bench.screening_rows
 
     def _forget_losers(self, newest: Trial) -> None:
         """Keeps memory and the time of blending flat however long the search runs."""
@@ -52,7 +58,8 @@ class Screening:
         if not (alive := [trial for trial in self._runner.finished if trial.results]):
             return []
         # On a large table every finalist is dear, because it is fitted again on far more rows.
-        size = MAX_MEMBERS - (bench.fold_rows > 2 * bench.screening_rows) if bench.may_blend else 1
+        size = 2 if self._growth > _SMALL_SAMPLE else 3 if self._growth > 1 else MAX_MEMBERS
+        size = size if bench.may_blend else 1
         members = list(self._runner.judge.blend(alive, size, bench.microseconds).weights)
         finalists = list(dict.fromkeys([*members, max(alive, key=merit)]))
         if bench.screening_rows < bench.fold_rows or bench.choosing_folds == bench.screening_folds:
