@@ -177,11 +177,11 @@ def test_svm_coefficients_give_its_predictions_and_weights_count(db):
 
 
 def test_no_pivot_stands_in_a_function_and_none_is_trimmed(db):
-    frame = create_customers(n_rows=700)
-    model = svm(svms_kernel_function="dbms_data_mining.svms_gaussian", SVMS_NUM_PIVOTS=650)
+    frame = create_customers(n_rows=1500)
+    model = svm(svms_kernel_function="dbms_data_mining.svms_gaussian", SVMS_NUM_PIVOTS=1400)
     graph = model.fit(frame, "churned", **ONE)._scorer.predictor.graph
     (kernel,) = [node.operator for node in graph.nodes() if hasattr(node.operator, "pivots")]
-    assert len(kernel.pivots) == 650
+    assert len(kernel.pivots) == 1400
     assert oml.models()["algorithm"].tolist() == ["svm_gaussian"]
     assert db.value("SELECT predict_ms FROM oml.model_versions") > 1
     bodies = db.value("SELECT string_agg(prosrc, '') FROM pg_proc WHERE proname LIKE 'oml_v%'")

@@ -91,7 +91,11 @@ def fit_network(problem: Problem, settings: Settings) -> Fit:
         if loss < best_loss - tolerance * abs(loss) or done == 1:
             best, best_round, best_loss = averaged, done, loss
         patience = settings.get("patience", best_round // 4 + 7)
-        if done >= rounds or done - best_round >= patience or problem.limits.is_overdue(done / rounds):
+        if (
+            done >= rounds
+            or done - best_round >= patience
+            or problem.limits.is_overdue(done / rounds)
+        ):
             break
 
     # Trained in float32 for speed; from here on it computes in float64, as SQL does.

@@ -93,10 +93,10 @@ class Judge:
         cheapest = min(alike, key=lambda choice: choice.microseconds)
         return [cheapest, *(choice for choice in choices if choice is not cheapest)]
 
-    def is_within_noise(self, choice: Choice, best: Choice) -> bool:
-        """Whether the paired loss exceeds the best one's by a standard error at most."""
+    def is_within_noise(self, choice: Choice, best: Choice, errors: float = 1) -> bool:
+        """Whether the paired loss exceeds the best one's by that many standard errors at most."""
         excess = (self._row_losses(choice) - self._row_losses(best)) * self.weight
-        return bool(excess.mean() <= excess.std() / np.sqrt(len(excess)))
+        return bool(excess.mean() <= errors * excess.std() / np.sqrt(len(excess)))
 
     def _is_as_good(self, choice: Choice, best: Choice) -> bool:
         error, best_error = (self.metric.error(self.score(one)) for one in (choice, best))

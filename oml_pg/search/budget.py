@@ -14,7 +14,7 @@ class Budget(ABC):
     span: float
     """The total as on at most two workers. It sizes single fits, which more cores cannot hasten."""
     in_flight: int
-    """How many trials may be under way when the next is proposed."""
+    """How many trials (by the clock: fits) may be under way when the next is proposed."""
     in_order: bool
     """Whether results must be taken in the order of their trials."""
 

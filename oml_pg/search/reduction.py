@@ -22,6 +22,8 @@ _TRIED_RANKINGS = 2
 _SIZE_STEP = 1.5
 # However noisy the rows are, a subset may not give up more than this share of the score.
 _SCORE_SLACK = 0.003
+# In standard errors. The luckiest few of many useless columns gain more than one.
+_NOISE = 2
 
 
 @dataclass(frozen=True)
@@ -125,4 +127,4 @@ def _sizes_near(size: int, tried: Sequence[int]) -> list[int]:
 
 def _is_as_good(judge: Judge, trial: Trial, best: Trial) -> bool:
     is_close = merit(trial) >= merit(best) - _SCORE_SLACK * abs(merit(best))
-    return is_close and judge.is_within_noise(Choice({trial: 1.0}), Choice({best: 1.0}))
+    return is_close and judge.is_within_noise(Choice({trial: 1.0}), Choice({best: 1.0}), _NOISE)

@@ -50,7 +50,8 @@ class Runner:
                 self._start(trial)
             if not self._running:
                 return
-            yield self._finish(self._next_to_finish())
+            if finished := self._await_progress():
+                yield self._finish(finished)
 
     def run_all(self, trials: Iterable[Trial]) -> list[Trial]:
         """Those of the trials that succeeded in time."""
@@ -82,7 +83,9 @@ class Runner:
 
     def _has_room(self, is_owed: bool) -> bool:
         budget = self.bench.budget
-        if len(self._running) >= budget.in_flight:
+        # By the clock, a trial's time runs from its start, so it must not queue behind many fits.
+        under_way = self._running if budget.in_order else self._unfinished_fits()
+        if len(under_way) >= budget.in_flight:
             return False
         if self._is_last_hope or (is_owed and budget.in_order):
             return True
@@ -111,13 +114,20 @@ class Runner:
         ]
         self._running.append(_Running(trial, futures, now))
 
-    def _next_to_finish(self) -> _Running:
-        while not self.bench.budget.in_order:
-            unfinished = [[f for f in running.futures if not f.done()] for running in self._running]
-            if [] in unfinished:
-                return self._running.pop(unfinished.index([]))
-            wait([future for futures in unfinished for future in futures], None, FIRST_COMPLETED)
-        return self._running.pop(0)
+    def _unfinished_fits(self) -> list[Future[FitResult]]:
+        return [fit for running in self._running for fit in running.futures if not fit.done()]
+
+    def _await_progress(self) -> _Running | None:
+        """The next trial to finish, or None when only one of its fits has."""
+        if self.bench.budget.in_order:
+            return self._running.pop(0)
+        unfinished = self._unfinished_fits()
+        for running in self._running:
+            if not any(fit in unfinished for fit in running.futures):
+                self._running.remove(running)
+                return running
+        wait(unfinished, None, FIRST_COMPLETED)
+        return None
 
     def _finish(self, running: _Running) -> Trial:
         bench, trial = self.bench, running.trial
