@@ -6,6 +6,7 @@ import pytest
 from arrays import fit_arrays
 
 import oml_pg as oml
+from oml_pg.algorithms import hybrid_gbm
 from oml_pg.algorithms.base import Limits, Problem
 from oml_pg.algorithms.bends import Bends
 from oml_pg.algorithms.networks import Design, Network
@@ -63,6 +64,24 @@ def test_a_log_link_stays_positive_and_sane_far_from_the_rows(linear_start):
 def test_a_log_link_is_not_used_on_a_negative_target():
     x = normal(400, 2)
     assert error("hybrid_gbm", x, lambda x: x[:, 0], x, log_link=True) < 0.1
+
+
+def test_a_refit_keeps_its_trial_s_link_when_a_negative_row_joins():
+    x = normal(800, 3)
+    y = np.random.default_rng(1).poisson(np.exp(2 * x[:, 0])) * 1.0
+    learned = fit_arrays("hybrid_gbm", x, y, fold=0, log_link=True).learned
+    y[0] = -1
+    assert evaluate(fit_arrays("hybrid_gbm", x, y, **learned).graph, x).min() > -1e-9
+    assert not fit_arrays("hybrid_gbm", x, y, fold=0, log_link=True).learned["log_link"]
+
+
+def test_the_linear_start_scores_rows_beyond_those_it_learns_from(monkeypatch):
+    monkeypatch.setattr(hybrid_gbm, "dense_max_rows", lambda shape: 200)
+    x = normal(1000, 12)
+    assert error("hybrid_gbm", x, lambda x: x.sum(axis=1), normal(300, 12, seed=1)) < 0.6
+    y = np.where(np.arange(1000) == 999, 2, x.sum(axis=1) > 0) * 1.0
+    chances = evaluate(fit_arrays("hybrid_gbm", x, y, 3, fold=0).graph, x)
+    assert np.mean(chances.argmax(axis=1) == y) > 0.9
 
 
 def test_whole_numbers_between_those_seen_score_alike_in_sql(db):
@@ -126,7 +145,23 @@ def test_the_kernel_finds_the_directions_that_matter():
     assert error("kernel_ridge", *rows) < 0.6 * error("svm_gaussian", *rows)
 
 
-def test_the_kernel_keeps_no_single_row():
+def test_the_kernel_starts_from_the_related_columns_of_a_wide_table():
+    x = normal(1000, 900)
+    done = fit_arrays("kernel_ridge", x, 3 * x[:, -1], fold=0)
+    (node,) = (node for node in done.graph.nodes() if isinstance(node.operator, Gaussian))
+    used = node.inputs[0].operator.weights.any(axis=1)
+    assert used[-1]
+    assert used.sum() <= 200
+
+
+def test_the_kernel_learns_a_rare_class_that_comes_last():
+    x, y = normal(4000, 3), (np.arange(4000) >= 3970) * 1.0
+    x[y > 0] += 4
+    chances = evaluate(fit_arrays("kernel_ridge", x, y, 2, fold=0).graph, x)[:, 0]
+    assert chances[y > 0].mean() > 0.5 > 100 * chances[y == 0].mean()
+
+
+def test_the_kernel_copies_no_row():
     x = normal(300, 4)
     done = fit_arrays("kernel_ridge", x, np.sin(x).sum(axis=1), fold=0)
     (node,) = (node for node in done.graph.nodes() if isinstance(node.operator, Gaussian))

@@ -12,13 +12,15 @@ from oml_pg.model.graph import Node
 from oml_pg.model.operators import Impute
 
 _FOREST: Space = {"n_trees": Discrete(1, 500), "max_depth": Discrete(1, 30)}
+_BOOSTING: Space = {
+    "num_trees": Discrete(1, 3000),
+    "max_depth": Discrete(1, 30),
+    "max_bin": Discrete(2, 255),
+    "lambda_l1": Continuous(0, 100),
+}
 OPTIONAL_SETTINGS: dict[str, Space] = {
-    "gbm": {
-        "num_trees": Discrete(1, 3000),
-        "max_depth": Discrete(1, 30),
-        "max_bin": Discrete(2, 255),
-        "lambda_l1": Continuous(0, 100),
-    },
+    "gbm": _BOOSTING,
+    "hybrid_gbm": _BOOSTING,
     "rf": _FOREST,
     "extra_trees": _FOREST,
     "nn": {

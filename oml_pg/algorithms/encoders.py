@@ -94,12 +94,20 @@ def _order_levels(problem: Problem, settings: Settings) -> tuple[tuple[Node, ...
 
 def for_trees(problem: Problem) -> tuple[tuple[Node, ...], Floats]:
     """`ORDER_LEVELS`, and indicators by which a tree can single out one level."""
-    encoding, n_codes = _with_ordered_levels(problem), problem.shape.n_codes
-    few = [column for column in encoding.categories if 3 < n_codes[column] <= _MAX_INDICATORS + 1]
-    if sum(n_codes[column] for column in few) <= _MAX_TREE_INDICATORS:
-        for column in few:
-            encoding.add_indicators(column, _MAX_INDICATORS)
+    encoding = _with_ordered_levels(problem)
+    for column in _indicated_for_trees(problem.shape):
+        encoding.add_indicators(column, _MAX_INDICATORS)
     return encoding.finish()
+
+
+def width_for_trees(shape: Shape) -> int:
+    """About how many columns `for_trees` gives."""
+    return shape.n_features + sum(shape.n_codes[column] for column in _indicated_for_trees(shape))
+
+
+def _indicated_for_trees(shape: Shape) -> list[int]:
+    few = [n for n, n_codes in enumerate(shape.n_codes) if 3 < n_codes <= _MAX_INDICATORS + 1]
+    return few if sum(shape.n_codes[n] for n in few) <= _MAX_TREE_INDICATORS else []
 
 
 def _with_ordered_levels(problem: Problem) -> _Encoding:

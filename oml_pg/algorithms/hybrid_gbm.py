@@ -10,7 +10,14 @@ import numpy as np
 
 from oml_pg.algorithms import gbm
 from oml_pg.algorithms.base import Algorithm, Fit, Limits, Problem, Signal
-from oml_pg.algorithms.encoders import SQUASH, UNCHANGED, dense_max_rows, for_trees, scaler
+from oml_pg.algorithms.encoders import (
+    SQUASH,
+    UNCHANGED,
+    dense_max_rows,
+    for_trees,
+    scaler,
+    width_for_trees,
+)
 from oml_pg.algorithms.glm import fit_weights
 from oml_pg.algorithms.space import Categorical, Continuous, Settings, Space
 from oml_pg.dataset import Batch, Floats, Shape
@@ -21,6 +28,7 @@ from oml_pg.model.operators import Affine, Link, Select
 from oml_pg.model.rescaling import Rescale
 
 _SURVEYED_ROWS, _LINEAR_CELLS = 5000, 1_000_000
+_MAX_CELLS = 24_000_000
 _FEW_VALUES = 4
 _MAX_COMPARED, _MAX_DIFFERENCES, _LEAST_CORRELATION = 200, 40, 0.4
 _PENALTY, _PASSES = 3.0, 40
@@ -75,19 +83,27 @@ def _fit(problem: Problem, settings: Settings) -> Fit:
     # On a small table, finer bins cost time and gain nothing.
     settings = {"max_bin": int(np.clip(len(x) // 10, 63, 255)), **settings}
     fit = gbm.boost(problem.through(nodes, x), settings, objective)
-    return replace(
-        fit, library=lambda rows: fit.library(evaluate(nodes, rows)), effort=fit.effort + effort
+    return Fit(
+        fit.graph,
+        lambda rows: fit.library(evaluate(nodes, rows)),
+        fit.effort + effort,
+        learned={**fit.learned, "log_link": bool(in_means)},
     )
 
 
 def _in_means(problem: Problem) -> Affine | None:
-    """Gives the target as a multiple of its mean, if it is never negative."""
+    """Gives the target as a multiple of its mean, if it is never negative.
+
+    A refit keeps its trial's link, so that it stays the model that was scored.
+    """
     if problem.loss is not Loss.SQUARED or len(problem.restore) != 1:
         return None
     (restore,) = problem.restore
     assert isinstance(restore, Affine)
     values = restore.apply(problem.train.y[:, None])
-    if values.min() < -1e-9 * values.max() or values.mean() <= 0:
+    seen = values if problem.valid is None else restore.apply(problem.valid.y[:, None])
+    has_negatives = min(values.min(), seen.min()) < -1e-9 * values.max()
+    if values.mean() <= 0 or (has_negatives and problem.valid is not None):
         return None
     return Affine(restore.weights / values.mean(), restore.bias / values.mean())
 
@@ -100,8 +116,15 @@ def _linear_start(problem: Problem, in_logs: bool) -> tuple[Node, Floats, float]
     """Its node, its scores for the training rows, and the effort that it took."""
     from sklearn.linear_model import TweedieRegressor
 
-    nodes, x = SQUASH.fit(problem, {})
-    dense = replace(problem, inputs=nodes, train=replace(problem.train, x=x), valid=None)
+    n_dense = dense_max_rows(problem.shape)
+    first = replace(problem, train=_first_rows(problem, n_dense), valid=None)
+    nodes, x = SQUASH.fit(first, {})
+    dense = first.through(nodes, x)
+
+    def scores_of(linear: Affine) -> Floats:
+        later = evaluate(Node(linear, nodes), problem.train.x[n_dense:])
+        return np.vstack([linear.apply(x[:n_dense]), later])
+
     row_effort = x.shape[1] * problem.shape.n_outputs**0.5 / _LINEAR_CELLS
     rows = replace(dense, limits=Limits(np.inf, 1)).affordable_rows(row_effort, {})[0]
     if not in_logs:
@@ -111,16 +134,28 @@ def _linear_start(problem: Problem, in_logs: bool) -> tuple[Node, Floats, float]
         assert isinstance(linear, Affine)
         trust = _TRUST_IN_LOGITS if problem.shape.n_classes else 1
         linear = Affine(trust * linear.weights, trust * linear.bias)
-        return Node(linear, nodes), linear.apply(x), fit.effort
+        return Node(linear, nodes), scores_of(linear), fit.effort
     model = TweedieRegressor(
         power=_TWEEDIE_POWER, alpha=_PENALTY / len(rows), link="log", max_iter=_PASSES
     ).fit(rows.x, rows.y, sample_weight=rows.weight)
     linear = Affine(model.coef_[:, None], np.array([model.intercept_]))
-    scores = linear.apply(x)
+    scores = scores_of(linear)
     # Under exp, a far-out row would get an absurd prediction.
     ends = np.array([scores.min() - _BEYOND, scores.max() + _BEYOND])
     clamped = Node(linear, nodes).then(Curves(0, ends, ends[:, None]))
     return clamped, scores, 0.01 + 4e-8 * rows.x.size
+
+
+def _first_rows(problem: Problem, count: int) -> Batch:
+    """With one row more for each class that they lack."""
+    train = problem.train
+    if len(train) <= count or not problem.shape.n_classes:
+        return train[:count]
+    return train[np.union1d(np.arange(count), np.unique(train.y, return_index=True)[1])]
+
+
+def _max_rows(shape: Shape) -> int:
+    return _MAX_CELLS // (width_for_trees(shape) + min(shape.n_features, _MAX_DIFFERENCES))
 
 
 def _differences(problem: Problem) -> Node | None:
@@ -167,6 +202,6 @@ HYBRID_GBM = Algorithm(
     SPACE,
     _portfolio,
     _fit,
-    dense_max_rows,
+    _max_rows,
     variant_of="gbm",
 )

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal
-from oml_pg.algorithms.calibration import fit_logits
+from oml_pg.algorithms.calibration import fit_logits, places_in_class
 from oml_pg.algorithms.encoders import SQUASH, dense_max_rows
 from oml_pg.algorithms.space import Continuous, Discrete, Settings, Space
 from oml_pg.dataset import Batch, Floats, Shape
@@ -20,7 +20,7 @@ from oml_pg.model.operators import Affine, Gaussian
 
 _PENALTIES = (30.0, 3.0, 0.3, 0.03, 3e-3, 3e-4)
 _ROUNDS, _ROUND_ROWS, _ROUND_PIVOTS = 3, 1500, 300
-_MAX_DIRECTIONS, _KEPT_VARIANCE = 24, 0.99
+_MAX_COLUMNS, _MAX_DIRECTIONS, _KEPT_VARIANCE = 200, 24, 0.99
 _MAX_ROWS, _CHUNK_ROWS = 50_000, 2000
 _ROWS_IN_A_PIVOT = 3
 _COST_SHARE = 0.5  # The rest is for preparing the inputs, and for partners in a blend.
@@ -53,7 +53,7 @@ class _Solution:
 def _fit(problem: Problem, settings: Settings) -> Fit:
     from sklearn.metrics.pairwise import rbf_kernel
 
-    shape, n_columns = problem.shape, problem.train.x.shape[1]
+    shape, n_columns = problem.shape, min(problem.train.x.shape[1], _MAX_COLUMNS)
     row_effort = settings["pivots"] * (1e-8 + 2e-11 * settings["pivots"])
     given, learned = problem.affordable_rows(row_effort, settings)
     means = np.average(_targets(given, shape), axis=0, weights=given.weight)
@@ -72,8 +72,10 @@ def _fit(problem: Problem, settings: Settings) -> Fit:
 
     output = Affine(np.eye(1), means)
     if shape.n_classes:
-        first = given[:_CHUNK_ROWS]
-        output = fit_logits(_left_out_scores(best, train[:_CHUNK_ROWS]), first.y, first.weight)
+        # Class by class, or a rare one might have no row among them.
+        (places, sizes), per_class = places_in_class(given.y), 20 + _CHUNK_ROWS // shape.n_classes
+        used, weight = places < per_class, given.weight * np.maximum(1, sizes / per_class)
+        output = fit_logits(_left_out_scores(best, train[used]), given.y[used], weight[used])
     scores = Affine(best.weights @ output.weights, output.bias)
     graph = Node(Affine(projection, np.zeros(projection.shape[1])), problem.inputs)
     per_round = 0.01 + 1e-8 * len(train.x[:_ROUND_ROWS]) * _ROUND_PIVOTS + 1e-9 * n_columns**3
@@ -83,7 +85,7 @@ def _fit(problem: Problem, settings: Settings) -> Fit:
         effort=per_round * len(trials) + row_effort * (len(train) + 2 * n_pivots),
         learned={
             **learned,
-            "rounds": rounds,
+            "stretches": rounds,
             "round_penalty": trials[max(0, rounds - 1)].penalty,
             "penalty": best.penalty,
             "fitted_pivots": n_pivots,
@@ -98,13 +100,22 @@ def _targets(rows: Batch, shape: Shape) -> Floats:
 
 def _rounds(train: Batch, valid: Batch | None, settings: Settings) -> Iterator[_Solution]:
     """Small fits, each in the space that the one before suggests."""
-    projection = np.eye(train.x.shape[1])
     penalties = [settings["round_penalty"]] if valid is None else _PENALTIES
-    for _ in range(1 + (settings["rounds"] if valid is None else _ROUNDS)):
+    solution = None
+    for _ in range(1 + (settings["stretches"] if valid is None else _ROUNDS)):
+        some = train.x[: 2 * _ROUND_PIVOTS]
+        projection = _steepest_directions(solution, some) if solution else _first_columns(train)
         spread = np.sqrt(2 * (train.x @ projection).var(axis=0).sum()) or 1.0
         projection = projection / (spread * settings["kernel_width"])
         yield (solution := _solve(train, valid, projection, _ROUND_PIVOTS, penalties))
-        projection = _steepest_directions(solution, train.x[: 2 * _ROUND_PIVOTS])
+
+
+def _first_columns(train: Batch) -> Floats:
+    """Picks the columns most related to the target, since a round's work grows as their cube."""
+    centred = train.x - train.x.mean(axis=0)
+    relation = np.square(centred.T @ train.y).sum(axis=1) / (np.square(centred).sum(axis=0) + 1)
+    chosen = np.sort(np.argsort(-relation, kind="stable")[:_MAX_COLUMNS])
+    return np.asarray(np.arange(len(relation))[:, None] == chosen, np.float64)
 
 
 def _solve(
@@ -138,7 +149,7 @@ def _solve(
 
 
 def _pivots(x: Floats, count: int) -> Floats:
-    """Means of neighbouring rows, so that the model holds no single row."""
+    """Means of neighbouring rows, so that the model does not simply copy rows."""
     far = np.square(x).sum(axis=1) - 2 * x[:count] @ x.T
     size = min(_ROWS_IN_A_PIVOT, len(x))
     return np.asarray(x[np.argpartition(far, size - 1, axis=1)[:, :size]].mean(axis=1))
@@ -153,6 +164,7 @@ def _steepest_directions(solution: _Solution, x: Floats) -> Floats:
     directions, sizes, _ = np.linalg.svd(solution.projection @ _root(products), full_matrices=False)
     if not sizes.any():
         return solution.projection
+    directions[~solution.projection.any(axis=1)] = 0  # Or rounding would bring them into the SQL.
     return np.asarray((directions * np.sqrt(sizes / sizes[0]))[:, :_MAX_DIRECTIONS])
 
 

@@ -74,7 +74,7 @@ def fit_network(problem: Problem, settings: Settings) -> Fit:
     per_step = 2e-5 * (len(widths) + 2) + 2e-9 * n_weights + batch_size * per_row
     round_effort = _STEPS_PER_ROUND * per_step + _MAX_VALID_ROWS * per_row / 2
     if valid is None:
-        rounds = pinned_rounds(settings, len(train))["max_rounds"]
+        rounds = _pinned(settings, len(train))["max_rounds"]
     elif math.isinf(problem.limits.effort):
         # Where the classes are separable the loss falls for ever, so there has to be an end.
         by_rows = _MAX_EPOCHS * len(train) // (_STEPS_PER_ROUND * batch_size)
@@ -112,7 +112,7 @@ def fit_network(problem: Problem, settings: Settings) -> Fit:
     )
 
 
-def pinned_rounds(learned: Settings, n_rows: int) -> Settings:
+def _pinned(learned: Settings, n_rows: int) -> Settings:
     return {"max_rounds": math.ceil(learned["rounds"] * n_rows)}
 
 
@@ -187,5 +187,5 @@ NN = Algorithm(
     _portfolio,
     fit_network,
     dense_max_rows,
-    pinned=pinned_rounds,
+    pinned=_pinned,
 )

@@ -3,14 +3,15 @@
 import pandas as pd
 
 from oml_pg.db.session import Session
+from oml_pg.frame.relations import INTERNAL
 
-_TABLES = """
+_TABLES = f"""
     WITH RECURSIVE listed AS (
         SELECT c.oid, nspname, relname, relkind
         FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
         WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND relpersistence <> 't'
           AND nspname !~ '^(pg_|(information_schema|oml)$)'
-          AND relname !~ '^oml_(scratch_[0-9a-f]{32}|v[0-9]+_parameters)$'
+          AND relname !~ '{INTERNAL}'
           AND strpos(lower(nspname || '.' || relname COLLATE "default"), lower(%s::text)) > 0
           AND has_schema_privilege(n.oid, 'USAGE') AND has_any_column_privilege(c.oid, 'SELECT')
           AND NOT (relispartition AND EXISTS (

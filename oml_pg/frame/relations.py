@@ -1,5 +1,6 @@
 """Finds tables and views, and makes the plans that read them."""
 
+import re
 from collections import Counter
 from dataclasses import replace
 
@@ -12,6 +13,8 @@ from oml_pg.frame.steps import AS_GIVEN, AS_STORED, SYSTEM_COLUMNS, SortKey
 from oml_pg.frame.types import ColumnType, Kind
 from oml_pg.frame.values import comparable
 
+INTERNAL = "^oml_(scratch_[0-9a-f]{32}|v[0-9]+_parameters)$"
+"""Matches the names of the tables that are ours."""
 _RELATIONS = """
     SELECT c.oid, nspname, relname, relkind::text, has_table_privilege(c.oid, 'SELECT')
     FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
@@ -82,7 +85,7 @@ def find_relation(connection: Connection, schema: str | None, name: str) -> Rela
     if schema is None and "." in name:
         remedy = "Give the schema on its own, with schema= or --schema."
     elif others := list_relations(connection, schema):
-        remedy = suggest(name, [other.name for other in others])
+        remedy = suggest(name, [one.name for one in others if not re.match(INTERNAL, one.name)])
     else:
         remedy = "Check the database and the schema."
     raise NotFoundError(f"There is no table or view {_qualified(schema, name)}. {remedy}")
