@@ -2,7 +2,7 @@
 
     python benchmarks [--peers PYTHON] [--shrink 100] [PART ...]
 
-Without a name, the parts that have targets run, for about 45 minutes on two cores. They get this
+Without a name, the parts that have targets run, for about 35 minutes on two cores. They get this
 environment as it is, so unset any variable that limits threads. A missed target is a result; the
 exit status is 1 only if a part failed or left a figure out.
 """

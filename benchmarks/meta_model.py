@@ -13,7 +13,7 @@ from public_tables import tasks, with_noise
 from sklearn.linear_model import RidgeCV
 
 import oml_pg as oml
-from oml_pg.algorithms.registry import ALGORITHMS
+from oml_pg.algorithms.registry import ALGORITHMS, ORACLE_ALGORITHMS
 from oml_pg.errors import SearchError
 from oml_pg.sampling.validation import Validation
 from oml_pg.search import meta
@@ -28,8 +28,8 @@ FAR_BEHIND = 0.25  # A loss this much above the best has the full regret of 1.
 
 
 @contextmanager
-def opened(frame, target, task):
-    given = {"target": target, "task": task, "case_id": "case_id", "algorithms": [*ALGORITHMS]}
+def opened(frame, target, task, algorithms=ORACLE_ALGORITHMS):
+    given = {"target": target, "task": task, "case_id": "case_id", "algorithms": algorithms}
     given["metric"] = "neg_log_loss" if task == "classification" else "r2"
     options = TrainOptions.parse(given)
     with training_run(
@@ -89,7 +89,7 @@ def fit(lessons):
 def main():
     lessons, taught_by = {"algorithms": [], "rankings": [], "subset": []}, []
     for number, (name, frame, target, task) in enumerate(tasks(True, N_TABLES, MAX_ROWS, 8)):
-        with opened(frame, target, task) as training:
+        with opened(frame, target, task, [*ALGORITHMS]) as training:
             found = study_algorithms(training)
             lessons["algorithms"].append((training.prepared.characteristics.values, found))
         # Few public tables are wide, so some are widened.

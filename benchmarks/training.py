@@ -24,7 +24,7 @@ assert model.deployed
 print(json.dumps([time.perf_counter() - started, model.rows["fitted"], model.metrics["roc_auc"]]))
 """
 SECTIONS = {
-    "cold": {(1_000, 20): [{}]},
+    "cold": {(1_000, 20): [{}] * 3},
     "scaling": {
         (n_rows, 28): [{"time_budget": 10}, {"time_budget": 30}] for n_rows in (10**6, 10**7)
     },

@@ -80,6 +80,13 @@ def test_the_job_shows_its_leaderboard_and_its_model(browser):
     assert oml.load(MODEL, 1).left_out["joined"] == "its role is 'ignore'"
     again = browser.get("/experiment", params=SOURCE | {"like": 1}).text
     assert 'value="glm_ridge" checked' in again and 'value="joined">' in again
+    assert "cannot hold" not in again
+
+
+def test_setting_a_job_up_again_names_what_the_form_cannot_hold(browser):
+    job = oml.submit(oml.sync(**SOURCE), TARGET, name="weighed", weight=AGE, seed=3, max_trials=1)
+    job.cancel()
+    assert "also set seed, weight, which" in browser.read("/experiment", like=job.id, **SOURCE)
 
 
 @pytest.mark.parametrize(

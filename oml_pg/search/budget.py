@@ -48,7 +48,7 @@ class EffortBudget(Budget):
 
     def __init__(self, shape: Shape, share: float = 1.0) -> None:
         size = shape.n_rows / 10_000 * (shape.n_features / 20 * shape.n_outputs) ** 0.5
-        self.total = self.span = max(3.0, 12 * share * math.sqrt(size))
+        self.total = self.span = max(2.6, 12 * share * math.sqrt(size))
         self._spent = 0.0
 
     def left(self) -> float:

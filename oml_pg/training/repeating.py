@@ -20,6 +20,8 @@ _NOT_OPTIONS = ("target", "name", "schema", "parallel")
 class Code:
     python: str
     sql: str
+    options: dict[str, Any]
+    """Those that both set, beside the target and the name."""
 
 
 def repeating_code(session: Session, job: JobRecord) -> Code:
@@ -47,7 +49,7 @@ def repeating_code(session: Session, job: JobRecord) -> Code:
         sync, source = f"query={query!r}", identifier(job.schema_name, f"{job.model}_source")
         preamble = f"CREATE OR REPLACE VIEW {source} AS\n{query};\n\n"
         options |= _for_hidden_columns(reads, options)
-    return Code(_python(job, sync, options), preamble + _sql(job, source, options))
+    return Code(_python(job, sync, options), preamble + _sql(job, source, options), options)
 
 
 def _for_hidden_columns(reads: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:

@@ -133,6 +133,8 @@ def name_stem(rows: Rows, target: str) -> str:
 
 def _budget(options: TrainOptions, prepared: Prepared, pool: Executor, started: float) -> Budget:
     if options.time_budget is None:
-        return EffortBudget(prepared.dataset.shape)
+        # Whoever tries a small table expects its answer within a few seconds.
+        shape = prepared.dataset.shape
+        return EffortBudget(shape, share=min(1.0, shape.n_rows / 5000) ** 0.25)
     saving = min(_SAVING_SECONDS, options.time_budget / 10)
     return ClockBudget(started + options.time_budget - saving, pool.n_workers)

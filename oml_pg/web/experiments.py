@@ -1,6 +1,7 @@
 """The form that becomes a training job."""
 
 import re
+from typing import Any
 
 from fastapi import Response
 from starlette.datastructures import FormData
@@ -19,11 +20,25 @@ def experiment_form(visit: Visit) -> Response:
         return visit.render("choose_table", tables=records(oml.browse.tables()))
     schema, table = named
     columns = visit.quickly(lambda: records(oml.browse.columns(oml.sync(schema, table=table))))
+    lost = []
     if columns and (earlier := visit.count("like", "A job's id")):
         visit.form = _filled_like(oml.Job(earlier), [column["column"] for column in columns])
+        lost = [
+            name for name, value in oml.Job(earlier).code.options.items() if _is_lost(name, value)
+        ]
+    choices = oml.browse.choices()
     return visit.render(
-        "experiment", schema=schema, table=table, columns=columns, choices=oml.browse.choices()
+        "experiment", schema=schema, table=table, columns=columns, choices=choices, lost=lost
     )
+
+
+def _is_lost(option: str, value: Any) -> bool:
+    """Whether the form has no field that can hold it."""
+    if option == "roles":
+        return set(value.values()) != {"ignore"}
+    if option in _COLUMN_OPTIONS:
+        return isinstance(value, list) and len(value) > 1
+    return option not in ("task", "metric", "algorithms", "time_budget", "max_trials")
 
 
 def _filled_like(job: oml.Job, columns: list[str]) -> FormData:
