@@ -166,12 +166,14 @@ def test_the_examples_of_comparing_run(frame):
 
 
 @pytest.mark.slow
-def test_the_tutorial_runs(module_db, monkeypatch):
+def test_the_tutorial_runs(module_db, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
     # The tutorial's private cluster is the tests' own here.
     monkeypatch.setattr(oml, "connect", lambda local: None)
     names = {}
     for script in examples("docs/tutorial.md", "python"):
         exec(script, names)
+    assert "better than the baseline" in (tmp_path / "attrition.html").read_text()
     auc = names["comparison"].metrics["roc_auc"]
     assert len(auc) == 6
     assert min(auc["boosting"], auc["forest"]) > auc["logistic"] + 0.05
