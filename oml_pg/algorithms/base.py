@@ -112,10 +112,14 @@ class Problem:
         n_rows = len(self.train)
         affordable = max(_MIN_ROWS, self.limits.effort / row_effort)
         share = min(1.0, settings.get("row_share", affordable / n_rows))
-        kept = np.arange(n_rows) < share * n_rows
+        return self.first_rows(share * n_rows), {"row_share": share}
+
+    def first_rows(self, count: float) -> Batch:
+        """With one row more for each class that they lack."""
+        kept = np.arange(len(self.train)) < count
         if self.shape.n_classes:
             kept[np.unique(self.train.y, return_index=True)[1]] = True
-        return (self.train if kept.all() else self.train[kept]), {"row_share": share}
+        return self.train if kept.all() else self.train[kept]
 
 
 @dataclass(frozen=True)

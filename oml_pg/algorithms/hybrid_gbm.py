@@ -117,7 +117,7 @@ def _linear_start(problem: Problem, in_logs: bool) -> tuple[Node, Floats, float]
     from sklearn.linear_model import TweedieRegressor
 
     n_dense = dense_max_rows(problem.shape)
-    first = replace(problem, train=_first_rows(problem, n_dense), valid=None)
+    first = replace(problem, train=problem.first_rows(n_dense), valid=None)
     nodes, x = SQUASH.fit(first, {})
     dense = first.through(nodes, x)
 
@@ -144,14 +144,6 @@ def _linear_start(problem: Problem, in_logs: bool) -> tuple[Node, Floats, float]
     ends = np.array([scores.min() - _BEYOND, scores.max() + _BEYOND])
     clamped = Node(linear, nodes).then(Curves(0, ends, ends[:, None]))
     return clamped, scores, 0.01 + 4e-8 * rows.x.size
-
-
-def _first_rows(problem: Problem, count: int) -> Batch:
-    """With one row more for each class that they lack."""
-    train = problem.train
-    if len(train) <= count or not problem.shape.n_classes:
-        return train[:count]
-    return train[np.union1d(np.arange(count), np.unique(train.y, return_index=True)[1])]
 
 
 def _max_rows(shape: Shape) -> int:

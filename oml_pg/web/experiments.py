@@ -22,10 +22,9 @@ def experiment_form(visit: Visit) -> Response:
     columns = visit.quickly(lambda: records(oml.browse.columns(oml.sync(schema, table=table))))
     lost = []
     if columns and (earlier := visit.count("like", "A job's id")):
-        visit.form = _filled_like(oml.Job(earlier), [column["column"] for column in columns])
-        lost = [
-            name for name, value in oml.Job(earlier).code.options.items() if _is_lost(name, value)
-        ]
+        job = oml.Job(earlier)
+        visit.form = _filled_like(job, [column["column"] for column in columns])
+        lost = [name for name, value in job.code.options.items() if _is_lost(name, value)]
     choices = oml.browse.choices()
     return visit.render(
         "experiment", schema=schema, table=table, columns=columns, choices=choices, lost=lost
