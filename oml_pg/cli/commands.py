@@ -9,6 +9,8 @@ import typer
 
 import oml_pg as oml
 from oml_pg.cli import jobs
+from oml_pg.cli.apply import apply
+from oml_pg.cli.catalog import init, upgrade
 from oml_pg.cli.display import print_model, print_table
 from oml_pg.cli.loading import load
 from oml_pg.cli.models import app as model_commands
@@ -27,8 +29,6 @@ from oml_pg.cli.parameters import (
 from oml_pg.cli.psql import psql
 from oml_pg.cli.report import report
 from oml_pg.cli.ui import ui
-from oml_pg.db import install
-from oml_pg.db.session import current_session
 
 app = typer.Typer(
     help="AutoML for PostgreSQL: from a table to a model that scores in SQL.",
@@ -50,32 +50,8 @@ def demo(dsn: Annotated[str | None, option("Default: the private cluster.")] = N
     run_demo()
 
 
-@app.command()
-def init(
-    grant: Annotated[
-        list[str] | None, option("A role that may use the catalog. May repeat.")
-    ] = None,
-    sql: Annotated[bool, typer.Option("--sql", help="Print the script and run nothing.")] = False,
-    dsn: Dsn = None,
-    local: Local = False,
-) -> None:
-    """Install the catalog (schema oml), and let other roles use it."""
-    if sql:
-        print(install.install_script(grant or ()), end="")
-        return
-    oml.connect(dsn, local=local)
-    install.install(current_session(), grant or ())
-    print("The catalog is ready." + "".join(f" {role} may use it." for role in grant or ()))
-
-
-@app.command()
-def upgrade(dsn: Dsn = None, local: Local = False) -> None:
-    """Bring the catalog up to this release."""
-    oml.connect(dsn, local=local)
-    install.upgrade(current_session())
-    print(f"The catalog is at revision {install.head_revision()}.")
-
-
+app.command()(init)
+app.command()(upgrade)
 app.command()(load)
 
 
@@ -133,40 +109,7 @@ def train(
         print_model(oml.train(frame, target, progress=True, **options))
 
 
-@app.command()
-def apply(
-    name: ModelName,
-    source: Source,
-    table: Annotated[str, typer.Argument(help="The table to create.")],
-    version: Annotated[int | None, option("Default: the deployed one.")] = None,
-    case_id: CaseId = None,
-    replace: Annotated[bool, typer.Option("--replace", help="Replace an existing table.")] = False,
-    parallel: Parallel = None,
-    submit: Submit = False,
-    schema: SourceSchema = None,
-    model_schema: ModelSchema = None,
-    table_schema: Annotated[str | None, option("The new table's schema.")] = None,
-    dsn: Dsn = None,
-    local: Local = False,
-) -> None:
-    """Score every row of a table or view into a new table."""
-    oml.connect(dsn, local=local)
-    frame = oml.sync(schema, table=source)
-    options: dict[str, Any] = {
-        "schema": table_schema,
-        "case_id": case_id,
-        "replace": replace,
-        "parallel": parallel,
-    }
-    if submit:
-        job = oml.submit_apply(
-            name, frame, table, version=version, model_schema=model_schema, **options
-        )
-        jobs.print_queued(job)
-        return
-    model = oml.load(name, version, schema=model_schema)
-    scores = model.apply(frame, table, **options)
-    print(f"Scored {len(scores):,} rows into {table} with {name} version {model.version}.")
+app.command()(apply)
 
 
 @app.command()

@@ -1,0 +1,8 @@
+"""Which tables hold which model's scores."""
+
+revision = "0002"
+down_revision = "0001"
+
+
+def upgrade() -> None:
+    pass

@@ -1,0 +1,55 @@
+"""The command that scores into a table."""
+
+from typing import Annotated, Any
+
+import typer
+
+import oml_pg as oml
+from oml_pg.cli import jobs
+from oml_pg.cli.parameters import (
+    CaseId,
+    Dsn,
+    Local,
+    ModelName,
+    ModelSchema,
+    Parallel,
+    Source,
+    SourceSchema,
+    Submit,
+    option,
+)
+
+
+def apply(
+    name: ModelName,
+    source: Source,
+    table: Annotated[str, typer.Argument(help="The table to create.")],
+    version: Annotated[int | None, option("Default: the deployed one.")] = None,
+    case_id: CaseId = None,
+    replace: Annotated[bool, typer.Option("--replace", help="Replace an existing table.")] = False,
+    parallel: Parallel = None,
+    submit: Submit = False,
+    schema: SourceSchema = None,
+    model_schema: ModelSchema = None,
+    table_schema: Annotated[str | None, option("The new table's schema.")] = None,
+    dsn: Dsn = None,
+    local: Local = False,
+) -> None:
+    """Score every row of a table or view into a new table."""
+    oml.connect(dsn, local=local)
+    frame = oml.sync(schema, table=source)
+    options: dict[str, Any] = {
+        "schema": table_schema,
+        "case_id": case_id,
+        "replace": replace,
+        "parallel": parallel,
+    }
+    if submit:
+        job = oml.submit_apply(
+            name, frame, table, version=version, model_schema=model_schema, **options
+        )
+        jobs.print_queued(job)
+        return
+    model = oml.load(name, version, schema=model_schema)
+    scores = model.apply(frame, table, **options)
+    print(f"Scored {len(scores):,} rows into {table} with {name} version {model.version}.")

@@ -1,0 +1,38 @@
+"""The commands that install and upgrade the catalog."""
+
+from typing import Annotated
+
+import typer
+
+import oml_pg as oml
+from oml_pg.cli.parameters import (
+    Dsn,
+    Local,
+    option,
+)
+from oml_pg.db import install
+from oml_pg.db.session import current_session
+
+
+def init(
+    grant: Annotated[
+        list[str] | None, option("A role that may use the catalog. May repeat.")
+    ] = None,
+    sql: Annotated[bool, typer.Option("--sql", help="Print the script and run nothing.")] = False,
+    dsn: Dsn = None,
+    local: Local = False,
+) -> None:
+    """Install the catalog (schema oml), and let other roles use it."""
+    if sql:
+        print(install.install_script(grant or ()), end="")
+        return
+    oml.connect(dsn, local=local)
+    install.install(current_session(), grant or ())
+    print("The catalog is ready." + "".join(f" {role} may use it." for role in grant or ()))
+
+
+def upgrade(dsn: Dsn = None, local: Local = False) -> None:
+    """Bring the catalog up to this release."""
+    oml.connect(dsn, local=local)
+    install.upgrade(current_session())
+    print(f"The catalog is at revision {install.head_revision()}.")

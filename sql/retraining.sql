@@ -1,0 +1,64 @@
+-- Training a model again, as its deployed version was trained.
+
+-- The source and options of the deployed version (else the latest), with the given changes.
+CREATE OR REPLACE FUNCTION oml.retraining_terms(model oml.models, INOUT reads jsonb, INOUT options jsonb)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    earlier record;
+BEGIN
+    SELECT v.version, v.target, v.task, v.metric, v.score_source, v.signature,
+           j.reads AS its_reads, j.options AS its_options
+    INTO STRICT earlier
+    FROM oml.model_versions v
+    LEFT JOIN oml.jobs j ON (j.id, j.owner) = (v.job_id, v.owner) AND j.kind IN ('train', 'import')
+    WHERE (v.schema_name, v.model, v.owner) = (($1).schema_name, ($1).name, ($1).owner)
+    ORDER BY v.deployed DESC, v.version DESC LIMIT 1;
+    IF earlier.score_source NOT IN ('holdout', 'cross_validation') THEN
+        RAISE feature_not_supported USING
+            MESSAGE = format('%L came from oml.km or oml.register, so there is no training to repeat', model.name),
+            HINT = 'Fit it again in Python.';
+    END IF;
+    reads := coalesce(reads, earlier.its_reads);
+    IF reads IS NULL THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('Version %s of %L was not trained on a table that is still here',
+                             earlier.version, model.name),
+            HINT = 'Name one with source => ...';
+    END IF;
+    IF reads ? 'table' AND earlier.signature -> 'upper_case' = 'true' THEN
+        reads := reads || '{"upper_case": true}';
+    END IF;
+    options := oml.merge_options(options, '{}');
+    -- A new choice of what to search replaces the earlier one, which might contradict it.
+    IF options ->> 'space' IS NOT NULL THEN
+        options := '{"algorithms": null, "exclude": null}' || options;
+    ELSIF options ->> 'algorithms' IS NOT NULL THEN
+        options := '{"space": null, "exclude": null}' || options;
+    END IF;
+    -- The task is pinned because a growing table could change the inferred one, and a deploy that
+    -- was forced once must not switch the gate off for good.
+    options := coalesce(earlier.its_options - 'deploy', '{}')
+        || jsonb_build_object('target', earlier.target, 'task', earlier.task, 'metric', earlier.metric,
+                              'start_from', earlier.version)
+        || options;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION oml.retrain(
+    model text, source text DEFAULT NULL, options jsonb DEFAULT '{}', schema_name text DEFAULT NULL
+) RETURNS bigint
+LANGUAGE plpgsql AS $$
+DECLARE
+    chosen oml.models := oml.own_model(model, schema_name);
+    terms record := oml.retraining_terms(chosen, oml.optional_source(source), options);
+BEGIN
+    RETURN oml.queue_training(chosen.schema_name, chosen.name, terms.reads, terms.options);
+END
+$$;
+
+CREATE OR REPLACE FUNCTION oml.optional_source(source text) RETURNS jsonb
+LANGUAGE plpgsql STABLE STRICT AS $$
+BEGIN
+    RETURN oml.reads_of(oml.find_source(source));
+END
+$$;
