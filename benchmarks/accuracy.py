@@ -65,8 +65,9 @@ def loss(task, actual, outputs):
 
 def ours(train, test, target, task, seconds):
     """The time covers reading, refitting, checking and deploying. The outputs come from SQL."""
-    stored = oml.create(train, "train", replace=True)
-    unseen = oml.create(test.assign(test_row=range(len(test))), "test", replace=True)
+    oml.cursor().execute("DROP TABLE IF EXISTS train, test")
+    stored = oml.create(train, "train")
+    unseen = oml.create(test.assign(test_row=range(len(test))), "test")
     started = time.perf_counter()
     kind = task if task == "regression" else "classification"
     model = oml.train(stored, target, task=kind, time_budget=seconds, progress=False)

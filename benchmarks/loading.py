@@ -22,7 +22,8 @@ MOST_EXCEL_ROWS = 20_000
 PEAK_MEMORY = """
 import sys, oml_pg as oml
 oml.connect(sys.argv[1])
-oml.create(sys.argv[2], "peak", replace=True)
+oml.cursor().execute("DROP TABLE IF EXISTS peak")
+oml.create(sys.argv[2], "peak")
 print(int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) // 1024)
 """
 tables = (f"t{n}" for n in count())

@@ -19,7 +19,7 @@ with scratch_server():
         model = oml.train(training, "y", name=name, algorithms=name, max_trials=1)
         batch = microseconds_in_sql(model, "made", N_IN_SQL)
         one = median_seconds(partial(sql, f"SELECT {name}_predict(t) FROM made t WHERE id = 7"), 51)
-        bulk = median_seconds(partial(model.apply, table, "scores", replace=True))
+        bulk = median_seconds(partial(model.apply, table, f"{name}_scores", replace=True))
         print(
             f"{name:12}{model.predict_ms * 1e3:7.0f} µs {batch:8.0f} µs"
             f" {one * 1e3:8.2f} ms {bulk:10.2f} s",

@@ -117,7 +117,7 @@ def compare_apply():
             theirs = seconds_to_fill("theirs", partial(way, booster), 1)
             [(n_equal, n_rows)] = sql(
                 "SELECT count(*) FILTER (WHERE o.prediction = t.prediction"
-                " AND abs(o.probability - t.probability) < 1e-9), (SELECT count(*) FROM large)"
+                " AND abs(o.confidence - t.probability) < 1e-9), (SELECT count(*) FROM large)"
                 " FROM ours o JOIN theirs t USING (id)"
             )
             assert n_equal == n_rows

@@ -63,3 +63,53 @@ BEGIN
     END LOOP;
 END
 $$;
+
+-- What default privileges give to other roles on a new table like this one.
+CREATE OR REPLACE FUNCTION oml.default_grants(relation regclass)
+RETURNS TABLE (grantee oid, privilege text, statement text)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT given.grantee, given.privilege_type, format(
+        'GRANT %s ON %s TO %s%s', given.privilege_type, relation,
+        CASE given.grantee WHEN 0 THEN 'PUBLIC' ELSE given.grantee::regrole::text END,
+        CASE WHEN given.is_grantable THEN ' WITH GRANT OPTION' END)
+    FROM pg_class c JOIN pg_default_acl d
+        ON (d.defaclrole, d.defaclobjtype) = (c.relowner, 'r') AND d.defaclnamespace IN (0, c.relnamespace),
+    aclexplode(d.defaclacl) AS given
+    WHERE c.oid = relation AND given.grantee <> c.relowner
+$$;
+
+-- Planning a query locks what it reads, and running it also what its functions read.
+CREATE OR REPLACE FUNCTION oml.locked_relations() RETURNS regclass[]
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT ARRAY(SELECT DISTINCT relation::regclass FROM pg_locks WHERE pid = pg_backend_pid() AND relation IS NOT NULL)
+$$;
+
+-- These relations, with their partitions and children, and whatever the views among them read.
+CREATE OR REPLACE FUNCTION oml.relations_behind(relations regclass[]) RETURNS SETOF oid
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH RECURSIVE read (oid) AS (
+        SELECT unnest(relations)::oid
+        UNION
+        SELECT next.oid FROM read, LATERAL (
+            SELECT inhrelid FROM pg_inherits WHERE inhparent = read.oid
+            UNION ALL
+            SELECT refobjid FROM pg_rewrite r JOIN pg_depend d ON d.objid = r.oid
+            WHERE (ev_class, ev_type, classid, refclassid)
+                = (read.oid, '1', 'pg_rewrite'::regclass, 'pg_class'::regclass)
+        ) AS next (oid)
+    )
+    SELECT oid FROM read
+$$;
+
+-- Whether row-level security guards any of these relations' rows, for this role or for others.
+-- A parent's policies guard the rows of its partitions.
+CREATE OR REPLACE FUNCTION oml.is_row_secured(relations regclass[]) RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH RECURSIVE holder (oid) AS (
+        SELECT oml.relations_behind(relations)
+        UNION
+        SELECT inhparent FROM pg_inherits JOIN holder ON inhrelid = holder.oid
+    )
+    SELECT EXISTS (
+        SELECT FROM holder JOIN pg_class USING (oid) WHERE relrowsecurity AND relnamespace <> 'oml'::regnamespace)
+$$;

@@ -1,145 +1,133 @@
--- Scores a whole source into a table, inside the caller's transaction.
+-- The columns of a table of scores, and scoring into one inside the caller's transaction.
 
 -- What identifies a row in the result: the columns asked for, else the version's case id, else the
--- primary key, else all columns.
-CREATE OR REPLACE FUNCTION oml.result_key(v oml.model_versions, source regclass, case_id text)
-RETURNS text[] LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    columns text[] := ARRAY(
-        SELECT attname FROM pg_attribute WHERE attrelid = source AND attnum > 0 AND NOT attisdropped
-        ORDER BY attnum);
-    key text[] := ARRAY(
+-- primary key. NULL if there is none of these, and then the result carries all columns.
+CREATE OR REPLACE FUNCTION oml.result_key(v oml.model_versions, columns text[], primary_key text[], case_id text[])
+RETURNS text[] LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT coalesce(
+        nullif(case_id, '{}'), CASE WHEN trained <@ columns THEN trained END, nullif(primary_key, '{}'))
+    FROM (
         -- A proxy may have shown the name in upper case.
-        SELECT CASE WHEN name <> ALL (columns) AND name = upper(name) THEN lower(name) ELSE name END
+        SELECT array_agg(CASE WHEN name <> ALL (columns) AND name = upper(name) THEN lower(name) ELSE name END)
         FROM jsonb_array_elements_text(v.details #> '{split,case}') AS name
-        WHERE v.details #> '{split,has_case_id}' = 'true');
-    misfit text;
+        WHERE v.details #> '{split,has_case_id}' = 'true') AS version (trained)
+$$;
+
+-- `name` if it fits in 63 bytes. Else its start and a hash, so that long names stay distinct.
+CREATE OR REPLACE FUNCTION oml.fitting_name(name text) RETURNS text
+LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+    SELECT CASE WHEN octet_length(name) <= 63 THEN name
+                ELSE substr((ending || name)::name, length(ending) + 1) || ending END
+    FROM concat('_', left(encode(sha256(convert_to(name, 'UTF8')), 'hex'), 8)) AS ending
+$$;
+
+CREATE OR REPLACE FUNCTION oml.probability_column(label text) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT oml.fitting_name('probability_' || label)
+$$;
+
+-- NULL unless the version has two classes.
+CREATE OR REPLACE FUNCTION oml.positive_column(v oml.model_versions) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT oml.probability_column(v.signature ->> 'positive') WHERE v.task = 'classification'
+$$;
+
+-- The columns that follow the key, in their order.
+CREATE OR REPLACE FUNCTION oml.score_columns(v oml.model_versions) RETURNS TABLE (meaning text, name text, type text)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT * FROM (VALUES
+        ('prediction', 'prediction', CASE WHEN v.task <> 'regression'
+            THEN format('%I.%I', v.signature #>> '{target,type_schema}', v.signature #>> '{target,type_name}')
+            ELSE 'pg_catalog.float8' END),
+        ('positive', oml.positive_column(v), 'pg_catalog.float8'),
+        ('confidence', CASE WHEN v.task <> 'regression' THEN 'confidence' END, 'pg_catalog.float8'),
+        ('model_version', 'model_version', 'pg_catalog.int4'),
+        ('scored_at', 'scored_at', 'pg_catalog.timestamptz')
+    ) AS listed (meaning, name, type) WHERE name IS NOT NULL
+$$;
+
+-- The names that the source's columns have in the result: prediction becomes source_prediction.
+CREATE OR REPLACE FUNCTION oml.carried_names(v oml.model_versions, names text[]) RETURNS text[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    reserved text[] := ARRAY(SELECT name FROM oml.score_columns(v)) || '{probability,confidence}';
+    renamed text;
 BEGIN
-    IF case_id IS NOT NULL THEN
-        key := oml.key_columns(case_id, source);
-    ELSIF key = '{}' OR NOT key <@ columns THEN
-        -- A parent's key does not span the tables that inherit from it.
-        SELECT coalesce(array_agg(attname::text ORDER BY array_position(conkey, attnum)), columns) INTO key
-        FROM pg_constraint JOIN pg_class c ON c.oid = conrelid
-        JOIN pg_attribute ON attrelid = conrelid AND attnum = ANY (conkey)
-        WHERE conrelid = source AND contype = 'p' AND (relkind = 'p' OR NOT relhassubclass);
-    END IF;
-    FOREACH misfit IN ARRAY key LOOP
-        IF (misfit = ANY (columns)) IS NOT TRUE THEN
-            RAISE undefined_column USING MESSAGE = format('%s has no column %L', source, misfit);
-        ELSIF misfit IN ('prediction', 'probability', 'model_version') THEN
-            RAISE duplicate_column USING
-                MESSAGE = format('The result has a column %I of its own', misfit),
-                HINT = 'Name another with case_id.';
-        END IF;
+    FOR place IN 1..cardinality(names) LOOP
+        CONTINUE WHEN names[place] <> ALL (reserved);
+        renamed := names[place];
+        WHILE renamed = ANY (reserved || names) LOOP
+            renamed := oml.fitting_name('source_' || renamed);
+        END LOOP;
+        names[place] := renamed;
     END LOOP;
-    RETURN key;
+    RETURN names;
 END
 $$;
 
-CREATE OR REPLACE FUNCTION oml.result_query(v oml.model_versions, source regclass, case_id text)
-RETURNS text LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+CREATE OR REPLACE FUNCTION oml.carried_columns(v oml.model_versions, result regclass) RETURNS text[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT oml.names_except(oml.column_names(result), ARRAY(SELECT name FROM oml.score_columns(v)))
+$$;
+
+-- A parent's key does not span the tables that inherit from it.
+CREATE OR REPLACE FUNCTION oml.primary_key(source regclass) RETURNS text[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT oml.constraint_columns(conrelid, conkey) FROM pg_constraint JOIN pg_class c ON c.oid = conrelid
+    WHERE conrelid = source AND contype = 'p' AND (relkind = 'p' OR NOT relhassubclass)
+$$;
+
+CREATE OR REPLACE FUNCTION oml.result_query(v oml.model_versions, source regclass, key text[])
+RETURNS text LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    key text;
-    prediction text := '("oml_pg outputs")[1]';
-    probability text := 'NULL::pg_catalog.float8';
+    carried text[] := coalesce(key, oml.column_names(source));
+    names text[] := oml.carried_names(v, carried);
+    absent text[] := oml.names_except(carried, oml.column_names(source));
+    -- A number, or the predicted class's position. Then each class's probability.
+    first text := '("oml_pg outputs")[1]';
+    scores text;
 BEGIN
     PERFORM oml.require_columns(v.signature -> 'columns', source);
-    SELECT string_agg(quote_ident(name), ', ') INTO key FROM unnest(oml.result_key(v, source, case_id)) AS name;
-    IF v.task <> 'regression' THEN
-        probability := format('("oml_pg outputs")[%s + 1]', prediction);
-        prediction := format(
-            '(%s())[%s]::%I.%I', oml.version_name(v, '_labels'), prediction,
-            v.signature #>> '{target,type_schema}', v.signature #>> '{target,type_name}');
+    IF absent <> '{}' THEN
+        RAISE undefined_column USING MESSAGE = format('%s has no column %L', source, absent[1]);
     END IF;
+    SELECT string_agg(format('(%s)::%s AS %I', CASE meaning
+        WHEN 'prediction' THEN CASE v.task WHEN 'regression' THEN first
+                               ELSE format('(%s())[%s]', oml.version_name(v, '_labels'), first) END
+        WHEN 'positive' THEN '("oml_pg outputs")[3]'
+        WHEN 'confidence' THEN format('("oml_pg outputs")[%s + 1]', first)
+        WHEN 'model_version' THEN v.version::text
+        WHEN 'scored_at' THEN quote_literal(to_jsonb(clock_timestamp()) #>> '{}') END, type, name), ', ')
+    INTO scores FROM oml.score_columns(v);
     -- OFFSET 0 has the model run once a row, however many columns read its outputs.
     RETURN format(
-        'SELECT %1$s, %2$s AS prediction, %3$s AS probability, %4$s AS model_version'
-        ' FROM (SELECT %1$s, %5$s(oml_pg_row.*) AS "oml_pg outputs" FROM %6$s AS oml_pg_row OFFSET 0) AS scored',
-        key, prediction, probability, v.version, oml.version_name(v, '_outputs'), source);
+        'SELECT %1$s, %2$s FROM (SELECT %3$s, %4$s(oml_pg_row.*) FROM %5$s AS oml_pg_row OFFSET 0)'
+        ' AS scored (%1$s, "oml_pg outputs")',
+        oml.quoted_list(names), scores, oml.quoted_list(carried), oml.version_name(v, '_outputs'), source);
 END
 $$;
 
--- The schema and the name of a table that the result may take.
-CREATE OR REPLACE FUNCTION oml.result_place(
-    destination text, default_schema text, source regclass, replace boolean, OUT schema text, OUT name text
-) LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    standing regclass;
-BEGIN
-    SELECT * INTO schema, name
-    FROM jsonb_to_record(oml.new_table_name(destination, default_schema)) AS t (schema text, "table" text);
-    standing := to_regclass(format('%I.%I', schema, name));
-    IF standing IS NOT NULL AND replace IS NOT TRUE THEN
-        RAISE duplicate_table USING
-            MESSAGE = format('%s exists already', standing),
-            HINT = 'Choose another name, or pass replace => true.';
-    END IF;
-    IF EXISTS (
-        WITH RECURSIVE read (oid) AS (
-            SELECT source::oid
-            UNION
-            SELECT next.oid FROM read, LATERAL (
-                SELECT inhrelid FROM pg_inherits WHERE inhparent = read.oid
-                UNION ALL
-                SELECT refobjid FROM pg_rewrite r JOIN pg_depend d ON d.objid = r.oid
-                WHERE (ev_class, classid, refclassid) = (read.oid, 'pg_rewrite'::regclass, 'pg_class'::regclass)
-            ) AS next (oid)
-        ),
-        emptied (oid) AS (
-            SELECT standing::oid UNION SELECT inhrelid FROM pg_inherits JOIN emptied ON inhparent = emptied.oid
-        )
-        SELECT FROM read JOIN emptied USING (oid)
-    ) THEN
-        RAISE object_in_use USING
-            MESSAGE = format('%s is read by the source that is being scored', standing),
-            HINT = 'Choose another name.';
-    END IF;
-END
-$$;
-
--- Puts a filled table in the place of `name`, in its own schema.
-CREATE OR REPLACE FUNCTION oml.publish_table(schema_name text, filled text, name text, replace boolean)
-RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-    fresh regclass := pg_catalog.format('%I.%I', schema_name, filled);
-    standing regclass := pg_catalog.to_regclass(pg_catalog.format('%I.%I', schema_name, name));
-BEGIN
-    IF replace AND oml.table_layout(standing) OPERATOR(pg_catalog.=) oml.table_layout(fresh) THEN
-        -- Refilling keeps the table's grants, indexes and views.
-        EXECUTE pg_catalog.format(
-            'TRUNCATE %1$s; INSERT INTO %1$s SELECT * FROM %2$s; DROP TABLE %2$s', standing, fresh);
-        RETURN;
-    ELSIF replace AND standing IS NOT NULL THEN
-        EXECUTE pg_catalog.format('DROP TABLE %s', standing);
-    END IF;
-    EXECUTE pg_catalog.format('ALTER TABLE %s RENAME TO %I', fresh, name);
-END
-$$;
-
-CREATE OR REPLACE FUNCTION oml.table_layout(relation regclass) RETURNS text[]
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT array_agg(atttypid || ' ' || attname ORDER BY attnum) FROM pg_attribute
-    WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped
-$$;
-
--- The table is filled under another name, so that readers of the old scores wait only at the end.
+-- The scores are first stored under another name, so that other writers wait only at the end.
 CREATE OR REPLACE PROCEDURE oml.apply(
-    model text, source text, destination text, case_id text DEFAULT NULL,
-    replace boolean DEFAULT false, version integer DEFAULT NULL, schema_name text DEFAULT NULL
+    model text, source text, destination text, case_id text DEFAULT NULL, replace boolean DEFAULT false,
+    version integer DEFAULT NULL, schema_name text DEFAULT NULL, append boolean DEFAULT false
 ) LANGUAGE plpgsql SET jit = off AS $$
 DECLARE
     v oml.model_versions := oml.find_version(oml.find_model(model, schema_name), version);
     relation regclass := oml.find_source(source);
-    scored text := oml.result_query(v, relation, case_id);
-    place record := oml.result_place(destination, oml.creation_schema(), relation, replace);
-    job_id bigint := oml.start_job(
-        'apply', v.schema_name, v.model, relation::text,
-        pg_catalog.jsonb_build_object('version', v.version, 'schema', place.schema, 'table', place.name));
-    filled text := pg_catalog.concat('oml_scratch_', pg_catalog.gen_random_uuid());
+    key text[] := oml.result_key(
+        v, oml.column_names(relation), oml.primary_key(relation), oml.key_columns(case_id, relation));
+    scored text := oml.result_query(v, relation, key);
+    place jsonb := oml.new_table_name(destination, oml.creation_schema())
+        || pg_catalog.jsonb_build_object('version', v.version, 'replace', replace, 'append', append);
+    job_id bigint := oml.start_job('apply', v.schema_name, v.model, relation::text, place);
+    name text := pg_catalog.concat('oml_scratch_', pg_catalog.gen_random_uuid());
+    fresh text := pg_catalog.format('%I.%I', place ->> 'schema', name);
 BEGIN
-    EXECUTE pg_catalog.format('CREATE TABLE %I.%I AS %s', place.schema, filled, scored);
-    PERFORM oml.publish_table(place.schema, filled, place.name, replace);
+    PERFORM oml.require_destination(v, place, ARRAY[relation]);
+    EXECUTE pg_catalog.format('CREATE TABLE %s AS %s', fresh, scored);
+    PERFORM oml.make_private(oml.reads_of(fresh::regclass) ->> 'schema', name);
+    PERFORM oml.publish_scores(v, fresh::regclass, place, key IS NOT NULL, oml.is_row_secured(oml.locked_relations()));
     PERFORM oml.finish_job(job_id, 1, 'succeeded');
 END
 $$;

@@ -18,17 +18,17 @@ CREATE OR REPLACE FUNCTION oml.submit(
 $$;
 
 CREATE OR REPLACE PROCEDURE oml.apply(
-    model text, source regclass, destination text, case_id text DEFAULT NULL,
-    replace boolean DEFAULT false, version integer DEFAULT NULL, schema_name text DEFAULT NULL
+    model text, source regclass, destination text, case_id text DEFAULT NULL, replace boolean DEFAULT false,
+    version integer DEFAULT NULL, schema_name text DEFAULT NULL, append boolean DEFAULT false
 ) LANGUAGE sql AS $$
-    CALL oml.apply($1, $2::pg_catalog.text, $3, $4, $5, $6, $7)
+    CALL oml.apply($1, $2::pg_catalog.text, $3, $4, $5, $6, $7, $8)
 $$;
 
 CREATE OR REPLACE FUNCTION oml.submit_apply(
-    model text, source regclass, destination text, case_id text DEFAULT NULL,
-    replace boolean DEFAULT false, version integer DEFAULT NULL, schema_name text DEFAULT NULL
+    model text, source regclass, destination text, case_id text DEFAULT NULL, replace boolean DEFAULT false,
+    version integer DEFAULT NULL, schema_name text DEFAULT NULL, append boolean DEFAULT false
 ) RETURNS bigint LANGUAGE sql AS $$
-    SELECT oml.submit_apply($1, $2::pg_catalog.text, $3, $4, $5, $6, $7)
+    SELECT oml.submit_apply($1, $2::pg_catalog.text, $3, $4, $5, $6, $7, $8)
 $$;
 
 CREATE OR REPLACE FUNCTION oml.evaluate(

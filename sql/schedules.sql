@@ -1,22 +1,5 @@
 -- Retraining on a schedule. A tick only queues a job; the worker checks its conditions.
 
--- A schedule replaces its table unattended, so that must never be a table of something else.
-CREATE OR REPLACE FUNCTION oml.require_score_table(destination jsonb) RETURNS void
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    standing regclass := to_regclass(oml.source_text(destination));
-BEGIN
-    IF standing IS NOT NULL AND ARRAY(
-        SELECT attname FROM pg_attribute WHERE attrelid = standing AND NOT attisdropped
-        ORDER BY attnum DESC LIMIT 3) <> '{model_version,probability,prediction}'
-    THEN
-        RAISE duplicate_table USING
-            MESSAGE = format('%s exists and is not a table of scores', standing),
-            HINT = 'Give score_table another name.';
-    END IF;
-END
-$$;
-
 -- Sets or replaces a model's schedule, and gives its first tick.
 CREATE OR REPLACE FUNCTION oml.schedule(
     model text, cron text, time_zone text DEFAULT 'UTC', min_new_rows bigint DEFAULT NULL,
@@ -44,7 +27,7 @@ BEGIN
     PERFORM oml.check_options(terms.options, oml.source_columns(terms.reads));
     IF score_table IS NOT NULL THEN
         destination := oml.new_table_name(score_table, oml.creation_schema());
-        PERFORM oml.require_score_table(destination);
+        PERFORM oml.lock_destination(destination);
         PERFORM oml.check_scoring(
             chosen, coalesce(oml.optional_source(score_source), terms.reads),
             destination || '{"replace": true}');

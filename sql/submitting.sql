@@ -131,19 +131,18 @@ BEGIN
 END
 $$;
 
--- `options` has the table's schema and name, and may have version, case_id, replace and parallel.
+-- `options` has the table's schema and name, and may have version, case_id, replace, append and parallel.
 CREATE OR REPLACE FUNCTION oml.check_scoring(model oml.models, reads jsonb, options jsonb) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     columns text[] := oml.source_columns(reads);
     source regclass := CASE WHEN reads ? 'table' THEN oml.source_text(reads) END;
-    destination text := oml.source_text(options);
     chosen oml.model_versions := oml.find_version(model, (options ->> 'version')::integer);
 BEGIN
     PERFORM oml.require_choice('column', named #>> '{}', columns)
     FROM jsonb_path_query(nullif(options -> 'case_id', 'null'), 'lax $[*]') AS named;
     PERFORM oml.require_create(options ->> 'schema');
-    PERFORM oml.result_place(destination, NULL, source, options -> 'replace' = 'true');
+    PERFORM oml.require_destination(chosen, options, ARRAY[source]);
     PERFORM oml.require_columns(chosen.signature -> 'columns', source) WHERE source IS NOT NULL;
 END
 $$;
@@ -155,8 +154,8 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
 $$;
 
 CREATE OR REPLACE FUNCTION oml.submit_apply(
-    model text, source text, destination text, case_id text DEFAULT NULL,
-    replace boolean DEFAULT false, version integer DEFAULT NULL, schema_name text DEFAULT NULL
+    model text, source text, destination text, case_id text DEFAULT NULL, replace boolean DEFAULT false,
+    version integer DEFAULT NULL, schema_name text DEFAULT NULL, append boolean DEFAULT false
 ) RETURNS bigint
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -166,6 +165,6 @@ BEGIN
         oml.own_model(model, schema_name), oml.reads_of(relation),
         oml.new_table_name(destination, oml.creation_schema())
             || pg_catalog.jsonb_build_object(
-                'version', version, 'case_id', oml.key_columns(case_id, relation), 'replace', replace));
+                'version', version, 'case_id', oml.key_columns(case_id, relation), 'replace', replace, 'append', append));
 END
 $$;

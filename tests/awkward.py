@@ -161,7 +161,9 @@ def answers(db, name, table, settings):
     oml.connect(dsn_with(db, settings))
     try:
         model, frame = oml.load(name, schema="public"), oml.sync("public", table=table)
-        applied = model.apply(frame, "scores", schema="public", case_id="n", replace=True)
+        db("DROP TABLE IF EXISTS public.scores")
+        applied = model.apply(frame, "scores", schema="public", case_id="n")
+        applied = applied[["n", "prediction", "confidence"]] if model.classes else applied
         lazy = model.predict(frame, frame["n"], proba=bool(model.classes))
         found = {
             way: scores.pull().sort_values("n").iloc[:, 2 if model.classes else 1].to_numpy()

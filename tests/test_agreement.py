@@ -71,7 +71,7 @@ def test_every_door_gives_the_same_answer(db, algorithm, target):
             "SELECT m_probability(c, m_predict(c)::text) FROM customers c ORDER BY id"
         )
         assert chances == lazy["PROBABILITY"].tolist()
-        assert chances == pytest.approx(arrays["probability"].tolist(), abs=1e-9)
+        assert chances == pytest.approx(arrays["confidence"].tolist(), abs=1e-9)
 
 
 def fit_directly(algorithm, n_classes, gaps):

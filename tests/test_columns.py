@@ -137,7 +137,8 @@ def test_padded_uuid_and_domain_labels(db, target):
     frame = oml.sync(table="labels")
     model = oml.train(frame, "y", task="classification", **FAST)
     assert db.value(f"SELECT bool_and({model.name}_predict(l) = y) FROM labels l")
-    model.apply(frame, "labelled", replace=True)
+    db("DROP TABLE IF EXISTS labelled")
+    model.apply(frame, "labelled")
     assert db.value("SELECT bool_and(prediction = y) FROM labelled")
 
 
@@ -178,7 +179,7 @@ def test_a_pushed_column_of_nulls_has_any_type(db):
         "SELECT gaps_probability(s, 'true') FROM jsonb_populate_record(NULL::sales, '{}') AS s"
     )
     assert model.predict_proba(blank)["PROBABILITY_OF_true"].pull() == [expected]
-    applied = model.apply(blank, "blank_scores")["probability"].pull()
+    applied = model.apply(blank, "blank_scores")["confidence"].pull()
     assert applied == pytest.approx([max(expected, 1 - expected)])
 
 

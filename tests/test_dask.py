@@ -108,7 +108,8 @@ def test_bulk_scoring_gives_each_row_once_when_a_worker_is_killed(db, dask):
             dask.kill_host(0)
             dask.kill_worker(1)
         scoring.result()
-    assert db("TABLE scores ORDER BY id") == db("TABLE expected ORDER BY id")
+    scores = "SELECT to_jsonb(s) - 'scored_at' FROM {} s ORDER BY id"
+    assert db(scores.format("scores")) == db(scores.format("expected"))
     assert not [name for name in db.objects() if name.startswith("oml_scratch")]
 
 

@@ -134,7 +134,7 @@ def test_a_model_of_an_upper_case_proxy_works_from_sql(db, stored, shown):
     drain()
     assert (job.status, job.error) == ("succeeded", None)
     for table in ("by_sql", "by_worker"):
-        assert oml.sync(table=table).columns == ["id", "prediction", "probability", "model_version"]
+        assert oml.sync(table=table).columns[:3] == ["id", "prediction", "probability_yes"]
 
 
 def test_a_model_that_was_registered_without_a_target_moves(db, tmp_path):

@@ -91,14 +91,15 @@ def test_apply_writes_one_row_a_case(db, trained, monkeypatch, least_rows_for_a_
     monkeypatch.setattr(bulk, "_LEAST_ROWS_FOR_A_POOL", least_rows_for_a_pool)
     model, _ = trained
     scores = model.apply(create_customers(table="new", n_rows=9000, seed=1), table="scores")
-    assert scores.columns == ["id", "prediction", "probability", "model_version"]
+    chances = ["probability_yes", "confidence"]
+    assert scores.columns == ["id", "prediction", *chances, "model_version", "scored_at"]
     assert (
         len(scores)
         == 9000
         == db.value(
             "SELECT count(*) FROM new n JOIN scores USING (id) WHERE prediction = churn_predict(n)"
-            " AND abs(probability - churn_probability(n, prediction)) < 1e-9"
-            " AND model_version = 1"
+            " AND abs(confidence - churn_probability(n, prediction)) < 1e-9"
+            " AND abs(probability_yes - churn_probability(n, 'yes')) < 1e-9 AND model_version = 1"
         )
     )
     assert (
@@ -111,7 +112,7 @@ def test_apply_carries_any_key(trained):
     key = ["plan", "joined", "born"]
     assert model.apply(frame, "keyed", case_id=key)[key].pull().equals(frame[key].pull())
     keyless = oml.push(frame.drop("id").pull())
-    assert model.apply(keyless, "keyless").columns[:-3] == keyless.columns
+    assert model.apply(keyless, "keyless").columns[:-5] == keyless.columns
 
 
 def test_apply_loses_nothing(db, trained):

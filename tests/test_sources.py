@@ -68,7 +68,8 @@ def test_every_source_gives_the_table_s_model(db, expected, kind):
 def test_a_case_id_comes_back_exactly(db, key):
     frame = oml.sync(table="base")
     model = oml.train(frame, "y", case_id=key, **FAST)
-    assert model.apply(frame, "keyed", replace=True).columns[:-3] == key
+    db("DROP TABLE IF EXISTS keyed")
+    assert model.apply(frame, "keyed").columns[:-5] == key
     assert db.value(f"SELECT count(*) FROM base JOIN keyed USING ({', '.join(key)})") == 200
 
 

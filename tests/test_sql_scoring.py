@@ -56,7 +56,7 @@ def test_apply_and_evaluate_agree_with_python(add, db, kind, target):
     db("""CALL oml.apply('churn', 'public."New rows"', 'Scores')""")
     expected, found = model.apply(frame, "theirs").pull(), oml.sync(table="scores").pull()
     assert found.dtypes.equals(expected.dtypes)
-    for column in expected:
+    for column in expected.drop(columns="scored_at"):
         assert found[column].tolist() == pytest.approx(expected[column].tolist(), nan_ok=True)
     assert db.column("SELECT status FROM oml.jobs WHERE kind = 'apply'") == ["succeeded"] * 2
 
@@ -72,8 +72,8 @@ def test_apply_chooses_its_key_and_loses_nothing(add, db):
         ("'customers', 'scores', '{plan,born}'", ["plan", "born"]),
         ("'customers', 'scores'", ["id"]),
     ]:
-        db(f"CALL oml.apply('churn', {arguments}, replace => true)")
-        assert oml.sync(table="scores").columns[:-3] == key
+        db(f"DROP TABLE IF EXISTS scores; CALL oml.apply('churn', {arguments})")
+        assert oml.sync(table="scores").columns[:-5] == key
     db("CREATE VIEW reader AS TABLE scores")
     db("CALL oml.apply('churn', 'customers', 'scores', replace => true)")
     db("CALL oml.apply('churn', 'customers', 'pg_temp.mine')")

@@ -1,8 +1,42 @@
-"""Which tables hold which model's scores."""
+"""Which tables hold which model's scores. sql/score_tables.sql says how a row finds its table."""
+
+from alembic import op
 
 revision = "0002"
 down_revision = "0001"
 
+# No foreign key: a model that is dropped and trained again keeps its tables.
+# A marker is unique across roles, so that no role can claim another's.
+TABLE = """CREATE TABLE oml.score_tables (
+        owner regrole NOT NULL DEFAULT pg_catalog.quote_ident(current_user)::regrole,
+        marker text NOT NULL UNIQUE
+            DEFAULT 'oml_scores_' || replace(gen_random_uuid()::text, '-', ''),
+        schema_name text NOT NULL,
+        model text NOT NULL,
+        columns text[] NOT NULL DEFAULT '{}',
+        key text[] NOT NULL DEFAULT '{}',
+        is_row_secured boolean NOT NULL DEFAULT false,
+        written_at timestamptz NOT NULL DEFAULT now(),
+        unmarked_table jsonb,
+        PRIMARY KEY (marker, owner)
+)"""
+
+# The catalog's owner may not own these tables, so oml.upgrade_score_tables marks them later.
+EARLIER_TABLES = """
+    INSERT INTO oml.score_tables (owner, schema_name, model, written_at, unmarked_table)
+    SELECT DISTINCT ON (j.owner, c.oid) j.owner, j.schema_name, j.model, j.finished_at,
+           pg_catalog.jsonb_build_object('schema', n.nspname, 'table', c.relname)
+    FROM oml.jobs j
+    JOIN pg_catalog.pg_namespace n ON n.nspname::text = j.options ->> 'schema'
+    JOIN pg_catalog.pg_class c ON (c.relnamespace, c.relname::text) = (n.oid, j.options ->> 'table')
+    WHERE j.kind = 'apply' AND j.status = 'succeeded' AND j.finished_at IS NOT NULL
+    ORDER BY j.owner, c.oid, j.finished_at DESC"""
+
 
 def upgrade() -> None:
-    pass
+    op.execute(TABLE)
+    op.execute("ALTER TABLE oml.score_tables ENABLE ROW LEVEL SECURITY")
+    op.execute(
+        "CREATE POLICY own_rows ON oml.score_tables USING (pg_catalog.pg_has_role(owner, 'USAGE'))"
+    )
+    op.execute(EARLIER_TABLES)

@@ -82,10 +82,12 @@ def submit_apply(
     model_schema: str | None = None,
     case_id: str | Sequence[str] | None = None,
     replace: bool = False,
+    append: bool = False,
     parallel: int | None = None,
 ) -> Job:
     """Have a worker run `model.apply`, with the version that is deployed by then."""
-    options = {"version": version, "case_id": case_id, "replace": replace, "parallel": parallel}
+    options = {"version": version, "case_id": case_id, "parallel": parallel}
+    options |= {"replace": bool(replace), "append": bool(append)}
     job_id = queue_scoring(name, model_schema, data, schema, table, options)
     return Job(job_id, plan_of(data)[0].session)
 

@@ -168,21 +168,27 @@ class Model:
         schema: str | None = None,
         case_id: str | Sequence[str] | None = None,
         replace: bool = False,
+        append: bool = False,
         parallel: int | None = None,
         executor: object = None,
     ) -> DataFrame:
-        """Score every row into a new table: case id, prediction, probability, model_version."""
+        """Score every row into a table.
+
+        Its columns are the case id, prediction, probability_<positive class> for two classes,
+        confidence for any classifier, model_version and scored_at. `replace` refills, and `append`
+        adds to, a table that this model has written before. No other table is ever written.
+        """
         return apply_version(
             self._scorer,
             self._version,
             x,
             table,
-            schema,
-            case_id,
-            replace,
-            parallel,
-            None,
-            executor,
+            schema=schema,
+            case_id=case_id,
+            replace=replace,
+            append=append,
+            parallel=parallel,
+            executor=executor,
         )
 
     @overload

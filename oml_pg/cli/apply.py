@@ -23,25 +23,27 @@ from oml_pg.cli.parameters import (
 def apply(
     name: ModelName,
     source: Source,
-    table: Annotated[str, typer.Argument(help="The table to create.")],
+    table: Annotated[str, typer.Argument(help="The table for the scores.")],
     version: Annotated[int | None, option("Default: the deployed one.")] = None,
     case_id: CaseId = None,
-    replace: Annotated[bool, typer.Option("--replace", help="Replace an existing table.")] = False,
+    replace: Annotated[bool, option("Refill this model's table.", "--replace")] = False,
+    append: Annotated[bool, option("Add to this model's table.", "--append")] = False,
     parallel: Parallel = None,
     submit: Submit = False,
     schema: SourceSchema = None,
     model_schema: ModelSchema = None,
-    table_schema: Annotated[str | None, option("The new table's schema.")] = None,
+    table_schema: Annotated[str | None, option("That table's schema.")] = None,
     dsn: Dsn = None,
     local: Local = False,
 ) -> None:
-    """Score every row of a table or view into a new table."""
+    """Score every row of a table or view into a table."""
     oml.connect(dsn, local=local)
     frame = oml.sync(schema, table=source)
     options: dict[str, Any] = {
         "schema": table_schema,
         "case_id": case_id,
         "replace": replace,
+        "append": append,
         "parallel": parallel,
     }
     if submit:
@@ -52,4 +54,5 @@ def apply(
         return
     model = oml.load(name, version, schema=model_schema)
     scores = model.apply(frame, table, **options)
-    print(f"Scored {len(scores):,} rows into {table} with {name} version {model.version}.")
+    n_rows = len(frame if append else scores)
+    print(f"Scored {n_rows:,} rows into {table} with {name} version {model.version}.")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import psycopg
 
-from oml_pg.db.connection import Connection
+from oml_pg.db.connection import Connection, fetch_row
 from oml_pg.db.leases import creation_schema, lease_table_name
 from oml_pg.db.quoting import check_name, identifier
 from oml_pg.db.session import Session
@@ -94,6 +94,11 @@ class Destination:
 
     def rows(self) -> Rows:
         return relation_rows(self.session, self.schema, self.name, self.leases)
+
+
+def has_read_secured_rows(connection: Connection) -> bool:
+    """Whether this transaction has read, or made a view of, a table with row-level security."""
+    return bool(fetch_row(connection, "SELECT oml.is_row_secured(oml.locked_relations())")[0])
 
 
 def store(rows: Rows, columns: Sequence[Column], name: str | None, kind: str) -> Rows:

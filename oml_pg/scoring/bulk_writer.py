@@ -13,7 +13,6 @@ from oml_pg.metrics.table import decide
 from oml_pg.model.graph import Node, evaluate
 
 _FLOAT = [("length", ">i4"), ("value", ">f8")]
-_VERSION = [("version_length", ">i4"), ("version", ">i4")]
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,10 @@ class ShardScorer:
     threshold: float
     labels: tuple[bytes, ...]
     """Each class as a COPY field. Empty for regression."""
-    version: int
+    has_positive: bool
+    """Whether the positive class's probability has a column."""
+    run: bytes
+    """The version and the time, as COPY fields."""
     table: str
 
     def __call__(self, connection: Connection, query: str, number: int) -> int:
@@ -39,15 +41,15 @@ class ShardScorer:
         return n_rows
 
     def _result_fields(self, outputs: Floats) -> list[list[bytes]]:
-        """Prediction, probability and version, in as few pieces a row as their widths allow."""
+        """The columns of oml.score_columns, in as few pieces a row as their widths allow."""
+        before, numbers = [], [outputs[:, -1]]
         if self.labels:
             classes = decide(outputs, self.threshold)
             before = [[self.labels[index] for index in classes.tolist()]]
-            tail = np.empty(len(outputs), _FLOAT + _VERSION)
-            tail["value"] = probability_of_actual(classes.astype(np.float64), outputs)
-        else:
-            before = []
-            tail = np.empty(len(outputs), [*_FLOAT, ("no_probability", ">i4"), *_VERSION])
-            tail["value"], tail["no_probability"] = outputs[:, 0], -1
-        tail["length"], tail["version_length"], tail["version"] = 8, 4, self.version
+            confidence = probability_of_actual(classes.astype(np.float64), outputs)
+            numbers = [*numbers, confidence] if self.has_positive else [confidence]
+        layout = [("numbers", _FLOAT, (len(numbers),)), ("run", f"V{len(self.run)}")]
+        tail = np.empty(len(outputs), layout)
+        tail["numbers"]["length"], tail["numbers"]["value"] = 8, np.column_stack(numbers)
+        tail["run"] = np.void(self.run)
         return [*before, tail.view(f"V{tail.itemsize}").tolist()]

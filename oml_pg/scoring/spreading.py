@@ -38,7 +38,9 @@ def spreading(rows: Rows, schema: str, executor: object, parallel: int | None) -
             )
 
     try:
-        rows.session.query(f"CREATE TABLE {claims} (shard integer PRIMARY KEY)")
+        with rows.session.transaction() as connection:
+            connection.execute(f"CREATE TABLE {claims} (shard integer PRIMARY KEY)")
+            connection.execute("SELECT oml.make_private(%s, %s)", [schema, name])
         yield spread
     finally:
         leases.release(rows.session, lease)

@@ -61,6 +61,7 @@ def score_table(visit: Visit) -> str:
         schema=visit.text("destination_schema").strip() or None,
         model_schema=model.schema,
         replace=bool(visit.text("replace")),
+        append=bool(visit.text("append")),
     )
     return url("/job", id=job.id)
 

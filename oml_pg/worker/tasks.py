@@ -5,7 +5,6 @@ from typing import Any
 
 from oml_pg.catalog import versions
 from oml_pg.catalog.jobs import Claim
-from oml_pg.db.connection import as_json
 from oml_pg.errors import JobError
 from oml_pg.frame.dataframe import DataFrame
 from oml_pg.frame.recipes import frame_from
@@ -13,6 +12,8 @@ from oml_pg.training.applying import apply_version
 from oml_pg.training.options import TrainOptions
 from oml_pg.training.pipeline import train_version
 from oml_pg.worker.conditions import reason_to_skip
+
+_APPLY_OPTIONS = ("schema", "case_id", "replace", "append", "parallel")
 
 
 def run_claim(claim: Claim, parallel: int | None, executor: str | None) -> None:
@@ -39,13 +40,11 @@ def _train(claim: Claim, frame: DataFrame, options: dict[str, Any], executor: st
 
 def _apply(claim: Claim, frame: DataFrame, options: dict[str, Any], executor: str | None) -> None:
     run, session = claim.run, claim.run.session
-    if claim.schedule:
-        session.query("SELECT oml.require_score_table(%s)", [as_json(claim.options)])
     version = versions.find_version(session, run.model, options.get("version"), run.schema)
-    scorer, table, get = versions.load_scorer(session, version), options["table"], options.get
+    scorer, table = versions.load_scorer(session, version), options["table"]
     run.say(f"Scoring into {table!r} with version {version.number}.")
-    settings = options["schema"], get("case_id"), bool(get("replace")), get("parallel")
-    apply_version(scorer, version, frame, table, *settings, claimed=run, executor=executor)
+    settings = {name: options[name] for name in _APPLY_OPTIONS if name in options}
+    apply_version(scorer, version, frame, table, **settings, claimed=run, executor=executor)
 
 
 _TASKS = {"train": _train, "apply": _apply}

@@ -18,7 +18,7 @@ def answers(model):
     ids = probes["id"]
     frames = {
         "predict": model.predict(probes, ids),
-        "apply": model.apply(probes, "applied", replace=True, parallel=1).drop("model_version"),
+        "apply": model.apply(probes, "applied", parallel=1).drop(["model_version", "scored_at"]),
     }
     if model.classes:
         frames["predict_proba"] = model.predict_proba(probes, ids)
@@ -33,6 +33,7 @@ def answers(model):
     found |= {
         name: frame.pull().sort_values("id").to_dict("list") for name, frame in frames.items()
     }
+    oml.drop(table="applied")
     if model.name in ("churn", "spend"):
         found["drift"] = model.drift(probes).set_index("feature")["psi"].to_dict()
         found["trials"] = model.leaderboard[["algorithm", "settings", "score"]].to_dict("list")

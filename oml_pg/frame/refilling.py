@@ -1,0 +1,38 @@
+"""What Python adds to the routines that refill a table, which are in sql/refilling.sql."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from psycopg import errors
+
+from oml_pg.db.session import Session
+from oml_pg.errors import DataError, Error, OptionError
+
+_REFUSALS = (
+    errors.DatatypeMismatch,
+    errors.DuplicateColumn,
+    errors.DuplicateTable,
+    errors.ObjectInUse,
+    errors.UndefinedColumn,
+    errors.WrongObjectType,
+)
+
+
+@contextmanager
+def refusals() -> Iterator[None]:
+    """A routine's refusal as the package's own error, with its options in Python's spelling."""
+    try:
+        yield
+    except errors.InvalidParameterValue as error:
+        raise OptionError(f"{error.diag.message_primary}.") from None
+    except _REFUSALS as error:
+        hint = re.sub(r"(replace|append) => true", r"\1=True (--\1)", error.diag.message_hint or "")
+        raise DataError(f"{error.diag.message_primary}. {hint}".strip()) from None
+
+
+def reclaim_space(session: Session, table: str) -> None:
+    """Lets the next refill use the old rows' space, however far behind autovacuum is."""
+    # The rows are committed, so a failure here is not the refill's. Truncating would lock readers.
+    with suppress(Error), session.connection() as connection:
+        connection.execute(f"VACUUM (SKIP_LOCKED, TRUNCATE false) {table}")

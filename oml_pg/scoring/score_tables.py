@@ -1,0 +1,107 @@
+"""The steps of writing a table of scores. The catalog's routines decide each, as for oml.apply."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from psycopg.errors import Diagnostic
+
+from oml_pg.db.connection import Connection, as_json
+from oml_pg.db.quoting import identifier
+from oml_pg.errors import NotFoundError
+from oml_pg.frame.lookup import Names, find_columns
+from oml_pg.frame.plan import Column, Rows, raw, render
+from oml_pg.frame.refilling import refusals
+
+
+@dataclass(frozen=True)
+class Place:
+    schema: str
+    table: str
+    replace: bool
+    append: bool
+
+
+@dataclass(frozen=True)
+class Layout:
+    carried: Sequence[Column]
+    """The source's columns, under their names in the result."""
+    has_key: bool
+    """False if they are all its columns, for lack of a key."""
+    scores: dict[str, str]
+    """For each further column, by its meaning: SQL that gives its name and type."""
+
+
+@dataclass(frozen=True)
+class Scratch:
+    """A private table that holds the scores until they are published."""
+
+    sql: str
+    has_key: bool
+    is_row_secured: bool
+
+
+@dataclass(frozen=True)
+class ScoreTable:
+    version_id: int
+    place: Place
+
+    def plan(self, rows: Rows, columns: Sequence[Column], case_id: Names | None) -> Layout:
+        """Refuses a place that the scores may not take."""
+        known = [*columns, *rows.key_columns, *rows.source_columns]
+        asked = [column.name for column in find_columns(known, case_id or ())]
+        with rows.session.transaction() as connection:
+            connection.execute(render(rows.select(raw("1")).limit(0)))
+            self._call(
+                connection, "oml.require_destination(v, %s, oml.locked_relations())", self._json
+            )
+            names = [column.name for column in known], list(rows.primary_key), asked
+            key = self._call(connection, "oml.result_key(v, %s, %s, %s)", *names)
+            carried = find_columns(known, key) if key else columns
+            renamed = self._call(connection, "oml.carried_names(v, %s)", [c.name for c in carried])
+            scores = self._call(connection, "(SELECT json_agg(c) FROM oml.score_columns(v) c)")
+        return Layout(
+            [column.called(name) for column, name in zip(carried, renamed, strict=True)],
+            key is not None,
+            {c["meaning"]: f"NULL::{c['type']} AS {identifier(c['name'])}" for c in scores},
+        )
+
+    def prepare(self, connection: Connection, scratch: Scratch) -> bool:
+        """Gives the table the columns that it lacks. False if there is no table yet."""
+        routine = "oml.prepare_score_table(v, %s::regclass, %s, %s) IS NOT NULL"
+        given = scratch.sql, self._json, scratch.is_row_secured
+        notices: list[str] = []
+
+        def hear(notice: Diagnostic) -> None:
+            if notice.severity_nonlocalized == "WARNING":
+                notices.append(f"{notice.message_primary}.")
+
+        connection.add_notice_handler(hear)
+        try:
+            exists = self._call(connection, routine, *given)
+        finally:
+            connection.remove_notice_handler(hear)
+        for notice in notices:
+            warnings.warn(notice, stacklevel=4)
+        return bool(exists)
+
+    def publish(self, connection: Connection, scratch: Scratch) -> None:
+        routine = "oml.publish_scores(v, %s::regclass, %s, %s, %s)"
+        given = scratch.sql, self._json, scratch.has_key, scratch.is_row_secured
+        self._call(connection, routine, *given)
+
+    @property
+    def _json(self) -> str:
+        return as_json(asdict(self.place))
+
+    def _call(self, connection: Connection, expression: str, *arguments: object) -> Any:
+        with refusals():
+            found = connection.execute(
+                f"SELECT {expression} FROM oml.model_versions v"
+                " WHERE v.id = %s AND pg_catalog.pg_has_role(v.owner, 'USAGE')",
+                [*arguments, self.version_id],
+            ).fetchone()
+        if found is None:
+            raise NotFoundError("This version has been dropped. Get another with oml.load.")
+        return found[0]
