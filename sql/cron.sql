@@ -46,9 +46,9 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET TimeZone = UTC
 DECLARE
     written text := lower(btrim(cron, E' \t\r\n'));
     fields text[] := regexp_split_to_array(CASE written
-        WHEN '@hourly' THEN '0 * * * *' WHEN '@daily' THEN '0 0 * * *'
+        WHEN '@hourly' THEN '0 * * * *' WHEN '@daily' THEN '0 0 * * *' WHEN '@midnight' THEN '0 0 * * *'
         WHEN '@weekly' THEN '0 0 * * 0' WHEN '@monthly' THEN '0 0 1 * *'
-        WHEN '@yearly' THEN '0 0 1 1 *' ELSE written END, '[[:space:]]+');
+        WHEN '@yearly' THEN '0 0 1 1 *' WHEN '@annually' THEN '0 0 1 1 *' ELSE written END, '[[:space:]]+');
     minutes integer[]; hours integer[]; days integer[]; months integer[]; weekdays integer[];
     today date;
     day date;

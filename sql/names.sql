@@ -3,9 +3,9 @@
 -- A table or view, named as in SQL. Text that names none in that way is taken as one exact name.
 CREATE OR REPLACE FUNCTION oml.find_source(source text) RETURNS regclass LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    parts text[] := oml.name_parts(source);
-    relation regclass := coalesce(
-        pg_catalog.to_regclass(oml.quoted_name(parts)), pg_catalog.to_regclass(pg_catalog.quote_ident(source)));
+    exact regclass := pg_catalog.to_regclass(pg_catalog.quote_ident(source));
+    parts text[] := oml.name_parts(source, must_be_here => exact IS NULL);
+    relation regclass := coalesce(pg_catalog.to_regclass(oml.quoted_name(parts)), exact);
 BEGIN
     IF NOT EXISTS (
         SELECT FROM pg_catalog.pg_class c WHERE c.oid = relation::oid AND c.relkind IN ('r', 'p', 'v', 'm', 'f')
@@ -17,14 +17,23 @@ BEGIN
 END
 $$;
 
--- {table} or {schema, table}. Text that SQL could not read as such is one name.
-CREATE OR REPLACE FUNCTION oml.name_parts(name text) RETURNS text[]
-LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+-- {table} or {schema, table}, from a name that may start with this database's. Text that SQL could
+-- not read as such is one name.
+CREATE OR REPLACE FUNCTION oml.name_parts(name text, must_be_here boolean DEFAULT true) RETURNS text[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     part text := '("([^"]|"")+"|([a-zA-Z_]|[^[:ascii:]])([a-zA-Z0-9_$]|[^[:ascii:]])*)';
+    parts text[] := CASE WHEN name ~ format('^ *%1$s([.]%1$s){0,2} *$', part)
+                         THEN parse_ident(name) ELSE ARRAY[name] END;
 BEGIN
-    IF name ~ format('^ *%1$s([.]%1$s)? *$', part) THEN
-        RETURN parse_ident(name);
+    IF cardinality(parts) < 3 THEN
+        RETURN parts;
+    ELSIF parts[1] = current_database() THEN
+        RETURN parts[2:];
+    ELSIF must_be_here THEN
+        RAISE feature_not_supported USING
+            MESSAGE = format('%s is in the database %I, and this is %I', name, parts[1], current_database()),
+            HINT = 'Connect to that database, or give schema.table.';
     END IF;
     RETURN ARRAY[name];
 END
@@ -37,7 +46,7 @@ $$;
 
 -- {"schema": ..., "table": ...} for a table that is to be made.
 CREATE OR REPLACE FUNCTION oml.new_table_name(destination text, default_schema text) RETURNS jsonb
-LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     parts text[] := oml.name_parts(destination);
     name text := parts[cardinality(parts)];

@@ -4,10 +4,12 @@ import re
 from collections import Counter
 from dataclasses import replace
 
-from oml_pg.db.connection import Connection
-from oml_pg.db.quoting import identifier
+import psycopg
+
+from oml_pg.db.connection import Connection, fetch_row
+from oml_pg.db.quoting import MAX_NAME_BYTES, identifier
 from oml_pg.db.session import Session
-from oml_pg.errors import DataError, NotFoundError, suggest
+from oml_pg.errors import DataError, NotFoundError, OptionError, suggest
 from oml_pg.frame.plan import Column, Relation, Rows
 from oml_pg.frame.steps import AS_GIVEN, AS_STORED, SYSTEM_COLUMNS, SortKey
 from oml_pg.frame.types import ColumnType, Kind
@@ -19,6 +21,10 @@ _RELATIONS = """
     SELECT c.oid, nspname, relname, relkind::text, has_table_privilege(c.oid, 'SELECT')
     FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
     WHERE relkind IN ('r', 'p', 'v', 'm', 'f')
+"""
+_NAME_PARTS = """
+    SELECT pg_catalog.parse_ident(%s), pg_catalog.current_database()::text,
+           ARRAY(SELECT nspname::text FROM pg_catalog.pg_namespace)
 """
 
 
@@ -68,6 +74,31 @@ def look_up(connection: Connection, schema: str | None, name: str) -> Relation |
         f"{_RELATIONS} AND c.oid = to_regclass(%s)", [_qualified(schema, name)]
     ).fetchone()
     return None if found is None else Relation(*found)
+
+
+def split_name(session: Session, schema: str | None, name: str) -> tuple[str | None, str]:
+    """The schema and the table of `schema.table` or `database.schema.table`, read as in SQL.
+
+    A name stays whole if a table has it exactly. Without quotes, it also stays whole unless it
+    names a schema of this database: a new table may be called sales.csv.
+    """
+    if schema is not None or not isinstance(name, str) or "." not in name or "\0" in name:
+        return schema, name
+    with session.connection() as connection:
+        if len(name.encode()) <= MAX_NAME_BYTES and look_up(connection, None, name):
+            return None, name
+        try:
+            parts, database, schemas = fetch_row(connection, _NAME_PARTS, [name])
+        except psycopg.errors.InvalidParameterValue:
+            return None, name
+    if len(parts) not in (2, 3) or ('"' not in name and parts[-2] not in schemas):
+        return None, name
+    if parts[:-2] not in ([], [database]):
+        raise OptionError(
+            f"{name} is in the database {parts[0]!r}, and this is {database!r}. "
+            "Connect to that database, or give schema.table."
+        )
+    return parts[-2], parts[-1]
 
 
 def list_relations(connection: Connection, schema: str | None) -> list[Relation]:

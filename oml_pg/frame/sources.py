@@ -14,7 +14,7 @@ from oml_pg.frame.oracle_names import (
     resolve_table,
 )
 from oml_pg.frame.plan import Rows
-from oml_pg.frame.relations import columns_of, list_relations, relation_rows
+from oml_pg.frame.relations import columns_of, list_relations, relation_rows, split_name
 
 
 @overload
@@ -44,7 +44,7 @@ def sync(
 ) -> DataFrame | dict[str, DataFrame]:
     """A proxy for a table, a view or a query; with `regex_match`, one for each matching name.
 
-    A name in upper case that does not exist is looked for in lower case.
+    A name that does not exist is read as `schema.table`, or, if in upper case, in lower case.
     """
     if sum(given is not None for given in (table, view, query)) != 1:
         raise OptionError("Give exactly one of table=, view= and query=.")
@@ -57,6 +57,7 @@ def sync(
     name = str(view if table is None else table)
     if regex_match:
         return _matching_frames(session, schema, name, wants_views=table is None)
+    schema, name = split_name(session, schema, name)
     stored = resolve_table(session, schema, name)
     rows = relation_rows(session, schema, stored)
     columns = rows.source_columns
