@@ -101,8 +101,8 @@ CREATE OR REPLACE FUNCTION oml.drift(
     schema_name text DEFAULT NULL
 ) RETURNS SETOF oml.feature_drift LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    v oml.model_versions := oml.find_version(oml.find_model(model, schema_name), version);
-    relation regclass := oml.find_source(source);
+    v oml.model_versions := oml.version_to_read(model, version, schema_name);
+    relation regclass := oml.source_to_read(v, source);
 BEGIN
     PERFORM oml.require_columns(v.signature -> 'columns', relation);
     RETURN QUERY SELECT * FROM oml.measure_drift(v, pg_catalog.format(

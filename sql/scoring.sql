@@ -4,16 +4,36 @@
 -- on which the functions in a view may rely.
 
 -- Finds the version through the door, so that a grantee needs no row of the catalog. Another
--- role's function is called only from a schema that the caller has named or has on the path.
+-- role's function is called only from a schema that the caller has named or has on the path, or
+-- as sql/restoring.sql says. A grantee may have the right to call no other routine of the catalog.
 CREATE OR REPLACE FUNCTION oml.predict_json(model text, given jsonb, schema_name text, path name[])
-RETURNS jsonb LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+RETURNS jsonb LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp SET row_security = on AS $$
 DECLARE
     places name[] := CASE WHEN schema_name IS NULL THEN path ELSE ARRAY[schema_name::name] END;
+    anywhere record;
     door record;
     is_own boolean := false;
     v oml.model_versions;
     answer jsonb;
 BEGIN
+    IF schema_name IS NULL AND array_to_string(path, ' ') ~ '^(pg_[^ ]+ ?)*$' THEN
+        SELECT array_agg(n.nspname ORDER BY n.nspname) AS schemas, bool_and(
+                   r.rolsuper OR r.rolname = current_user OR pg_has_role(r.oid, 'pg_database_owner', 'MEMBER')
+                   OR (n.nspname = 'public' AND NOT has_schema_privilege('public', n.oid, 'CREATE'))
+               ) AS is_trusted INTO anywhere
+        FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace JOIN pg_roles r ON r.oid = p.proowner
+        WHERE p.proname = (model || '_predict')::name AND starts_with(p.prosrc, '/* oml_pg id ')
+          AND has_function_privilege(p.oid, 'EXECUTE') AND has_schema_privilege(n.oid, 'USAGE');
+        IF cardinality(anywhere.schemas) > 1 THEN
+            RAISE ambiguous_parameter USING
+                MESSAGE = format(
+                    'The schemas %s each have a model %L', array_to_string(anywhere.schemas, ', '), model),
+                HINT = 'Choose with schema_name.';
+        ELSIF anywhere.is_trusted THEN
+            places := anywhere.schemas;
+        END IF;
+    END IF;
     SELECT n.nspname, p.prosrc, has_function_privilege(p.oid, 'EXECUTE') AS is_open INTO door
     FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace
     WHERE p.proname = (model || '_predict')::name AND n.nspname = ANY (places)
@@ -35,7 +55,8 @@ BEGIN
                 HINT = 'Ask its owner to call oml.grant_model.';
         ELSIF NOT is_own THEN
             RAISE undefined_object USING
-                MESSAGE = format('There is no model %L in: %s', model, array_to_string(places, ', ')),
+                MESSAGE = format('There is no model %L in: %s', model,
+                                 coalesce(nullif(array_to_string(places, ', '), ''), 'an empty search path')),
                 HINT = 'If it is in another schema, name that with schema_name.';
         END IF;
         v := oml.find_version(oml.model_on_path(model, schema_name, path), NULL);
@@ -108,8 +129,8 @@ CREATE OR REPLACE FUNCTION oml.evaluate(
     model text, source text, version integer DEFAULT NULL, schema_name text DEFAULT NULL
 ) RETURNS TABLE (metric text, value float8) LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    v oml.model_versions := oml.find_version(oml.find_model($1, $4), $3);
-    scored text := oml.evaluation_query(v, oml.find_source(source));
+    v oml.model_versions := oml.version_to_read($1, $3, $4);
+    scored text := oml.evaluation_query(v, oml.source_to_read(v, source));
 BEGIN
     IF v.task = 'regression' THEN
         RETURN QUERY SELECT * FROM oml.regression_metrics(scored) ORDER BY 1;

@@ -10,7 +10,7 @@ import pytest
 import oml_pg as oml
 from oml_pg.db.local import LocalCluster
 
-pytest_plugins = ["stored_models"]
+pytest_plugins = ["servers", "stored_models"]
 
 
 @pytest.fixture(scope="session")
