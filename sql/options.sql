@@ -30,7 +30,7 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT option, ('strict ' || shape)::jsonpath, wanted, names
     FROM (VALUES
         ('{target,weight,time_column,group_column}'::text[], 'name', 'column'),
-        ('{case_id,keep}', 'names', 'column'),
+        ('{case_id,features,keep}', 'names', 'column'),
         ('{name,schema}', 'name', NULL),
         ('{task}', 'name', 'task'),
         ('{metric}', 'name', 'metric'),
@@ -107,6 +107,8 @@ BEGIN
     END LOOP;
     IF options ->> 'time_gap' IS NOT NULL AND options ->> 'time_column' IS NULL THEN
         RAISE invalid_parameter_value USING MESSAGE = 'time_gap needs a time_column';
+    ELSIF options -> 'features' = '[]' THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'features names no column';
     ELSIF options -> 'group_duplicates' = 'true' AND options ->> 'group_column' IS NOT NULL THEN
         RAISE invalid_parameter_value USING MESSAGE = 'Give group_column or group_duplicates, not both';
     ELSIF (options ->> 'task' = 'regression') <> (options ->> 'metric' ~ '^r2$|_error$') THEN

@@ -5,6 +5,8 @@ CREATE OR REPLACE FUNCTION oml.retraining_terms(model oml.models, INOUT reads js
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     earlier record;
+    present text[];
+    inherited jsonb;
 BEGIN
     SELECT v.version, v.target, v.task, v.metric, v.score_source, v.signature,
            j.reads AS its_reads, j.options AS its_options
@@ -37,10 +39,23 @@ BEGIN
     END IF;
     -- The task is pinned because a growing table could change the inferred one, and a deploy that
     -- was forced once must not switch the gate off for good.
-    options := coalesce(earlier.its_options - 'deploy', '{}')
+    inherited := coalesce(earlier.its_options - 'deploy', '{}')
         || jsonb_build_object('target', earlier.target, 'task', earlier.task, 'metric', earlier.metric,
-                              'start_from', earlier.version)
-        || options;
+                              'start_from', earlier.version);
+    -- Callers may pass no more than the deployed version's columns, so a new one has to be asked
+    -- for. One that has been dropped since must not stop every later run.
+    present := oml.source_columns(reads);
+    options := inherited || jsonb_build_object(
+        'features', (
+            SELECT jsonb_agg(name) FROM unnest(present) AS name
+            WHERE options -> 'keep' ? name OR options -> 'roles' ? name OR EXISTS (
+                SELECT FROM jsonb_to_recordset(earlier.signature -> 'columns') AS c (name text)
+                WHERE name.name IN (c.name, CASE WHEN c.name <> ALL (present) THEN upper(c.name) END))),
+        'keep', ARRAY(SELECT name FROM unnest(present) AS name WHERE inherited -> 'keep' ? name),
+        'roles', (
+            SELECT jsonb_object_agg(name, inherited -> 'roles' -> name)
+            FROM unnest(present) AS name WHERE inherited -> 'roles' ? name)
+    ) || options;
 END
 $$;
 

@@ -7,11 +7,11 @@ import pytest
 from tables import QUICK, create_customers
 
 import oml_pg as oml
-from oml_pg.dataset import Batch
+from oml_pg.metrics.intervals import Scored
 from oml_pg.metrics.table import METRICS
 from oml_pg.model.graph import Node
 from oml_pg.model.operators import Features
-from oml_pg.training.gate import Contest, decide_promotion
+from oml_pg.training.comparison import Comparison, compare
 
 OPTIONS = {"name": "churn", "case_id": "id", **QUICK}
 DECISIONS = (
@@ -92,11 +92,11 @@ def test_a_failed_run_replaces_nothing(db):
 
 def verdict(new, old, unit, metric="neg_mean_absolute_error"):
     """Between two models that give these predictions for a target of 1."""
-    incumbent = SimpleNamespace(number=1, summary=SimpleNamespace(score_source="holdout"))
-    rows = Batch(new[:, None], np.ones(len(new)), np.ones(len(new)))
-    contest = Contest(incumbent, None, rows, old[:, None], 0.5, unit)
+    ones = np.ones(len(new))
+    summary, scored = SimpleNamespace(metrics={}), Scored(ones, old[:, None], ones, unit)
+    comparison = Comparison("version 1", summary, new[:, None], scored, ones == 1)
     challenger = SimpleNamespace(graph=Node(Features(1)), threshold=0.5)
-    return decide_promotion(contest, challenger, METRICS[metric])
+    return compare(comparison, challenger, METRICS[metric])
 
 
 def test_the_rows_of_one_group_count_as_one_witness():

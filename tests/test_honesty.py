@@ -7,7 +7,7 @@ from tables import QUICK, create_customers
 
 import oml_pg as oml
 from oml_pg.algorithms.calibration import recalibration
-from oml_pg.metrics.intervals import Scored, baseline_score, score_interval
+from oml_pg.metrics.intervals import Scored, baseline, score_interval
 from oml_pg.metrics.table import METRICS
 from oml_pg.search.calibrating import Calibration
 
@@ -48,7 +48,8 @@ def test_a_perfect_score_on_few_rows_is_not_certain():
 )
 def test_the_baseline_is_the_best_constant(metric, y, expected):
     rows = scored(np.array(y), y)
-    assert baseline_score(METRICS[metric], rows, rows.y, rows.weight) == pytest.approx(expected)
+    constant = baseline(METRICS[metric], rows, rows.y, rows.weight)
+    assert constant.score(METRICS[metric]) == pytest.approx(expected)
 
 
 def stored(db, model):

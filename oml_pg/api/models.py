@@ -64,6 +64,11 @@ class Model:
         return versions.is_deployed(self._session, self._version)
 
     @property
+    def held_back(self) -> str | None:
+        """Why this version was not deployed. None if it was, then or later."""
+        return versions.hold_reason(self._session, self._version)
+
+    @property
     def created_at(self) -> datetime:
         return origins.find_origin(self._session, self._version).created_at
 
@@ -207,9 +212,12 @@ class Model:
         return page.framed(self)
 
     def __repr__(self) -> str:
+        state = "deployed" if self.deployed else "no longer deployed"
+        if reason := self.held_back:
+            state = f"not deployed. {reason}"
         lines = [
             f"Model {self.name!r}, version {self.version}: {self.task} of {self.target!r}",
-            f"  {'deployed' if self.deployed else 'not deployed (oml.deployments says why)'}",
+            f"  {state}",
             f"  {self.pipeline}",
             f"  {describe_score(self._version.summary)}",
             *(f"  left out {line}" for line in describe_left_out(self.left_out)),

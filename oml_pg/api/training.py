@@ -1,5 +1,6 @@
 """The Python front door for making a model."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -27,7 +28,11 @@ def train(
     """
     parsed = TrainOptions.parse({"target": target, **options})
     version = train_version(data, parsed, listener_for(progress), executor=executor)
-    return Model(plan_of(data)[0].session, version)
+    model = Model(plan_of(data)[0].session, version)
+    if parsed.deploy is None and progress is None and (reason := model.held_back):
+        message = f"Version {model.version} of {model.name!r} was held back. {reason}"
+        warnings.warn(message, stacklevel=2)
+    return model
 
 
 def register(

@@ -17,7 +17,9 @@ from oml_pg.errors import JobError, OptionError
 from oml_pg.frame.recipes import Recipe
 
 _LISTINGS = {
-    "jobs": "id, kind, schema_name, model, status, attempt, worker, created_at, finished_at, error",
+    "jobs": "id, kind, schema_name, model, status, attempt, worker, created_at, finished_at, error,"
+    " (SELECT oml.hold_reason(v) FROM oml.model_versions v WHERE (v.model, v.job_id, v.owner)"
+    " = (jobs.model, jobs.id, jobs.owner)) AS held_back",
     "workers": "name, owner::text AS role, started_at, seen_at, lease_ends_at > now() AS alive",
     "schedules": "model, schema_name, cron, time_zone, next_run_at, last_run_at, last_job_id",
 }

@@ -158,6 +158,11 @@ def is_deployed(session: Session, version: Version) -> bool:
     return bool(session.query(query, [version.id, version.owner]))
 
 
+def hold_reason(session: Session, version: Version) -> str | None:
+    query = "SELECT oml.hold_reason(v) FROM oml.model_versions v WHERE id = %s AND owner = %s::oid"
+    return next((reason for (reason,) in session.query(query, [version.id, version.owner])), None)
+
+
 def find_version(session: Session, model: str, number: int | None, schema: str | None) -> Version:
     """The deployed version, or the one with that number."""
     if isinstance(number, bool) or not isinstance(number, Integral | None):
@@ -204,8 +209,11 @@ def list_versions(session: Session) -> pd.DataFrame:
         "score",
         "created_at",
     )
-    query = f"SELECT {', '.join(columns)} FROM oml.model_versions WHERE {_OURS} ORDER BY 1, 2, 3"
-    return pd.DataFrame(session.query(query), columns=columns)
+    query = (
+        f"SELECT {', '.join(columns)}, oml.hold_reason(v) FROM oml.model_versions v"
+        f" WHERE {_OURS} ORDER BY 1, 2, 3"
+    )
+    return pd.DataFrame(session.query(query), columns=[*columns, "held_back"])
 
 
 def drop_model(session: Session, model: str, schema: str | None) -> None:

@@ -17,6 +17,7 @@ from oml_pg.cli.models import app as model_commands
 from oml_pg.cli.parameters import (
     CaseId,
     Dsn,
+    Features,
     Local,
     ModelName,
     ModelSchema,
@@ -62,6 +63,7 @@ def train(
     source: Source,
     target: Annotated[str, option("The column to predict.")],
     case_id: CaseId = None,
+    features: Features = None,
     keep: Annotated[list[str] | None, option("A column that only looks like an id.")] = None,
     roles: Annotated[
         list[str] | None, typer.Option("--role", help="COLUMN=ROLE, such as zip=category.")
@@ -100,6 +102,7 @@ def train(
         "space": space,
         "algorithms": _listed(algorithms),
         "exclude": _listed(exclude),
+        "features": features or None,
         "roles": roles or None,
         "order": order or None,
     }

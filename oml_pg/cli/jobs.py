@@ -7,7 +7,7 @@ import typer
 
 import oml_pg as oml
 from oml_pg.cli.display import print_table
-from oml_pg.cli.parameters import Dsn, Local, ModelName, ModelSchema, Parallel, option
+from oml_pg.cli.parameters import Dsn, Features, Local, ModelName, ModelSchema, Parallel, option
 from oml_pg.db.session import current_session
 
 app = typer.Typer()
@@ -71,13 +71,15 @@ def cancel(job: JobId, dsn: Dsn = None, local: Local = False) -> None:
 def retrain(
     name: ModelName,
     source: NewSource = None,
+    features: Features = None,
     model_schema: ModelSchema = None,
     dsn: Dsn = None,
     local: Local = False,
 ) -> None:
     """Have a worker train a model again, as its deployed version was."""
     oml.connect(dsn, local=local)
-    print_queued(oml.retrain(name, source=source, schema=model_schema))
+    changes = {"features": features} if features else {}
+    print_queued(oml.retrain(name, source=source, schema=model_schema, **changes))
 
 
 @app.command()

@@ -16,7 +16,7 @@ from oml_pg.features.offers import (
     single_values,
 )
 from oml_pg.features.profiling import MAX_LEVELS, Profile, aggregate, profile_features
-from oml_pg.features.roles import IGNORE, require_suited
+from oml_pg.features.roles import require_suited
 from oml_pg.frame.plan import Column, Rows
 from oml_pg.frame.types import NUMBERS, Kind
 
@@ -79,7 +79,6 @@ def select_features(
     """`rows` is a sample of `n_rows`. `reserved` gives the reasons for columns with another use."""
     roles = roles or {}
     left_out = {name: reason for name, reason in reserved.items() if name not in roles}
-    left_out |= {name: "its role is 'ignore'" for name, role in roles.items() if role == IGNORE}
     usable = [column for column in columns if column.name not in left_out]
     offers = _offers(connection, rows, usable, keep, n_rows, roles)
     lower_case = {column.name for column in rows.source_columns} - {c.name for c in columns}

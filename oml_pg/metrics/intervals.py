@@ -108,8 +108,15 @@ def _with_a_miss_and_a_hit(scored: Scored) -> Scored:
     )
 
 
-def baseline_score(metric: Metric, scored: Scored, y: Floats, weight: Floats) -> float:
-    """The score of the best constant answer for the targets `y`, which needs no feature."""
+def lead_over(metric: Metric, scored: Scored, other: Scored) -> tuple[float, float]:
+    """How much better the first of two answers for the same rows is, and its margin of error."""
+    margin = margin_of_error(lambda f: scored.score(metric, f) - other.score(metric, f), other.unit)
+    margin *= _SHARED_ROWS_FACTOR if scored.is_cross_validated else 1
+    return scored.score(metric) - other.score(metric), margin
+
+
+def baseline(metric: Metric, scored: Scored, y: Floats, weight: Floats) -> Scored:
+    """The same rows with the best constant answer for the targets `y`, which needs no feature."""
     width = scored.outputs.shape[1]
     if metric.loss is Loss.LOG:
         answer = (np.bincount(y.astype(np.intp), weight, max(2, width)) / weight.sum())[-width:]
@@ -121,4 +128,5 @@ def baseline_score(metric: Metric, scored: Scored, y: Floats, weight: Floats) ->
         answer = np.array([np.average(y, weights=weight)])
     naive = replace(scored, outputs=np.broadcast_to(answer, scored.outputs.shape))
     thresholds = (0.0, 1.0) if metric.tunes_threshold else (0.5,)
-    return max(replace(naive, threshold=threshold).score(metric) for threshold in thresholds)
+    choices = (replace(naive, threshold=threshold) for threshold in thresholds)
+    return max(choices, key=lambda choice: choice.score(metric))

@@ -70,6 +70,7 @@ def render(model: Subject) -> str:
         model=model,
         is_named=not _LEASED_NAME.fullmatch(model.name),
         deployed=model.deployed,
+        held_back=model.held_back,
         created_at=model.created_at.astimezone(UTC),
         measure=measure,
         score=model.metrics.get(model.metric, math.nan),

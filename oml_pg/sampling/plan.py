@@ -1,7 +1,7 @@
 """The split plan: which rows are sampled, which stay together, and which are held out."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from oml_pg.db.connection import Connection, fetch_row
@@ -25,7 +25,7 @@ class SplitPlan:
     """Column names only, so that a stored version can tell which rows it held out."""
 
     case: tuple[str, ...]
-    """The case id, or all usable columns if there is none."""
+    """The case id, or else the columns whose values identify a row."""
     has_case_id: bool
     most_copies: int | None = None
     """Equal rows are one case, unless there are more of them than this."""
@@ -152,12 +152,7 @@ def make_plan(
     elif rows.primary_key:
         plan = SplitPlan(rows.primary_key, has_case_id=True)
     else:
-        usable = [column for column in columns if column.type.kind is not Kind.OTHER]
-        names = tuple(column.name for column in usable)
-        most_copies = (
-            1 if group_duplicates is False else _most_copies(connection, rows, usable, n_rows)
-        )
-        plan = SplitPlan(names, False, most_copies)
+        plan = _by_values(connection, SplitPlan((), False), rows, columns, n_rows, group_duplicates)
 
     if time:
         column = find_column(known, time)
@@ -167,6 +162,39 @@ def make_plan(
         plan = replace(plan, cutoff=fetch_row(connection, render(rows.select(cutoff)))[0])
         plan = replace(plan, gap=measure_gap(connection, gap or 0.0, column))
     return replace(plan, group=group, time=time, weight=weight)
+
+
+def identified_by(
+    connection: Connection,
+    plan: SplitPlan,
+    rows: Rows,
+    columns: Sequence[Column],
+    used: Collection[str],
+    n_rows: int,
+    group_duplicates: bool | None,
+) -> SplitPlan:
+    """Without a case id, only the columns in use identify a row.
+
+    Else an update of any other would move rows into and out of the holdout.
+    """
+    wanted = {*used, plan.time, plan.group, plan.weight}
+    if plan.has_case_id or wanted.issuperset(plan.case):
+        return plan
+    in_use = [column for column in columns if column.name in wanted]
+    return _by_values(connection, plan, rows, in_use, n_rows, group_duplicates)
+
+
+def _by_values(
+    connection: Connection,
+    plan: SplitPlan,
+    rows: Rows,
+    columns: Sequence[Column],
+    n_rows: int,
+    group_duplicates: bool | None,
+) -> SplitPlan:
+    usable = [column for column in columns if column.type.kind is not Kind.OTHER]
+    most_copies = 1 if group_duplicates is False else _most_copies(connection, rows, usable, n_rows)
+    return replace(plan, case=tuple(column.name for column in usable), most_copies=most_copies)
 
 
 def with_weight(connection: Connection, rows: Rows, weight: Column, target: Column) -> Rows:

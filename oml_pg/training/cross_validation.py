@@ -19,12 +19,11 @@ from oml_pg.frame.dataframe import DataFrame, find_column
 from oml_pg.frame.plan import Column, Rows, raw
 from oml_pg.frame.proxy import Proxy, plan_of
 from oml_pg.metrics.table import METRICS, score_all
-from oml_pg.model.graph import evaluate
 from oml_pg.sampling.folds import outer_folds
 from oml_pg.sampling.reading import read_matrix
 from oml_pg.sampling.snapshot import open_snapshot
 from oml_pg.scoring.predictor import Predictor
-from oml_pg.training.gate import in_classes_of
+from oml_pg.training.incumbent import answers_for
 from oml_pg.training.options import TrainOptions, count_workers
 from oml_pg.training.pipeline import train_version
 from oml_pg.training.progress import Listener
@@ -122,6 +121,6 @@ def _score(
             expressions = [*facts, *feature_sql(model.features, columns)]
             table = read_matrix(snapshot, pool, rows, expressions)[0].mapped()
         y, weight = np.array(table[:, :2].T)
-        outputs, threshold = in_classes_of(target, model, evaluate(model.graph, table[:, 2:]))
+        outputs, threshold = answers_for(target, model, table[:, 2:])
     scores = score_all(len(target.classes), y, outputs, weight / weight.mean(), threshold)
     return {"scored_rows": len(y), **scores}

@@ -23,7 +23,7 @@ _MAKE_SURE = "make sure that it is known before the target is"
 @dataclass(frozen=True)
 class Finding:
     kind: str
-    """`leak`, `null_leak`, `id`, `strong` or `duplicates`."""
+    """`leak`, `null_leak`, `id`, `strong`, `duplicates` or `label_jump`."""
     column: str | None
     message: str
     left_out: bool
@@ -103,7 +103,7 @@ def doubt_of_score(
     best = max(metrics.get(name) or 0 for name in ("roc_auc", "balanced_accuracy", "r2"))
     if best < _NEARLY_PERFECT or n_rows < _LEAST_SCORED_ROWS or not ranking:
         return []
-    if any(finding.column and not finding.left_out for finding in findings):
+    if any(one.column and not one.left_out and one.kind != "label_jump" for one in findings):
         return []
     message = f"the score is nearly perfect, and rests most on this column; {_MAKE_SURE}"
     return [Finding("strong", ranking[0][0], message, False)]

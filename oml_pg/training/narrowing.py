@@ -31,10 +31,8 @@ def narrowed(training: Training) -> Training:
         return training
     training.say(f"Kept the {len(kept)} most useful of {len(columns.features)} columns.")
     features = sorted(feature for column in kept for feature in columns.features[column])
-    contest = prepared.contest
-    if contest and contest.rows:
-        contest = replace(contest, rows=replace(contest.rows, x=contest.rows.x[:, features]))
+    evidence = prepared.evidence and prepared.evidence.with_features(features)
     selection = prepared.selection.keeping(features, "feature selection found no use for it")
     bench = bench.with_features(features)
-    prepared = replace(prepared, selection=selection, dataset=bench.dataset, contest=contest)
+    prepared = replace(prepared, selection=selection, dataset=bench.dataset, evidence=evidence)
     return replace(training, prepared=prepared, bench=bench)

@@ -32,6 +32,7 @@ class TrainOptions:
     name: str | None = None
     schema: str | None = None
     case_id: Sequence[str] = ()
+    features: Sequence[str] | None = None
     keep: Sequence[str] = ()
     roles: Mapping[str, str] | None = None
     task: str | None = None
@@ -112,13 +113,15 @@ class TrainOptions:
             raise OptionError("Give group_column or group_duplicates=True, not both.")
         if self.time_gap is not None and not self.time_column:
             raise OptionError("time_gap needs a time_column.")
-        if self.target in self.named_columns:
+        if self.features is not None and not self.features:
+            raise OptionError("features names no column. Leave it out to use them all.")
+        if self.target in (*self.named_columns, *(self.features or ())):
             raise OptionError(
                 f"The target {self.target!r} cannot have a second role. Name another column."
             )
 
 
-_LISTS = ("case_id", "keep", "algorithms", "exclude")
+_LISTS = ("case_id", "features", "keep", "algorithms", "exclude")
 
 
 def _names(option: str, value: object) -> tuple[str, ...]:

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from oml_pg.catalog.versions import Version
 from oml_pg.dataset import Dataset
@@ -12,24 +13,29 @@ from oml_pg.executor import Executor
 from oml_pg.features.characteristics import Characteristics, characterize
 from oml_pg.features.expressions import feature_sql
 from oml_pg.features.profiling import sharing_wholes
-from oml_pg.features.selection import Selection, select_features
-from oml_pg.features.target import Census, is_labelled, take_census
+from oml_pg.features.roles import IGNORE
+from oml_pg.features.selection import Selection, is_named_like_an_id, select_features
+from oml_pg.features.target import MIN_ROWS, Census, is_labelled, take_census
 from oml_pg.frame.canonical import as_number
 from oml_pg.frame.dataframe import find_column, find_columns
 from oml_pg.frame.plan import Column, Rows, raw, render
-from oml_pg.frame.types import NUMBERS
+from oml_pg.frame.types import NUMBERS, Kind
 from oml_pg.metrics.table import Loss, Metric, find_metric, metric_for
-from oml_pg.sampling.plan import SplitPlan, make_plan, sampling_rates, with_weight
+from oml_pg.sampling.plan import SplitPlan, identified_by, make_plan, sampling_rates, with_weight
 from oml_pg.sampling.reading import read_dataset
 from oml_pg.sampling.snapshot import open_snapshot
 from oml_pg.sampling.thinning import thin
 from oml_pg.sampling.validation import Validation, add_validation_rows
 from oml_pg.training.duplicates import check_duplicates, stamps_of
 from oml_pg.training.findings import Finding
-from oml_pg.training.gate import Contest, prepare_contest
+from oml_pg.training.gate import Evidence, read_evidence
+from oml_pg.training.incumbent import open_incumbent
+from oml_pg.training.jumps import Labels, jump_in_labels
 from oml_pg.training.leaks import Probe, check_columns
 from oml_pg.training.options import TrainOptions
 from oml_pg.training.regression import asks_for_regression, rank_classes
+from oml_pg.training.review import Source
+from oml_pg.training.unseen import remember_cases
 
 MAX_ROWS = 1_000_000
 MAX_CELLS = 16_000_000
@@ -48,7 +54,9 @@ class Prepared:
     dataset: Dataset
     share_scanned: float
     """Below 1 if the time budget allowed only some of the table's pages."""
-    contest: Contest | None
+    evidence: Evidence | None
+    cases: dict[str, Any] | None
+    """What the version will remember of its rows. None if they are from some pages only."""
     findings: Sequence[Finding] = ()
     row_security_active: bool = False
 
@@ -63,9 +71,13 @@ def prepare(
 ) -> Prepared:
     """Bad input is refused here, before anything is written."""
     target = find_column(columns, options.target)
+    others = [column for column in columns if column.name != target.name]
     seed, seconds = options.seed, options.time_budget
+    keep = (*options.keep, *filter(None, [options.time_column]))
+    withheld = _withheld(others, options)
     with open_snapshot(rows) as snapshot:
         connection, task = snapshot.connection, _task(options, target)
+        _refuse_an_id(connection, rows, target)
         thinned = thin(snapshot, rows, target, task, seconds, seed)
         rows, share = thinned.rows, thinned.share
         if options.weight:
@@ -74,6 +86,7 @@ def prepare(
         census = take_census(connection, rows, target, task, options.positive)
         census, is_ranked = rank_classes(connection, census, options)
         metric = metric_for(options.metric, len(census.target.classes))
+        unlabelled = rows.where(raw(f"({render(is_labelled(target))}) IS NOT TRUE"))
         rows = rows.where(is_labelled(target))
         if metric.loss is Loss.SQUARED_LOG:
             _require_logarithms(connection, rows, target)
@@ -96,11 +109,10 @@ def prepare(
 
         n_profiled = min(_PROFILED_ROWS, max(2000, _PROFILED_CELLS // len(columns)))
         profiled = bound.sample(seed, sampling_rates(census.class_rows, n_profiled), target_sql)
-        others = [column for column in columns if column.name != target.name]
         n_rows = round((census.n_labelled + census.n_unlabelled) / share)
-        selection = select_features(
-            connection, profiled, others, _reserved(plan, rows), options.keep, n_rows, options.roles
-        )
+        reserved = withheld | _reserved(plan, rows, keep)
+        roles = {name: role for name, role in (options.roles or {}).items() if name not in withheld}
+        selection = select_features(connection, profiled, others, reserved, keep, n_rows, roles)
 
         n_compared = min(_COMPARED_ROWS, max(500, _COMPARED_CELLS // len(selection.features)))
         sample = bound.sample(seed, sampling_rates(census.class_rows, n_compared), target_sql)
@@ -119,9 +131,9 @@ def prepare(
             bool(plan.group),
         )
         # OML4Py's classes, which lay down the validation, work on the columns that they are given.
-        keep = [c.name for c in others if validation or c.name in (*options.keep, plan.time)]
+        kept = [column.name for column in others if validation or column.name in keep]
         selection, findings = check_columns(
-            probe, selection, characteristics.associations, keep, options.roles or ()
+            probe, selection, characteristics.associations, kept, roles
         )
         findings = [one for one in findings if one.left_out or one.column != plan.time]
         features = selection.features
@@ -130,6 +142,10 @@ def prepare(
             characteristics = characterize(
                 connection, sample, census, selection, expressions, target_sql
             )
+        used = [target.name, *selection.features_by_column]
+        plan = identified_by(
+            connection, plan, rows, columns, used, census.n_labelled, options.group_duplicates
+        )
         plan, repeated = check_duplicates(
             replace(probe, sample=profiled),
             plan,
@@ -151,16 +167,20 @@ def prepare(
         dataset = read_dataset(
             snapshot, executor, bound, expressions, n_codes, target_sql, rates, seed, n_folds
         )
-        contest = None
+        evidence = None
         if incumbent:
-            contest = prepare_contest(
-                snapshot, executor, incumbent, bound, columns, census, expressions, dataset, seed
-            )
+            leaks = [str(finding.column) for finding in findings if finding.left_out]
+            old = open_incumbent(connection, incumbent, bound.rows, columns, withheld, leaks)
+            its_rows = snapshot, executor, bound, unlabelled, columns, plan.time
+            source = Source(*its_rows, census, target_sql, expressions, dataset, seed)
+            evidence = read_evidence(source, old)
+    findings += _late_jump(dataset, census, plan)
+    cases = remember_cases(dataset, census.target, seed, min(rates)) if share == 1 else None
     if validation:
         dataset = add_validation_rows(dataset, executor, validation, features, census.target)
     dataset = replace(dataset, shape=replace(dataset.shape, has_ordered_classes=is_ranked))
     return Prepared(
-        census, selection, characteristics, plan, metric, dataset, share, contest, findings
+        census, selection, characteristics, plan, metric, dataset, share, evidence, cases, findings
     )
 
 
@@ -173,10 +193,46 @@ def _task(options: TrainOptions, target: Column) -> str | None:
     )
 
 
-def _reserved(plan: SplitPlan, rows: Rows) -> dict[str, str]:
+def _refuse_an_id(connection: Connection, rows: Rows, target: Column) -> None:
+    cause = "the primary key" if [key.sql for key in rows.key] == [target.sql] else None
+    if not cause and target.type.kind is Kind.INTEGER and is_named_like_an_id(target.name):
+        some = rows.select(target.expression.label("y")).limit(_COMPARED_ROWS)
+        query = f"SELECT count(y), count(DISTINCT y) FROM ({render(some)}) AS probe"
+        n_values, n_distinct = fetch_row(connection, query)
+        cause = "named like one, and never repeats" if n_values == n_distinct >= MIN_ROWS else None
+    if cause:
+        raise DataError(
+            f"The target {target.name!r} is an id: it is {cause}. An id names a row, and cannot "
+            "be predicted. Choose the column that holds the outcome."
+        )
+
+
+def _withheld(columns: Sequence[Column], options: TrainOptions) -> dict[str, str]:
+    """The columns that the options exclude, with the reason."""
+    listed = options.features
+    find_columns(columns, listed or ())
+    unlisted = [column.name for column in columns if listed and column.name not in listed]
+    ignored = [name for name, role in (options.roles or {}).items() if role == IGNORE]
+    reason = "not among `features`, which a retraining takes from the deployed version"
+    return dict.fromkeys(unlisted, reason) | dict.fromkeys(ignored, "its role is 'ignore'")
+
+
+def _late_jump(dataset: Dataset, census: Census, plan: SplitPlan) -> list[Finding]:
+    if plan.time is None:
+        return []
+    facts = dataset.facts[:_PROFILED_ROWS]
+    labels = Labels.of(census.target, facts["y"], facts["weight"])
+    if not (jump := jump_in_labels(labels, facts["position"])):
+        return []
+    message = f"the labels jump in its latest rows, where {jump}; if their outcome is not final "
+    return [Finding("label_jump", plan.time, f"{message}yet, leave them out", False)]
+
+
+def _reserved(plan: SplitPlan, rows: Rows, keep: Sequence[str]) -> dict[str, str]:
     # The parts of a composite key, such as a shop and a day, are often the best features.
     keys = {"the primary key": rows.primary_key, "the case id": plan.case * plan.has_case_id}
     reasons = {key[0]: reason for reason, key in keys.items() if len(key) == 1}
+    reasons = {name: reason for name, reason in reasons.items() if name not in keep}
     roles = {plan.weight: "the weight", plan.group: "the group column"}
     return reasons | {name: reason for name, reason in roles.items() if name}
 

@@ -11,7 +11,7 @@ from oml_pg.catalog.runs import Run, defined
 from oml_pg.catalog.versions import Summary, Version
 from oml_pg.dataset import HELD_OUT, Batch, Dataset
 from oml_pg.metrics.curves import summarize_rows
-from oml_pg.metrics.intervals import Scored, baseline_score, score_interval
+from oml_pg.metrics.intervals import Scored, baseline, score_interval
 from oml_pg.metrics.table import score_all
 from oml_pg.model.agreement import probe_rows
 from oml_pg.model.cost import cost
@@ -22,12 +22,13 @@ from oml_pg.search.blending import Choice, Judge
 from oml_pg.search.fitting import validation_rows
 from oml_pg.search.refitting import Refit
 from oml_pg.search.warm_start import winners_of
+from oml_pg.training.comparison import OutOfFold
 from oml_pg.training.findings import doubt_of_score
-from oml_pg.training.gate import Verdict, decide_promotion
+from oml_pg.training.gate import Challenger, Verdict, decide_promotion
 from oml_pg.training.preparation import Prepared
 from oml_pg.training.provenance import source_details
 from oml_pg.training.storing import store_version
-from oml_pg.training.unseen import OutOfFold, remember_rows
+from oml_pg.training.unseen import remember_rows
 
 _MAX_SCORED_ROWS = 100_000
 
@@ -53,19 +54,21 @@ def save_version(
     scored = nested or _scored_rows(prepared.dataset, replace(final, graph=refit.before_refit))
     final = _with_measures(final, prepared.dataset, scored)
     before_refit = replace(final, graph=refit.before_refit)
-    summary = _summarize(prepared, choice, refit, scored)
+    known = prepared.dataset.facts[prepared.dataset.facts["fold"] >= 0]
+    constant = baseline(prepared.metric, scored, known["y"], known["weight"])
+    folds = _out_of_fold(prepared, judge, choice, nested)
+    challenger = Challenger(final, before_refit, scored, constant, prepared.metric, folds)
+    summary = _summarize(prepared, choice, refit, challenger)
     summary.details.update(describe(final), importance=final.ranking)
     doubts = doubt_of_score(summary.metrics, len(scored.y), final.ranking, prepared.findings)
     summary.details["findings"] += map(asdict, doubts)
     if scored.is_cross_validated:
         summary.details["seen"] = remember_rows(prepared.dataset, prepared.plan)
-    contest = prepared.contest
-    verdict = contest and decide_promotion(
-        contest, before_refit, prepared.metric, _out_of_fold(prepared, judge, choice, nested)
-    )
+    evidence = prepared.evidence
+    verdict = evidence and decide_promotion(evidence, challenger)
 
     def challenge(standing: Version) -> Verdict:
-        if verdict and contest and contest.incumbent.id == standing.id:
+        if verdict and evidence and evidence.incumbent.version.id == standing.id:
             return verdict
         return Verdict(False, f"Version {standing.number} was deployed while this one was trained.")
 
@@ -78,7 +81,8 @@ def save_version(
 def _out_of_fold(
     prepared: Prepared, judge: Judge, choice: Choice, nested: Scored | None
 ) -> OutOfFold | None:
-    if not prepared.contest or prepared.contest.places is None:
+    comparison = prepared.evidence and prepared.evidence.comparison
+    if not comparison or comparison.places is None:
         return None
     rows = np.concatenate([validation_rows(prepared.dataset, fold) for fold in judge.folds])
     scored = nested or Scored(
@@ -103,9 +107,11 @@ def _scored_rows(dataset: Dataset, model: Predictor) -> Scored:
     return Scored(batch.y, outputs, batch.weight, facts["unit"], model.threshold, in_a_fold)
 
 
-def _summarize(prepared: Prepared, choice: Choice, refit: Refit, scored: Scored) -> Summary:
+def _summarize(prepared: Prepared, choice: Choice, refit: Refit, challenger: Challenger) -> Summary:
     dataset, census, metric = prepared.dataset, prepared.census, prepared.metric
-    known = dataset.facts[["y", "weight"]][dataset.facts["fold"] >= 0]
+    scored = challenger.scored
+    low, high = score_interval(metric, scored)
+    constant = challenger.baseline.score(metric)
     scores = score_all(
         dataset.shape.n_classes, scored.y, scored.outputs, scored.weight, scored.threshold
     )
@@ -135,8 +141,10 @@ def _summarize(prepared: Prepared, choice: Choice, refit: Refit, scored: Scored)
                 "fitted": refit.n_rows,
                 "scored": len(scored.y),
             },
-            "score_interval": list(map(defined, score_interval(metric, scored))),
-            "baseline_score": defined(baseline_score(metric, scored, known["y"], known["weight"])),
+            "score_interval": [defined(low), defined(high)],
+            "baseline_score": defined(constant),
+            "beats_baseline": low > constant or challenger.beats_baseline(),
+            "cases": prepared.cases,
             "calibrated": refit.threshold is not None,
             "findings": list(map(asdict, prepared.findings)),
             "holdout": summarize_rows(scored, census.target.classes),

@@ -43,7 +43,8 @@ def _is_lost(option: str, value: Any) -> bool:
 def _filled_like(job: oml.Job, columns: list[str]) -> FormData:
     record = job.record
     roles = record.options.get("roles") or {}
-    used = [name for name in columns if roles.get(name) != "ignore"]
+    listed = record.options.get("features") or columns
+    used = [name for name in columns if name in listed and roles.get(name) != "ignore"]
     return FormData(
         [
             (option, str(value))

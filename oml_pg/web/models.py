@@ -70,7 +70,7 @@ def _current(newest_first: list[dict[str, Any]]) -> dict[str, Any]:
 def model_list(visit: Visit) -> Response:
     by_model = groupby(records(oml.models()), lambda row: (row["schema_name"], row["model"]))
     listed, has_more = visit.page_of([list(versions)[::-1] for _, versions in by_model])
-    models = [_current(versions) | {"n_versions": len(versions)} for versions in listed]
+    models = [_current(each) | {"n_versions": len(each), "newest": each[0]} for each in listed]
     return visit.render("models", models=models, has_more=has_more)
 
 

@@ -1,0 +1,117 @@
+"""The deployed version, as far as it can be run on the source of a new one."""
+
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from oml_pg.catalog.versions import Version, load_predictor
+from oml_pg.dataset import Floats
+from oml_pg.db.connection import Connection
+from oml_pg.errors import DataError, NotFoundError
+from oml_pg.features.expressions import Feature, columns_for
+from oml_pg.features.target import Target
+from oml_pg.frame.plan import Column, Rows
+from oml_pg.model.graph import evaluate
+from oml_pg.sampling.plan import BoundPlan, SplitPlan
+from oml_pg.scoring.predictor import Predictor
+
+
+@dataclass(frozen=True)
+class Incumbent:
+    version: Version
+    final: Predictor
+    before_refit: Predictor
+    split: SplitPlan
+    plan: BoundPlan | None
+    """None if the source lacks a column that it split its rows by."""
+    features: Sequence[str] = ()
+    """SQL for its features. Empty if there is a `fault`."""
+    fault: str | None = None
+    """Why it cannot score the source."""
+    removed: tuple[str, ...] = ()
+    """Columns that the user has taken out. It is judged with NULL for them."""
+
+    @property
+    def name(self) -> str:
+        return f"version {self.version.number}"
+
+    @property
+    def judged_as(self) -> str:
+        without = f" without {', '.join(map(repr, self.removed))}" if self.removed else ""
+        return self.name + without
+
+    @property
+    def suspected_leaks(self) -> set[str]:
+        return _suspected_leaks(self.version)
+
+    @property
+    def beat_the_baseline(self) -> bool:
+        """When it was trained. Only the interval can tell for a version that does not say."""
+        details = self.version.summary.details
+        low, baseline = details["score_interval"][0], details["baseline_score"]
+        return bool(details.get("beats_baseline", None not in (low, baseline) and low > baseline))
+
+    def mean_label(self, target: Target) -> Floats:
+        """Of the rows that gave its score, in the form of outputs for `target`. NaN if unknown."""
+        scored = self.version.summary.details.get("holdout", {})
+        if "pairs" in scored:
+            return np.array([np.mean(scored["pairs"]["actual"])])
+        if "confusion" not in scored:
+            return np.full(max(1, len(target.classes)), np.nan)
+        sizes = np.sum(scored["confusion"]["rows"], axis=1)
+        shares = sizes / sizes.sum() @ np.equal.outer(self.final.target.classes, target.classes)
+        return np.asarray(shares if target.positive is None else shares[1:])
+
+
+def open_incumbent(
+    connection: Connection,
+    version: Version,
+    rows: Rows,
+    columns: Sequence[Column],
+    withheld: Collection[str],
+    leaks: Collection[str],
+) -> Incumbent:
+    """`withheld` are the columns that the options exclude, and `leaks` those that the checks do."""
+    final = load_predictor(connection, version)
+    before_refit = load_predictor(connection, version, "before_refit")
+    split, plan = SplitPlan(**version.summary.details["split"]), None
+    with suppress(NotFoundError):
+        plan = split.bind(rows, columns)
+    given = {column.sql for column in columns if column.name not in withheld}
+    try:
+        found = columns_for(final.features, [*rows.source_columns, *columns], rows)
+    except (NotFoundError, DataError) as error:
+        return Incumbent(version, final, before_refit, split, plan, fault=str(error))
+    pairs, suspected = list(zip(final.features, found, strict=True)), _suspected_leaks(version)
+    absent = {feature.column for feature, column in pairs if column.sql not in given}
+    # A run without half of the columns is more likely a mistake than the removal of a leak.
+    is_deliberate = len(absent) == 1 or 2 * len(absent) < len(final.columns)
+
+    def is_removed(feature: Feature) -> bool:
+        if feature.origin in suspected:
+            return feature.column in absent or feature.origin in leaks
+        return feature.column in absent and is_deliberate
+
+    features = ["NULL::float8" if is_removed(f) else f.sql(column) for f, column in pairs]
+    removed = tuple(dict.fromkeys(f.origin for f in final.features if is_removed(f)))
+    return Incumbent(version, final, before_refit, split, plan, features, removed=removed)
+
+
+def _suspected_leaks(version: Version) -> set[str]:
+    findings = version.summary.details["findings"]
+    return {one["column"] for one in findings if one["kind"] != "label_jump" and one["column"]}
+
+
+def answers_for(target: Target, model: Predictor, x: Floats) -> tuple[Floats, float]:
+    """A model's outputs and threshold, for classes that may have changed since it was trained."""
+    outputs = evaluate(model.graph, x)
+    if model.target.classes == target.classes:
+        return outputs, model.threshold
+    if outputs.shape[1] == 1:
+        outputs = np.hstack([1 - outputs, outputs])
+    outputs = outputs @ np.equal.outer(model.target.classes, target.classes)
+    is_swapped = model.target.classes == target.classes[::-1]
+    threshold = 1 - model.threshold if is_swapped else 0.5
+    return (outputs if target.positive is None else outputs[:, 1:]), threshold
