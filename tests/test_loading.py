@@ -140,18 +140,16 @@ def test_a_table_is_replaced_only_when_asked_and_only_whole(db, tmp_path):
     newer = written(tmp_path / "b.csv", "id,day\n2,2024-02-02\n")
     with pytest.raises(oml.Error, match=r"exists already.*--replace"):
         oml.create(newer, "t")
-    for bad in ("id,day\n2,2024-02-02\n3,2024-02-30\n", "x\n1.5\n1e999\n"):
+    for bad in ("id,day\n2,2024-02-02\n3,2024-02-30\n", "id\n1\n1e999\n"):
         with pytest.raises(oml.Error, match=r"2024-02-30|1e999"):
             oml.create(written(tmp_path / "bad.csv", bad), "t", replace=True)
     assert db("TABLE t") == [(1, date(2024, 2, 1))]
     db("CREATE VIEW v AS TABLE t")
     oml.create(newer, "t", replace=True)
     assert db("TABLE v") == [(2, date(2024, 2, 2))]
-    with pytest.raises(oml.Error, match="depends on"):
-        oml.create([("other",)], "t", replace=True)
-    db("DROP VIEW v")
-    oml.create([("other",)], "t", replace=True)
-    assert db("TABLE t") == [("other",)]
+    with pytest.raises(oml.Error, match=r"bigint.*other"):
+        oml.create([("other", None)], "t", replace=True)
+    assert db("TABLE v") == [(2, date(2024, 2, 2))]
 
 
 def test_an_appended_file_is_read_as_the_table_s_types(db, tmp_path):
@@ -177,13 +175,15 @@ def test_the_command(db, tmp_path):
 
 
 def test_a_failure_midway_leaves_the_old_table(db, tmp_path):
-    oml.create([("old",)], "t")
+    oml.create(pd.DataFrame({"v": ["old"]}), "t")
+    db("CREATE TABLE numbers AS SELECT 1 AS v")
     path = tmp_path / "a.parquet"
     duckdb.connect().execute(
         f"COPY (SELECT 'v' || range AS v FROM range(100000)) TO '{path}' (ROW_GROUP_SIZE 10000)"
     )
     with pytest.raises(oml.Error, match="data row 1, column v"):
-        oml.create(path, "t", replace=True, dbtypes={"v": "integer"})
+        oml.create(path, "numbers", replace=True)
+    assert db("TABLE numbers") == [(1,)]
     content = bytearray(path.read_bytes())
     half = len(content) // 2
     content[half : half + half // 2] = bytes(half // 2)

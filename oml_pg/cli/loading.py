@@ -13,7 +13,7 @@ def load(
     file: Annotated[str, typer.Argument(help="A CSV (also gzipped), Excel or Parquet file.")],
     table: Annotated[str, option("The table to create.")],
     schema: Annotated[str | None, option("The table's schema. Default: the search path.")] = None,
-    replace: Annotated[bool, option("Replace an existing table.", "--replace")] = False,
+    replace: Annotated[bool, option("Replace an existing table's rows.", "--replace")] = False,
     append: Annotated[bool, option("Add to an existing table.", "--append")] = False,
     types: Annotated[list[str] | None, option("COLUMN=TYPE. May repeat.", "--type")] = None,
     encoding: Annotated[str | None, option("Such as cp1252 or utf-16. Default: UTF-8.")] = None,

@@ -141,7 +141,7 @@ def _typed(column: Column, sniffed: str, mark: str) -> Output | None:
     if _IS_TEXT.match(column.declared) or not (shapes or column.declared):
         return as_text
     if not shapes or (column.declared and not wants_number and not wants_date):
-        return Output(name, column.declared, value)
+        return Output(name, "text" if shapes else column.declared, value)
     readable = _UNMARKED | _MARKED[mark]
     is_number = sniffed in ("BIGINT", "DOUBLE", "HUGEINT", "UBIGINT", "BIGNUM")
     if is_number and shapes <= readable and not wants_date:

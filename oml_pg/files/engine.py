@@ -29,6 +29,8 @@ class Output:
     name: str
     type: str
     sql: str
+    found: str | None = None
+    """The type of its values, where the column is declared to have another."""
 
     def declared_as(self, sql_type: str | None) -> "Output":
         sql, text = self.sql, f"CAST({self.sql} AS VARCHAR)"
@@ -37,7 +39,7 @@ class Output:
         elif self.type == "timestamptz" and re.fullmatch(r"timestamp(\(\d\))?", sql_type or ""):
             # PostgreSQL would ignore the offset.
             sql = f"timezone('UTC', CAST({sql} AS TIMESTAMPTZ))"
-        return Output(self.name, sql_type or self.type, sql)
+        return Output(self.name, sql_type or self.type, sql, self.type)
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,8 @@ _OF_TABLES = (
 @dataclass(frozen=True)
 class Staged:
     types: dict[str, str]
+    found: dict[str, str]
+    """The types of the values, whatever was declared."""
     blocks: Iterator[bytes]
     """The rows as CSV. It raises, rather than ends, if the file turns out to be damaged."""
 
@@ -53,7 +55,8 @@ def staged(path: Path, options: FileOptions, declare: Declare) -> Iterator[Stage
             read = _read_parquet if path.suffix.lower() in _PARQUET else _read_table
             source, outputs = read(engine, path, options, declare)
         blocks = stack.enter_context(closing(_stream(engine, source, outputs, path)))
-        yield Staged({output.name: output.type for output in outputs}, blocks)
+        types = {output.name: output.type for output in outputs}
+        yield Staged(types, {o.name: o.found or o.type for o in outputs}, blocks)
 
 
 @contextmanager

@@ -15,18 +15,25 @@ from oml_pg.db.connection import Connection
 from oml_pg.db.packed import COPY_NULL
 from oml_pg.db.quoting import identifier
 from oml_pg.errors import DataError
-from oml_pg.frame.dbtypes import inferred_type
 from oml_pg.frame.fetch import python_values
 from oml_pg.frame.plan import Column
+from oml_pg.frame.relations import columns_of
 from oml_pg.frame.types import NUMBERS, Kind
 
 # The server works on one piece while the next is made.
 _CHUNK_CELLS = 50_000
 _LEAST_CHUNK_ROWS = 1000
 _HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
-_FIXED = {"int8": ">i8", "float8": ">f8", "float4": ">f4", "bool": "?"}
+_FIXED = {
+    "int8": ">i8",
+    "int4": ">i4",
+    "int2": ">i2",
+    "float8": ">f8",
+    "float4": ">f4",
+    "bool": "?",
+}
 _EPOCH = np.datetime64("2000-01-01", "us")
-_SETTINGS = "SET LOCAL TimeZone = 'UTC'; SET LOCAL IntervalStyle = 'postgres'"
+_SETTINGS = "SET LOCAL IntervalStyle = 'postgres'"
 _length = struct.Struct(">i").pack
 
 
@@ -44,7 +51,7 @@ def copy_file(
         where = (error.diag.context or "").partition(", line ")[2][:200]
         raise DataError(
             f"A value does not fit its column: {error.diag.message_primary}, in data row {where}. "
-            "Correct it, or name another type with dbtypes= (--type)."
+            "Correct it, or give the column another type: with dbtypes= (--type) in a new table."
         ) from None
 
 
@@ -56,7 +63,7 @@ def copy_frame(
     names: Iterable[str],
     freeze: bool,
 ) -> None:
-    """For columns that have just the types that were inferred from the frame."""
+    """`types` are those of the columns, and must hold the values as they are."""
     count = struct.pack(">h", len(types))
     statement = _statement(table, names, f"FORMAT binary, FREEZE {freeze}")
     with _copying(connection, statement) as copy:
@@ -70,13 +77,39 @@ def copy_frame(
         copy.write(struct.pack(">h", -1))
 
 
-def copy_frame_as_text(
-    connection: Connection, data: pd.DataFrame, table: str, columns: Sequence[Column]
+def copy_converted(
+    connection: Connection,
+    data: pd.DataFrame,
+    inferred: Sequence[str],
+    table: str,
+    names: Sequence[str],
+) -> None:
+    """For columns whose types may differ from those that were `inferred` from the frame."""
+    columns = columns_of(connection, f"SELECT {', '.join(map(identifier, names))} FROM {table}")
+    types = ["text" if column.type.name == "varchar" else column.type.name for column in columns]
+    if all(map(_fits, (values for _, values in data.items()), inferred, types)):
+        copy_frame(connection, data, types, table, names, freeze=False)
+    else:
+        _copy_as_text(connection, data, inferred, table, columns)
+
+
+def _fits(values: "pd.Series[Any]", inferred: str, sql_type: str) -> bool:
+    if inferred == "int8" and sql_type in ("int2", "int4"):
+        limits, numbers = np.iinfo(_FIXED[sql_type]), values.dropna().to_numpy(np.int64)
+        return bool(((limits.min <= numbers) & (numbers <= limits.max)).all())
+    return inferred == sql_type
+
+
+def _copy_as_text(
+    connection: Connection,
+    data: pd.DataFrame,
+    types: Sequence[str],
+    table: str,
+    columns: Sequence[Column],
 ) -> None:
     """The server parses each value as its column's type, and refuses one that does not fit."""
     data = data.copy()
-    for name, column in zip(data.columns, columns, strict=True):
-        inferred = inferred_type(data[name])
+    for name, inferred, column in zip(data.columns, types, columns, strict=True):
         is_flag = inferred == "bool" and column.type.kind in NUMBERS
         # pandas keeps integers with gaps as floats.
         if is_flag or (inferred.startswith("float") and column.type.kind is Kind.INTEGER):

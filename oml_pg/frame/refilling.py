@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 
 from psycopg import errors
 
+from oml_pg.db.install import require_catalog
 from oml_pg.db.session import Session
 from oml_pg.errors import DataError, Error, OptionError
 
@@ -29,6 +30,12 @@ def refusals() -> Iterator[None]:
     except _REFUSALS as error:
         hint = re.sub(r"(replace|append) => true", r"\1=True (--\1)", error.diag.message_hint or "")
         raise DataError(f"{error.diag.message_primary}. {hint}".strip()) from None
+
+
+def require_routines(session: Session) -> None:
+    """A role that only loads and stores rows may call these without rights in the catalog."""
+    if session.query("SELECT to_regproc('oml.refill_table') IS NULL")[0][0]:
+        require_catalog(session)
 
 
 def reclaim_space(session: Session, table: str) -> None:

@@ -1,6 +1,6 @@
 """Makes new tables and views."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -15,7 +15,8 @@ from oml_pg.frame.fetch import pin_settings
 from oml_pg.frame.lookup import require_distinct
 from oml_pg.frame.oracle_names import resolve_schema
 from oml_pg.frame.plan import Column, Rows, render
-from oml_pg.frame.relations import look_up, relation_rows
+from oml_pg.frame.refilling import require_routines
+from oml_pg.frame.relations import relation_rows
 
 
 @dataclass(frozen=True)
@@ -54,43 +55,23 @@ class Destination:
                 connection.execute("SELECT oml.make_private(%s, %s)", [self.schema, self.name])
             yield connection
 
+    def withhold(self, connection: Connection) -> None:
+        """For a copy or a view of secured rows, which no policy would guard."""
+        if self.leases:
+            # It is private already. This way, so is whatever is made from it.
+            connection.execute(f"ALTER TABLE {self.sql} ENABLE ROW LEVEL SECURITY")
+        else:
+            connection.execute("SELECT oml.make_private(%s, %s)", [self.schema, self.name])
+
+    def is_taken(self) -> bool:
+        return bool(self.session.query("SELECT to_regclass(%s) IS NOT NULL", [self.sql])[0][0])
+
     def require_free(self) -> None:
-        if self.session.query("SELECT to_regclass(%s) IS NOT NULL", [self.sql])[0][0]:
+        if self.is_taken():
             raise DataError(
                 f"{self.sql} exists already. Choose another name, or pass replace=True "
                 "(--replace) or append=True (--append)."
             )
-
-    @contextmanager
-    def filling(self, types: Mapping[str, str], replace: bool) -> Iterator[tuple[Connection, bool]]:
-        """The transaction in which an empty table gets its rows, and whether the table is new.
-
-        A table that is replaced by the same columns is emptied, so it keeps its grants, indexes
-        and views.
-        """
-        definition = f"({', '.join(f'{identifier(name)} {sql}' for name, sql in types.items())})"
-        if not replace:
-            with self.creating(definition) as connection:
-                yield connection, True
-            return
-        with self.session.transaction() as connection:
-            is_new = not self._has_columns(connection, types)
-            connection.execute(
-                f"DROP TABLE IF EXISTS {self.sql}; CREATE TABLE {self.sql} {definition}"
-                if is_new
-                else f"TRUNCATE {self.sql}"
-            )
-            yield connection, is_new
-
-    def _has_columns(self, connection: Connection, types: Mapping[str, str]) -> bool:
-        if look_up(connection, self.schema, self.name) is None:
-            return False
-        wanted = ", ".join(f"NULL::{sql} AS {identifier(name)}" for name, sql in types.items())
-        old, new = (
-            [tuple(column) for column in connection.execute(f"{query} LIMIT 0").description or ()]
-            for query in (f"TABLE {self.sql}", f"SELECT {wanted}")
-        )
-        return old == new
 
     def rows(self) -> Rows:
         return relation_rows(self.session, self.schema, self.name, self.leases)
@@ -108,7 +89,16 @@ def store(rows: Rows, columns: Sequence[Column], name: str | None, kind: str) ->
         check_name(column.name)
     query = render(rows.select_columns(columns, ordered=kind == "table" or rows.is_sorted))
     destination = Destination.choose(rows.session, None, name)
+    # Where nothing has row-level security, storing needs no catalog.
+    ((may_be_secured,),) = rows.session.query(
+        "SELECT EXISTS (SELECT FROM pg_catalog.pg_class WHERE relrowsecurity"
+        " AND relnamespace::regnamespace::text <> 'oml')"
+    )
+    if may_be_secured:
+        require_routines(rows.session)
     with destination.creating(f"AS {query}", kind) as connection:
+        if may_be_secured and has_read_secured_rows(connection):
+            destination.withhold(connection)
         if kind == "table":
             connection.execute(f"ANALYZE {destination.sql}")
     return destination.rows()

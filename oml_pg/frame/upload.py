@@ -1,7 +1,8 @@
 """Copies pandas frames and files into tables, and drops tables."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +14,15 @@ from oml_pg.db.session import current_session
 from oml_pg.errors import DataError, NotFoundError, OptionError, suggest
 from oml_pg.files.options import FileOptions
 from oml_pg.files.staging import staged
-from oml_pg.frame.copying import copy_file, copy_frame, copy_frame_as_text
+from oml_pg.frame.copying import copy_converted, copy_file, copy_frame
 from oml_pg.frame.dataframe import DataFrame
 from oml_pg.frame.dbtypes import inferred_type, named_type
-from oml_pg.frame.lookup import pick
+from oml_pg.frame.lookup import pick, require_distinct
 from oml_pg.frame.oracle_names import resolve_schema, resolve_table
-from oml_pg.frame.plan import Column
-from oml_pg.frame.relations import columns_of, find_relation, look_up, relation_rows
+from oml_pg.frame.plan import Column, Rows
+from oml_pg.frame.refilling import reclaim_space, refusals, require_routines
+from oml_pg.frame.relations import find_relation, look_up, relation_rows
+from oml_pg.frame.reloading import reloading
 from oml_pg.frame.sources import sync
 from oml_pg.frame.storing import Destination
 
@@ -46,8 +49,9 @@ def create(
     """Copy a file, a pandas frame without its index, or a list of tuples into a new table.
 
     The rows appear whole or not at all. With `append` they join a table that exists, and with
-    `replace` they take its place. `comments` is one for the table, or a dict or list of them for
-    columns. `oranumber` changes nothing: floats are stored exactly, in their own width.
+    `replace` they take the place of its rows. Either way the table keeps its own columns and types.
+    `comments` is one for the table, or a dict or list of them for columns. `oranumber` changes
+    nothing: floats are stored exactly, in their own width.
 
     A file is CSV, Excel or Parquet. `file_options` settle what it leaves open: encoding, delimiter,
     quote, sheet, skip, footer, header, fix_names, decimal, thousands, date_format and null.
@@ -62,12 +66,15 @@ def create(
         with session.connection() as connection:
             exists = look_up(connection, schema, stored) is not None
         if exists:
-            _append(x, schema, stored, comments, options)
+            rows = relation_rows(session, schema, stored)
+            _load_into(x, rows, None, comments, options, replace=False)
             return sync(schema, table=table)
     destination = Destination.choose(session, schema, table)
     if not replace:
         destination.require_free()
-    return _upload(x, destination, dbtypes, comments, replace, options)
+    elif destination.is_taken():
+        return _replace(x, destination, dbtypes, comments, options)
+    return _upload(x, destination, dbtypes, comments, options)
 
 
 def push(
@@ -81,7 +88,7 @@ def push(
     """Like `create`, into a scratch table that lasts while a proxy refers to it."""
     options = _file_options(x, file_options)
     destination = Destination.choose(current_session(), schema, None)
-    return _upload(x, destination, dbtypes, None, False, options)
+    return _upload(x, destination, dbtypes, None, options)
 
 
 def drop_relation(name: str, schema: str | None, is_view: bool) -> None:
@@ -108,30 +115,37 @@ def _upload(
     destination: Destination,
     dbtypes: PerColumn | None,
     comments: str | PerColumn | None,
-    replace: bool,
     options: FileOptions,
 ) -> DataFrame:
     target = destination.sql
+
+    def creating(types: Mapping[str, str]) -> AbstractContextManager[Connection]:
+        listed = ", ".join(f"{identifier(name)} {sql}" for name, sql in types.items())
+        return destination.creating(f"({listed})")
+
     if isinstance(x, str | os.PathLike):
         with (
             staged(Path(x).expanduser(), options, lambda names: _declared(dbtypes, names)) as file,
-            destination.filling(file.types, replace) as (connection, is_new),
+            creating(file.types) as connection,
         ):
-            copy_file(connection, file.blocks, target, file.types, freeze=is_new)
+            copy_file(connection, file.blocks, target, file.types, freeze=True)
             _finish(connection, target, list(file.types), comments)
     else:
         data = _as_frame(x)
         names = list(data.columns)
-        chosen = _per_column(dbtypes, names, "dbtypes")
-        types = {n: named_type(chosen[n]) if n in chosen else inferred_type(data[n]) for n in names}
-        with destination.filling(types, replace) as (connection, is_new):
-            if chosen:
-                _convert(connection, data, target, columns_of(connection, f"TABLE {target}"))
+        named, found = _named(dbtypes, names), {name: inferred_type(data[name]) for name in names}
+        with creating(found | named) as connection:
+            if named:
+                copy_converted(connection, data, list(found.values()), target, names)
             else:
-                copy_frame(connection, data, list(types.values()), target, names, freeze=is_new)
+                copy_frame(connection, data, list(found.values()), target, names, freeze=True)
             _finish(connection, target, names, comments)
     rows = destination.rows()
     return DataFrame(rows, rows.source_columns)
+
+
+def _named(dbtypes: PerColumn | None, names: Sequence[str]) -> dict[str, str]:
+    return {name: named_type(t) for name, t in _per_column(dbtypes, names, "dbtypes").items()}
 
 
 def _declared(dbtypes: PerColumn | None, names: Sequence[str]) -> dict[str, str]:
@@ -149,43 +163,76 @@ def _finish(
     connection.execute(f"SET LOCAL default_statistics_target = 5; ANALYZE {table}")
 
 
-def _append(
-    x: Data, schema: str | None, table: str, comments: str | PerColumn | None, options: FileOptions
+def _replace(
+    x: Data,
+    destination: Destination,
+    dbtypes: PerColumn | None,
+    comments: str | PerColumn | None,
+    options: FileOptions,
+) -> DataFrame:
+    session = destination.session
+    require_routines(session)
+    # Before a file is read, which may take long.
+    with session.connection() as connection, refusals():
+        connection.execute("SELECT oml.require_refillable(%s::regclass)", [destination.sql])
+    rows = destination.rows()
+    _load_into(x, rows, dbtypes, comments, options, replace=True)
+    reclaim_space(session, destination.sql)
+    return DataFrame(rows, rows.source_columns)
+
+
+def _load_into(
+    x: Data,
+    rows: Rows,
+    dbtypes: PerColumn | None,
+    comments: str | PerColumn | None,
+    options: FileOptions,
+    replace: bool,
 ) -> None:
     """Columns are matched by name, and by position where they have none."""
-    rows = relation_rows(current_session(), schema, table)
     is_named = options.header is not False and not isinstance(x, list)
 
     def matched(names: Sequence[str]) -> Sequence[Column]:
-        return pick(rows.source_columns, list(names) if is_named else range(len(names)))
+        try:
+            return pick(rows.source_columns, list(names) if is_named else range(len(names)))
+        except NotFoundError as error:
+            raise NotFoundError(
+                f"The new rows have a column that {rows.source} lacks. {error} "
+                "Add it with ALTER TABLE, or drop the table first."
+            ) from None
 
     def declare(names: Sequence[str]) -> dict[str, str]:
         return {n: column.type.name for n, column in zip(names, matched(names), strict=True)}
 
+    @contextmanager
+    def loading(
+        found: Mapping[str, str], named: Mapping[str, str]
+    ) -> Iterator[tuple[Connection, str, list[str]]]:
+        """The transaction, the table to copy into, and its names for the columns."""
+        stored = {n: column.name for n, column in zip(found, matched(list(found)), strict=True)}
+        names = list(stored.values())
+        require_distinct(names, "Rename one of them.")
+        with rows.session.transaction() as connection:
+            if replace and rows.origin:
+                types = [{stored[n]: sql for n, sql in given.items()} for given in (found, named)]
+                with reloading(connection, rows.origin, *types) as table:
+                    yield connection, table, names
+                _finish(connection, rows.source, names, comments)
+            else:
+                yield connection, rows.source, names
+                _comment(connection, rows.source, names, comments)
+
     if isinstance(x, str | os.PathLike):
         with (
             staged(Path(x).expanduser(), options, declare) as file,
-            rows.session.transaction() as connection,
+            loading(file.found, _declared(dbtypes, list(file.found))) as (connection, table, names),
         ):
-            names = [column.name for column in matched(list(file.types))]
-            copy_file(connection, file.blocks, rows.source, names, freeze=False)
-            _comment(connection, rows.source, names, comments)
+            copy_file(connection, file.blocks, table, names, freeze=False)
         return
     data = _as_frame(x)
-    columns = matched(list(data.columns))
-    with rows.session.transaction() as connection:
-        _convert(connection, data, rows.source, columns)
-        _comment(connection, rows.source, [column.name for column in columns], comments)
-
-
-def _convert(
-    connection: Connection, data: pd.DataFrame, table: str, columns: Sequence[Column]
-) -> None:
-    types = [inferred_type(values) for _, values in data.items()]
-    if [column.type.name for column in columns] == types:
-        copy_frame(connection, data, types, table, [c.name for c in columns], freeze=False)
-    else:
-        copy_frame_as_text(connection, data, table, columns)
+    found = {name: inferred_type(data[name]) for name in data.columns}
+    with loading(found, _named(dbtypes, list(found))) as (connection, table, names):
+        copy_converted(connection, data, list(found.values()), table, names)
 
 
 def _as_frame(x: Data) -> pd.DataFrame:
