@@ -105,7 +105,7 @@ END
 $$;
 
 -- Locks and checks the destination, and adds the columns that it lacks. NULL if it does not exist.
--- Adding a column keeps readers out until the commit, so commit before publishing where possible.
+-- A column is added only while nobody reads, and appears with its values, at the commit.
 CREATE OR REPLACE FUNCTION oml.prepare_score_table(
     v oml.model_versions, fresh regclass, destination jsonb, is_row_secured boolean
 ) RETURNS regclass LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$

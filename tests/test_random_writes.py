@@ -31,6 +31,7 @@ TABLES = """
 """
 TARGETS = {"first": "y", "second": "y", "third": "amount"}
 SOURCES = ("people", "events", "early", "everyone")
+LOADED = ("people", "events", "early", "invoices", "lines", "secrets", "elders", "heirs")
 # What a load may reach through the table that it is asked to replace.
 PARTITIONS = {"events": {"early", "late"}}
 CHANGES = (
@@ -133,7 +134,8 @@ class Sequence:
         return self.db.value(f"SELECT count(*) FROM {table}")
 
     def load(self):
-        table, replace = self.any_table(), self.random.random() < 0.7
+        table = self.random.choice([self.any_table(), self.random.choice(LOADED)])
+        replace = self.random.random() < 0.7
         ids = self.random.sample(range(1, 80) if replace else range(200, 9999), 60)
         data = pd.DataFrame({"id": ids, "x": [n % 11 for n in ids]})
         if table in (*SOURCES, "late"):

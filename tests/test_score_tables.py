@@ -325,14 +325,14 @@ def test_default_privileges_do_not_open_the_scores_of_secured_rows(add, db, appl
 
 
 def test_nor_a_scratch_table_a_copy_or_a_view(add, db, monkeypatch):
-    model, prepare, seen = add("narrow"), ScoreTable.prepare, []
+    model, publish, seen = add("narrow"), ScoreTable.publish, []
     db(SECURED)
 
     def watching(self, connection, scratch):
         seen.append((n_rows(db, scratch.sql), is_open(db, scratch.sql)))
-        return prepare(self, connection, scratch)
+        return publish(self, connection, scratch)
 
-    monkeypatch.setattr(ScoreTable, "prepare", watching)
+    monkeypatch.setattr(ScoreTable, "publish", watching)
     for source, expected in [("customers", True), ("viewed", False)]:
         frame = oml.sync(table=source)
         names = [f"t{uuid.uuid4().hex}" for _ in range(3)]
@@ -374,7 +374,7 @@ def test_an_upgrade_adopts_only_a_role_s_own_tables_of_scores(db):
             Scoring(db, "python")("shop", table, replace=True)
     Scoring(db, "python")("shop", replace=True)
     Scoring(db, "sql")("probes", "amounts", "spend", replace=True)
-    assert columns()[-3:] == ["note", "probability_yes", "scored_at"]
+    assert columns()[-3:] == ["note", "probability_no", "scored_at"]
     assert [row[2] for row in db("TABLE v ORDER BY id")] == pytest.approx([r[2] for r in shown])
 
 
@@ -396,5 +396,5 @@ def test_an_old_table_is_refilled_under_a_reader_and_converted_later(db):
         with pytest.warns(UserWarning, match="is being read"):
             Scoring(db, "python")("shop", replace=True)
     Scoring(db, "sql")("shop", replace=True)
-    assert set(columns()) == {"id", *SCORES}
-    assert db.value("SELECT count(probability_yes + confidence) FROM scores") == n_rows(db, "shop")
+    assert columns()[2:] == ["confidence", "model_version", "probability_no", "scored_at"]
+    assert db.value("SELECT count(probability_no + confidence) FROM scores") == n_rows(db, "shop")

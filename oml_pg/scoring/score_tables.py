@@ -1,6 +1,5 @@
 """The steps of writing a table of scores. The catalog's routines decide each, as for oml.apply."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -31,6 +30,8 @@ class Layout:
     """False if they are all its columns, for lack of a key."""
     scores: dict[str, str]
     """For each further column, by its meaning: SQL that gives its name and type."""
+    is_new: bool
+    """Whether the table does not exist yet."""
 
 
 @dataclass(frozen=True)
@@ -53,9 +54,8 @@ class ScoreTable:
         asked = [column.name for column in find_columns(known, case_id or ())]
         with rows.session.transaction() as connection:
             connection.execute(render(rows.select(raw("1")).limit(0)))
-            self._call(
-                connection, "oml.require_destination(v, %s, oml.locked_relations())", self._json
-            )
+            routine = "oml.require_destination(v, %s, oml.locked_relations())"
+            is_new = self._call(connection, routine, self._json) is None
             names = [column.name for column in known], list(rows.primary_key), asked
             key = self._call(connection, "oml.result_key(v, %s, %s, %s)", *names)
             carried = find_columns(known, key) if key else columns
@@ -65,31 +65,25 @@ class ScoreTable:
             [column.called(name) for column, name in zip(carried, renamed, strict=True)],
             key is not None,
             {c["meaning"]: f"NULL::{c['type']} AS {identifier(c['name'])}" for c in scores},
+            is_new,
         )
 
-    def prepare(self, connection: Connection, scratch: Scratch) -> bool:
-        """Gives the table the columns that it lacks. False if there is no table yet."""
-        routine = "oml.prepare_score_table(v, %s::regclass, %s, %s) IS NOT NULL"
-        given = scratch.sql, self._json, scratch.is_row_secured
-        notices: list[str] = []
+    def publish(self, connection: Connection, scratch: Scratch) -> list[str]:
+        """Gives the server's warnings, such as of a column that could not be added yet."""
+        routine = "oml.publish_scores(v, %s::regclass, %s, %s, %s)"
+        given = scratch.sql, self._json, scratch.has_key, scratch.is_row_secured
+        heard: list[str] = []
 
         def hear(notice: Diagnostic) -> None:
             if notice.severity_nonlocalized == "WARNING":
-                notices.append(f"{notice.message_primary}.")
+                heard.append(f"{notice.message_primary}.")
 
         connection.add_notice_handler(hear)
         try:
-            exists = self._call(connection, routine, *given)
+            self._call(connection, routine, *given)
         finally:
             connection.remove_notice_handler(hear)
-        for notice in notices:
-            warnings.warn(notice, stacklevel=4)
-        return bool(exists)
-
-    def publish(self, connection: Connection, scratch: Scratch) -> None:
-        routine = "oml.publish_scores(v, %s::regclass, %s, %s, %s)"
-        given = scratch.sql, self._json, scratch.has_key, scratch.is_row_secured
-        self._call(connection, routine, *given)
+        return heard
 
     @property
     def _json(self) -> str:

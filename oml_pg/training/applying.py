@@ -1,5 +1,6 @@
 """Bulk scoring as a recorded run."""
 
+import warnings
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import asdict
@@ -49,15 +50,13 @@ def apply_version(
         nullcontext(claimed) if claimed else running(session, *job) as run,
         nullcontext() if is_local else spreading(rows, place.schema, executor, parallel) as spread,
         scored_rows(*scored, n_workers, spread) as scratch,
+        session.transaction() as connection,
     ):
-        # On its own, so that readers do not wait for the rows behind a new column's lock.
-        with session.transaction() as connection:
-            run.fence(connection)
-            existed = destination.prepare(connection, scratch)
-        with session.transaction() as connection:
-            run.fence(connection)
-            destination.publish(connection, scratch)
-            run.finish(connection, "succeeded")
-    if existed and replace:
+        run.fence(connection)
+        heard = destination.publish(connection, scratch)
+        run.finish(connection, "succeeded")
+    if replace and not layout.is_new:
         reclaim_space(session, name)
+    for warning in heard:
+        warnings.warn(warning, stacklevel=3)
     return relation_frame(session, place.schema, table)
