@@ -111,13 +111,20 @@ def test_what_a_file_holds_stays_data(files, db, tmp_path):
         age, city = model.features
         its_type = ColumnType("public", ATTACK, Kind.LABEL)
         target = replace(model.target, type=its_type, classes=("no", ATTACK))
+        city = replace(
+            city, levels=tuple(ATTACK if n == "secret-city-1" else n for n in city.levels)
+        )
         return replace(model, features=(replace(age, column=ATTACK), city), target=target)
 
     def described(document):
+        details = document["details"]
         document.update(model=ATTACK, algorithm=ATTACK)
-        document["details"]["split"]["case"] = [ATTACK]
-        document["details"]["bins"][0]["feature"] = ATTACK
-        document["details"]["bins"][1]["levels"][ATTACK] = 1
+        details["winners"][0]["algorithm"] = details["bins"][0]["feature"] = ATTACK
+        details["split"]["case"] = document["options"]["case_id"] = [ATTACK]
+        details["holdout"]["confusion"]["classes"][1] = ATTACK
+        details["profile"][ATTACK] = details["profile"]["age"]
+        details["importance"] = [[n.replace("age", ATTACK), v] for n, v in details["importance"]]
+        details["bins"][1]["levels"][ATTACK] = details["bins"][1]["levels"].pop("secret-city-1")
 
     path = altered(files["narrow"], tmp_path / "file", described, renamed)
     with pytest.raises(oml.Error, match="which this database lacks"):

@@ -52,7 +52,8 @@ def against_baseline(model: Subject, measure: Measure) -> Plot | None:
 def performance(data: dict[str, Any], positive: str | None) -> Iterator[Plot]:
     """`positive` is the quoted label, for two classes."""
     if "pairs" in data:
-        yield from _errors(*(np.array(data["pairs"][key]) for key in ("actual", "predicted")))
+        # jsonb gives a large float back as an integer, which may not fit NumPy's.
+        yield from _errors(*np.array([data["pairs"][k] for k in ("actual", "predicted")], float))
     if "roc" in data:
         yield _lift(data["lift"], str(positive))
         yield _roc(data["roc"], str(positive))
@@ -95,7 +96,7 @@ def _precision_recall(curve: Curve, positive: str) -> Plot:
 
 
 def _lift(curve: Curve, positive: str) -> Plot:
-    share, lift = np.array([0, *curve["share"]]), np.array([curve["lift"][0], *curve["lift"]])
+    share, lift = np.array([[0, *curve["share"]], [curve["lift"][0], *curve["lift"]]], float)
     found = float(np.interp(_TOP_SHARE, share, share * lift))
     chart = Chart("lift")
     chart.axis("x", "Rows taken, most likely first", [0, 1], shares=True)

@@ -1,122 +1,61 @@
 """Checks on a model that came from a file, before any of it reaches the database."""
 
 import json
-from collections.abc import Iterable
-from dataclasses import fields
 from typing import Any
 
 import numpy as np
+from pydantic import TypeAdapter, ValidationError
 
+from oml_pg.catalog.details import Exported
 from oml_pg.catalog.versions import Summary
 from oml_pg.dataset import Floats
 from oml_pg.db.quoting import check_name
 from oml_pg.db.session import Session
 from oml_pg.errors import DataError, FormatError
-from oml_pg.features.drift import is_watched
 from oml_pg.features.expressions import DATE_PARTS
 from oml_pg.frame.relations import columns_of
 from oml_pg.frame.types import MOMENTS, WORDS, Kind
-from oml_pg.sampling.plan import SplitPlan
 from oml_pg.scoring.predictor import Predictor
-from oml_pg.training.coefficients import stored_coefficients
+from oml_pg.training.consistency import check_consistency, require
 
 _PROBES = 32
-_HUGE = 1e150
-_SERIES = {
-    "pairs": ("actual", "predicted"),
-    "roc": ("false_positive_rate", "true_positive_rate"),
-    "precision_recall": ("recall", "precision"),
-    "lift": ("share", "lift"),
-    "calibration": ("predicted", "observed"),
-}
-_RANKINGS = {"roc", "precision_recall", "lift"}
+_EXPORTED = TypeAdapter(Exported)
 
 
-def check_contents(summary: Summary, final: Predictor, before_refit: Predictor) -> None:
-    """Raises a built-in error, such as ValueError, where a part is absent or has the wrong form."""
-    target, details = final.target, summary.details
-    scores = [summary.score, *summary.metrics.values()]
-    texts = [getattr(summary, field.name) for field in fields(summary) if field.type is str]
-    _require("text", _are_texts([*texts, details["pipeline"], *target.classes]))
-    _require("score", all(isinstance(score, int | float | None) for score in scores))
-    _require("metric", summary.metric in summary.metrics or summary.score_source == "none")
-    _require("cost", summary.predict_ms >= 0)
-    json.dumps([scores, summary.predict_ms, details], allow_nan=False)
-    _require("target", summary.target == target.column)
-    _require("task", (summary.task == "regression") == (not target.classes))
-    _require("classes", len(set(target.classes)) == len(target.classes))
-    types = [target.type, *(feature.type for feature in final.features)]
-    cast_to = [target.type, *(f.type for f in final.features if f.levels is None)]
-    _require("type", all(its_type.kind is not Kind.OTHER for its_type in cast_to))
-    for its_type in types:
+def check_contents(document: dict[str, Any], final: Predictor, before_refit: Predictor) -> None:
+    """Raises `ValueError`, with the name of the part that is absent, malformed or at odds."""
+    try:
+        version = _EXPORTED.validate_json(json.dumps(document))
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise ValueError(f"{'.'.join(map(str, first['loc'])) or 'json'}: {first['msg']}") from error
+    _check_model(final, before_refit)
+    check_consistency(version, final)
+
+
+def _check_model(final: Predictor, before_refit: Predictor) -> None:
+    """Beyond what is checked whenever a blob is read."""
+    target, features = final.target, final.features
+    texts = [*target.classes, *(level for feature in features for level in feature.levels or ())]
+    are_texts = all(isinstance(text, str) and "\0" not in text for text in texts)
+    require(are_texts, "model", "a class or a level is no text")
+    require(len(set(target.classes)) == len(target.classes), "model", "a class repeats")
+    cast_to = [target.type, *(feature.type for feature in features if feature.levels is None)]
+    require(all(one.kind is not Kind.OTHER for one in cast_to), "model", "a type is unsupported")
+    for its_type in (target.type, *(feature.type for feature in features)):
         check_name(its_type.schema)
         check_name(its_type.name)
-    _require("outputs", final.graph.width == (len(target.classes) if target.classes[2:] else 1))
-    _require("threshold", 0 <= final.threshold <= 1)
-    _require("stages", (final.features, target) == (before_refit.features, before_refit.target))
-    _require("features", bool(final.features))
-    for feature in final.features:
+    are_chances = all(0 <= stage.threshold <= 1 for stage in (final, before_refit))
+    require(are_chances, "model", "its threshold is no probability")
+    are_alike = (features, target) == (before_refit.features, before_refit.target)
+    require(are_alike, "model", "it had other columns before its refit")
+    require(features, "model", "it has no features")
+    for feature in features:
         check_name(feature.column)
         check_name(feature.column if feature.stored_as is None else feature.stored_as)
-        _require("levels", _are_texts(feature.levels or ()))
         if feature.type.kind in MOMENTS:
-            _require("date part", feature.part in (None, *DATE_PARTS[feature.type.kind]))
-    _check_account(details)
-    _check_charts(details.get("holdout", {}), target.classes)
-    split = SplitPlan(**details["split"])
-    _require("split", _are_texts(split.case) and isinstance(split.cutoff, int | float))
-    watched = [(f.name, f.levels is not None) for f in final.features if is_watched(f)]
-    binned = [(bins["feature"], "levels" in bins) for bins in details.get("bins", ())]
-    _require("bins", "bins" not in details or binned == watched)
-
-
-def _check_account(details: dict[str, Any]) -> None:
-    """What a model tells of its training, in its report and elsewhere."""
-    weights, left_out = dict(details["weights"]), dict(details["left_out"])
-    _require("weights", _are_numbers([*weights, *weights.values()]))
-    _require("left-out columns", _are_texts([*left_out, *left_out.values()]))
-    counts = [details["rows"][name] for name in ("labelled", "null_target", "fitted", "scored")]
-    _require("row counts", _are_numbers(counts, least=0))
-    _require("cluster sizes", _are_numbers(details.get("cluster_sizes", []), least=1))
-    interval = details["score_interval"]
-    limits = [*interval, details["baseline_score"]]
-    _require("interval", len(interval) == 2 and _are_numbers([n for n in limits if n is not None]))
-    _require("findings", isinstance(details["findings"], list))
-    for finding in details["findings"]:
-        named = [finding["column"]] if finding["left_out"] or finding["column"] is not None else []
-        _require("findings", _are_texts([finding["message"], *named]))
-    if "coefficients" in details:
-        stored_coefficients(details)
-
-
-def _check_charts(charts: dict[str, Any], classes: tuple[str, ...]) -> None:
-    present = charts.keys()
-    _require("curves", present >= _RANKINGS or _RANKINGS.isdisjoint(present))
-    for name in present & _SERIES.keys():
-        series = [charts[name][key] for key in _SERIES[name]]
-        _require(name, len(set(map(len, series))) == 1 and len(series[0]) > 0)
-        _require(name, all(_are_numbers(one, -_HUGE if name == "pairs" else 0) for one in series))
-    if "confusion" in present:
-        labels, rows = charts["confusion"]["classes"], charts["confusion"]["rows"]
-        is_square = {len(labels), len(rows), *map(len, rows)} == {len(classes)}
-        _require("confusion matrix", isinstance(labels, list) and _are_texts(labels) and is_square)
-        _require("confusion matrix", all(_are_numbers(row, least=0) for row in rows))
-        _require("confusion matrix", any(map(any, rows)))
-
-
-def _are_numbers(values: object, least: float = -_HUGE) -> bool:
-    return isinstance(values, list) and all(
-        isinstance(value, int | float) and least <= value <= _HUGE for value in values
-    )
-
-
-def _are_texts(values: Iterable[object]) -> bool:
-    return all(isinstance(value, str) and "\0" not in value for value in values)
-
-
-def _require(part: str, is_sound: bool) -> None:
-    if not is_sound:
-        raise ValueError(f"bad {part}")
+            is_known = feature.part in (None, *DATE_PARTS[feature.type.kind])
+            require(is_known, "model", "it reads an unknown part of a date")
 
 
 def made_up_rows(predictor: Predictor, summary: Summary) -> Floats:
@@ -124,8 +63,10 @@ def made_up_rows(predictor: Predictor, summary: Summary) -> Floats:
     random, columns = np.random.default_rng(0), []
     for feature in predictor.features:
         if feature.levels is None:
-            profile = summary.details.get("profile", {}).get(feature.name, {})
-            columns.append(random.uniform(profile.get("min", 0), profile.get("max", 1), _PROBES))
+            profile = summary.details["profile"][feature.name]
+            # A registered model's column may have been NULL in every row.
+            low, high = (0, 1) if profile["min"] is None else (profile["min"], profile["max"])
+            columns.append(random.uniform(low, high, _PROBES))
         else:
             columns.append(random.integers(0, feature.n_codes, _PROBES).astype(float))
     rows = np.column_stack(columns)

@@ -25,7 +25,6 @@ from oml_pg.db.session import Session
 from oml_pg.errors import FormatError, MismatchError, OptionError
 from oml_pg.model.graph import evaluate
 from oml_pg.scoring.predictor import Predictor
-from oml_pg.training.admission import check_contents, check_types, made_up_rows
 from oml_pg.training.gate import Verdict
 from oml_pg.training.storing import store_version
 
@@ -105,20 +104,23 @@ def import_version(
     session: Session, path: Path, name: str | None, schema: str | None, deploy: bool | None
 ) -> Version:
     """Adds a version. It replaces a deployed one only with `deploy=True`."""
+    # Pydantic is slow to import.
+    from oml_pg.training.admission import check_contents, check_types, made_up_rows
+
     if not isinstance(deploy, bool | None):
         raise OptionError(f"deploy must be True, False or None, not {deploy!r}.")
     document, blobs = unpack(path)
     try:
-        origin = {"model": document.pop("model"), "version": int(document.pop("version"))}
-        options = {**document.pop("options"), "deploy": deploy}
-        summary = Summary(**document)
         final = Predictor.from_blob(blobs["final"])
         before_refit = Predictor.from_blob(blobs.get("before_refit", blobs["final"]))
-        check_contents(summary, final, before_refit)
+        check_contents(document, final, before_refit)
+        origin = {key: document.pop(key) for key in ("model", "version")}
+        options = {**document.pop("options"), "deploy": deploy}
+        summary = Summary(**document)
         probes = made_up_rows(final, summary)
         outputs = evaluate(final.graph, probes)
     except _SIGNS_OF_DAMAGE as error:
-        raise FormatError(f"{path} is damaged: {error!r}.") from error
+        raise FormatError(f"{path} is damaged: {str(error).rstrip('.')}.") from error
 
     name = origin["model"] if name is None else name
     check_name(name)

@@ -1,0 +1,244 @@
+"""The JSON that a version stores as `details`, and that an exported file holds, as types.
+
+An import validates by them and refuses any other key, so whatever training stores is declared here.
+Pydantic is slow to import: do not import this module on the way to a training.
+"""
+
+from typing import Annotated, Literal, NotRequired, TypeVar
+
+from pydantic import ConfigDict, Field, FiniteFloat, with_config
+from typing_extensions import TypeAliasType, TypedDict
+
+from oml_pg.dataset import LARGEST_INPUT
+
+ROUNDING = 1e-6
+"""How far a sum or a score may pass the value that it has in theory."""
+_HUGE = 1e150  # A chart can still square it.
+_MOST_BINS = 100
+_T = TypeVar("_T")
+
+Some = Annotated[list[_T], Field(min_length=1)]
+Text = Annotated[str, Field(pattern=r"^[^\x00]*$")]  # PostgreSQL stores no NUL.
+Name = Annotated[Text, Field(min_length=1)]
+Number = Annotated[float, Field(ge=-_HUGE, le=_HUGE)]
+Size = Annotated[float, Field(ge=0, le=_HUGE)]
+Share = Annotated[float, Field(ge=0, le=1 + ROUNDING)]
+Value = Annotated[float, Field(ge=-LARGEST_INPUT, le=LARGEST_INPUT)]
+Count = Annotated[int, Field(ge=0, lt=2**53)]
+PositiveCount = Annotated[int, Field(ge=1, lt=2**53)]
+Seed = Annotated[int, Field(ge=0, lt=2**31)]
+# The highest 64-bit hashes round up to 2**63 as a float.
+ShortHashes = Annotated[list[Annotated[int, Field(ge=-(2**31), le=2**31)]], Field(max_length=5000)]
+Scalar = Text | int | FiniteFloat | bool | None
+Json = TypeAliasType("Json", "Scalar | list[Json] | dict[Text, Json]")
+
+
+class RowCounts(TypedDict):
+    labelled: PositiveCount
+    null_target: Count
+    sampled: PositiveCount
+    fitted: Count
+    scored: Count
+
+
+class Split(TypedDict):
+    """The fields of a `SplitPlan`."""
+
+    case: Some[Name]
+    has_case_id: bool
+    most_copies: PositiveCount | None
+    group: Name | None
+    time: Name | None
+    weight: Name | None
+    cutoff: float
+    gap: Annotated[float, Field(ge=0)]
+    copies: list[Name]
+    common: list[Annotated[str, Field(pattern=r"^-?[0-9]{1,19}$")]]
+
+
+class Profile(TypedDict):
+    """What `sql/profile.sql` gives: `levels` for a category, and else the four after it."""
+
+    count: Count
+    missing: Count
+    distinct: Count
+    levels: NotRequired[list[tuple[Text, PositiveCount]]]
+    min: NotRequired[Value | None]
+    max: NotRequired[Value | None]
+    mean: NotRequired[Number | None]
+    std: NotRequired[Size | None]
+
+
+class Bins(TypedDict):
+    """`features/drift.py` explains them."""
+
+    feature: Name
+    null_rate: Share
+    shares: Annotated[list[Share], Field(min_length=1, max_length=_MOST_BINS)]
+    edges: NotRequired[list[Number]]
+    levels: NotRequired[dict[Text, PositiveCount]]
+
+
+class Finding(TypedDict):
+    kind: Literal["leak", "null_leak", "id", "strong", "duplicates", "label_jump"]
+    column: Name | None
+    message: Text
+    left_out: bool
+
+
+class Confusion(TypedDict):
+    classes: list[Text]
+    rows: list[list[Size]]
+
+
+class Pairs(TypedDict):
+    actual: Some[Number]
+    predicted: Some[Number]
+
+
+class Roc(TypedDict):
+    false_positive_rate: Some[Share]
+    true_positive_rate: Some[Share]
+
+
+class PrecisionRecall(TypedDict):
+    recall: Some[Share]
+    precision: Some[Share]
+
+
+class Lift(TypedDict):
+    share: Some[Share]
+    lift: Some[Size]
+
+
+class Calibration(TypedDict):
+    predicted: Some[Share]
+    observed: Some[Share]
+    rows: Some[Size]
+
+
+class Charts(TypedDict, total=False):
+    """`docs/validation.md` describes each."""
+
+    confusion: Confusion
+    pairs: Pairs
+    roc: Roc
+    precision_recall: PrecisionRecall
+    lift: Lift
+    calibration: Calibration
+
+
+class Winner(TypedDict):
+    algorithm: Name
+    pipeline: Text
+    settings: dict[Text, Json]
+    point: dict[Text, Json]
+
+
+class Seen(TypedDict, total=False):
+    """`latest` for a split in time, and else `hashes`."""
+
+    latest: float
+    hashes: ShortHashes
+
+
+class Cases(TypedDict):
+    seed: Seed
+    below: float
+    hashes: ShortHashes
+
+
+class Coefficients(TypedDict):
+    columns: list[Text]
+    data: Some[list[Scalar]]
+
+
+PandasType = Annotated[str, Field(pattern=r"^((u?int|Int|float)(32|64)|bool|object|str|string)$")]
+ModelClass = TypedDict(
+    "ModelClass",
+    {
+        "class": Name,
+        "given": dict[Name, Text],
+        "computed": dict[Name, Text],
+        "tables": list[tuple[Name, Some[tuple[Text, PandasType, list[Scalar]]]]],
+    },
+)
+
+
+class Origin(TypedDict):
+    model: Name
+    version: PositiveCount
+
+
+class Details(TypedDict):
+    pipeline: Text
+    weights: list[tuple[Annotated[int, Field(ge=0, lt=2**31)], Share]]
+    """The model's trials, by number, with their shares in it."""
+    left_out: list[tuple[Name, Text]]
+    findings: list[Finding]
+    rows: RowCounts
+    share_scanned: Annotated[float, Field(gt=0, le=1)]
+    score_interval: tuple[Number | None, Number | None]
+    baseline_score: Number | None
+    split: Split
+    profile: dict[Name, Profile]
+    bins: list[Bins]
+    importance: list[tuple[Name, Size]]
+
+    # Of oml.train, and of the model classes that predict.
+    holdout: NotRequired[Charts]
+    winners: NotRequired[list[Winner]]
+    calibrated: NotRequired[bool]
+    beats_baseline: NotRequired[bool]
+    row_security_active: NotRequired[bool]
+    seen: NotRequired[Seen | None]
+    cases: NotRequired[Cases | None]
+    kernel_probabilities: NotRequired[dict[Name, Share] | None]
+    coefficients: NotRequired[Coefficients]
+
+    model_class: NotRequired[ModelClass]
+    cluster_sizes: NotRequired[Some[PositiveCount]]
+    registered: NotRequired[bool]
+    imported: NotRequired[Origin]
+
+
+class Options(TypedDict, total=False):
+    """Those of `oml.train` that travel with a version. `TrainOptions` has their ranges."""
+
+    target: Name
+    features: Name | list[Name] | None
+    case_id: Name | list[Name] | None
+    keep: Name | list[Name] | None
+    roles: dict[Name, Name] | None
+    task: Name | None
+    metric: Name | None
+    positive: Scalar
+    order: list[Json] | None
+    algorithms: Name | Some[Name] | None
+    exclude: Name | list[Name] | None
+    space: Text | list[Json] | dict[Text, Json] | None
+    max_trials: int | None
+    time_budget: float | None
+    max_predict_ms: float | None
+    seed: int | None
+    weight: Name | None
+    time_column: Name | None
+    time_gap: float | Text | None
+    group_column: Name | None
+    group_duplicates: bool | None
+
+
+@with_config(ConfigDict(strict=True, extra="forbid", allow_inf_nan=False))
+class Exported(Origin):
+    """A version's `Summary`, with where it came from and how it was trained."""
+
+    task: Literal["classification", "regression", "clustering"]
+    target: Name
+    algorithm: Name
+    metric: Name
+    score: Number | None
+    score_source: Literal["holdout", "cross_validation", "training_rows", "given_rows", "none"]
+    metrics: dict[Name, Number | None]
+    predict_ms: Size
+    details: Details
+    options: Options
