@@ -20,7 +20,7 @@ from oml_pg.catalog.runs import defined
 from oml_pg.catalog.versions import Version
 from oml_pg.dataset import LARGEST_INPUT, Floats
 from oml_pg.db.leases import creation_schema
-from oml_pg.errors import DataError, OptionError
+from oml_pg.errors import DataError, MismatchError, OptionError
 from oml_pg.features.expressions import Feature
 from oml_pg.features.selection import MAX_LEVELS, Selection, aggregate
 from oml_pg.features.target import Target
@@ -88,6 +88,7 @@ def register_version(
         values[name] = others.iloc[:, place].astype(object)
     x = Features(len(used)).apply(x)
     graph = _graph(estimator, readings, selection.features, x)
+    _refuse_extremes(estimator, readings, goal, graph, x, values)
     real, *odd = _checked_rows(estimator, readings, selection.features, goal, x, values)
     for one in (real, *odd):
         require_agreement(evaluate(graph, one.x), one.outputs, "The translation and the estimator")
@@ -165,6 +166,33 @@ def _graph(
     # No step reads the others, so any place will do for them.
     inputs = [reading.column(root, places.get(reading.name, 0)) for reading in readings]
     return translate(estimator, inputs, x)
+
+
+def _refuse_extremes(
+    estimator: Any,
+    readings: Sequence[Reading],
+    target: Target,
+    graph: Node,
+    x: Floats,
+    values: pd.DataFrame,
+) -> None:
+    """SQL takes an infinite number as missing, where LightGBM takes it as a large one."""
+    is_extreme = np.isnan(x) & values.notna().to_numpy()
+    rows = np.flatnonzero(is_extreme.any(axis=1))
+    if not len(rows):
+        return
+    try:
+        own = own_outputs(estimator, values.iloc[rows], readings, len(target.classes))
+    except (ValueError, TypeError):
+        return  # It has no answer of its own for SQL to contradict.
+    try:
+        require_agreement(evaluate(graph, x[rows]), own, "SQL and the estimator")
+    except MismatchError as error:
+        names = ", ".join(repr(str(name)) for name in values.columns[is_extreme.any(axis=0)])
+        raise DataError(
+            f"Numbers in {names} are infinite or beyond {LARGEST_INPUT:g}. SQL takes those as "
+            "missing, and would not give the estimator's answers. Cap them in a view."
+        ) from error
 
 
 def _checked_rows(
