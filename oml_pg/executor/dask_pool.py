@@ -3,7 +3,6 @@
 import asyncio
 import pickle
 import re
-import tempfile
 import time
 import warnings
 from collections import Counter, defaultdict
@@ -21,6 +20,7 @@ from oml_pg.executor import dask_guest
 from oml_pg.executor.dask_link import Link, LostError, connected
 from oml_pg.executor.dask_roster import Roster
 from oml_pg.executor.parcels import Parcel, pack_task
+from oml_pg.executor.scratch import temporary_folder
 
 T = TypeVar("T")
 
@@ -40,11 +40,8 @@ class _Order:
 
 @contextmanager
 def open_dask_pool(executor: object, parallel: int | None) -> Iterator["DaskPool"]:
-    with (
-        connected(executor) as client,
-        tempfile.TemporaryDirectory(prefix="oml_pg-rows-", ignore_cleanup_errors=True) as folder,
-    ):
-        pool = DaskPool(client, Path(folder), parallel)
+    with connected(executor) as client, temporary_folder("rows") as folder:
+        pool = DaskPool(client, folder, parallel)
         try:
             pool.open()
             yield pool

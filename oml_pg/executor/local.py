@@ -3,10 +3,8 @@
 import atexit
 import os
 import queue
-import shutil
 import signal
 import sys
-import tempfile
 import threading
 import time
 from collections.abc import Callable
@@ -19,6 +17,7 @@ import loky
 
 from oml_pg.errors import OverrunError, WorkerError
 from oml_pg.executor.contract import ONE_THREAD
+from oml_pg.executor.scratch import delete_unless_held, temporary_folder
 
 T = TypeVar("T")
 
@@ -44,7 +43,8 @@ class LocalPool:
 
     def __init__(self, n_workers: int) -> None:
         self.n_workers = self.max_threads = n_workers
-        self.folder = Path(tempfile.mkdtemp(prefix="oml_pg-rows-"))
+        self._held = temporary_folder("rows")
+        self.folder = self._held.path
         self._workers = [_Worker() for _ in range(n_workers)]
         self._free: queue.SimpleQueue[_Worker] = queue.SimpleQueue()
         for worker in self._workers:
@@ -75,7 +75,7 @@ class LocalPool:
                 worker.close(keep_warm=kind is None)
             self._dispatch.shutdown()
         finally:
-            shutil.rmtree(self.folder, ignore_errors=True)
+            self._held.release()
 
 
 _warm: queue.SimpleQueue[loky.ProcessPoolExecutor] = queue.SimpleQueue()
@@ -175,5 +175,5 @@ def _die_with(parent: int) -> None:
     while os.getppid() == parent:
         time.sleep(0.2)
     for folder in _folder_in_use:
-        shutil.rmtree(folder, ignore_errors=True)
+        delete_unless_held(folder)
     os._exit(1)

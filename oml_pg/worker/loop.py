@@ -11,6 +11,7 @@ from oml_pg.db.install import require_catalog, require_revision
 from oml_pg.db.session import Session
 from oml_pg.errors import CatalogError, Error, OptionError, TransientError
 from oml_pg.executor import require_cluster
+from oml_pg.executor.scratch import sweep
 from oml_pg.training.options import require_count
 from oml_pg.worker.heartbeat import Heartbeat, JobInterrupt
 from oml_pg.worker.tasks import run_claim
@@ -32,6 +33,7 @@ def work(
     require_count("parallel", parallel)
     if not 2 <= lease_seconds <= 86_400:
         raise OptionError(f"The lease must be from 2 to 86400 seconds, not {lease_seconds:g}.")
+    sweep()
     require_catalog(session)
     if dask is not None:
         require_cluster(dask)
@@ -90,6 +92,7 @@ class _Worker:
             self._unsettled = self._run(claim)
         elif time.monotonic() > self._tidy_at:
             self._tidy_at = time.monotonic() + _TIDYING_SECONDS
+            sweep()
             self._session.query("SELECT oml.expire_leases(), oml.prune_expired()")
         return claim is None
 
