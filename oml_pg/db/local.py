@@ -30,7 +30,13 @@ def default_folder() -> Path:
     if os.geteuid() == 0:
         # The server refuses to run as root, and its account cannot enter root's home.
         return Path("/var/lib/oml_pg")
-    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") / "oml_pg"
+    try:
+        return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") / "oml_pg"
+    except RuntimeError:
+        raise ConnectError(
+            "This user has no home folder to keep a private server in. "
+            "Set OML_PG_HOME to a folder that you may write."
+        ) from None
 
 
 class LocalCluster:

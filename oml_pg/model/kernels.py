@@ -1,10 +1,10 @@
 """The compiled inner loops of tree evaluation."""
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from oml_pg.dataset import Floats
+from oml_pg.model.compiling import compiled
 
 Indices = NDArray[np.uint32]
 
@@ -13,7 +13,7 @@ _BLOCK = 64
 _SWEEP_BLOCK = 1024
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def sum_leaves(
     x: Floats, roots: Indices, column: Indices, threshold: Floats, children: Indices, values: Floats
 ) -> Floats:
@@ -50,7 +50,7 @@ def sum_leaves(
     return sums
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def sweep_leaves(
     x: Floats,
     paired_column: Indices,
