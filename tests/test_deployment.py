@@ -24,7 +24,7 @@ pytestmark = pytest.mark.slow
 
 
 @contextmanager
-def pgbouncer(db, public_tmp):
+def pgbouncer(db, public_tmp, pool_size=6):
     """Gives a DSN. Connections take turns, so that anything left on one would be missed."""
     program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
     assert program, "Install pgbouncer: apt-get install pgbouncer"
@@ -35,7 +35,7 @@ def pgbouncer(db, public_tmp):
     (folder / "ini").write_text(
         f"[databases]\n* = host={server['host']} port={server['port']}\n[pgbouncer]\n"
         f"unix_socket_dir = {folder}\nauth_type = trust\nauth_file = {folder}/users\n"
-        "pool_mode = transaction\ndefault_pool_size = 6\nserver_round_robin = 1\n"
+        f"pool_mode = transaction\ndefault_pool_size = {pool_size}\nserver_round_robin = 1\n"
         "server_reset_query_always = 1\n"
     )
     with subprocess.Popen([program, "-q", folder / "ini"], user=account.st_uid) as pooler:

@@ -15,6 +15,7 @@ from oml_pg.errors import ConnectError, DatabaseError, InterruptionError
 Connection = psycopg.Connection[tuple[Any, ...]]
 # SQLSTATEs: a broken connection, a deadlock, a shutdown, an idle transaction that was ended.
 _INTERRUPTIONS = ("08", "40", "57P", "25P03")
+_TRANSACTION_TIMEOUT = "25P04"
 
 
 @dataclass(frozen=True)
@@ -66,12 +67,26 @@ def translated_errors() -> Iterator[None]:
     """Turn the driver's errors into the package's own."""
     try:
         yield
-    except psycopg.Error as error:
+    except psycopg.Error as last:
+        # A rollback on a connection that the server has ended hides the reason.
+        earlier = last.__context__
+        error = earlier if last.sqlstate is None and isinstance(earlier, psycopg.Error) else last
+        if error.sqlstate == _TRANSACTION_TIMEOUT:
+            raise transaction_timeout_error() from error
         diagnostics = error.diag
         message = (diagnostics.message_primary or str(error)).rstrip(".")
         parts = [f"PostgreSQL: {message}.", diagnostics.message_detail, diagnostics.message_hint]
         kind = InterruptionError if _is_interruption(error) else DatabaseError
         raise kind(" ".join(part for part in parts if part)) from error
+
+
+def transaction_timeout_error() -> DatabaseError:
+    """No interruption, because another attempt would take as long."""
+    return DatabaseError(
+        "PostgreSQL ended a transaction that ran longer than transaction_timeout, and undid it. "
+        "Raise the limit for this role (ALTER ROLE ... SET transaction_timeout), then connect "
+        "again or restart the worker."
+    )
 
 
 def _is_interruption(error: psycopg.Error) -> bool:

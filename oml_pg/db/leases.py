@@ -30,6 +30,7 @@ class _Keeper:
         self._held: dict[str, weakref.ref[Lease]] = {}
         self._closing = threading.Event()
         threading.Thread(target=self._keep, name="oml_pg leases", daemon=True).start()
+        session.renewals.append(self._renewals)
         session.on_close.callback(self._close)
 
     def hold(self, lease: Lease) -> None:
@@ -40,6 +41,9 @@ class _Keeper:
         if self._held.pop(statement, None) is not None:
             with suppress(Error):
                 self._session.query(statement)
+
+    def _renewals(self) -> list[str]:
+        return [lease.renewal for held in self._held.copy().values() if (lease := held())]
 
     def _keep(self) -> None:
         while not self._closing.wait(_RENEWAL_SECONDS):

@@ -3,8 +3,9 @@
 import atexit
 import os
 import re
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from typing import Any, cast
 
@@ -12,11 +13,20 @@ import psycopg
 import sqlalchemy as sa
 from psycopg.conninfo import make_conninfo
 
-from oml_pg.db.connection import Address, Connection, fetch_row, translated_errors
+from oml_pg.db.connection import (
+    Address,
+    Connection,
+    fetch_row,
+    transaction_timeout_error,
+    translated_errors,
+)
 from oml_pg.db.local import LocalCluster
-from oml_pg.errors import ConnectError, OptionError
+from oml_pg.errors import ConnectError, DatabaseError, Error, OptionError
 
 OLDEST_SERVER = 14
+_READ_COMMITTED = "read committed"
+_LONG_SECONDS = 1
+_TRANSACTION_TIMEOUT = "SELECT pg_catalog.current_setting('transaction_timeout', true)::interval"
 _NO_USER_NAME = re.compile(r"[=:/\s]|^$")
 _EASY_CONNECT = re.compile(r"(?://)?(?P<host>[\w.-]+)(?::(?P<port>\d+))?/(?P<dbname>[\w.$-]+)")
 
@@ -34,7 +44,10 @@ class Session:
             max_overflow=-1,
             use_native_hstore=False,
         )
+        sa.event.listen(self.engine, "handle_error", _drivers_own_error)
         self.on_close = ExitStack()
+        self.renewals: list[Callable[[], Iterable[str]]] = []
+        """Each gives the statements that renew some leases of this process."""
         self.catalog_checked = False
         self.closed = False
         self._users_connection: Connection | None = None
@@ -57,21 +70,49 @@ class Session:
                 pooled.close()
 
     @contextmanager
-    def transaction(self) -> Iterator[Connection]:
-        """Always READ COMMITTED: any stricter one would fail when a lease is renewed beside it."""
-        with self.connection() as connection, connection.transaction():
-            if self._has_stricter_default:
-                connection.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
-            yield connection
+    def transaction(self, isolation: str = _READ_COMMITTED) -> Iterator[Connection]:
+        """Never the role's default: a stricter one would fail when a lease is renewed beside it."""
+        is_default, started = isolation == self._default_isolation, time.monotonic()
+        with self.connection() as connection:
+            try:
+                with connection.transaction():
+                    if not is_default:
+                        connection.execute(f"SET TRANSACTION ISOLATION LEVEL {isolation}")
+                    yield connection
+                    if time.monotonic() - started > _LONG_SECONDS:
+                        self._commit_and_renew(connection)
+            except (psycopg.Error, DatabaseError) as error:
+                # The server's reason gets lost if the connection was idle, or is behind a pooler.
+                if connection.closed and self._is_past_timeout(time.monotonic() - started):
+                    raise transaction_timeout_error() from error
+                raise
+
+    def _commit_and_renew(self, connection: Connection) -> None:
+        """Behind a pooler, the transaction may have kept renewals from the only connection.
+
+        Chaining keeps that connection, so the leases are whole before others can find them expired.
+        """
+        if renewals := [statement for due in [*self.renewals] for statement in due()]:
+            connection.execute("COMMIT AND CHAIN")
+            with suppress(psycopg.Error):
+                isolation = f"SET TRANSACTION ISOLATION LEVEL {_READ_COMMITTED}"
+                connection.execute("; ".join([isolation, *renewals]))
+
+    def _is_past_timeout(self, seconds: float) -> bool:
+        with suppress(Error), self.connection() as connection:
+            limit = fetch_row(connection, _TRANSACTION_TIMEOUT)[0]
+            return bool(limit and limit.total_seconds() <= seconds)
+        return False
 
     @cached_property
-    def _has_stricter_default(self) -> bool:
+    def _default_isolation(self) -> str:
         with self.connection() as connection:
-            return fetch_row(connection, "SHOW transaction_isolation") != ("read committed",)
+            return str(fetch_row(connection, "SHOW transaction_isolation")[0])
 
     def query(self, statement: str, parameters: Any = None) -> list[tuple[Any, ...]]:
         """Run one statement in a transaction of its own and return its rows."""
-        with self.transaction() if self._has_stricter_default else self.connection() as connection:
+        is_default = self._default_isolation == _READ_COMMITTED
+        with self.connection() if is_default else self.transaction() as connection:
             # Binary results do not depend on DateStyle or extra_float_digits.
             cursor = connection.execute(statement, parameters, binary=True)
             return cursor.fetchall() if cursor.description else []
@@ -92,6 +133,11 @@ class Session:
         finally:
             self.closed = True
             self.engine.dispose()
+
+
+def _drivers_own_error(context: sa.engine.ExceptionContext) -> BaseException | None:
+    """Unwrapped, so that `translated_errors` sees the errors of migrations too."""
+    return None if context.is_pre_ping else context.original_exception
 
 
 _current: Session | None = None

@@ -10,6 +10,7 @@ from oml_pg.db.connection import Connection, fetch_row
 from oml_pg.db.quoting import MAX_NAME_BYTES, identifier
 from oml_pg.db.session import Session
 from oml_pg.errors import DataError, NotFoundError, OptionError, suggest
+from oml_pg.frame.pages import has_pages
 from oml_pg.frame.plan import Column, Relation, Rows
 from oml_pg.frame.steps import AS_GIVEN, AS_STORED, SYSTEM_COLUMNS, SortKey
 from oml_pg.frame.types import ColumnType, Kind
@@ -48,12 +49,13 @@ def relation_rows(
         listed = ", ".join(map(identifier, names))
         columns = columns_of(connection, f"SELECT {listed} FROM {relation.sql}")
         key_names = _primary_key(connection, relation)
-    key_names = key_names if set(key_names) <= set(names) else ()
+        key_names = key_names if set(key_names) <= set(names) else ()
+        by_ctid = not key_names and relation.whole_row_readable and has_pages(connection, relation)
     key = tuple(columns[names.index(name)] for name in key_names)
     order: tuple[SortKey, ...] = AS_GIVEN
     if key:
         order = tuple(SortKey((comparable(c) if c.type.kind is Kind.TEXT else c).sql) for c in key)
-    elif relation.relkind in "rpm" and relation.whole_row_readable:
+    elif by_ctid:
         order, names = AS_STORED, (*names, *SYSTEM_COLUMNS)
     return Rows(
         session,

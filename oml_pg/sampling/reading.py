@@ -37,6 +37,8 @@ def read_matrix(
         with mirrored(snapshot, executor, rows, packed, matrix) if for_tasks else nullcontext():
             return matrix, append_shard(matrix, snapshot.connection, query, 0)
     queries = snapshot.shard_queries(rows, [packed], executor.n_workers)
+    if len(queries) == 1:
+        return matrix, append_shard(matrix, snapshot.connection, queries[0], 0)
     shards = read_shards(snapshot.connection, executor, queries, partial(append_shard, matrix))
     return matrix, np.concatenate(shards)
 

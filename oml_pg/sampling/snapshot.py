@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from oml_pg.db.connection import Connection, fetch_row
+from oml_pg.frame.pages import FAMILY, has_pages
 from oml_pg.frame.plan import SOURCE_ALIAS, Rows, raw, render
-from oml_pg.sampling.shards import repeatable_read
+from oml_pg.sampling.shards import READING_SETTINGS
 
 _LEAST_SHARD_PAGES = 8
 # A table that was rewritten while its lock was awaited looks empty to the older snapshot.
@@ -16,19 +17,13 @@ _REWRITTEN = """
     WHERE pid = pg_backend_pid() AND c.relfilenode IS DISTINCT FROM 0
       AND c.relfilenode IS DISTINCT FROM pg_catalog.pg_relation_filenode(relation)
 """
-_SIZE = """
-    WITH RECURSIVE family (oid) AS (
-        SELECT %s::regclass::oid
-        UNION
-        SELECT inhrelid FROM pg_catalog.pg_inherits JOIN family ON inhparent = family.oid
-    )
-    SELECT coalesce(bool_and(amname IS NOT DISTINCT FROM 'heap'), false),
-           max(bytes) / current_setting('block_size')::integer, sum(bytes)::bigint,
+_SIZE = f"""
+    {FAMILY}
+    SELECT max(bytes) / current_setting('block_size')::integer, sum(bytes)::bigint,
            sum(CASE WHEN relpages > 0 AND reltuples > 0
                     THEN reltuples / relpages * bytes / current_setting('block_size')::integer
                     ELSE bytes / (28 + 8 * relnatts) END)::bigint
-    FROM family JOIN pg_catalog.pg_class USING (oid)
-    LEFT JOIN pg_catalog.pg_am ON pg_am.oid = relam,
+    FROM family JOIN pg_catalog.pg_class USING (oid),
     LATERAL pg_catalog.pg_relation_size(family.oid) AS bytes
     WHERE relkind <> 'p'
 """
@@ -36,7 +31,7 @@ _SIZE = """
 
 @dataclass(frozen=True)
 class Snapshot:
-    """An open transaction that holds the source's lock. The sizes are 0 unless it is a table."""
+    """An open transaction that holds the source's lock. The sizes are 0 unless it has pages."""
 
     connection: Connection
     n_pages: int = 0
@@ -51,8 +46,8 @@ class Snapshot:
         has the grants. A view, a query and a table with column grants are read whole.
         """
         query = rows.select(*map(raw, outputs))
-        has_pages = rows.relation and rows.relation.whole_row_readable and not rows.table_sample
-        n_shards = min(n_workers, self.n_pages // _LEAST_SHARD_PAGES) if has_pages else 1
+        has_ctid = rows.relation and rows.relation.whole_row_readable and not rows.table_sample
+        n_shards = min(n_workers, self.n_pages // _LEAST_SHARD_PAGES) if has_ctid else 1
         if n_shards <= 1:
             return [render(query)]
         step = math.ceil(self.n_pages / n_shards)
@@ -71,10 +66,13 @@ def open_snapshot(rows: Rows) -> Iterator[Snapshot]:
     """Without the locks, a TRUNCATE would make the shards read no rows, silently."""
     relation = rows.relation
     while True:
-        with rows.session.connection() as connection, repeatable_read(connection):
+        with rows.session.transaction("repeatable read") as connection:
+            connection.execute(READING_SETTINGS)
             connection.execute(render(rows.select(raw("1")).limit(0)))
             if connection.execute(_REWRITTEN).rowcount:
                 continue
-            is_heap, *sizes = fetch_row(connection, _SIZE, [relation.sql]) if relation else (False,)
-            yield Snapshot(connection, *sizes) if is_heap else Snapshot(connection)
+            if relation and has_pages(connection, relation):
+                yield Snapshot(connection, *fetch_row(connection, _SIZE, [relation.sql]))
+            else:
+                yield Snapshot(connection)
             return

@@ -8,6 +8,7 @@ from psycopg import errors
 
 from oml_pg.db import leases
 from oml_pg.db.quoting import identifier
+from oml_pg.errors import DatabaseError
 from oml_pg.frame.plan import Column, Rows, raw, render
 from oml_pg.frame.proxy import plan_of
 from oml_pg.frame.sources import relation_frame
@@ -54,13 +55,14 @@ def staged(
 
 def _stored(rows: Rows, query: str, schema: str, name: str) -> bool:
     """False if the query's rows are wider than a table's may be."""
-    with rows.session.connection() as connection:
-        try:
-            with connection.transaction():
-                connection.execute(f"CREATE UNLOGGED TABLE {identifier(schema, name)} AS {query}")
-                connection.execute("SELECT oml.make_private(%s, %s)", [schema, name])
-        except (errors.ProgramLimitExceeded, errors.TooManyColumns):
+    try:
+        with rows.session.transaction() as connection:
+            connection.execute(f"CREATE UNLOGGED TABLE {identifier(schema, name)} AS {query}")
+            connection.execute("SELECT oml.make_private(%s, %s)", [schema, name])
+    except DatabaseError as error:
+        if isinstance(error.__cause__, errors.ProgramLimitExceeded | errors.TooManyColumns):
             return False
+        raise
     return True
 
 

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from oml_pg.catalog.runs import Run
+from oml_pg.db.quoting import literal
 from oml_pg.db.session import Session
 from oml_pg.errors import Error
 
@@ -45,9 +46,11 @@ class Heartbeat:
         self._renew()
         thread = threading.Thread(target=self._keep, name="oml_pg heartbeat", daemon=True)
         thread.start()
+        self._session.renewals.append(self._renewals)
         try:
             yield
         finally:
+            self._session.renewals.remove(self._renewals)
             self._closing.set()
             thread.join(2)
             with suppress(Error):
@@ -90,17 +93,14 @@ class Heartbeat:
                     signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGUSR1)
 
     def _renew(self) -> None:
-        run, lease = self._run, self._lease_seconds
-        self._session.query(
-            "SELECT oml.renew_worker(%s, %s, %s, lease), oml.renew_job(%s, %s, lease)"
-            " FROM make_interval(secs => %s) AS lease",
-            [
-                self._id,
-                self.name,
-                [*self._algorithms],
-                run and run.job_id,
-                run and run.attempt,
-                lease,
-            ],
-        )
+        for statement in self._renewals():
+            self._session.query(statement)
         self._renewed_at = time.monotonic()
+
+    def _renewals(self) -> list[str]:
+        lease = f"pg_catalog.make_interval(secs => {literal(self._lease_seconds)})"
+        worker = ", ".join(map(literal, [self._id, self.name, [*self._algorithms]]))
+        calls = [f"oml.renew_worker({worker}, {lease})"]
+        if run := self._run:
+            calls.append(f"oml.renew_job({run.job_id:d}, {run.attempt:d}, {lease})")
+        return [f"SELECT {', '.join(calls)}"]
