@@ -17,6 +17,7 @@ import loky
 
 from oml_pg.errors import OverrunError, WorkerError
 from oml_pg.executor.contract import ONE_THREAD
+from oml_pg.executor.memory import workers_within_memory
 from oml_pg.executor.scratch import delete_unless_held, temporary_folder
 
 T = TypeVar("T")
@@ -37,12 +38,15 @@ def usable_cores() -> int:
 class LocalPool:
     """One single-process loky executor a core, so that killing one task spares the others.
 
+    There are fewer than `n_workers` if the memory limit leaves no room for that many.
     After a clean exit the processes wait a while for the next pool, which saves their imports.
     After an error or Ctrl-C they are killed.
     """
 
     def __init__(self, n_workers: int) -> None:
-        self.n_workers = self.max_threads = n_workers
+        # Threads share their memory, so a lone task may still use every core.
+        self.max_threads = n_workers
+        self.n_workers = n_workers = min(n_workers, workers_within_memory())
         self._held = temporary_folder("rows")
         self.folder = self._held.path
         self._workers = [_Worker() for _ in range(n_workers)]

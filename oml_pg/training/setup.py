@@ -12,6 +12,7 @@ from oml_pg.db.install import require_catalog
 from oml_pg.db.leases import creation_schema
 from oml_pg.db.quoting import shorten
 from oml_pg.executor import Executor, LocalPool, open_cluster
+from oml_pg.executor.memory import describe_limit
 from oml_pg.frame.dataframe import find_columns
 from oml_pg.frame.plan import Rows
 from oml_pg.frame.proxy import Proxy, plan_of
@@ -65,6 +66,9 @@ def training_run(
     find_columns([*columns, *rows.source_columns], named)
     schema = creation_schema(rows.session, options.schema)
     with open_pool(options.parallel, executor) as pool:
+        if pool.n_workers < pool.max_threads:
+            allowed = f"{pool.n_workers} of {pool.max_threads} worker processes"
+            say(f"{describe_limit()} allows {allowed}.")
         for _ in range(pool.n_workers):
             pool.submit(load_libraries)
         require_catalog(rows.session)
