@@ -33,7 +33,6 @@ from oml_pg.scoring.program import (
     Definition,
     Names,
     Program,
-    number,
 )
 from oml_pg.scoring.quantiles import quantile_functions
 from oml_pg.scoring.readers import reader_functions, with_readers
@@ -100,7 +99,8 @@ def _score(predictor: Predictor, program: Program) -> Definition:
     outputs = [program.bind(sql) for sql in translate_graph(predictor.graph, inputs, program)]
     listed = ", ".join(outputs)
     if len(predictor.target.classes) == 2:
-        listed = f"1 + ({listed} > {number(predictor.threshold)})::integer, 1 - {listed}, {listed}"
+        threshold = program.scalar(predictor.threshold)
+        listed = f"1 + ({listed} > {threshold})::integer, 1 - {listed}, {listed}"
     elif predictor.target.classes:
         listed = f"array_position(ARRAY[{listed}], greatest({listed})), {listed}"
     planner_cost = round(cost(predictor.graph) * _OPERATORS_PER_MICROSECOND)

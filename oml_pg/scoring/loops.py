@@ -26,7 +26,8 @@ def neighbours(operator: Neighbours, x: Sequence[str], program: Program) -> list
         f"(SELECT square FROM unnest({squares}) AS square"
         f" ORDER BY square OFFSET {operator.count - 1:d} LIMIT 1)"
     )
-    reach = program.bind(f"{edge} * {number(1 + operator.fade)}")
+    fade, farthest = program.scalar(operator.fade), program.scalar(1 + operator.fade)
+    reach = program.bind(f"{edge} * {farthest}")
     ratio, weight, total = (program.declare("float8") for _ in range(3))
     sums = [program.declare("float8") for _ in operator.values.T]
     tilt = [f"{v} * {at_point(own)}" for v, own in zip(x, operator.slopes.T, strict=False)]
@@ -34,7 +35,7 @@ def neighbours(operator: Neighbours, x: Sequence[str], program: Program) -> list
         f"{name} := {name} + {weight} * {chain('+', [at_point(own), *tilt])};"
         for name, own in zip(sums, operator.values.T, strict=True)
     )
-    faded = f"least(({number(1 + operator.fade)} - {ratio}) / {number(operator.fade)}, 1)"
+    faded = f"least(({farthest} - {ratio}) / {fade}, 1)"
     divisor = ("1", f"sqrt({ratio})", ratio)[operator.power]
     program.add(" ".join(f"{name} := 0;" for name in (total, *sums)))
     program.add(
@@ -50,15 +51,15 @@ def normal_quantile(operator: NormalQuantile, x: Sequence[str], program: Program
     if operator.level == 0.5 and not takes_level:
         return [x[0]]
     terms = [
-        f"{program.bind(f'{value} - {number(center)}')} * {program.floats(row)}[axis]"
+        f"{program.bind(f'{value} - {program.scalar(center)}')} * {program.floats(row)}[axis]"
         for value, center, row in zip(x[1:], operator.center, operator.root, strict=True)
     ]
     variance = program.declare("float8")
     program.add(
-        f"{variance} := {number(operator.noise)}; FOR axis IN 1..{len(terms)} LOOP"
+        f"{variance} := {program.scalar(operator.noise)}; FOR axis IN 1..{len(terms)} LOOP"
         f" {variance} := {variance} + {chain('+', terms or ['0'])} ^ 2; END LOOP;"
     )
-    own = number(NormalDist().inv_cdf(operator.level))
+    own = program.scalar(NormalDist().inv_cdf(operator.level))
     return [f"({x[0]} + {'normal_deviations' if takes_level else own} * sqrt({variance}))"]
 
 
@@ -66,8 +67,9 @@ def leaf_quantile(operator: LeafQuantile, x: Sequence[str], program: Program) ->
     keys, shares = program.floats(operator.keys), program.floats(operator.shares)
     step, tried, n_below = (program.declare("integer") for _ in range(3))
     leaves, leaf = program.bind(f"ARRAY[{', '.join(x)}]", "float8[]"), program.declare("float8")
-    level = "quantile_level" if operator in program.levelled else number(operator.level)
-    below, above = (f"({part}) ^ {number(operator.narrowing)}" for part in (level, f"1 - {level}"))
+    level = "quantile_level" if operator in program.levelled else program.scalar(operator.level)
+    narrowing = program.scalar(operator.narrowing)
+    below, above = (f"({part}) ^ {narrowing}" for part in (level, f"1 - {level}"))
     wanted = program.bind(f"{below} / ({below} + {above}) - {number(SLACK)}")
     total = program.declare("float8")
     # Every mention of an array is a copy of it in the plan, so the large ones are named once.

@@ -28,7 +28,7 @@ from oml_pg.scoring import loops, pivots, rescaling
 from oml_pg.scoring.curves import bend
 from oml_pg.scoring.layers import dense_layer, sparse_layer
 from oml_pg.scoring.products import multiply
-from oml_pg.scoring.program import Program, Screened, chain, number
+from oml_pg.scoring.program import Program, Screened, chain
 from oml_pg.scoring.trees import translate_trees
 
 _LONGEST_INLINED = 1000
@@ -112,9 +112,10 @@ def _bin(operator: Bin, x: Sequence[str], program: Program) -> list[str]:
 
 @_translate.register
 def _standardize(operator: Standardize, x: Sequence[str], program: Program) -> list[str]:
+    centers, factors = (map(program.scalar, own) for own in (operator.center, operator.factor))
     return [
-        f"coalesce((nullif({program.bind(value)}, 'NaN') - {number(center)}) * {number(factor)}, 0)"
-        for value, center, factor in zip(x, operator.center, operator.factor, strict=True)
+        f"coalesce((nullif({program.bind(value)}, 'NaN') - {center}) * {factor}, 0)"
+        for value, center, factor in zip(x, centers, factors, strict=True)
     ]
 
 
@@ -129,18 +130,18 @@ def _affine(operator: Affine, x: Sequence[str], program: Program) -> list[str]:
     outputs = []
     for weights, bias in zip(operator.weights.T.tolist(), operator.bias, strict=True):
         terms = [
-            value if weight == 1 else f"{value} * {number(weight)}"
+            value if weight == 1 else f"{value} * {program.scalar(weight)}"
             for value, weight in zip(x, weights, strict=True)
             if weight
         ]
-        outputs.append(chain("+", [number(bias), *terms]))
+        outputs.append(chain("+", [program.scalar(bias), *terms]))
     return outputs
 
 
 @_translate.register
 def _hinges(operator: Hinges, x: Sequence[str], program: Program) -> list[str]:
     def hinge(column: int, knot: float, sign: int) -> str:
-        gap = " - ".join([program.bind(x[column]), number(knot)][::sign])
+        gap = " - ".join([program.bind(x[column]), program.scalar(knot)][::sign])
         return f"least(greatest({gap}, 0), {LARGEST_BASE:g})"
 
     terms = zip(operator.columns, operator.knots, operator.signs, strict=True)

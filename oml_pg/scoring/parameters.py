@@ -8,6 +8,12 @@ from oml_pg.db.packed import COPY_NULL, copy_binary
 from oml_pg.scoring.program import PARAMETER_TYPES, PINNED, RECORD, Definition, Program
 
 _POINT_BYTES = 16
+# Any role may turn this on, and would be sent the plans that the parameters are folded into.
+_REFUSE_PRINTED_PLANS = (
+    "IF current_setting('debug_print_plan')::boolean THEN RAISE insufficient_privilege USING"
+    " MESSAGE = 'A model does not score while debug_print_plan is on',"
+    " DETAIL = 'The plans would show its parameters.'; END IF;"
+)
 
 
 def accessors(program: Program) -> Iterator[Definition]:
@@ -16,7 +22,8 @@ def accessors(program: Program) -> Iterator[Definition]:
 
     def accessor(role: str, parameters: str, result: str, value: str, slots: str) -> Definition:
         body = (
-            f"DECLARE found_value {result}; BEGIN SELECT {value} INTO STRICT found_value"
+            f"DECLARE found_value {result}; BEGIN {_REFUSE_PRINTED_PLANS}"
+            f" SELECT {value} INTO STRICT found_value"
             f" FROM {table} AS p WHERE {slots}; RETURN found_value; END"
         )
         return role, parameters, f"{result} LANGUAGE plpgsql IMMUTABLE {PINNED}", body
@@ -38,7 +45,8 @@ def create_parameter_table(connection: Connection, program: Program) -> None:
     # The points come first, since fields are found faster before the first NULL.
     types = points | {"slot": "integer PRIMARY KEY"} | PARAMETER_TYPES
     columns = ", ".join(f"{column} {sql_type}" for column, sql_type in types.items())
-    uncompressed = ", ".join(f"ALTER {column} SET STORAGE EXTERNAL" for column in PARAMETER_TYPES)
+    large = (column for column in PARAMETER_TYPES if column != "scalar")
+    uncompressed = ", ".join(f"ALTER {column} SET STORAGE EXTERNAL" for column in large)
     connection.execute(f"CREATE TABLE {table} ({columns})")
     connection.execute(f"ALTER TABLE {table} {uncompressed}")
     pieces = []

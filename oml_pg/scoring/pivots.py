@@ -7,7 +7,7 @@ import numpy as np
 from oml_pg.model.operators import LARGEST_BASE, LARGEST_LOGIT, Affine, Gaussian
 from oml_pg.model.pivots import SHRUNK, Distances, Kernels, squares
 from oml_pg.scoring.layers import each_output
-from oml_pg.scoring.program import Program, chain, number
+from oml_pg.scoring.program import Program, chain
 
 
 def distances(operator: Distances, x: Sequence[str], program: Program) -> list[str]:
@@ -57,4 +57,5 @@ def kernels(operator: Kernels, x: Sequence[str], program: Program) -> list[str]:
 
 
 def _scaled_square(x: Sequence[str], factor: float, program: Program) -> str:
-    return program.bind(f"{chain('+', [f'{value} * {value}' for value in x])} * {number(factor)}")
+    square = chain("+", [f"{value} * {value}" for value in x])
+    return program.bind(f"{square} * {program.scalar(factor)}")

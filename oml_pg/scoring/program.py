@@ -12,6 +12,7 @@ from oml_pg.dataset import LARGEST_INPUT
 from oml_pg.db.quoting import identifier, literal
 
 PARAMETER_TYPES = {
+    "scalar": "float8",
     "floats": "float8[]",
     "integers": "integer[]",
     "bits": "varbit",
@@ -57,7 +58,7 @@ class Screened(str):
 
 
 class Program:
-    """Values from rows never stand in the body, which anyone may read. They are parameters."""
+    """Nothing fitted stands in the body, which anyone may read. It is a parameter."""
 
     def __init__(self, names: Names) -> None:
         self.names = names
@@ -96,6 +97,9 @@ class Program:
     def body(self, result: str) -> str:
         lines = ["DECLARE", *self._declarations, "BEGIN", *self._statements, f"RETURN {result};"]
         return "\n".join([*lines, "END"])
+
+    def scalar(self, value: float) -> str:
+        return self._parameter("scalar", struct.pack(">d", value))
 
     def floats(self, values: NDArray[Any], first: int = 1) -> str:
         """`first` is the subscript of the first value."""
@@ -142,6 +146,7 @@ def _binary_array(values: NDArray[Any], dtype: str, oid: int, first: int = 1) ->
 
 
 def number(value: float) -> str:
+    """For a constant of the method, or one in a query. `Program.scalar` takes a fitted one."""
     return f"{literal(repr(float(value)))}::float8"
 
 

@@ -10,7 +10,6 @@ _FLUSH = number(1e-200)
 
 
 def rescale(operator: Rescale, x: Sequence[str], program: Program) -> list[str]:
-    # A centre may be a median or a minimum, and so a row's value.
     factor, center, divisor = map(
         program.floats, (operator.factor, operator.center, operator.divisor)
     )
@@ -21,4 +20,5 @@ def rescale(operator: Rescale, x: Sequence[str], program: Program) -> list[str]:
 
 
 def missing_at(operator: MissingAt, x: Sequence[str], program: Program) -> list[str]:
-    return [f"coalesce(nullif({value}, {number(operator.mark)}), 'NaN')" for value in x]
+    mark = program.scalar(operator.mark)
+    return [f"coalesce(nullif({value}, {mark}), 'NaN')" for value in x]
