@@ -1,6 +1,6 @@
 -- Whether a source, or a row that a view passes, has the columns that a model needs.
 
--- Types of one family can stand in for each other. A domain has its base type's category.
+-- pg_type's category, with enums and uuids among the strings. A domain has its base type's.
 CREATE OR REPLACE FUNCTION oml.type_family(type regtype) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT CASE WHEN typcategory = 'E' OR 'uuid'::regtype IN (oid, typbasetype) THEN 'S'
@@ -8,18 +8,61 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     FROM pg_type WHERE oid = $1
 $$;
 
+-- A model reads a value alike in all types of a group, which is named after the widest. The rule is
+-- that of oml_pg/features/type_groups.py. Each version gets a copy of this body.
+CREATE OR REPLACE FUNCTION oml.type_group(regtype) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    t pg_type;
+    name text;
+BEGIN
+    t.typbasetype := $1;
+    WHILE t.typbasetype <> 0 LOOP
+        SELECT * INTO t FROM pg_type WHERE oid = t.typbasetype;
+    END LOOP;
+    name := CASE WHEN t.typnamespace = 'pg_catalog'::regnamespace THEN t.typname END;
+    IF name IN ('int2', 'int4', 'int8', 'float4', 'float8', 'numeric') THEN
+        RETURN 'numeric';
+    ELSIF name = 'uuid' OR t.typcategory IN ('S', 'E') THEN
+        RETURN 'text';
+    ELSIF name IN ('_int2', '_int4', '_int8', '_float4', '_float8', '_numeric') THEN
+        RETURN 'numeric[]';
+    ELSIF t.typcategory = 'A' THEN
+        IF name = '_uuid' OR (SELECT typcategory IN ('S', 'E') FROM pg_type WHERE oid = t.typelem) THEN
+            RETURN 'text[]';
+        END IF;
+    END IF;
+    RETURN CASE name WHEN 'json' THEN 'jsonb' WHEN 'cidr' THEN 'inet' WHEN 'bit' THEN 'varbit' ELSE t.typname END;
+END
+$$;
+
+-- Whether a model that was trained on the named type can score a column of the `present` one.
+CREATE OR REPLACE FUNCTION oml.can_read(type_schema text, type_name text, present regtype) RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT trained = given OR (trained, given) IN (('money', 'numeric'), ('date', 'timestamp'), ('timestamp', 'date'))
+    FROM oml.type_group(present) AS given, coalesce(
+        -- Another type may have been dropped or made anew, so it is judged by its name.
+        (SELECT oml.type_group(oid) FROM pg_type
+         WHERE (typname, typnamespace) = (type_name::name, 'pg_catalog'::regnamespace) AND type_schema = 'pg_catalog'),
+        CASE WHEN type_name = 'ltree' THEN 'ltree'
+             WHEN starts_with(type_name, '_') AND NOT EXISTS (
+                 SELECT FROM pg_type WHERE typname = type_name::name AND typcategory <> 'A') THEN 'text[]'
+             ELSE 'text' END) AS trained
+$$;
+
 -- What `relation` lacks of the `needed` columns, in words. NULL if nothing.
 CREATE OR REPLACE FUNCTION oml.unmet_columns(needed jsonb, relation regclass) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT string_agg(
         CASE WHEN a.attname IS NULL THEN format('%s has no column %I', relation, c.name)
-             ELSE format('%s.%I has the type %s, not %s', relation, c.name, a.atttypid::regtype, t.oid::regtype)
+             ELSE format('%s.%I has the type %s, not %s', relation, c.name, a.atttypid::regtype,
+                         coalesce(t.oid::regtype::text, c.type_name))
         END, '; ')
     FROM jsonb_to_recordset(needed) AS c (name text, type_schema text, type_name text)
     LEFT JOIN pg_attribute a ON (a.attrelid, a.attname) = (relation, c.name::name) AND a.attnum > 0
     LEFT JOIN pg_type t
         ON (t.typname, t.typnamespace) = (c.type_name::name, to_regnamespace(quote_ident(c.type_schema)))
-    WHERE a.attname IS NULL OR oml.type_family(a.atttypid) <> oml.type_family(t.oid)
+    WHERE a.attname IS NULL OR NOT oml.can_read(c.type_schema, c.type_name, a.atttypid)
 $$;
 
 CREATE OR REPLACE FUNCTION oml.require_columns(needed jsonb, source regclass) RETURNS void

@@ -9,17 +9,14 @@ from oml_pg.db.packed import Piece
 from oml_pg.db.quoting import literal
 from oml_pg.errors import DataError, NotFoundError
 from oml_pg.features.contents import Content, literal_keys
+from oml_pg.features.type_groups import readable_groups, type_group
 from oml_pg.features.values import date_part_sql, level_sql, number_sql
 from oml_pg.frame.canonical import as_number, as_text
 from oml_pg.frame.plan import Column, Rows, raw, render
-from oml_pg.frame.types import MOMENTS, NUMBERS, WORDS, ColumnType, Kind
+from oml_pg.frame.types import ColumnType, Kind
 
 DATE_PARTS = {Kind.DATE: ("doy", "dow", "day"), Kind.TIMESTAMP: ("doy", "dow", "day", "hour")}
 LENGTH = "length"
-_ACCEPTED = {
-    **{kind: family for family in (NUMBERS, WORDS, MOMENTS) for kind in family},
-    Kind.MONEY: NUMBERS | {Kind.MONEY},
-}
 
 
 @dataclass(frozen=True)
@@ -139,7 +136,7 @@ def columns_for(
 
 
 def _is_like(column: Column, trained_on: ColumnType) -> bool:
-    return column.type.kind in _ACCEPTED.get(trained_on.kind, {trained_on.kind})
+    return type_group(column.type) in readable_groups(trained_on)
 
 
 def _is_always_null(rows: Rows, column: Column) -> bool:

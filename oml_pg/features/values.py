@@ -69,7 +69,9 @@ def level_sql(value: str, trained: ColumnType, kind: Kind | None) -> str:
     if trained.kind in {Kind.FLOAT, Kind.MONEY, *TIMES}:
         return as_text(number_sql(value, trained, kind), Kind.FLOAT)
     if trained.kind in NUMBERS:
-        return as_text(value, kind or Kind.DECIMAL)
+        # The sum makes float8 of a real, whose own cast to numeric keeps only six digits.
+        exact = f"({value} + 0)" if trained.kind is Kind.INTEGER and kind != trained.kind else value
+        return as_text(exact, kind or Kind.DECIMAL)
     text = as_text(value, Kind.TEXT)
     if trained.name == "bpchar":
         # JSON keeps the padding.

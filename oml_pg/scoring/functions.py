@@ -2,7 +2,7 @@
 
     predict(row), probability(row, class)   inlined into the caller's query
     answer(jsonb)                           what oml.predict gives
-      outputs(row), outputs(jsonb)          cast the row's columns into two arrays
+      outputs(row), outputs(jsonb)          check the columns' types, and cast them into two arrays
         score(float8[], text[])             the model; runs as its owner
           floats(n), bits(n), ...           read the parameter table, once a connection
     watched_numbers(row), watched_texts(row)  what oml.drift counts
@@ -21,7 +21,7 @@ from oml_pg.features.expressions import Feature, code_sql, vocabulary
 from oml_pg.frame.canonical import as_text
 from oml_pg.frame.types import FLOAT8, WORDS
 from oml_pg.model.cost import cost
-from oml_pg.scoring.inputs import input_arrays, row_functions
+from oml_pg.scoring.inputs import input_arrays, row_functions, unchecked_row_function
 from oml_pg.scoring.intervals import interval_functions
 from oml_pg.scoring.operators import translate_graph
 from oml_pg.scoring.parameters import accessors, create_parameter_table
@@ -37,6 +37,7 @@ from oml_pg.scoring.program import (
 from oml_pg.scoring.quantiles import quantile_functions
 from oml_pg.scoring.readers import reader_functions, with_readers
 from oml_pg.scoring.reasons import reason_functions
+from oml_pg.scoring.type_checks import row_check_functions
 
 _OPERATORS_PER_MICROSECOND = 50  # COST counts in calls of a built-in operator.
 
@@ -47,11 +48,13 @@ def create_version_objects(connection: Connection, names: Names, predictor: Pred
     predictor = replace(predictor, features=with_readers(predictor.features, names))
     definitions = [
         *reader_functions(predictor.features, program),
+        *row_check_functions(connection, predictor.features, names),
         _score(predictor, program),
         *quantile_functions(predictor, program, _score),
         *row_functions(
             connection,
             predictor.features,
+            names,
             "outputs",
             "float8[]",
             lambda row: f"{names('score')}({row.numbers}, {row.texts})",
@@ -160,6 +163,6 @@ def _watched(connection: Connection, features: Sequence[Feature]) -> list[Defini
     """Only the forms for rows, since drift is measured on tables and views."""
     features = [feature for feature in features if is_watched(feature)]
     return [
-        row_functions(connection, features, f"watched_{part}", result, attrgetter(part))[0]
+        unchecked_row_function(connection, features, f"watched_{part}", result, attrgetter(part))
         for part, result in [("numbers", "float8[]"), ("texts", "text[]")]
     ]

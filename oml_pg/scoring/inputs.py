@@ -11,8 +11,15 @@ from oml_pg.features.expressions import Feature
 from oml_pg.features.values import document_sql
 from oml_pg.frame.canonical import as_number, stored_amount
 from oml_pg.frame.types import ARRAYS, MOMENTS, NUMBERS, WORDS, Kind
-from oml_pg.scoring.program import INLINED, PINNED, Definition, chain
+from oml_pg.scoring.program import INLINED, PINNED, Definition, Names, chain
 from oml_pg.scoring.readers import ReadFeature
+from oml_pg.scoring.type_checks import (
+    by_column,
+    json_check,
+    json_value,
+    row_check,
+    takes_json_numbers,
+)
 
 _TYPES_OF_ANY_ROW = ['"any"', "record", "anyelement", "anynonarray", "anycompatible"]
 
@@ -55,15 +62,17 @@ def _array(pairs: Sequence[tuple[Feature, str]], element: str) -> str:
 def row_functions(
     connection: Connection,
     features: Sequence[Feature],
+    names: Names,
     role: str,
     result: str,
     answer: Callable[[RowInputs], str],
 ) -> list[Definition]:
-    """One function for rows and one for JSON. Both run with the caller's rights."""
-    if any(f.content and not isinstance(f, ReadFeature) for f in features):
-        raise ValueError("Keys from rows would stand in a function's body. Use with_readers.")
+    """The functions for rows and for JSON. They run with the caller's rights."""
+    # A function of its own, or the parser would stumble over a wrong type before it is named.
+    checked = f"SELECT CASE WHEN {row_check(names)} THEN {names(f'row_{role}')}($1) END"
     return [
-        (role, "anyelement", f"{result} {INLINED}", _row_body(connection, features, answer)),
+        unchecked_row_function(connection, features, f"row_{role}", result, answer),
+        (role, "anyelement", f"{result} {INLINED}", checked),
         (
             role,
             "jsonb",
@@ -74,9 +83,16 @@ def row_functions(
     ]
 
 
-def _row_body(
-    connection: Connection, features: Sequence[Feature], answer: Callable[[RowInputs], str]
-) -> str:
+def unchecked_row_function(
+    connection: Connection,
+    features: Sequence[Feature],
+    role: str,
+    result: str,
+    answer: Callable[[RowInputs], str],
+) -> Definition:
+    """For a caller that has checked the row's types."""
+    if any(f.content and not isinstance(f, ReadFeature) for f in features):
+        raise ValueError("Keys from rows would stand in a function's body. Use with_readers.")
     # Where a row lacks the column, PostgreSQL would silently read (row).count as count(row).
     # Bare names avoid that, at the price of not being inlined.
     is_ambiguous = connection.execute(
@@ -86,24 +102,25 @@ def _row_body(
     ).rowcount
     prefix, source = ("", " FROM (SELECT ($1).*) AS oml_pg_row") if is_ambiguous else ("($1).", "")
 
-    values = {}
-    for feature in features:
-        field = prefix + identifier(feature.stored_as or feature.column)
-        # Only text has a collation, so a column that became a number is refused, not misread.
-        is_text = feature.type.kind is Kind.TEXT
-        values[feature.column] = f'{field} COLLATE pg_catalog."C"' if is_text else field
+    values = {f.column: prefix + identifier(f.stored_as or f.column) for f in features}
+    # IS NULL would also hold for a row of NULLs. The fields spare most rows being put together.
+    is_absent = " AND ".join(
+        f"{value} IS NOT DISTINCT FROM NULL" for value in [*list(values.values())[:2], "$1"]
+    )
     arrays = input_arrays(features, [f.input_sql(values[f.column]) for f in features])
     values |= {f.column: document_sql(values[f.column]) for f in features if f.type.name == "json"}
-    return f"SELECT {answer(RowInputs(*arrays, values))}{source}"
+    found = answer(RowInputs(*arrays, values))
+    body = f"SELECT CASE WHEN {is_absent} THEN NULL ELSE {found} END{source}"
+    return role, "anyelement", f"{result} {INLINED}", body
 
 
 def _json_body(features: Sequence[Feature], answer: Callable[[RowInputs], str]) -> str:
-    by_column = {feature.column: feature for feature in features}
-    keys = f"{literal([f.stored_as or f.column for f in by_column.values()])}::text[]"
+    columns = by_column(features)
+    keys = f"{literal([own[0].stored_as or column for column, own in columns.items()])}::text[]"
     variables, read, values = [], {}, {}
-    for number, (column, feature) in enumerate(by_column.items(), 1):
+    for number, (column, own) in enumerate(columns.items(), 1):
         name = f"oml_pg_{number}"
-        sql_type, value, kind, shown = _from_json(feature)
+        sql_type, value, kind, shown = _from_json(own)
         variables.append(f"{name} {sql_type} := {value};")
         read[column], values[column] = (name, kind), shown or name
     arrays = input_arrays(features, [f.input_sql(*read[f.column]) for f in features])
@@ -112,7 +129,7 @@ def _json_body(features: Sequence[Feature], answer: Callable[[RowInputs], str]) 
 BEGIN
     IF jsonb_typeof($1) <> 'object' OR NOT $1 ?& {keys} THEN
         SELECT string_agg(key, ', ') INTO oml_pg_lacking
-        FROM unnest({keys}, {literal(list(by_column))}::text[]) AS needed (key, other)
+        FROM unnest({keys}, {literal(list(columns))}::text[]) AS needed (key, other)
         WHERE coalesce($1 -> key, $1 -> other) IS NULL;
         IF oml_pg_lacking IS NOT NULL THEN
             RAISE undefined_column USING
@@ -120,6 +137,7 @@ BEGIN
                 HINT = 'Give null for a value that is unknown.';
         END IF;
     END IF;
+    {json_check(features)}
     DECLARE {" ".join(variables)}
     BEGIN
         RETURN {answer(RowInputs(*arrays, values))};
@@ -127,20 +145,19 @@ BEGIN
 END"""
 
 
-def _from_json(feature: Feature) -> tuple[str, str, Kind, str | None]:
-    """A variable's type, value and kind, and the value to show if that is another.
+def _from_json(own: Sequence[Feature]) -> tuple[str, str, Kind, str | None]:
+    """A variable's type, value and kind for one column, and the value to show if that is another.
 
     The type is the widest of its family, so that the column may have been widened. Money and
     intervals are parsed under the session's own settings, which `to_jsonb` printed them with.
     """
-    trained, node = feature.type, f"($1 -> {literal(feature.column)})"
-    text = f"($1 ->> {literal(feature.column)})"
-    if feature.stored_as:
-        node = f"coalesce($1 -> {literal(feature.stored_as)}, {node})"
-        text = f"({node} #>> '{{}}')"
+    trained, (node, text) = own[0].type, json_value(own[0])
     if trained.kind in NUMBERS:
         return "numeric", f"{text}::numeric", Kind.DECIMAL, None
     if trained.kind in WORDS:
+        if takes_json_numbers(own):
+            numeral = f"WHEN 'number' THEN trim_scale({text}::numeric)::text"
+            text = f"CASE jsonb_typeof({node}) {numeral} ELSE {text} END"
         return "text", text, Kind.TEXT, None
     if trained.kind is Kind.JSON:
         return "jsonb", node, Kind.JSON, None

@@ -72,13 +72,14 @@ def reader_functions(features: Sequence[Feature], program: Program) -> Iterator[
 
 
 def _number_functions(role: str) -> Iterator[Definition]:
-    trained, plain = _NUMBER_ROLES[role], "$1::pg_catalog.float8"
+    trained = _NUMBER_ROLES[role]
     bodies = {
         # Planned once for each column, so even a needless cast shows in the time for one row.
         "float8": "$1" if trained is FLOAT8 else number_sql("$1", trained, Kind.FLOAT),
         "numeric": number_sql("$1", trained, Kind.DECIMAL),
-        "float4": plain,
-        "text": plain,  # The type that a bare NULL gets in a view.
+        "float4": "$1::pg_catalog.float8",
+        # The type that a bare NULL gets in a view.
+        "text": f"$1::{trained.sql}::pg_catalog.float8",
     }
     for parameter, body in bodies.items():
         yield role, parameter, f"float8 {INLINED}", f"SELECT {body}"

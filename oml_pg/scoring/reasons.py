@@ -36,7 +36,7 @@ def reason_functions(
     return [
         _reasons(predictor, program),
         _explanation(predictor),
-        *row_functions(connection, predictor.features, "explain", "jsonb", answer),
+        *row_functions(connection, predictor.features, names, "explain", "jsonb", answer),
     ]
 
 
