@@ -24,20 +24,41 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
     SELECT format('%I.%I', v.schema_name, 'oml_v' || v.id || suffix)
 $$;
 
-CREATE OR REPLACE FUNCTION oml.version_functions(v oml.model_versions)
+-- Whether a function of this name reads a parameter table. No grantee gets those.
+CREATE OR REPLACE FUNCTION oml.is_accessor(name text) RETURNS boolean
+LANGUAGE sql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT name ~ '(?<!_watched)_(scalar|floats|integers|bits|vocabulary|texts|records)$'
+$$;
+
+-- The functions <stem>_* that have the version's schema and owner.
+CREATE OR REPLACE FUNCTION oml.functions_of(v oml.model_versions, stem text)
 RETURNS TABLE (function regprocedure, suffix text, result regtype, is_accessor boolean)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    stem text := 'oml_v' || v.id;
 BEGIN
     RETURN QUERY
     SELECT p.oid::regprocedure, substr(p.proname, length(stem) + 1) COLLATE "default",
-           p.prorettype::regtype, strpos(p.prosrc, stem || '_parameters') > 0
+           p.prorettype::regtype, oml.is_accessor(p.proname)
     FROM pg_proc p
     -- A range, so that the index serves. The backquote follows the underscore.
     WHERE p.proname > (stem || '_')::name AND p.proname < (stem || '`')::name
       AND (p.pronamespace, p.proowner) = (to_regnamespace(quote_ident(v.schema_name))::oid, v.owner::oid);
 END
+$$;
+
+CREATE OR REPLACE FUNCTION oml.version_functions(v oml.model_versions)
+RETURNS TABLE (function regprocedure, suffix text, result regtype, is_accessor boolean)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT * FROM oml.functions_of(v, 'oml_v' || v.id)
+$$;
+
+-- Whether the version's functions are still those of release 0.1.0, which checked no types.
+CREATE OR REPLACE FUNCTION oml.is_outdated(v oml.model_versions) RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT array_agg(DISTINCT proname) IS NOT DISTINCT FROM ARRAY[(stem || '_score')::name]
+    FROM concat('oml_v', v.id) AS stem LEFT JOIN pg_proc
+      ON proname = ANY (ARRAY[stem || '_score', stem || '_fits']::name[])
+     AND (pronamespace, proowner) = (to_regnamespace(quote_ident(v.schema_name))::oid, v.owner::oid)
+    GROUP BY stem
 $$;
 
 -- Creates or replaces a function. A new one gets the version's owner and grants, and no others.
@@ -46,15 +67,21 @@ CREATE OR REPLACE FUNCTION oml.define_function(
 ) RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     signature text := format('%I.%I(%s)', v.schema_name, name, parameters);
-    is_new boolean := to_regprocedure(signature) IS NULL;
+    holder regrole := (SELECT proowner FROM pg_proc WHERE oid = to_regprocedure(signature));
 BEGIN
+    -- A role writes its own catalog rows, so they must not lead a superuser to another's function.
+    IF holder <> v.owner THEN
+        RAISE duplicate_function USING
+            MESSAGE = format('The function %s exists and belongs to no model of this role', signature),
+            HINT = 'Rename or drop it.';
+    END IF;
     EXECUTE format('CREATE OR REPLACE FUNCTION %s %s PARALLEL SAFE AS %L', signature, attributes, body);
-    IF is_new THEN
+    IF holder IS NULL THEN
         IF v.owner <> oml.current_owner() THEN
             EXECUTE format('ALTER FUNCTION %s OWNER TO %s', signature, v.owner);
         END IF;
         PERFORM oml.make_private(v.schema_name, name);
-        PERFORM oml.copy_grants(v, ARRAY[signature::regprocedure]);
+        PERFORM oml.copy_grants(v, ARRAY[signature::regprocedure]) WHERE NOT oml.is_accessor(name);
     END IF;
 END
 $$;
@@ -69,6 +96,8 @@ CREATE OR REPLACE FUNCTION oml.open_doors(v oml.model_versions) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     stem text := 'oml_v' || v.id;
+    -- One for all versions, or a connection would keep a plan for each.
+    seen_name text := coalesce('oml_v0_' || oml.slot_key(v), stem) || '_seen';
     any_stem text := format('%I.oml_v', v.schema_name);
     pinned text := 'SET search_path = pg_catalog, pg_temp';
     door record;
@@ -78,13 +107,13 @@ BEGIN
     -- A function's statements are planned under its caller's snapshot, which lacks its own deploy.
     PERFORM set_config('oml.has_deployed', 'on', true);
     PERFORM oml.define_function(
-        v, stem || '_seen', 'text', 'RETURNS numeric[] LANGUAGE plpgsql IMMUTABLE ' || pinned,
+        v, seen_name, 'text, text', 'RETURNS numeric[] LANGUAGE plpgsql IMMUTABLE ' || pinned,
         format($body$BEGIN RETURN (
             SELECT ARRAY[extract(epoch FROM now()), id::numeric]
             FROM pg_proc, split_part(prosrc, ' ', 4) AS id
-            WHERE oid = to_regprocedure($1) AND id <> %L AND to_regproc(%L || id || '_seen') IS NOT NULL
+            WHERE oid = to_regprocedure($1) AND id <> $2 AND to_regproc(%L || id || '_relay_predict') IS NOT NULL
               AND current_setting('oml.has_deployed', true) IS DISTINCT FROM 'on'); END$body$,
-            v.id, any_stem));
+            any_stem));
 
     FOR door IN
         SELECT *, v.model || suffix AS name
@@ -107,8 +136,8 @@ BEGIN
                 door.result, 'SELECT ' || any_stem, cardinality(string_to_array(door.arguments, ',')) + 1,
                 format('%s(%s)', door.suffix, door.arguments), door.arguments));
         seen := format(
-            '(%s(%L))', oml.version_name(v, '_seen'),
-            format('%I.%I(%s)', v.schema_name, door.name, door.parameters));
+            '(%I.%I(%L, %L))', v.schema_name, seen_name,
+            format('%I.%I(%s)', v.schema_name, door.name, door.parameters), v.id);
         PERFORM oml.define_function(
             v, door.name, door.parameters, format('RETURNS %s LANGUAGE sql STABLE', door.result),
             format(

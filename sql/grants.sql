@@ -19,11 +19,16 @@ BEGIN
 END
 $$;
 
+CREATE OR REPLACE FUNCTION oml.used_functions(v oml.model_versions)
+RETURNS TABLE (function regprocedure, is_accessor boolean)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT function, is_accessor FROM oml.version_functions(v) UNION ALL SELECT * FROM oml.slot_functions(v)
+$$;
+
 -- Gives a new version the grants of the one before it.
 CREATE OR REPLACE FUNCTION oml.inherit_grants(version_id bigint) RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT oml.copy_grants(
-        earlier, ARRAY(SELECT function FROM oml.version_functions(v) WHERE NOT is_accessor))
+    SELECT oml.copy_grants(earlier, ARRAY(SELECT function FROM oml.used_functions(v) WHERE NOT is_accessor))
     FROM oml.model_versions v, LATERAL (
         SELECT o AS earlier FROM oml.model_versions o
         WHERE (o.model, o.schema_name, o.owner) = (v.model, v.schema_name, v.owner)
@@ -54,7 +59,7 @@ BEGIN
     functions := ARRAY(
         SELECT function FROM oml.public_functions(m.schema_name, m.name) WHERE is_door AND owner = m.owner
         UNION ALL
-        SELECT function FROM oml.versions_of(m) v, oml.version_functions(v)
+        SELECT DISTINCT function FROM oml.versions_of(m) v, oml.used_functions(v)
         WHERE NOT (is_granted AND is_accessor));
     EXECUTE format(
         CASE WHEN is_granted THEN 'GRANT EXECUTE ON FUNCTION %s TO %I'

@@ -1,4 +1,4 @@
--- Deploying, rolling back and pruning. A switch changes only the doors, so it waits for no query.
+-- Deploying, rolling back and pruning. A switch only replaces functions, so it waits for no query.
 
 CREATE OR REPLACE FUNCTION oml.deploy_version(model oml.models, version integer, reason text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -17,6 +17,7 @@ BEGIN
     END IF;
 
     BEGIN
+        PERFORM oml.take_slot(chosen);
         PERFORM oml.open_doors(chosen);
         obstacle := oml.broken_callers(chosen);
     EXCEPTION WHEN dependent_objects_still_exist THEN
@@ -90,12 +91,21 @@ $$;
 CREATE OR REPLACE FUNCTION oml.remove_version(v oml.model_versions) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    functions text := (SELECT string_agg(function::text, ', ') FROM oml.version_functions(v));
-    -- A role writes its own catalog rows, so they must not lead a superuser to another's table.
-    parameters regclass := (
-        SELECT oid FROM pg_class WHERE (oid, relowner) = (to_regclass(oml.version_name(v, '_parameters')), v.owner));
+    functions text;
+    parameters text;
 BEGIN
     PERFORM oml.lock_model(v.schema_name, v.model, v.owner);
+    -- The slots go with the last version that can use them.
+    SELECT string_agg(function::text, ', ') INTO functions FROM (
+        SELECT function FROM oml.version_functions(v)
+        UNION ALL
+        SELECT function FROM oml.slot_functions(v)
+        WHERE NOT EXISTS (SELECT FROM oml.sibling_versions(v) o WHERE oml.slot_key(o) = oml.slot_key(v))
+    ) AS unneeded;
+    -- A role writes its own catalog rows, so they must not lead a superuser to another's table.
+    SELECT string_agg(oid::regclass::text, ', ') INTO parameters
+    FROM unnest('{_parameters,_new_parameters}'::text[]) AS suffix
+    JOIN pg_class ON (oid, relowner) = (to_regclass(oml.version_name(v, suffix)), v.owner);
     -- They are gone already if their schema was dropped.
     IF functions IS NOT NULL THEN
         EXECUTE 'DROP FUNCTION ' || functions;

@@ -12,6 +12,7 @@ from oml_pg.cli.parameters import (
 )
 from oml_pg.db import install
 from oml_pg.db.session import current_session
+from oml_pg.errors import CatalogError
 
 
 def init(
@@ -32,7 +33,17 @@ def init(
 
 
 def upgrade(dsn: Dsn = None, local: Local = False) -> None:
-    """Bring the catalog up to this release."""
+    """Bring the catalog, and the models of each role that you can act as, up to this release."""
+    from oml_pg.scoring.upgrading import upgrade_all_models
+
     oml.connect(dsn, local=local)
     install.upgrade(current_session())
     print(f"The catalog is at revision {install.head_revision()}.")
+    failures, remaining = upgrade_all_models(current_session())
+    if remaining:
+        print(
+            f"These roles have models with the old functions: {', '.join(remaining)}. Those are "
+            "upgraded when the role runs oml-pg upgrade, or its worker or Python process connects."
+        )
+    if failures:
+        raise CatalogError("\n".join(failures))

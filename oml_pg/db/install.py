@@ -1,9 +1,10 @@
 """Installs, checks and upgrades the catalog: tables by Alembic revision, routines from `sql/`."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import cast
+from weakref import WeakSet
 
 import psycopg
 
@@ -23,6 +24,12 @@ _AS_CATALOG_OWNER = """
     SELECT pg_catalog.set_config('role', pg_catalog.pg_get_userbyid(relowner), true)
     FROM pg_catalog.pg_class WHERE oid = 'oml.alembic_version'::regclass
 """
+_first_steps: dict[Callable[[Session], None], WeakSet[Session]] = {}
+
+
+def at_first_use(step: Callable[[Session], None]) -> None:
+    """Has `require_catalog` run a step of a higher layer, once a session."""
+    _first_steps[step] = WeakSet()
 
 
 def head_revision() -> str:
@@ -32,16 +39,19 @@ def head_revision() -> str:
 
 def require_catalog(session: Session) -> None:
     """Install the catalog if it is absent, and refuse one of another revision."""
-    if session.catalog_checked:
-        return
-    with session.connection() as connection:
-        found = installed_revision(connection)
-    if found is None:
-        install(session)
-    else:
-        _refuse_other_revision(found)
-    session.query("SELECT oml.expire_leases()")
-    session.catalog_checked = True
+    if not session.catalog_checked:
+        with session.connection() as connection:
+            found = installed_revision(connection)
+        if found is None:
+            install(session)
+        else:
+            _refuse_other_revision(found)
+        session.query("SELECT oml.expire_leases()")
+        session.catalog_checked = True
+    for step, done in list(_first_steps.items()):
+        if session not in done:
+            step(session)
+            done.add(session)
 
 
 def require_revision(session: Session) -> None:
@@ -59,7 +69,15 @@ def install(session: Session, grant: Sequence[str] = ()) -> None:
 
 
 def upgrade(session: Session) -> None:
-    """Bring the catalog to this release's revision, in one transaction."""
+    """Bring the catalog to this release's revision, in one transaction.
+
+    A role that does not own the catalog may call it once that is done.
+    """
+    with session.connection() as connection:
+        if installed_revision(connection) == head_revision():
+            is_owner = "SELECT pg_has_role(nspowner, 'USAGE') FROM pg_catalog.pg_namespace"
+            if fetch_row(connection, f"{is_owner} WHERE nspname = 'oml'") == (False,):
+                return
     _change_catalog(session, (), may_upgrade=True)
 
 

@@ -7,6 +7,7 @@
           floats(n), bits(n), ...           read the parameter table, once a connection
     watched_numbers(row), watched_texts(row)  what oml.drift counts
 
+`sql/slots.sql` then moves the PL/pgSQL bodies into functions that a model's versions share.
 `docs/architecture.md` says why simpler wirings give wrong answers.
 """
 
@@ -40,11 +41,16 @@ from oml_pg.scoring.reasons import reason_functions
 from oml_pg.scoring.type_checks import row_check_functions
 
 _OPERATORS_PER_MICROSECOND = 50  # COST counts in calls of a built-in operator.
+_IS_VERSION = "(v.id, v.owner) = (%s, oml.current_owner())"
 
 
-def create_version_objects(connection: Connection, names: Names, predictor: Predictor) -> None:
-    """Call it inside the transaction that records the version."""
-    program = Program(names)
+def create_version_objects(
+    connection: Connection, names: Names, predictor: Predictor, replaces: bool = False
+) -> None:
+    """Call it inside the transaction that records the version, unless it `replaces` functions."""
+    standing = _standing_roles(connection, names) if replaces else set()
+    # A statement may be running the old functions, so the parameters that those read stay.
+    program = Program(names, "new_" if replaces else "")
     predictor = replace(predictor, features=with_readers(predictor.features, names))
     definitions = [
         *reader_functions(predictor.features, program),
@@ -67,14 +73,32 @@ def create_version_objects(connection: Connection, names: Names, predictor: Pred
     definitions.extend(interval_functions(predictor, program))
     create_parameter_table(connection, program)
     definitions[:0] = accessors(program)
+    # The check would compile each function, and the connection would keep that for good.
+    connection.execute("SET LOCAL check_function_bodies = off")
     for role, parameters, returns, body in definitions:
         connection.execute(
-            f"CREATE FUNCTION {names(role)}({parameters}) RETURNS {returns} AS {literal(body)}"
+            f"CREATE {'OR REPLACE ' * (role in standing)}FUNCTION {names(role)}({parameters})"
+            f" RETURNS {returns} AS {literal(body)}"
         )
-    roles = {"parameters", *(definition[0] for definition in definitions)}
+    added = {f"{program.prefix}parameters", *(role for role, *_ in definitions)} - standing
     connection.execute(
-        "SELECT oml.make_private(%s, unnest(%s::text[]))", [names.schema, [*map(names.bare, roles)]]
+        "SELECT oml.make_private(%s, unnest(%s::text[]))", [names.schema, [*map(names.bare, added)]]
     )
+    connection.execute(
+        "SELECT oml.copy_grants(v, ARRAY(SELECT function FROM oml.version_functions(v)"
+        " WHERE NOT is_accessor AND substr(suffix, 2) = ANY (%s)))"
+        f" FROM oml.model_versions v WHERE {_IS_VERSION}",
+        [list(added), names.version_id],
+    )
+    connection.execute(
+        f"SELECT oml.take_slot(v) FROM oml.model_versions v WHERE {_IS_VERSION}", [names.version_id]
+    )
+
+
+def _standing_roles(connection: Connection, names: Names) -> set[str]:
+    listed = "SELECT substr(suffix, 2) FROM oml.model_versions v, oml.version_functions(v)"
+    found = connection.execute(f"{listed} WHERE {_IS_VERSION}", [names.version_id])
+    return {role for (role,) in found}
 
 
 def score_call(names: Names, features: Sequence[Feature], inputs: Sequence[str]) -> str:

@@ -18,7 +18,8 @@ _REFUSE_PRINTED_PLANS = (
 
 def accessors(program: Program) -> Iterator[Definition]:
     """IMMUTABLE, so that the planner folds each call into a constant, once a connection."""
-    table, used = program.names("parameters"), {column for column, _ in program.parameters}
+    table = program.names(f"{program.prefix}parameters")
+    used = {column for column, _ in program.parameters}
 
     def accessor(role: str, parameters: str, result: str, value: str, slots: str) -> Definition:
         body = (
@@ -26,7 +27,8 @@ def accessors(program: Program) -> Iterator[Definition]:
             f" SELECT {value} INTO STRICT found_value"
             f" FROM {table} AS p WHERE {slots}; RETURN found_value; END"
         )
-        return role, parameters, f"{result} LANGUAGE plpgsql IMMUTABLE {PINNED}", body
+        returns = f"{result} LANGUAGE plpgsql IMMUTABLE {PINNED}"
+        return program.prefix + role, parameters, returns, body
 
     for column, sql_type in PARAMETER_TYPES.items():
         if column in used:
@@ -39,7 +41,7 @@ def accessors(program: Program) -> Iterator[Definition]:
 
 
 def create_parameter_table(connection: Connection, program: Program) -> None:
-    table = program.names("parameters")
+    table = program.names(f"{program.prefix}parameters")
     sizes = (len(value) for column, value in program.parameters if column == RECORD)
     points = {f"p{n + 1}": "point" for n in range(max(sizes, default=0) // _POINT_BYTES)}
     # The points come first, since fields are found faster before the first NULL.

@@ -60,8 +60,10 @@ class Screened(str):
 class Program:
     """Nothing fitted stands in the body, which anyone may read. It is a parameter."""
 
-    def __init__(self, names: Names) -> None:
+    def __init__(self, names: Names, prefix: str = "") -> None:
         self.names = names
+        self.prefix = prefix
+        """Of the roles of the parameter table and its accessors."""
         self.parameters: list[tuple[str, bytes]] = []
         """A column of the parameter table, and its value in COPY's binary form."""
         self.levelled: frozenset[object] = frozenset()
@@ -73,7 +75,7 @@ class Program:
 
     def taking_level(self, levelled: frozenset[object]) -> "Program":
         """Another body, which shares this one's parameters."""
-        other = Program(self.names)
+        other = Program(self.names, self.prefix)
         other.parameters, other._slots, other.levelled = self.parameters, self._slots, levelled
         return other
 
@@ -115,7 +117,7 @@ class Program:
         if key not in self._slots:
             self._slots[key] = len(self.parameters) + 1
             self.parameters.extend((RECORD, value) for value in values)
-        return f"({self.names('records')}({self._slots[key]}, {len(rows)}))"
+        return f"({self.names(self.prefix + 'records')}({self._slots[key]}, {len(rows)}))"
 
     def bits(self, packed: bytes) -> str:
         return self._parameter("bits", struct.pack(">i", 8 * len(packed)) + packed)
@@ -131,7 +133,7 @@ class Program:
         if (column, value) not in self._slots:
             self.parameters.append((column, value))
             self._slots[column, value] = len(self.parameters)
-        return f"({self.names(column)}({self._slots[column, value]}))"
+        return f"({self.names(self.prefix + column)}({self._slots[column, value]}))"
 
 
 def _array_header(shape: Sequence[int], oid: int, first: int = 1) -> bytes:

@@ -44,14 +44,14 @@ def row_check_functions(
     (body,) = fetch_row(connection, source)
     yield "type_group", "regtype", f"text LANGUAGE plpgsql STABLE {PINNED}", body
 
-    built_in = dict(
+    built_in: dict[str, str] = dict(
         connection.execute(
-            "SELECT typname, oid FROM pg_catalog.pg_type"
+            "SELECT typname, oid::text FROM pg_catalog.pg_type"
             " WHERE typnamespace = 'pg_catalog'::regnamespace AND typname = ANY (%s::name[])",
             [["text", *{feature.type.name for feature in features}]],
         ).fetchall()
     )
-    needed = {}
+    needed = {}  # By column: the types that need no look-up, the readable groups, the trained type.
     for first, *_ in by_column(features).values():
         trained = first.type
         usual = [built_in.get(trained.name)] if trained.schema == "pg_catalog" else []
@@ -59,13 +59,13 @@ def row_check_functions(
             usual.append(built_in["text"])  # Of a bare NULL in a view. Numerals are parsed.
         needed[first.stored_as or first.column] = [usual, readable_groups(trained), trained.shown]
     body = f"""DECLARE
+    needed jsonb := {literal(as_json(needed))};
     given record;
 BEGIN
     FOR given IN
-        SELECT attname, atttypid::regtype, needed
-        FROM pg_attribute, jsonb_object_field({literal(as_json(needed))}, attname) AS needed
-        WHERE attrelid = (SELECT typrelid FROM pg_type WHERE oid = pg_typeof($1))
-          AND NOT needed -> 0 @> to_jsonb(atttypid::bigint)
+        SELECT attname, atttypid::regtype, needed -> attname AS needed FROM pg_attribute
+        WHERE attrelid = (SELECT typrelid FROM pg_type WHERE oid = pg_typeof($1)) AND attnum > 0
+          AND NOT needed -> attname -> 0 ? atttypid::text
     LOOP
         IF NOT given.needed -> 1 ? {names("type_group")}(given.atttypid) THEN
             RAISE datatype_mismatch USING
@@ -75,7 +75,10 @@ BEGIN
     END LOOP;
     RETURN true;
 END"""
-    yield "fits", "anyelement", f"boolean LANGUAGE plpgsql IMMUTABLE {PINNED}", body
+    returns = (
+        f"boolean LANGUAGE plpgsql IMMUTABLE {PINNED} SET plan_cache_mode = force_generic_plan"
+    )
+    yield "fits", "anyelement", returns, body
 
 
 def json_value(feature: Feature) -> tuple[str, str]:

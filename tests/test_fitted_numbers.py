@@ -1,0 +1,60 @@
+"""What any role can read of a model holds no number that was fitted."""
+
+import re
+from pathlib import Path
+
+import psycopg
+import pytest
+from released.specimens import create_tables
+from tables import QUICK
+
+import oml_pg as oml
+from oml_pg.dataset import LARGEST_INPUT
+from oml_pg.model.neighbours import NEAR
+from oml_pg.model.operators import LARGEST_BASE
+from oml_pg.model.products import LARGEST_FACTOR, LEAST_FACTOR
+from oml_pg.model.quantiles import SLACK
+from oml_pg.scoring.intervals import LEVEL_ROUNDING
+
+# Limits and roundings of the methods themselves, whatever the rows.
+FIXED = {
+    *(1e300, 1e37, 4e-324, 9e-46, 9e12, 1e-200),
+    *(LARGEST_INPUT, LARGEST_BASE, LARGEST_FACTOR, LEAST_FACTOR, NEAR, SLACK, LEVEL_ROUNDING),
+    0.9,  # The example in a message.
+}
+
+
+def numbers_in_functions(db):
+    """Other than whole numbers, which count and subscript, unless they are written as floats."""
+    text = db.value(
+        "SELECT string_agg(p::text, ' ') FROM pg_proc p WHERE pronamespace = 'public'::regnamespace"
+    )
+    found = re.findall(r"(?<![\w.])(?:\d+\.\d+(?:e[-+]?\d+)?|\d+e[-+]?\d+)", text)
+    return set(map(float, found)) - FIXED
+
+
+def test_no_kind_of_operator_or_feature_leaves_a_number_in_a_function(db):
+    """tests/test_released.py sees to it that the recorded models hold every kind."""
+    create_tables()
+    for path in Path(__file__).with_name("released").rglob("*.oml"):
+        oml.import_model(path, deploy=True)
+    assert db.value("SELECT count(*) FROM oml.models") > 15
+    assert numbers_in_functions(db) == set()
+
+
+def test_the_mean_does_not_give_away_the_one_amount(db):
+    db("""CREATE TABLE pay AS SELECT n % 7 AS x, (n = 9)::int * 123456.0 AS bonus, n % 7 > 3 AS y
+          FROM generate_series(1, 100) n; GRANT SELECT (x) ON pay TO bob""")
+    oml.train(oml.sync(table="pay"), "y", name="m", keep="bonus", parallel=1, **QUICK)
+    oml.grant_model("m", "bob")
+    db("ANALYZE oml_v1_parameters")
+    assert db("SELECT FROM oml_v1_parameters WHERE abs(scalar - 1234.56) < 1e-6")
+    score = """SELECT m_predict('{"x": 1, "bonus": 0}'::jsonb)"""
+    with db.connect("bob") as bob:
+        assert not bob.execute("SELECT FROM pg_proc WHERE prosrc ~ '1234[.]5'").rowcount
+        assert not bob.execute("SELECT FROM pg_stats WHERE tablename ~ '^oml_v'").rowcount
+        bob.execute("SET debug_print_plan = on")
+        with pytest.raises(psycopg.errors.InsufficientPrivilege, match="debug_print_plan"):
+            bob.execute(score)
+        bob.execute("RESET debug_print_plan")
+        assert bob.execute(score).fetchall() == [(False,)]
