@@ -88,6 +88,6 @@ LANGUAGE sql AS $$
 $$;
 
 CREATE OR REPLACE FUNCTION oml.model_grants(model text, schema_name text DEFAULT NULL)
-RETURNS SETOF text LANGUAGE sql STABLE AS $$
+RETURNS SETOF text LANGUAGE sql STABLE SET row_security = on AS $$
     SELECT DISTINCT role FROM oml.versions_of(oml.find_model($1, $2)) v, oml.grantees(v) AS role ORDER BY 1
 $$;

@@ -71,7 +71,8 @@ BEGIN
         MESSAGE = pg_catalog.format(
             'No worker of the role %s is alive, so %s. Start one with: oml-pg worker', owner, consequence),
         HINT = pg_catalog.format(
-            'It must connect to the database %I as %s, through --dsn or OML_PG_DSN.',
+            'It must connect to the database %I as %s, through --dsn or OML_PG_DSN. '
+            'Behind a pooler it needs a server connection beside the one that this call holds.',
             pg_catalog.current_database(), owner);
 END
 $$;

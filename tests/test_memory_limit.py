@@ -74,3 +74,13 @@ def test_training_and_scoring_start_fewer_workers(db, cgroups, monkeypatch):
     assert "The memory limit of 1,200 MiB allows 1 of 2 worker processes." in "".join(said)
     assert len(model.apply(frame, "scores", parallel=2)) == 3000
     assert sizes == [1]
+
+
+def test_a_run_says_when_the_limit_made_its_sample_smaller(db, cgroups, monkeypatch):
+    monkeypatch.setattr(memory, "_LEAST_FOR_ROWS", MB)
+    cgroups({"memory.max": 100 * MB})
+    for n_rows, is_smaller in [(300, False), (3000, True)]:
+        frame, said = create_customers(table=f"t{n_rows}", n_rows=n_rows), []
+        oml.train(frame, "churned", progress=said.append, **QUICK)
+        assert ("100 MiB made the sample smaller" in "".join(said)) == is_smaller
+        assert (f"from {n_rows:,} rows" not in "".join(said)) == is_smaller

@@ -67,3 +67,19 @@ def test_cron_has_both_names_for_a_year_and_a_day(db):
     tick = "SELECT oml.next_tick(%s, 'UTC', '2030-05-06 07:00Z') = %s::timestamptz"
     assert db.value(tick, ["@annually", "2031-01-01 00:00Z"])
     assert db.value(tick, ["@midnight", "2030-05-07 00:00Z"])
+
+
+def test_python_writes_to_a_qualified_name(add, db):
+    model, frame = add("narrow"), oml.sync(table="customers")
+    db("CREATE SCHEMA marts")
+    model.apply(frame, f'"{db.name}"."marts"."scores"')
+    oml.submit_apply("churn", frame, "marts.later")
+    for name in ("marts.loaded", "sales.csv"):
+        for _ in range(2):
+            oml.create(frame.head(3).pull(), name, append=True)
+    counts = {"marts.scores": 1200, "marts.loaded": 6, '"sales.csv"': 6}
+    assert {name: db.value(f"SELECT count(*) FROM {name}") for name in counts} == counts
+    queued = db.value("SELECT options FROM oml.jobs WHERE is_submitted")
+    assert (queued["schema"], queued["table"]) == ("marts", "later")
+    oml.drop("marts.loaded")
+    assert db.value("SELECT to_regclass('marts.loaded')") is None

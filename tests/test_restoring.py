@@ -15,6 +15,7 @@ QUERIES = {
     "predicted": "SELECT id, oml.predict('churn', c) FROM public.customers c WHERE id < 20",
     "evaluated": "SELECT * FROM oml.evaluate('churn', 'customers')",
     "drifted": "SELECT * FROM oml.drift('churn', 'customers')",
+    "granted": "SELECT oml.model_grants('churn')",
 }
 NO_PATHS = ["''", "pg_catalog, pg_temp"]
 

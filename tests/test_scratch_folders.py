@@ -17,13 +17,15 @@ from oml_pg.executor.scratch import HostFolder, sweep, temporary_folder
 HOLDER = """
 from pathlib import Path
 import sys, tempfile
-from oml_pg.executor.scratch import HostFolder, temporary_folder
-held = temporary_folder("load"), HostFolder(Path(tempfile.gettempdir()), "run")
-for folder in held:
-    (folder.path / "spill").mkdir()
-    (folder.path / "spill/rows").write_text("secret")
-print(flush=True)
-sys.stdin.read()
+from oml_pg.files.engine import open_engine
+from oml_pg.executor.scratch import HostFolder
+host = HostFolder(Path(tempfile.gettempdir()), "run")
+with open_engine() as engine:
+    for folder in (host.path, engine.folder):
+        (folder / "spill").mkdir(exist_ok=True)
+        (folder / "spill/rows").write_text("secret")
+    print(flush=True)
+    sys.stdin.read()
 """
 
 

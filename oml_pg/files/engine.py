@@ -1,7 +1,6 @@
 """A private DuckDB, and a scratch folder for its files."""
 
 import re
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from typing import Any
 
 from oml_pg.errors import DataError, Error
 from oml_pg.executor import usable_cores
+from oml_pg.executor.scratch import temporary_folder
 
 _MOST_THREADS = 4
 # Past this, DuckDB keeps nothing that it can read again or spill.
@@ -65,7 +65,7 @@ class Engine:
 
 @contextmanager
 def open_engine() -> Iterator[Engine]:
-    with tempfile.TemporaryDirectory(prefix="oml_pg-load-") as folder:
+    with temporary_folder("load") as folder:
         config = {
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
@@ -76,7 +76,7 @@ def open_engine() -> Iterator[Engine]:
         connection = library("duckdb").connect(config=config)
         try:
             connection.execute("SET enable_progress_bar = false")
-            yield Engine(connection, Path(folder))
+            yield Engine(connection, folder)
         finally:
             connection.close()
 

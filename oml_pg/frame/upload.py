@@ -21,7 +21,7 @@ from oml_pg.frame.lookup import pick, require_distinct
 from oml_pg.frame.oracle_names import resolve_schema, resolve_table
 from oml_pg.frame.plan import Column, Rows
 from oml_pg.frame.refilling import reclaim_space, refusals, require_routines
-from oml_pg.frame.relations import find_relation, look_up, relation_rows
+from oml_pg.frame.relations import find_relation, look_up, relation_rows, split_name
 from oml_pg.frame.reloading import reloading
 from oml_pg.frame.sources import sync
 from oml_pg.frame.storing import Destination
@@ -57,6 +57,7 @@ def create(
     quote, sheet, skip, footer, header, fix_names, decimal, thousands, date_format and null.
     """
     session, options = current_session(), _file_options(x, file_options)
+    schema, table = split_name(session, schema, table)
     check_name(table)
     if append and replace:
         raise OptionError("Give either append or replace, not both.")
@@ -94,7 +95,7 @@ def push(
 def drop_relation(name: str, schema: str | None, is_view: bool) -> None:
     """Takes the exact name: scripts drop blindly, and must not hit a table in another case."""
     session = current_session()
-    schema = resolve_schema(session, schema)
+    schema, name = split_name(session, resolve_schema(session, schema), name)
     with session.connection() as connection:
         relation = find_relation(connection, schema, name)
         if is_view != (relation.relkind in "vm"):

@@ -12,6 +12,7 @@ from oml_pg.db.quoting import identifier
 from oml_pg.frame.dataframe import DataFrame
 from oml_pg.frame.proxy import Proxy, plan_of
 from oml_pg.frame.refilling import reclaim_space
+from oml_pg.frame.relations import split_name
 from oml_pg.frame.sources import relation_frame
 from oml_pg.scoring.bulk import scored_rows
 from oml_pg.scoring.queries import Scorer, require_same_session
@@ -38,6 +39,7 @@ def apply_version(
     session = scorer.session
     require_same_session(rows, session)
     require_count("parallel", parallel)
+    schema, table = split_name(session, schema, table)
     place = Place(creation_schema(session, schema), table, bool(replace), bool(append))
     name, destination = identifier(place.schema, table), ScoreTable(version.id, place)
     layout = destination.plan(rows, columns, case_id)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from oml_pg.catalog.versions import Version
-from oml_pg.dataset import Dataset
+from oml_pg.dataset import Dataset, Shape
 from oml_pg.db.connection import Connection, fetch_row
 from oml_pg.errors import DataError
 from oml_pg.executor import Executor
@@ -35,6 +35,7 @@ from oml_pg.training.leaks import Probe, check_columns
 from oml_pg.training.options import TrainOptions
 from oml_pg.training.regression import asks_for_regression, rank_classes
 from oml_pg.training.review import Source
+from oml_pg.training.sizing import rows_within_memory
 from oml_pg.training.unseen import remember_cases
 
 MAX_ROWS = 1_000_000
@@ -59,6 +60,8 @@ class Prepared:
     """What the version will remember of its rows. None if they are from some pages only."""
     findings: Sequence[Finding] = ()
     row_security_active: bool = False
+    is_short_of_memory: bool = False
+    """Whether the memory limit made the sample smaller."""
 
 
 def prepare(
@@ -161,8 +164,10 @@ def prepare(
             bound = replace(bound, weight=f"{thinned.weight} * {bound.weight or 1}")
 
         n_cells = min(MAX_CELLS, seconds * _READ_CELLS_A_SECOND) if seconds else MAX_CELLS
-        rates = sampling_rates(census.class_rows, min(MAX_ROWS, int(n_cells / (len(features) + 4))))
+        n_wanted = min(MAX_ROWS, int(n_cells / (len(features) + 4)))
         n_codes = tuple(feature.n_codes for feature in features)
+        n_allowed = rows_within_memory(Shape(n_wanted, n_codes, n_classes), executor)
+        rates = sampling_rates(census.class_rows, n_allowed)
         n_folds = validation.n_folds if validation else None
         dataset = read_dataset(
             snapshot, executor, bound, expressions, n_codes, target_sql, rates, seed, n_folds
@@ -179,9 +184,10 @@ def prepare(
     if validation:
         dataset = add_validation_rows(dataset, executor, validation, features, census.target)
     dataset = replace(dataset, shape=replace(dataset.shape, has_ordered_classes=is_ranked))
-    return Prepared(
+    prepared = Prepared(
         census, selection, characteristics, plan, metric, dataset, share, evidence, cases, findings
     )
+    return replace(prepared, is_short_of_memory=n_allowed < min(n_wanted, census.n_labelled))
 
 
 def _task(options: TrainOptions, target: Column) -> str | None:

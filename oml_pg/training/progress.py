@@ -6,6 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from oml_pg.catalog.versions import Summary
+from oml_pg.executor.memory import describe_limit
 from oml_pg.features.selection import describe_left_out
 from oml_pg.search.trial import Trial
 from oml_pg.training.preparation import Prepared
@@ -37,6 +38,8 @@ def describe_data(prepared: Prepared) -> list[str]:
     ]
     if prepared.share_scanned < 1:
         lines.append(f"The time budget allowed reading {prepared.share_scanned:.0%} of the table.")
+    if prepared.is_short_of_memory:
+        lines.append(f"{describe_limit()} made the sample smaller. More memory allows more rows.")
     if census.n_unlabelled:
         lines.append(f"Left out {census.n_unlabelled:,} rows without a target.")
     lines += [f"Left out {line}." for line in describe_left_out(prepared.selection.left_out)]

@@ -10,6 +10,7 @@ from oml_pg.db.quoting import check_name
 from oml_pg.errors import OptionError
 from oml_pg.frame.proxy import Proxy, plan_of
 from oml_pg.frame.recipes import Recipe, recipe_of
+from oml_pg.frame.relations import split_name
 from oml_pg.sampling.timing import plain_gap
 from oml_pg.search.space_checks import checked_space
 from oml_pg.training.options import TrainOptions, require_count
@@ -30,9 +31,10 @@ def queue_scoring(
     table: str,
     options: dict[str, Any],
 ) -> int:
-    check_name(table)
     require_count("parallel", options["parallel"])
     session, case_id = plan_of(frame)[0].session, options["case_id"] or ()
+    schema, table = split_name(session, schema, table)
+    check_name(table)
     reads = _recipe(frame, [case_id] if isinstance(case_id, str) else case_id)
     options = options | {"schema": creation_schema(session, schema), "table": table}
     routine = "oml.queue_scoring(oml.own_model(%s, %s), %s, %s)"
