@@ -101,10 +101,18 @@ def write(model: Subject, path: str | os.PathLike[str]) -> Path:
         raise OptionError(f"{path!r} is no file name. Give one such as 'report.html'.")
     file, page = Path(os.path.expanduser(path)), render(model)  # noqa: PTH111 (never raises)
     try:
+        if file.is_file() and not _may_overwrite(file):
+            raise OptionError(f"{file} exists and is no report. Choose another name, or delete it.")
         file.write_bytes(page.encode())
     except OSError as error:
         raise OptionError(f"Cannot write {file}: {error.strerror}.") from error
     return file
+
+
+def _may_overwrite(file: Path) -> bool:
+    with file.open("rb") as opened:
+        start = opened.read(2000)
+    return not start or b": model report</title>" in start
 
 
 def framed(model: Subject) -> str:
