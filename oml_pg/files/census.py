@@ -67,8 +67,8 @@ _PATTERNS = {
     Shape.COMMA_OR_GROUP: r"[-+]?[1-9]\d{0,2},\d{3}",
     Shape.COMMA: rf"[-+]?{_WHOLE}?,\d+([eE][-+]?\d+)?",
     Shape.HUGE: r"-?[1-9]\d{15,}",
-    Shape.LONG_POINT: r"[-+]?[1-9]\d{15,}\.\d*",
-    Shape.LONG_COMMA: r"[-+]?[1-9]\d{15,},\d+",
+    Shape.LONG_POINT: r"[-+]?((0|[1-9]\d*)\.\d*|\.\d+)",
+    Shape.LONG_COMMA: r"[-+]?(0|[1-9]\d*)?,\d+",
     Shape.EXPONENT: rf"[-+]?{_WHOLE}[eE][-+]?\d{{1,3}}",
     Shape.CLOCK: r"([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?",
     Shape.OTHER_DATE: (
@@ -131,6 +131,8 @@ def _shape_of_v(date_formats: Sequence[str]) -> str:
     tests |= {shape: f"{hint} AND {tests[shape]}" for shape, hint in _HINTS.items()}
     tests[Shape.MISSING] = f"v IN {constant(MISSING_MARKS)}"
     tests[Shape.LONG] = f"{tests[Shape.HUGE]} AND TRY_CAST(v AS BIGINT) IS NOT NULL"
+    tests[Shape.POINT] += f" AND {_fits_a_float('v')}"
+    tests[Shape.COMMA] += " AND " + _fits_a_float("replace(v, ',', '.')")
     if date_formats:
         tests[Shape.GIVEN_DATE] = f"try_strptime(v, {constant(date_formats)}) IS NOT NULL"
 
@@ -143,6 +145,18 @@ def _shape_of_v(date_formats: Sequence[str]) -> str:
         f"CASE WHEN v >= 'A' AND v < '{{' THEN {case(*words, Shape.OTHER_DATE)}"
         f" WHEN '.' NOT IN v THEN {case(*(s for s in Shape if s not in _WITH_POINTS))}"
         f" ELSE {case(*(s for s in Shape if s is not Shape.WHOLE))} END"
+    )
+
+
+def _fits_a_float(fraction: str) -> str:
+    """Whether a float8 keeps the last digit of `v`. If not, the shape is a long one."""
+    digits = f"rtrim(ltrim({fraction}, '+'), '0')"
+    places = f"least(strlen({digits}) - strpos({digits}, '.'), 400)::INTEGER"
+    number = f"TRY_CAST({fraction} AS DOUBLE)"
+    return (
+        # Programs write most long fractions as a float's shortest text, which is quick to tell.
+        f"CASE WHEN strlen(v) <= 16 THEN true WHEN {number}::VARCHAR = {fraction} THEN true"
+        f" ELSE 'e' IN lower(v) OR printf('%.*f', {places}, {number}) = rtrim({digits}, '.') END"
     )
 
 

@@ -124,7 +124,8 @@ def _decimal_mark(engine: Engine, columns: Sequence[Column]) -> str:
     has_points = any(column.census.shapes & {Shape.POINT, Shape.LONG_POINT} for column in marked)
     if commas and not has_points and not any(column.expects_point for column in commas):
         sniffed = zip(commas, _sniff(engine, commas, ","), strict=True)
-        if any(found == "DOUBLE" and Shape.COMMA in c.census.shapes for c, found in sniffed):
+        sure = {Shape.COMMA, Shape.LONG_COMMA}
+        if any(found == "DOUBLE" and sure & c.census.shapes for c, found in sniffed):
             return ","
     for column in commas or [c for c in marked if not has_points and not c.expects_point]:
         groups = column.census.shapes & {Shape.POINT_OR_GROUP, Shape.OTHER_NUMBER}
