@@ -1,5 +1,6 @@
 """Opens a training run: the pool, the rows, the job and the budget."""
 
+import math
 import re
 import time
 from collections.abc import Iterator
@@ -97,6 +98,9 @@ def training_run(
             limits = options.seed, options.max_trials, options.max_predict_ms * 1000
             bench = Bench(dataset, prepared.metric, algorithms, budget, pool, *limits, on_trial)
             bench = replace(bench, layouts=layouts, winners=winners)
+            if not bench.n_held_out:
+                # The folds give the score too, which takes others than the one that chose.
+                bench = replace(bench, rows_to_screen=math.inf)
             yield Training(options, prepared, run, bench, say)
 
 
