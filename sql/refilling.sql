@@ -173,6 +173,30 @@ BEGIN
 END
 $$;
 
+-- SQL for the rows `old` and `new`, which is equal where their `matched` columns are. As JSON, NULL
+-- equals NULL and every type has an equality, but the usual keys compare faster as they are.
+CREATE OR REPLACE FUNCTION oml.comparable_cases(target regclass, matched text[], OUT old_case text, OUT new_case text)
+LANGUAGE plpgsql AS $$
+DECLARE
+    is_plain boolean;
+BEGIN
+    SELECT pg_catalog.bool_and(
+               atttypid = ANY ('{int2,int4,int8,text,varchar,uuid,date,timestamp,timestamptz}'::regtype[])),
+           pg_catalog.format('(%s)', pg_catalog.string_agg(pg_catalog.format('old.%I', attname), ', ')),
+           pg_catalog.format('(%s)', pg_catalog.string_agg(pg_catalog.format('new.%I::%s', attname, atttypid::regtype), ', '))
+    INTO is_plain, old_case, new_case
+    FROM pg_catalog.pg_attribute WHERE attrelid = target AND attname = ANY (matched);
+    IF is_plain THEN
+        EXECUTE pg_catalog.format('SELECT NOT EXISTS (SELECT FROM %s AS old WHERE NOT %s IS NOT NULL)', target, old_case)
+        INTO is_plain;
+    END IF;
+    IF is_plain IS NOT TRUE THEN
+        old_case := pg_catalog.format('pg_catalog.to_jsonb(ROW(%s))', oml.quoted_list(matched, 'old.'));
+        new_case := pg_catalog.format('pg_catalog.to_jsonb(ROW(%s))', oml.quoted_list(matched, 'new.'));
+    END IF;
+END
+$$;
+
 -- Replaces the rows by those of `query`. A case that is still there keeps its row, and so its other
 -- columns and the references to it. Without `is_key`, `matched` are only a case's present values,
 -- so a row that finds no match may still be there. Call oml.lock_for_refill first.
@@ -181,11 +205,10 @@ $$;
 CREATE OR REPLACE FUNCTION oml.refill_table(target regclass, query text, columns text[], matched text[], is_key boolean)
 RETURNS void LANGUAGE plpgsql SET enable_nestloop = off SET jit = off SET extra_float_digits = 1 AS $$
 DECLARE
-    -- As JSON, NULL equals NULL, and every type has an equality.
-    old_case text := pg_catalog.format('pg_catalog.to_jsonb(ROW(%s))', oml.quoted_list(matched, 'old.'));
-    new_case text := pg_catalog.format('pg_catalog.to_jsonb(ROW(%s))', oml.quoted_list(matched, 'new.'));
-    is_same text := pg_catalog.format('%s OPERATOR(pg_catalog.=) %s', old_case, new_case);
-    is_gone text := pg_catalog.format('NOT EXISTS (SELECT FROM (%s) AS new WHERE %s)', query, is_same);
+    old_case text;
+    new_case text;
+    is_same text;
+    is_gone text;
     updated text[] := oml.names_except(columns, matched);
     others record;
     has_edits boolean;
@@ -204,6 +227,9 @@ BEGIN
             SELECT FROM oml.references_to(target)
             WHERE confupdtype NOT IN ('a', 'r') AND oml.constraint_columns(confrelid, confkey) && updated);
     IF can_match THEN
+        SELECT * INTO old_case, new_case FROM oml.comparable_cases(target, matched);
+        is_same := pg_catalog.format('%s OPERATOR(pg_catalog.=) %s', old_case, new_case);
+        is_gone := pg_catalog.format('NOT EXISTS (SELECT FROM (%s) AS new WHERE %s)', query, is_same);
         EXECUTE pg_catalog.format(
             'SELECT NOT EXISTS (SELECT FROM %1$s AS old GROUP BY %2$s HAVING pg_catalog.count(*) > 1)'
             ' AND NOT EXISTS (SELECT FROM (%3$s) AS new GROUP BY %4$s HAVING pg_catalog.count(*) > 1)'

@@ -15,8 +15,11 @@ from oml_pg.errors import DataError
 
 @pytest.fixture
 def db(module_db):
-    module_db("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
-    module_db("GRANT ALL ON SCHEMA public TO bob")
+    with module_db.connect("postgres") as admin:
+        admin.execute("DROP SCHEMA public CASCADE")
+    module_db("CREATE SCHEMA public; GRANT ALL ON SCHEMA public TO bob")
+    # Each test's table t has other columns.
+    module_db.connection.prepare_threshold = None
     return module_db
 
 
@@ -65,6 +68,13 @@ def test_a_column_that_the_rows_lack_is_kept_by_key_or_refused(db, load):
     db("ALTER TABLE t ADD UNIQUE (id)")
     load({"id": [1, 3], "x": [5, 6]})
     assert db("TABLE t ORDER BY id") == [(1, 5, None, "done"), (3, 6, None, "new")]
+
+
+def test_a_key_with_a_null_still_matches(db):
+    db("CREATE TABLE t (shop text, day int, x int, note text, UNIQUE (shop, day))")
+    db("INSERT INTO t VALUES ('a', NULL, 1, 'first'), ('b', 2, 2, 'second')")
+    oml.create([("a", None, 3), ("b", 2, 4)], "t", replace=True)
+    assert db("SELECT x, note FROM t ORDER BY 1") == [(3, "first"), (4, "second")]
 
 
 NOON = datetime(2024, 2, 1, 12, 0, 0, 250_000)
