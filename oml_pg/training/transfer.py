@@ -51,6 +51,8 @@ def export_version(session: Session, version: Version, path: Path, may_replace: 
     if blobs["before_refit"] == blobs["final"]:
         del blobs["before_refit"]
     document = {"model": version.model, "version": version.number, **asdict(version.summary)}
+    # Hashes of the rows mean nothing to another database, and could confirm a guess at a row.
+    document["details"].pop("cases", None)
     # With these, a retraining in the new database splits and weighs its rows as this one did.
     ((document["options"],),) = session.query(_OPTIONS, [version.job_id, version.owner])
     if path.exists() and not may_replace:
