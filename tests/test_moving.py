@@ -36,6 +36,8 @@ def test_a_model_moves_by_the_command_line(db, cluster, tmp_path):
     trained = oml.train(create_customers(), "churned", name="churn", algorithms="gbm", max_trials=1)
     run(db, "export", "churn", file)
     assert Path(file).stat().st_mode & 0o077 == 0
+    assert db.value("SELECT details #> '{cases,hashes}' FROM oml.model_versions")
+    assert "cases" not in unpack(Path(file))[0]["details"]
     with pytest.raises(oml.Error, match="exists already"):
         run(db, "export", "churn", file)
     assert "version 1, deployed" in run(other, "import", file)

@@ -112,7 +112,7 @@ def test_the_commands(db):
     assert not db("SELECT FROM pg_namespace WHERE nspname = 'oml'")
     oml_pg("init", "--grant", "bob", "--dsn", db.dsn(), env=os.environ)
     assert db.value("SELECT has_table_privilege('bob', 'oml.jobs', 'INSERT')")
-    assert "revision 0001" in oml_pg("upgrade", env=env)
+    assert "revision 0002" in oml_pg("upgrade", env=env)
     options = (
         "--target",
         "churned",
