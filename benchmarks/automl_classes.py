@@ -40,10 +40,10 @@ def tuned_losses(frame, target, task):
     with opened(frame, target, task) as training:
         return {
             algorithm.name: tune(
-                replace(training.bench, max_trials=1 + TRIALS_A_PARAMETER * len(algorithm.space)),
+                replace(training.context, max_trials=1 + TRIALS_A_PARAMETER * len(algorithm.space)),
                 algorithm,
             ).best_loss
-            for algorithm in training.bench.algorithms
+            for algorithm in training.context.algorithms
         }
 
 
@@ -120,7 +120,7 @@ class OptunaTuner:
         self.study.tell(proposal.trial, score)
 
 
-def scores_of(bench, algorithm, tuner, goal=math.inf, n_trials=100):
+def scores_of(context, algorithm, tuner, goal=math.inf, n_trials=100):
     """Each trial's score, until one reaches the goal."""
     asked, scores = {}, []
 
@@ -129,10 +129,10 @@ def scores_of(bench, algorithm, tuner, goal=math.inf, n_trials=100):
             return None
         if (proposal := tuner.ask()) is None:
             return None
-        asked[trial := bench.new_trial(algorithm, proposal.settings)] = proposal
+        asked[trial := context.new_trial(algorithm, proposal.settings)] = proposal
         return trial
 
-    for trial in Runner(bench).run(propose, is_owed=lambda: True):
+    for trial in Runner(context).run(propose, is_owed=lambda: True):
         tuner.tell(asked[trial], merit(trial))
         scores.append(merit(trial))
         trial.results = {}
@@ -146,12 +146,12 @@ def tuning():
     for name, frame, target, task in tasks(False, 15, 1200, 40):
         algorithm = ALGORITHMS[next(names)]
         with opened(frame, target, task) as training:
-            bench = training.bench
-            space = algorithm.space_for(bench.dataset.shape)
-            portfolio = algorithm.portfolio(bench.dataset.shape)
+            context = training.context
+            space = algorithm.space_for(context.dataset.shape)
+            portfolio = algorithm.portfolio(context.dataset.shape)
             goal = max(
                 scores_of(
-                    bench, algorithm, OptunaTuner(space, [], optuna.samplers.RandomSampler(0))
+                    context, algorithm, OptunaTuner(space, [], optuna.samplers.RandomSampler(0))
                 )
             )
             tuners = {
@@ -159,7 +159,7 @@ def tuning():
                 "TPE": OptunaTuner(space, portfolio, optuna.samplers.TPESampler(seed=1)),
             }
             for label, tuner in tuners.items():
-                scores = scores_of(bench, algorithm, tuner, goal)
+                scores = scores_of(context, algorithm, tuner, goal)
                 needed[label].append(
                     next((n for n, s in enumerate(scores, 1) if s >= goal), math.inf)
                 )

@@ -15,13 +15,13 @@ from sklearn.linear_model import RidgeCV
 import oml_pg as oml
 from oml_pg.algorithms.registry import ALGORITHMS, ORACLE_ALGORITHMS
 from oml_pg.errors import SearchError
+from oml_pg.options import TrainOptions
 from oml_pg.sampling.validation import Validation
 from oml_pg.search import meta
+from oml_pg.search.feature_selection import RANKINGS, Reduction
 from oml_pg.search.proposals import tune
-from oml_pg.search.reduction import RANKINGS, Reduction
-from oml_pg.training.narrowing import columns_of
-from oml_pg.training.options import TrainOptions
-from oml_pg.training.setup import training_run
+from oml_pg.training.feature_selection import columns_of
+from oml_pg.training.run import training_run
 
 N_TABLES, MAX_ROWS, TRIALS_A_PARAMETER, MAX_TRIALS = 48, 3000, 2, 9
 FAR_BEHIND = 0.25  # A loss this much above the best has the full regret of 1.
@@ -48,18 +48,18 @@ def regrets(losses):
 
 def study_algorithms(training):
     losses = {}
-    for algorithm in training.bench.algorithms:
+    for algorithm in training.context.algorithms:
         n_trials = min(MAX_TRIALS, 1 + TRIALS_A_PARAMETER * len(algorithm.space))
         with suppress(SearchError):  # Such as poisson on a negative target.
-            bench = replace(training.bench, max_trials=n_trials)
-            losses[algorithm.name] = tune(bench, algorithm).best_loss
+            context = replace(training.context, max_trials=n_trials)
+            losses[algorithm.name] = tune(context, algorithm).best_loss
     return regrets(losses)
 
 
 def study_reduction(training, algorithm):
     """Every ranking at every size: each ranking's regret, and the size that is chosen."""
     columns = columns_of(training.prepared)
-    reduction = Reduction(training.bench, algorithm, columns)
+    reduction = Reduction(training.context, algorithm, columns)
     rankings = dict(zip(RANKINGS, reduction.rank(RANKINGS), strict=True))
     sizes = sorted({min(size, len(columns.features)) for size in (2, 4, 7, 12, 20, 35)})
     reduction.try_subsets([ranking[:size] for ranking in rankings.values() for size in sizes])
@@ -91,14 +91,14 @@ def main():
     for number, (name, frame, target, task) in enumerate(tasks(True, N_TABLES, MAX_ROWS, 8)):
         with opened(frame, target, task, [*ALGORITHMS]) as training:
             found = study_algorithms(training)
-            lessons["algorithms"].append((training.prepared.characteristics.values, found))
+            lessons["algorithms"].append((training.prepared.meta_features.values, found))
         # Few public tables are wide, so some are widened.
         with opened(with_noise(frame, (0, 20, 120)[number % 3]), target, task) as training:
             algorithm = ALGORITHMS[("gbm", "glm_ridge")[number // 2 % 2]]
             for part, outcome in zip(
                 ("rankings", "subset"), study_reduction(training, algorithm), strict=True
             ):
-                lessons[part].append((training.prepared.characteristics.values, outcome))
+                lessons[part].append((training.prepared.meta_features.values, outcome))
         taught_by.append(name)
         print(f"{name:40}{task:16}{target:24}best: {min(found, key=found.get)}", flush=True)
     model = {part: fit(rows) for part, rows in lessons.items()} | {"tables": taught_by}

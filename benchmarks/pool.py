@@ -13,8 +13,8 @@ from common import make_table, parse_arguments, scratch_server
 
 import oml_pg as oml
 from oml_pg.algorithms.base import Limits
-from oml_pg.training.options import TrainOptions
-from oml_pg.training.setup import training_run
+from oml_pg.options import TrainOptions
+from oml_pg.training.run import training_run
 
 N_ROWS, N_COLUMNS = 10_000, 22
 N_TRIALS = 48
@@ -23,9 +23,9 @@ BUDGET = 12
 LIMITS = Limits(microseconds=1000, effort=0.5)
 
 
-def fit_all(bench, candidates):
+def fit_all(context, candidates):
     started = time.perf_counter()
-    fits = [bench.submit(one, 0, N_ROWS, LIMITS, may_kill=False) for one in candidates]
+    fits = [context.submit(one, 0, N_ROWS, LIMITS, may_kill=False) for one in candidates]
     effort = sum(fit.result().effort for fit in fits)
     return time.perf_counter() - started, effort
 
@@ -35,13 +35,15 @@ def fixed_list(frame):
     for parallel in (1, 2):
         options = TrainOptions.parse({"target": "y", "case_id": "id", "parallel": parallel})
         with training_run(frame, options, lambda line: None) as training:
-            bench = training.bench
+            context = training.context
             candidates = [
-                bench.new_trial(algorithm, algorithm.portfolio(bench.dataset.shape)[0]).candidate
-                for algorithm in bench.algorithms
+                context.new_trial(
+                    algorithm, algorithm.portfolio(context.dataset.shape)[0]
+                ).candidate
+                for algorithm in context.algorithms
             ]
-            fit_all(bench, [one for one in candidates for _ in range(parallel)])
-            seconds, effort = fit_all(bench, list(islice(cycle(candidates), N_TRIALS)))
+            fit_all(context, [one for one in candidates for _ in range(parallel)])
+            seconds, effort = fit_all(context, list(islice(cycle(candidates), N_TRIALS)))
         rates.append(N_TRIALS / seconds)
         efforts.add(effort)
     assert len(efforts) == 1, "The two pools did different work."

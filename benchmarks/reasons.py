@@ -4,7 +4,7 @@ import numpy as np
 from common import median_seconds, scratch_server, sql
 
 import oml_pg as oml
-from oml_pg.scoring.measuring import measured
+from oml_pg.explain.importance import measured
 
 # Under 500 rows no column is dropped by feature selection, which is the worst case.
 CASES = [(5000, 20, 200), (450, 200, 10), (450, 1500, 10)]

@@ -16,7 +16,11 @@ with scratch_server():
         oml.train(training, "y", name="m", algorithms="glm_ridge", max_trials=1, deploy=True)
     for label, statement, repeats in [
         ("m_predict, one row", "SELECT m_predict(t) FROM made t WHERE id = 7", 201),
-        ("the same without the door", "SELECT oml_v2_predict(t) FROM made t WHERE id = 7", 201),
+        (
+            "the same without the public function",
+            "SELECT oml_v2_predict(t) FROM made t WHERE id = 7",
+            201,
+        ),
         (
             f"oml.predict, {N_BY_NAME:,} rows",
             f"SELECT count(oml.predict('m', t)) FROM made t WHERE id <= {N_BY_NAME}",

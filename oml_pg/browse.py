@@ -12,8 +12,8 @@ from oml_pg.features.overview import describe_columns, profile_columns
 from oml_pg.frame.listing import list_tables
 from oml_pg.frame.proxy import Proxy, plan_of
 from oml_pg.metrics.table import METRICS
+from oml_pg.options import require_count
 from oml_pg.sampling.peeking import Peek, peek_at
-from oml_pg.training.options import require_count
 
 __all__ = ["choices", "columns", "peek", "profile", "tables", "time_limit"]
 

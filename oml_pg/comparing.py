@@ -1,4 +1,4 @@
-"""The front door for cross-validation and for comparing models."""
+"""The API for cross-validation and for comparing models."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,12 +7,12 @@ from oml_pg.api.models import Model
 from oml_pg.compat.predicting import Predicting
 from oml_pg.errors import OptionError
 from oml_pg.frame.proxy import Proxy
+from oml_pg.options import TrainOptions
 from oml_pg.scoring.comparison import Comparison
 from oml_pg.training.cross_validation import CrossValidation, cross_validate_frame
-from oml_pg.training.options import TrainOptions
 from oml_pg.training.progress import Listener, listener_for
 
-Fitted = Model | Predicting
+AnyModel = Model | Predicting
 
 
 def cross_validate(
@@ -32,19 +32,19 @@ def cross_validate(
     return cross_validate_frame(data, parsed, folds, listener_for(progress), executor)
 
 
-def compare(models: Sequence[Fitted] | Mapping[str, Fitted], data: Proxy) -> Comparison:
+def compare(models: Sequence[AnyModel] | Mapping[str, AnyModel], data: Proxy) -> Comparison:
     """Each model's metrics and confusion matrix on `data`, computed in the database.
 
     oml.compare({"old": oml.load("churn", 1), "new": oml.load("churn", 2)}, this_month).metrics
     """
     listed = list(models.values()) if isinstance(models, Mapping) else models
-    if not isinstance(listed, list | tuple) or not all(isinstance(m, Fitted) for m in listed):
+    if not isinstance(listed, list | tuple) or not all(isinstance(m, AnyModel) for m in listed):
         raise OptionError("compare takes a list or a dict of fitted oml models, and then a frame.")
     labels = models if isinstance(models, Mapping) else map(_label, listed)
     return Comparison(list(zip(labels, (model._scorer for model in listed), strict=True)), data)
 
 
-def _label(model: Fitted) -> str:
+def _label(model: AnyModel) -> str:
     if isinstance(model, Model):
         return f"{model.name} v{model.version}"
     return model.model_name or type(model).__name__

@@ -1,7 +1,7 @@
 """What an algorithm from outside the package is written with. `docs/spaces.md` shows how."""
 
 from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal, scikit_outputs, trim_to_cost
-from oml_pg.algorithms.guests import declare
+from oml_pg.algorithms.plugins import declare
 from oml_pg.algorithms.translation import translate_estimator
 from oml_pg.algorithms.wrapping import from_estimator
 from oml_pg.dataset import Batch, Shape
@@ -17,7 +17,7 @@ from oml_pg.model.operators import (
     Select,
     Standardize,
 )
-from oml_pg.model.products import Products
+from oml_pg.model.transforms import Products
 from oml_pg.model.trees import Trees
 
 __all__ = [

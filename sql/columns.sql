@@ -78,13 +78,13 @@ BEGIN
 END
 $$;
 
--- Why this version would break a view or a stored function that calls a door. NULL if it would not.
+-- Why this version would break a view or a stored function that calls a public function. NULL if it would not.
 --
 -- This reads their parse trees. Trying them out would run other roles' code with the caller's rights.
 CREATE OR REPLACE FUNCTION oml.broken_callers(v oml.model_versions) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     WITH callers AS (
-        SELECT DISTINCT d.refobjid AS door, coalesce(r.ev_action::text, p.prosqlbody::text) AS tree,
+        SELECT DISTINCT d.refobjid AS entry, coalesce(r.ev_action::text, p.prosqlbody::text) AS tree,
                coalesce(pg_get_ruledef(r.oid), pg_get_functiondef(p.oid)) AS definition,
                coalesce(pg_describe_object('pg_class'::regclass, r.ev_class, 0),
                         pg_describe_object(d.classid, d.objid, 0)) AS caller
@@ -98,7 +98,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         SELECT callers.*, argument[1]::oid AS type
         FROM callers, regexp_matches(tree, format(
             '[{]FUNCEXPR :funcid %s [^{]*(?:[{]FUNCEXPR :funcid %s [^{]*)?(?:[{]VAR [^{}]*:vartype ([0-9]+))?',
-            door, 'to_jsonb(anyelement)'::regprocedure::oid), 'g') AS argument
+            entry, 'to_jsonb(anyelement)'::regprocedure::oid), 'g') AS argument
     ),
     faults AS (
         SELECT caller, CASE

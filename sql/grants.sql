@@ -57,7 +57,7 @@ BEGIN
     END IF;
     PERFORM oml.lock_model(m);
     functions := ARRAY(
-        SELECT function FROM oml.public_functions(m.schema_name, m.name) WHERE is_door AND owner = m.owner
+        SELECT function FROM oml.public_functions(m.schema_name, m.name) WHERE is_generated AND owner = m.owner
         UNION ALL
         SELECT DISTINCT function FROM oml.versions_of(m) v, oml.used_functions(v)
         WHERE NOT (is_granted AND is_accessor));

@@ -1,5 +1,5 @@
 -- Evidence that a score would be too good to be true. Call them on aggregates, as those of
--- profile.sql. oml_pg/training/leaks.py and oml_pg/sampling/copies.py judge the results.
+-- profile.sql. oml_pg/checks/leakage.py and oml_pg/sampling/copies.py judge the results.
 
 -- How nearly one feature decides the target. Sorted by such a feature, neighbours have like
 -- targets. "changes" sums their distance beyond what perfect sorting leaves, and "chance" does so

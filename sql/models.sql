@@ -91,7 +91,7 @@ $$;
 CREATE OR REPLACE FUNCTION oml.check_model_name(schema_name text, model text) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    longest integer := 63 - (SELECT max(length(suffix)) FROM oml.doors());
+    longest integer := 63 - (SELECT max(length(suffix)) FROM oml.function_kinds());
     taken record;
 BEGIN
     IF (octet_length($2) BETWEEN 1 AND longest) IS NOT TRUE OR $2 ~ '^oml_v[0-9]+(_|$)' THEN
@@ -100,12 +100,12 @@ BEGIN
             HINT = format('Give 1 to %s bytes that do not start like oml_v1.', longest);
     END IF;
     SELECT * INTO taken FROM oml.public_functions($1, $2)
-    WHERE NOT is_door OR owner <> oml.current_owner();
+    WHERE NOT is_generated OR owner <> oml.current_owner();
     IF FOUND THEN
         RAISE duplicate_function USING
             MESSAGE = format(
                 'The function %s exists and belongs to no model of this role', taken.function),
-            HINT = CASE WHEN taken.is_door AND pg_has_role(taken.owner, 'USAGE')
+            HINT = CASE WHEN taken.is_generated AND pg_has_role(taken.owner, 'USAGE')
                 THEN format('To add a version to that model, act as its owner: SET ROLE %s.', taken.owner)
                 ELSE 'Choose another model name or schema.' END;
     END IF;
@@ -117,16 +117,16 @@ CREATE OR REPLACE FUNCTION oml.rename_model(schema_name text, model text, new_na
 RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     renamed oml.models := oml.lock_model($1, $2, oml.current_owner());
-    door record;
+    entry record;
 BEGIN
     PERFORM oml.check_model_name($1, $3);
     UPDATE oml.models m SET name = $3
     WHERE (m.schema_name, m.name, m.owner) = ($1, $2, renamed.owner) RETURNING * INTO renamed;
-    FOR door IN SELECT * FROM oml.public_functions($1, $2) WHERE is_door AND owner = renamed.owner LOOP
+    FOR entry IN SELECT * FROM oml.public_functions($1, $2) WHERE is_generated AND owner = renamed.owner LOOP
         EXECUTE format(
-            'ALTER FUNCTION %s RENAME TO %I', door.function, $3 || substr(door.name, length($2) + 1));
+            'ALTER FUNCTION %s RENAME TO %I', entry.function, $3 || substr(entry.name, length($2) + 1));
     END LOOP;
-    PERFORM oml.open_doors(v) FROM oml.versions_of(renamed) v WHERE v.deployed;
+    PERFORM oml.point_public_functions(v) FROM oml.versions_of(renamed) v WHERE v.deployed;
     WITH runs AS (
         UPDATE oml.jobs j SET model = $3 FROM oml.versions_of(renamed) v
         WHERE (j.id, j.owner) = (v.job_id, v.owner)
@@ -143,14 +143,14 @@ $$;
 CREATE OR REPLACE FUNCTION oml.remove_model(m oml.models) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    door regprocedure;
+    entry regprocedure;
     dependents text;
 BEGIN
     PERFORM oml.lock_model(m);
-    FOR door IN
-        SELECT function FROM oml.public_functions(m.schema_name, m.name) WHERE is_door AND owner = m.owner
+    FOR entry IN
+        SELECT function FROM oml.public_functions(m.schema_name, m.name) WHERE is_generated AND owner = m.owner
     LOOP
-        EXECUTE format('DROP FUNCTION %s', door);
+        EXECUTE format('DROP FUNCTION %s', entry);
     END LOOP;
     PERFORM oml.remove_version(v) FROM oml.versions_of(m) v;
     -- A retraining that is still open would bring the model back.

@@ -1,5 +1,5 @@
 -- The options of a training job, checked when it is submitted. A test holds these rules against
--- training/options.py, which a worker applies again.
+-- options.py, which a worker applies again.
 
 CREATE OR REPLACE FUNCTION oml.option_choices(kind text) RETURNS text[]
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$

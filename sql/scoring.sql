@@ -3,7 +3,7 @@
 -- Queries are built from quoted names under a fixed search path. They run under the caller's own,
 -- on which the functions in a view may rely.
 
--- Finds the version through the door, so that a grantee needs no row of the catalog. Another
+-- Finds the version through the public function, so that a grantee needs no row of the catalog. Another
 -- role's function is called only from a schema that the caller has named or has on the path, or
 -- as sql/restoring.sql says. A grantee may have the right to call no other routine of the catalog.
 CREATE OR REPLACE FUNCTION oml.predict_json(model text, given jsonb, schema_name text, path name[])
@@ -12,7 +12,7 @@ SET search_path = pg_catalog, pg_temp SET row_security = on AS $$
 DECLARE
     places name[] := CASE WHEN schema_name IS NULL THEN path ELSE ARRAY[schema_name::name] END;
     anywhere record;
-    door record;
+    entry record;
     is_own boolean := false;
     v oml.model_versions;
     answer jsonb;
@@ -34,22 +34,22 @@ BEGIN
             places := anywhere.schemas;
         END IF;
     END IF;
-    SELECT n.nspname, p.prosrc, has_function_privilege(p.oid, 'EXECUTE') AS is_open INTO door
+    SELECT n.nspname, p.prosrc, has_function_privilege(p.oid, 'EXECUTE') AS is_open INTO entry
     FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace
     WHERE p.proname = (model || '_predict')::name AND n.nspname = ANY (places)
       AND starts_with(p.prosrc, '/* oml_pg id ')
     ORDER BY array_position(places, n.nspname) LIMIT 1;
-    IF door.is_open THEN
-        v.schema_name := door.nspname;
-        v.id := split_part(door.prosrc, ' ', 4);
-        v.version := split_part(door.prosrc, ' ', 6);
+    IF entry.is_open THEN
+        v.schema_name := entry.nspname;
+        v.id := split_part(entry.prosrc, ' ', 4);
+        v.version := split_part(entry.prosrc, ' ', 6);
     ELSE
         IF has_table_privilege('oml.models', 'SELECT') THEN
             is_own := EXISTS (
                 SELECT FROM oml.models m
                 WHERE (m.name, m.schema_name) = ($1, coalesce($3, m.schema_name)) AND pg_has_role(m.owner, 'USAGE'));
         END IF;
-        IF NOT is_own AND NOT door.is_open THEN
+        IF NOT is_own AND NOT entry.is_open THEN
             RAISE insufficient_privilege USING
                 MESSAGE = format('permission denied for model %L', model),
                 HINT = 'Ask its owner to call oml.grant_model.';

@@ -114,7 +114,7 @@ BEGIN
                 FROM unnest(p.proargnames) WITH ORDINALITY AS named (name, n)), p.prosrc))
         FROM oml.version_functions(v) JOIN pg_proc p ON p.oid = function
         JOIN pg_language l ON l.oid = p.prolang
-        -- The doors have their own. The records of a layer have the type of the version's table.
+        -- The public functions have their own. The records of a layer have the type of the version's table.
         WHERE l.lanname = 'plpgsql' AND suffix !~ '^_relay_|_seen$|_records$';
     END IF;
     slot := CASE (SELECT oml.slot_of(o) FROM oml.sibling_versions(v) o WHERE o.deployed) WHEN 'a' THEN 'b' ELSE 'a' END;

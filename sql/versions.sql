@@ -9,7 +9,7 @@ DECLARE
     obstacle text;
 BEGIN
     SELECT function INTO obstacle FROM oml.public_functions(m.schema_name, m.name)
-    WHERE NOT is_door OR owner <> m.owner;
+    WHERE NOT is_generated OR owner <> m.owner;
     IF FOUND THEN
         RAISE duplicate_function USING
             MESSAGE = format('The function %s exists and belongs to no model of this role', obstacle),
@@ -18,7 +18,7 @@ BEGIN
 
     BEGIN
         PERFORM oml.take_slot(chosen);
-        PERFORM oml.open_doors(chosen);
+        PERFORM oml.point_public_functions(chosen);
         obstacle := oml.broken_callers(chosen);
     EXCEPTION WHEN dependent_objects_still_exist THEN
         GET STACKED DIAGNOSTICS obstacle = PG_EXCEPTION_DETAIL;

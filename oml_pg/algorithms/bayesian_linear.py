@@ -3,7 +3,7 @@
 import numpy as np
 
 from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal, scikit_outputs
-from oml_pg.algorithms.encoders import STANDARDIZE, dense_max_rows
+from oml_pg.algorithms.preprocessing.encoders import STANDARDIZE, dense_max_rows
 from oml_pg.algorithms.space import Continuous, Settings, Space
 from oml_pg.errors import DataError
 from oml_pg.model.graph import Node

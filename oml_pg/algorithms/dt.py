@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal, scikit_outputs
-from oml_pg.algorithms.calibration import Scorer, as_logits, calibrate
-from oml_pg.algorithms.encoders import ORDER_LEVELS
-from oml_pg.algorithms.scikit_trees import SplitPoints, growth_parameters, join_trees
+from oml_pg.algorithms.preprocessing.encoders import ORDER_LEVELS
+from oml_pg.algorithms.solvers.calibration import Scorer, as_logits, calibrate
+from oml_pg.algorithms.solvers.scikit_trees import SplitPoints, growth_parameters, join_trees
 from oml_pg.algorithms.space import Continuous, Discrete, Settings, Space
 from oml_pg.dataset import Batch, Floats, Shape
 from oml_pg.model.graph import Node

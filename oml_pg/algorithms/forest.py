@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal, scikit_outputs, trim_to_cost
-from oml_pg.algorithms.encoders import ORDER_LEVELS
-from oml_pg.algorithms.scikit_trees import SplitPoints, growth_parameters, join_trees
+from oml_pg.algorithms.preprocessing.encoders import ORDER_LEVELS
+from oml_pg.algorithms.solvers.scikit_trees import SplitPoints, growth_parameters, join_trees
 from oml_pg.algorithms.space import Continuous, Discrete, Settings, Space
 from oml_pg.dataset import Shape
 from oml_pg.model.graph import Node

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal, trim_to_cost
-from oml_pg.algorithms.encoders import ORDER_LEVELS
+from oml_pg.algorithms.preprocessing.encoders import ORDER_LEVELS
 from oml_pg.algorithms.space import Categorical, Continuous, Discrete, Settings, Space
 from oml_pg.dataset import LARGEST_INPUT, Batch, Floats, Shape
 from oml_pg.metrics.table import Loss

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal, scikit_outputs
-from oml_pg.algorithms.encoders import STANDARDIZE, dense_max_rows
+from oml_pg.algorithms.preprocessing.encoders import STANDARDIZE, dense_max_rows
+from oml_pg.algorithms.solvers.term_selection import select_terms
 from oml_pg.algorithms.space import Continuous, Settings
-from oml_pg.algorithms.terms import select_terms
 from oml_pg.model.graph import Node
 from oml_pg.model.operators import Affine
 

@@ -10,7 +10,8 @@ import numpy as np
 
 from oml_pg.algorithms import gbm
 from oml_pg.algorithms.base import Algorithm, Fit, Limits, Problem, Signal
-from oml_pg.algorithms.encoders import (
+from oml_pg.algorithms.glm import fit_weights
+from oml_pg.algorithms.preprocessing.encoders import (
     SQUASH,
     UNCHANGED,
     dense_max_rows,
@@ -18,14 +19,12 @@ from oml_pg.algorithms.encoders import (
     scaler,
     width_for_trees,
 )
-from oml_pg.algorithms.glm import fit_weights
 from oml_pg.algorithms.space import Categorical, Continuous, Settings, Space
 from oml_pg.dataset import Batch, Floats, Shape
 from oml_pg.metrics.table import Loss
-from oml_pg.model.curves import Curves
 from oml_pg.model.graph import Node, evaluate
 from oml_pg.model.operators import Affine, Link, Select
-from oml_pg.model.rescaling import Rescale
+from oml_pg.model.transforms import Curves, Rescale
 
 _SURVEYED_ROWS, _LINEAR_CELLS = 5000, 1_000_000
 _MAX_CELLS = 24_000_000

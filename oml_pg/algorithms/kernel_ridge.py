@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal
-from oml_pg.algorithms.calibration import fit_logits, places_in_class
-from oml_pg.algorithms.encoders import SQUASH, dense_max_rows
+from oml_pg.algorithms.preprocessing.encoders import SQUASH, dense_max_rows
+from oml_pg.algorithms.solvers.calibration import fit_logits, places_in_class
 from oml_pg.algorithms.space import Continuous, Discrete, Settings, Space
 from oml_pg.dataset import Batch, Floats, Shape
 from oml_pg.model.cost import pivot_cost, weights_cost

@@ -9,8 +9,8 @@ import math
 import numpy as np
 
 from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal, trim_to_cost
-from oml_pg.algorithms.distances import FOCUS, distances_effort, place_rows, scikit_means
-from oml_pg.algorithms.encoders import ORDER_LEVELS
+from oml_pg.algorithms.preprocessing.encoders import ORDER_LEVELS
+from oml_pg.algorithms.solvers.distances import FOCUS, distances_effort, place_rows, scikit_means
 from oml_pg.algorithms.space import Continuous, Settings, Space
 from oml_pg.dataset import Batch, Floats
 from oml_pg.model.graph import Node

@@ -9,13 +9,18 @@ from dataclasses import replace
 import numpy as np
 
 from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal
-from oml_pg.algorithms.encoders import STANDARDIZE, bin_edges, centred_targets, dense_max_rows
 from oml_pg.algorithms.glm import AT_OPTIMUM, fit_weights
+from oml_pg.algorithms.preprocessing.encoders import (
+    STANDARDIZE,
+    bin_edges,
+    centred_targets,
+    dense_max_rows,
+)
+from oml_pg.algorithms.solvers.term_selection import Sweep, cross_products
 from oml_pg.algorithms.space import Continuous, Discrete, Settings, Space
-from oml_pg.algorithms.terms import Sweep, cross_products
 from oml_pg.dataset import Batch, Floats, Integers
 from oml_pg.model.graph import Node
-from oml_pg.model.hinges import MAX_DEGREE, Hinges
+from oml_pg.model.transforms import MAX_DEGREE, Hinges
 
 _MAX_TERMS = 100
 _KNOTS, _MAX_HINGES = 24, 2000

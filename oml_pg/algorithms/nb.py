@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal
-from oml_pg.algorithms.calibration import Scorer, as_logits, calibrate, count_fits
-from oml_pg.algorithms.encoders import UNCHANGED, bin_edges
+from oml_pg.algorithms.preprocessing.encoders import UNCHANGED, bin_edges
+from oml_pg.algorithms.solvers.calibration import Scorer, as_logits, calibrate, count_fits
 from oml_pg.algorithms.space import Continuous, Discrete, Settings, Space
 from oml_pg.dataset import Batch, Floats, Shape
 from oml_pg.model.graph import Node, evaluate

@@ -8,9 +8,9 @@ from itertools import pairwise
 import numpy as np
 
 from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal
-from oml_pg.algorithms.bends import Bends, Values
-from oml_pg.algorithms.encoders import SQUASH, dense_max_rows
-from oml_pg.algorithms.networks import Design, Network
+from oml_pg.algorithms.preprocessing.encoders import SQUASH, dense_max_rows
+from oml_pg.algorithms.solvers.networks import Design, Network
+from oml_pg.algorithms.solvers.numeric_embeddings import NumericEmbeddings, Values
 from oml_pg.algorithms.space import Continuous, Discrete, Settings, Space
 from oml_pg.dataset import Batch, Floats, Integers, Shape
 from oml_pg.metrics.table import loss_inputs, row_losses
@@ -59,18 +59,18 @@ def fit_network(problem: Problem, settings: Settings) -> Fit:
     if problem.valid is not None and "stopping_share" in settings:
         problem = _with_own_stopping_rows(problem, settings["stopping_share"])
     train, valid = problem.train, problem.valid and problem.valid[:_MAX_VALID_ROWS]
-    bends = Bends(train.x, settings.get("pieces", 0))
-    sizes = train.x.shape[1] + bends.n_outputs, problem.shape.n_outputs
+    embeddings = NumericEmbeddings(train.x, settings.get("pieces", 0))
+    sizes = train.x.shape[1] + embeddings.n_outputs, problem.shape.n_outputs
     width = int(settings.get("fitted_width", 0)) or _affordable_width(problem, settings, *sizes)
     widths = settings.get("widths") or [width] * settings["layers"]
     activations = settings.get("activations") or [settings.get("activation", "relu")] * len(widths)
     batch_size = int(settings.get("batch_size", np.clip(len(train) // 8, 16, 256)))
     given = {name: settings[name] for name in _DESIGN_SETTINGS if name in settings}
     design = Design(widths, ACTIVATIONS[activations[0]], batch_size, **given)
-    network = Network(problem, design, bends)
+    network = Network(problem, design, embeddings)
 
     n_weights = sum(a * b for a, b in pairwise([sizes[0], *widths, sizes[1]]))
-    per_row = 5e-11 * n_weights + 1.5e-9 * sum(widths) + 1e-9 * math.prod(bends.shape[::2])
+    per_row = 5e-11 * n_weights + 1.5e-9 * sum(widths) + 1e-9 * math.prod(embeddings.shape[::2])
     per_step = 2e-5 * (len(widths) + 2) + 2e-9 * n_weights + batch_size * per_row
     round_effort = _STEPS_PER_ROUND * per_step + _MAX_VALID_ROWS * per_row / 2
     if valid is None:

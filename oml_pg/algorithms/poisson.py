@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal
-from oml_pg.algorithms.encoders import STANDARDIZE, dense_max_rows
 from oml_pg.algorithms.glm import LEAST_PENALTY, MAX_NEWTON_WEIGHTS
+from oml_pg.algorithms.preprocessing.encoders import STANDARDIZE, dense_max_rows
 from oml_pg.algorithms.space import Settings
 from oml_pg.dataset import Floats
 from oml_pg.errors import DataError

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal, trim_to_cost
-from oml_pg.algorithms.encoders import ORDER_LEVELS
-from oml_pg.algorithms.scikit_trees import join_trees
+from oml_pg.algorithms.preprocessing.encoders import ORDER_LEVELS
+from oml_pg.algorithms.solvers.scikit_trees import join_trees
 from oml_pg.algorithms.space import Continuous, Discrete, Settings, Space
 from oml_pg.dataset import Floats, Integers
 from oml_pg.model.graph import Node

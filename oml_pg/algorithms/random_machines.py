@@ -11,10 +11,15 @@ from functools import partial
 import numpy as np
 
 from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal
-from oml_pg.algorithms.calibration import calibrate, places_in_class
-from oml_pg.algorithms.encoders import SQUASH, dense_max_rows
-from oml_pg.algorithms.machines import KERNELS, Machines, estimate_gamma, low_rank_machines
-from oml_pg.algorithms.margins import EPSILON
+from oml_pg.algorithms.preprocessing.encoders import SQUASH, dense_max_rows
+from oml_pg.algorithms.solvers.calibration import calibrate, places_in_class
+from oml_pg.algorithms.solvers.kernel_svm import (
+    KERNELS,
+    Machines,
+    estimate_gamma,
+    low_rank_machines,
+)
+from oml_pg.algorithms.solvers.linear_svm import EPSILON
 from oml_pg.algorithms.space import Continuous, Discrete, Settings, Space
 from oml_pg.dataset import Floats, Integers, Shape
 from oml_pg.model.cost import cost, kernels_cost, weights_cost

@@ -8,7 +8,6 @@ from oml_pg.algorithms.dt import DT
 from oml_pg.algorithms.forest import EXTRA_TREES, RF
 from oml_pg.algorithms.gbm import GBM
 from oml_pg.algorithms.glm import GLM, GLM_RIDGE
-from oml_pg.algorithms.guests import admit, installed_algorithms
 from oml_pg.algorithms.hybrid_gbm import HYBRID_GBM
 from oml_pg.algorithms.kernel_ridge import KERNEL_RIDGE
 from oml_pg.algorithms.knn import KNN
@@ -17,14 +16,15 @@ from oml_pg.algorithms.mars import MARS
 from oml_pg.algorithms.nb import NB
 from oml_pg.algorithms.nn import NN
 from oml_pg.algorithms.ordinal import ORDINAL
+from oml_pg.algorithms.plugins import admit, installed_algorithms
 from oml_pg.algorithms.poisson import POISSON
+from oml_pg.algorithms.preprocessing.transformers import TRANSFORMERS
 from oml_pg.algorithms.quantile_forest import QUANTILE_FOREST
 from oml_pg.algorithms.random_machines import RANDOM_MACHINES
 from oml_pg.algorithms.spline_nn import SPLINE_NN
 from oml_pg.algorithms.stepwise import STEPWISE
 from oml_pg.algorithms.svm_gaussian import SVM_GAUSSIAN
 from oml_pg.algorithms.svm_linear import SVM_LINEAR
-from oml_pg.algorithms.transformers import TRANSFORMERS
 from oml_pg.errors import OptionError, suggest
 
 ALGORITHMS = {

@@ -1,8 +1,8 @@
 """A network made for tables: it learns curves of its numbers and a factor for each input."""
 
 from oml_pg.algorithms.base import Algorithm, Signal
-from oml_pg.algorithms.encoders import SQUASH, dense_max_rows
 from oml_pg.algorithms.nn import fit_network
+from oml_pg.algorithms.preprocessing.encoders import SQUASH, dense_max_rows
 from oml_pg.algorithms.space import Continuous, Discrete, Settings, Space
 from oml_pg.dataset import Shape
 

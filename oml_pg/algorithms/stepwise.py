@@ -1,8 +1,8 @@
 """Linear or logistic regression on the terms that stepwise selection keeps."""
 
 from oml_pg.algorithms.base import Algorithm, Signal
-from oml_pg.algorithms.encoders import STANDARDIZE, dense_max_rows
 from oml_pg.algorithms.glm import AT_OPTIMUM, GLM
+from oml_pg.algorithms.preprocessing.encoders import STANDARDIZE, dense_max_rows
 from oml_pg.algorithms.space import Categorical
 
 STEPWISE = Algorithm(

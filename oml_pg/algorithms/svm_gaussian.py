@@ -1,8 +1,8 @@
 """A support vector machine on a low-rank (Nyström) approximation of the Gaussian kernel."""
 
 from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal
-from oml_pg.algorithms.encoders import STANDARDIZE, dense_max_rows
-from oml_pg.algorithms.margins import EPSILON, fit_margins, margins_effort
+from oml_pg.algorithms.preprocessing.encoders import STANDARDIZE, dense_max_rows
+from oml_pg.algorithms.solvers.linear_svm import EPSILON, fit_margins, margins_effort
 from oml_pg.algorithms.space import Continuous, Discrete, Settings, Space
 from oml_pg.dataset import Shape
 from oml_pg.model.cost import pivot_cost, weights_cost

@@ -1,8 +1,8 @@
 """A linear support vector machine."""
 
 from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal
-from oml_pg.algorithms.encoders import STANDARDIZE, dense_max_rows
-from oml_pg.algorithms.margins import EPSILON, fit_margins, margins_effort
+from oml_pg.algorithms.preprocessing.encoders import STANDARDIZE, dense_max_rows
+from oml_pg.algorithms.solvers.linear_svm import EPSILON, fit_margins, margins_effort
 from oml_pg.algorithms.space import Continuous, Settings, Space
 from oml_pg.model.graph import Node
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from oml_pg.algorithms.base import Algorithm, Fit, Problem, scikit_outputs
-from oml_pg.algorithms.guests import declare
+from oml_pg.algorithms.plugins import declare
 from oml_pg.algorithms.space import Settings, Space
 from oml_pg.algorithms.translation import translate_estimator
 

@@ -1,1 +1,1 @@
-"""The Python front door."""
+"""The Python API."""

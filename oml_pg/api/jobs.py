@@ -1,4 +1,4 @@
-"""The Python front door for jobs, workers and schedules."""
+"""The Python API for jobs, workers and schedules."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,9 +13,9 @@ from oml_pg.db.leases import creation_schema
 from oml_pg.db.session import Session, current_session
 from oml_pg.frame.proxy import Proxy, plan_of
 from oml_pg.training.progress import Listener, listener_for
-from oml_pg.training.repeating import Code, repeating_code
-from oml_pg.training.setup import name_stem
-from oml_pg.training.submitting import changed_options, queue_scoring, queue_training
+from oml_pg.training.run import name_stem
+from oml_pg.worker.snippets import Code, repeating_code
+from oml_pg.worker.submit import changed_options, queue_scoring, queue_training
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The Python front door for stored models: versions, sharing, export and import."""
+"""The Python API for stored models: versions, sharing, export and import."""
 
 from datetime import timedelta
 from os import PathLike
@@ -11,7 +11,7 @@ from oml_pg.catalog import management, records, versions
 from oml_pg.db.session import current_session
 from oml_pg.errors import OptionError
 from oml_pg.frame.upload import drop_relation
-from oml_pg.training.transfer import export_version, import_version
+from oml_pg.versions.export import export_version, import_version
 
 
 def load(name: str, version: int | None = None, *, schema: str | None = None) -> Model:

@@ -1,4 +1,4 @@
-"""The Python front door for one version of a model."""
+"""The Python API for one version of a model."""
 
 import math
 import os
@@ -13,18 +13,18 @@ import pandas as pd
 from oml_pg.catalog import origins, runs, versions
 from oml_pg.db.session import Session
 from oml_pg.errors import OptionError
+from oml_pg.explain.frames import intervals, with_reasons
+from oml_pg.explain.one_row import Answer, Input, answer_for, inputs_of
 from oml_pg.features.selection import describe_left_out
 from oml_pg.frame.dataframe import DataFrame
 from oml_pg.frame.proxy import Proxy
 from oml_pg.metrics.table import METRICS
 from oml_pg.scoring.evaluation import Evaluation
-from oml_pg.scoring.insight import intervals, with_reasons
 from oml_pg.scoring.queries import Scorer
-from oml_pg.scoring.reasons import DEFAULT_TOP
-from oml_pg.scoring.single import Answer, Input, answer_for, inputs_of
-from oml_pg.training.applying import apply_version
+from oml_pg.scoring.sql.reasons import DEFAULT_TOP
 from oml_pg.training.coefficients import stored_coefficients
 from oml_pg.training.progress import describe_finding, describe_score
+from oml_pg.worker.apply import apply_version
 
 
 class Model:

@@ -1,4 +1,4 @@
-"""The Python front door for making a model."""
+"""The Python API for making a model."""
 
 import warnings
 from collections.abc import Sequence
@@ -6,10 +6,10 @@ from typing import Any
 
 from oml_pg.api.models import Model
 from oml_pg.frame.proxy import Proxy, plan_of
-from oml_pg.training.options import TrainOptions
+from oml_pg.options import TrainOptions
 from oml_pg.training.pipeline import train_version
 from oml_pg.training.progress import Listener, listener_for
-from oml_pg.training.registering import register_version
+from oml_pg.training.register import register_version
 
 
 def train(

@@ -14,12 +14,12 @@ from oml_pg.compat.predicting import Predicting
 from oml_pg.errors import OptionError, suggest
 from oml_pg.frame.proxy import Proxy
 from oml_pg.metrics.table import find_metric
+from oml_pg.options import count_workers, require_count
+from oml_pg.search.algorithm_selection import rank_algorithms
+from oml_pg.search.feature_selection import Reduction
 from oml_pg.search.meta import expected_regrets
-from oml_pg.search.reduction import Reduction
-from oml_pg.search.selection import rank_algorithms
-from oml_pg.training.narrowing import columns_of
-from oml_pg.training.options import count_workers, require_count
-from oml_pg.training.setup import Training
+from oml_pg.training.feature_selection import columns_of
+from oml_pg.training.run import Training
 
 Ranking = list[tuple[str, np.float64]]
 
@@ -107,10 +107,10 @@ class AlgorithmSelection(_AutoML):
         request = Request(X, y, case_id, cv, X_valid, y_valid, adaptive_sampling, time_budget)
         with self._run(request, algorithms=algorithms) as training:
             if confirm:
-                trials = rank_algorithms(training.bench, k)
+                trials = rank_algorithms(training.context, k)
                 return [(trial.algorithm.name, np.float64(trial.score)) for trial in trials[:k]]
-            known = training.prepared.characteristics.values
-            regrets = expected_regrets(training.bench.algorithms, known)
+            known = training.prepared.meta_features.values
+            regrets = expected_regrets(training.context.algorithms, known)
             return [(algorithm.name, np.float64(1 - regret)) for algorithm, regret in regrets[:k]]
 
 
@@ -134,7 +134,7 @@ class FeatureSelection(_AutoML):
                 columns_of(training.prepared),
                 training.prepared.selection.features_by_column,
             )
-            kept = Reduction(training.bench, find_algorithm(algo_name), columns).run()
+            kept = Reduction(training.context, find_algorithm(algo_name), columns).run()
             return [name for position, name in enumerate(names) if position in kept]
 
 
@@ -161,9 +161,9 @@ class ModelTuning(_AutoML):
         with self._run(
             request, algorithms=algo_name, metric=metric, max_trials=max_trials
         ) as training:
-            bench = training.bench
-            reserve = _AFTER_TUNING * bench.budget.total if time_budget else 0.0
-            tuned = tune_algorithm(bench, find_algorithm(algo_name), param_space, reserve)
+            context = training.context
+            reserve = _AFTER_TUNING * context.budget.total if time_budget else 0.0
+            tuned = tune_algorithm(context, find_algorithm(algo_name), param_space, reserve)
         return {"best_model": self._fit(request, tuned, metric), "all_evals": tuned.evaluations}
 
 
@@ -194,15 +194,15 @@ class ModelSelection(_AutoML):
         request = Request(X, y, case_id, cv, X_valid, y_valid, adaptive_sampling, time_budget)
         effort = _EFFORT_A_TUNED_ALGORITHM * k if tune and solver == "fast" else 1.0
         with self._run(request, algorithms=algorithms, effort=effort) as training:
-            bench = training.bench
+            context = training.context
             if solver == "exhaustive" and tune:
-                k = len(bench.algorithms)
-            leaders = rank_algorithms(bench, k, _AFTER_RANKING * bench.budget.total if tune else 0)[
-                :k
-            ]
+                k = len(context.algorithms)
+            leaders = rank_algorithms(
+                context, k, _AFTER_RANKING * context.budget.total if tune else 0
+            )[:k]
             if not tune:
                 return [(trial.algorithm.name, np.float64(trial.score)) for trial in leaders]
-            best = tune_leaders(bench, leaders, _AFTER_TUNING * bench.budget.total)
+            best = tune_leaders(context, leaders, _AFTER_TUNING * context.budget.total)
         return Selected(self._fit(request, best, self.score_metric), best.algorithm)
 
 

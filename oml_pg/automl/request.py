@@ -8,14 +8,14 @@ from numbers import Integral
 from typing import Any
 
 from oml_pg.algorithms.registry import ORACLE_ALGORITHMS
+from oml_pg.compat.inputs import with_target
 from oml_pg.errors import OptionError
 from oml_pg.frame.proxy import Proxy
+from oml_pg.options import TrainOptions
 from oml_pg.sampling.validation import Validation
 from oml_pg.search.budget import EffortBudget
-from oml_pg.training.inputs import with_target
-from oml_pg.training.options import TrainOptions
 from oml_pg.training.progress import listener_for
-from oml_pg.training.setup import Training, training_run
+from oml_pg.training.run import Training, training_run
 
 MAX_FOLDS = 100
 DEFAULT_METRICS = {"classification": "accuracy", "regression": "r2"}
@@ -51,14 +51,14 @@ class Request:
         if others := [name for name in options.algorithms or () if name not in ORACLE_ALGORITHMS]:
             raise OptionError(f"{others[0]} has no model class. Use oml.train(algorithms=...).")
         with training_run(frame, options, listener_for(False), validation, kind) as training:
-            shape = training.bench.dataset.shape
-            bench = replace(
-                training.bench,
-                budget=training.bench.budget if self.time_budget else EffortBudget(shape, effort),
+            shape = training.context.dataset.shape
+            context = replace(
+                training.context,
+                budget=training.context.budget if self.time_budget else EffortBudget(shape, effort),
                 rows_to_screen=float("inf") if validation.n_folds else _ROWS_TO_VALIDATE,
                 max_rows=None if self.adaptive_sampling else shape.n_rows,
             )
-            yield replace(training, bench=bench)
+            yield replace(training, context=context)
 
     def _validation(self) -> Validation:
         is_open = self.cv in (None, "auto")

@@ -11,7 +11,7 @@ from oml_pg.algorithms.base import Algorithm
 from oml_pg.algorithms.space import Categorical, Continuous, Discrete, Settings, Space
 from oml_pg.compat.settings import to_native, to_oracle
 from oml_pg.errors import OptionError
-from oml_pg.search.bench import Bench
+from oml_pg.search.context import SearchContext
 from oml_pg.search.proposals import tune
 from oml_pg.search.trial import Trial, merit
 
@@ -27,9 +27,12 @@ class Tuned:
 
 
 def tune_algorithm(
-    bench: Bench, algorithm: Algorithm, param_space: Mapping[str, Any] | None, reserve: float
+    context: SearchContext,
+    algorithm: Algorithm,
+    param_space: Mapping[str, Any] | None,
+    reserve: float,
 ) -> Tuned:
-    name, shape = algorithm.name, bench.dataset.shape
+    name, shape = algorithm.name, context.dataset.shape
     if param_space:
         space = _space(param_space)
         for setting, one in space.items():
@@ -37,9 +40,9 @@ def tune_algorithm(
             for value in one.choices if isinstance(one, Categorical) else (one.low, one.high):
                 to_native(name, {setting: value}, shape)
         own = replace(algorithm, space=space, portfolio=lambda shape: [])
-        tuning = tune(bench, own, reserve, lambda settings: to_native(name, settings, shape))
+        tuning = tune(context, own, reserve, lambda settings: to_native(name, settings, shape))
     else:
-        tuning = tune(bench, algorithm, reserve)
+        tuning = tune(context, algorithm, reserve)
     succeeded = [trial for trial in tuning.finished if trial.score is not None]
     trials = sorted(succeeded, key=lambda trial: (-merit(trial), trial.loss))
 
@@ -55,14 +58,14 @@ def tune_algorithm(
     return Tuned(name, list(zip(scores, shown, strict=True)), shown[0])
 
 
-def tune_leaders(bench: Bench, leaders: Sequence[Trial], reserve: float) -> Tuned:
+def tune_leaders(context: SearchContext, leaders: Sequence[Trial], reserve: float) -> Tuned:
     """Tunes each leader's algorithm with an equal part of what is left, and gives the best."""
     results: list[Tuned] = []
     for place, leader in enumerate(leaders):
-        spare = max(0.0, bench.budget.left() - reserve)
-        if spare or not results or bench.budget.in_order:
+        spare = max(0.0, context.budget.left() - reserve)
+        if spare or not results or context.budget.in_order:
             for_the_rest = spare * (1 - 1 / (len(leaders) - place))
-            results.append(tune_algorithm(bench, leader.algorithm, None, reserve + for_the_rest))
+            results.append(tune_algorithm(context, leader.algorithm, None, reserve + for_the_rest))
     return max(results, key=lambda tuned: tuned.evaluations[0][0])
 
 

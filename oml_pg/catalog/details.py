@@ -111,7 +111,7 @@ class Lift(TypedDict):
     lift: Some[Size]
 
 
-class Calibration(TypedDict):
+class CalibrationCurve(TypedDict):
     predicted: Some[Share]
     observed: Some[Share]
     rows: Some[Size]
@@ -125,7 +125,7 @@ class Charts(TypedDict, total=False):
     roc: Roc
     precision_recall: PrecisionRecall
     lift: Lift
-    calibration: Calibration
+    calibration: CalibrationCurve
 
 
 class Winner(TypedDict):

@@ -19,8 +19,8 @@ from oml_pg.db.session import Session
 from oml_pg.errors import NotFoundError, OptionError, suggest
 from oml_pg.frame.types import ColumnType
 from oml_pg.scoring.predictor import Predictor
-from oml_pg.scoring.program import Names
 from oml_pg.scoring.queries import Scorer
+from oml_pg.scoring.sql.program import Names
 
 # The catalog's owner is exempt from its row-level security.
 _OURS = "pg_catalog.pg_has_role(owner, 'USAGE')"

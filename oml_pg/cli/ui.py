@@ -23,7 +23,7 @@ def ui(
     local: Local = False,
 ) -> None:
     """Serve the web interface to this machine, with a worker if none is alive."""
-    from oml_pg.training.options import require_count
+    from oml_pg.options import require_count
     from oml_pg.web.server import Server
     from oml_pg.worker.standby import standing_by
 

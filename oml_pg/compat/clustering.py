@@ -22,9 +22,9 @@ from oml_pg.frame.fetch import fetch_aggregates
 from oml_pg.frame.plan import Column, Rows, raw
 from oml_pg.frame.proxy import Proxy, plan_of
 from oml_pg.frame.types import FLOAT8
-from oml_pg.scoring.centroids import squared_distance_sql
+from oml_pg.options import TrainOptions
+from oml_pg.scoring.sql.centroids import squared_distance_sql
 from oml_pg.training.clustering import CLUSTER_ID, fit_clusters
-from oml_pg.training.options import TrainOptions
 
 
 class km(Predicting):

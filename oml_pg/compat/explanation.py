@@ -7,10 +7,10 @@ from oml_pg.api.models import Model
 from oml_pg.compat.predicting import Predicting, with_target_named
 from oml_pg.compat.stored import DEFAULT_METRICS, read_task
 from oml_pg.errors import OptionError
+from oml_pg.explain.permutation import read_sample, score_drops
 from oml_pg.frame.proxy import Proxy
 from oml_pg.metrics.table import metric_for
-from oml_pg.training.options import TrainOptions, count_workers, require_count
-from oml_pg.training.permutation import read_sample, score_drops
+from oml_pg.options import TrainOptions, count_workers, require_count
 
 
 class Importance(NamedTuple):

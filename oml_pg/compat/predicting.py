@@ -5,16 +5,16 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
+from oml_pg.compat.inputs import with_target
 from oml_pg.compat.reporting import Reporting
 from oml_pg.compat.stored import DEFAULT_METRICS, CaseId, read_task
 from oml_pg.errors import OptionError
+from oml_pg.explain.frames import intervals, with_reasons
 from oml_pg.frame.dataframe import DataFrame, find_column
 from oml_pg.frame.proxy import Proxy, plan_of
-from oml_pg.scoring.insight import intervals, with_reasons
+from oml_pg.options import require_count
 from oml_pg.scoring.queries import Scorer
-from oml_pg.scoring.reasons import DEFAULT_TOP
-from oml_pg.training.inputs import with_target
-from oml_pg.training.options import require_count
+from oml_pg.scoring.sql.reasons import DEFAULT_TOP
 
 _ALTERNATIVES = {
     "cost_matrix": "Use CLAS_WEIGHTS_BALANCED, or fit(metric=...) to tune the threshold.",

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from oml_pg.algorithms.encoders import ordering_keeps_width
 from oml_pg.algorithms.nn import ACTIVATIONS
+from oml_pg.algorithms.preprocessing.encoders import ordering_keeps_width
 from oml_pg.algorithms.registry import ORACLE_ALGORITHMS, find_algorithm
 from oml_pg.algorithms.space import Settings
 from oml_pg.compat.values import (

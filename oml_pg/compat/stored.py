@@ -10,6 +10,7 @@ import pandas as pd
 from oml_pg.algorithms.space import Settings
 from oml_pg.catalog import versions
 from oml_pg.compat.details.tables import Evidence, Tables, from_json, to_json
+from oml_pg.compat.inputs import with_target
 from oml_pg.compat.settings import find_setting, read_settings, to_native, to_oracle
 from oml_pg.compat.weights import class_weights
 from oml_pg.dataset import Batch
@@ -21,13 +22,12 @@ from oml_pg.features.selection import is_named_like_an_id
 from oml_pg.frame.dataframe import DataFrame
 from oml_pg.frame.proxy import Proxy, plan_of
 from oml_pg.frame.upload import push
+from oml_pg.options import MAX_MODEL_NAME_BYTES, TrainOptions
 from oml_pg.scoring.predictor import Predictor
 from oml_pg.scoring.queries import Scorer
 from oml_pg.training.fixed import fit_fixed
-from oml_pg.training.inputs import with_target
-from oml_pg.training.options import MAX_MODEL_NAME_BYTES, TrainOptions
 from oml_pg.training.progress import listener_for
-from oml_pg.training.setup import training_run
+from oml_pg.training.run import training_run
 
 CaseId = str | Sequence[str] | None
 
@@ -175,7 +175,7 @@ class Stored:
         )
         options, lease = self._named(session, options)
         with training_run(frame, options, listener_for(False)) as training:
-            prepared, shape = training.prepared, training.bench.dataset.shape
+            prepared, shape = training.prepared, training.context.dataset.shape
             native: Settings = to_native(algorithm, given, shape)
             if by_class is not None:
                 native = {**native, "class_weights": class_weights(by_class, prepared, as_priors)}

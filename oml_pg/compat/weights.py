@@ -9,7 +9,7 @@ from oml_pg.compat.values import Number
 from oml_pg.errors import OptionError, suggest
 from oml_pg.features.target import Target
 from oml_pg.frame.dataframe import DataFrame
-from oml_pg.training.preparation import Prepared
+from oml_pg.training.data import Prepared
 
 
 def place_of_class(target: Target, given: object) -> int:
@@ -22,7 +22,7 @@ def place_of_class(target: Target, given: object) -> int:
 def class_weights(given: Any, prepared: Prepared, as_priors: bool) -> list[float]:
     """`given` has a number for each class: as a dict, pairs, a frame of pairs, or a plain list
     in the order of the sorted labels."""
-    target, name = prepared.census.target, "priors" if as_priors else "class_weight"
+    target, name = prepared.stats.target, "priors" if as_priors else "class_weight"
     if not target.classes:
         raise OptionError(f"{name} needs classes. Leave it out for regression.")
     given = given.pull() if isinstance(given, DataFrame) else given

@@ -21,7 +21,7 @@ def open_cluster(executor: object, parallel: int | None) -> AbstractContextManag
 def require_cluster(executor: object) -> None:
     """Raises unless the scheduler answers. It need not have workers yet."""
     _require_dask()
-    from oml_pg.executor.dask_link import connected
+    from oml_pg.executor.dask_connection import connected
 
     with connected(executor):
         pass

@@ -19,8 +19,8 @@ import cloudpickle
 
 from oml_pg.errors import OverrunError
 from oml_pg.executor.contract import ONE_THREAD
-from oml_pg.executor.parcels import Parcel, host_folder
 from oml_pg.executor.scratch import delete_unless_held
+from oml_pg.executor.serialization import Payload, host_folder
 
 _START = "import sys; from oml_pg.executor.child import serve; serve(*sys.argv[1:])"
 
@@ -41,14 +41,14 @@ class Child:
     def is_alive(self) -> bool:
         return self._process.poll() is None
 
-    def run(self, task: Parcel, deadline: float | None) -> Parcel | None:
+    def run(self, task: Payload, deadline: float | None) -> Payload | None:
         """The pickled pair of a result and an error, or None if the process died."""
         outcome = None
         with suppress(EOFError, OSError):
             self._pipe.send_bytes(task.content)
             if self._pipe.poll(None if deadline is None else max(0, deadline - time.monotonic())):
-                return Parcel(self._pipe.recv_bytes())
-            outcome = Parcel(pickle.dumps((None, OverrunError("Stopped at its deadline."))))
+                return Payload(self._pipe.recv_bytes())
+            outcome = Payload(pickle.dumps((None, OverrunError("Stopped at its deadline."))))
         self.kill()
         return outcome
 

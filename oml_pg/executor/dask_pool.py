@@ -16,11 +16,11 @@ from typing import Any, TypeVar
 from distributed import Client
 
 from oml_pg.errors import ConnectError, OverrunError, WorkerError
-from oml_pg.executor import dask_guest
-from oml_pg.executor.dask_link import Link, LostError, connected
-from oml_pg.executor.dask_roster import Roster
-from oml_pg.executor.parcels import Parcel, pack_task
+from oml_pg.executor import dask_worker
+from oml_pg.executor.dask_connection import LostError, WorkerConnection, connected
+from oml_pg.executor.dask_membership import Membership
 from oml_pg.executor.scratch import temporary_folder
+from oml_pg.executor.serialization import Payload, pack_task
 
 T = TypeVar("T")
 
@@ -57,28 +57,30 @@ class DaskPool:
     def __init__(self, client: Client, folder: Path, parallel: int | None) -> None:
         self.folder, self.n_workers = folder, 0
         self._loop = client.loop.asyncio_loop
-        self._roster = Roster(client, parallel)
+        self._membership = Membership(client, parallel)
         self._under_way: set[asyncio.Task[Any]] = set()
         self._copying: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     def open(self) -> None:
-        self._start(self._roster.open()).result()
+        self._start(self._membership.open()).result()
         self.n_workers = max(1, sum(self.hosts().values()))
-        for address, why in [*self._roster.troubles.items()]:
+        for address, why in [*self._membership.troubles.items()]:
             warnings.warn(f"The Dask worker {address} is left out. {why}", stacklevel=2)
 
     def close(self) -> None:
         async def close() -> None:
             for task in self._under_way:
                 task.cancel()
-            await self._roster.close()
+            await self._membership.close()
 
         with suppress(TimeoutError, RuntimeError):  # The user may have closed the client.
             asyncio.run_coroutine_threadsafe(close(), self._loop).result(_CLOSING_SECONDS)
 
     def hosts(self) -> dict[str, int]:
         async def count() -> dict[str, int]:
-            return Counter(link.host for link in self._roster.ready for _ in range(link.n_threads))
+            return Counter(
+                link.host for link in self._membership.ready for _ in range(link.n_threads)
+            )
 
         return self._start(count()).result()
 
@@ -115,16 +117,16 @@ class DaskPool:
             raise error if isinstance(error, Exception) else WorkerError(repr(error))
         return result
 
-    async def _insist(self, order: _Order) -> Parcel:
+    async def _insist(self, order: _Order) -> Payload:
         n_lost = n_deaths = 0
         while True:
-            async with self._roster.thread(order.host) as link:
+            async with self._membership.thread(order.host) as link:
                 try:
                     if outcome := await self._attempt(link, order):
                         return outcome
                     n_deaths += 1
                 except LostError as error:
-                    self._roster.give_up(link, str(error))
+                    self._membership.give_up(link, str(error))
                     n_lost += 1
                     if order.host or n_lost == _MAX_LOST_WORKERS:
                         raise ConnectError(
@@ -133,7 +135,7 @@ class DaskPool:
             if order.host or n_deaths == _MAX_DEATHS:
                 raise WorkerError("A worker process died. If memory ran out, lower `parallel`.")
 
-    async def _attempt(self, link: Link, order: _Order) -> Parcel | None:
+    async def _attempt(self, link: WorkerConnection, order: _Order) -> Payload | None:
         task, files = await asyncio.to_thread(
             pack_task, order.task, order.arguments, self.folder, link.clock_lead
         )
@@ -141,14 +143,14 @@ class DaskPool:
         needed = () if order.host else tuple(files)
         deadline = None if order.deadline is None else order.deadline + link.clock_lead
         for _ in range(2):
-            outcome = await link.call(label, dask_guest.run_task, task, needed, deadline)
+            outcome = await link.call(label, dask_worker.run_task, task, needed, deadline)
             if not isinstance(outcome, list):
                 return outcome
             # A copy that outlasts this task's deadline still serves the next task.
             await asyncio.shield(self._track(self._copy(link, {n: files[n] for n in outcome})))
         raise LostError("It does not keep the files that it is sent.")
 
-    async def _copy(self, link: Link, files: dict[str, Path]) -> None:
+    async def _copy(self, link: WorkerConnection, files: dict[str, Path]) -> None:
         async with self._copying[link.host]:
             for name, path in files.items():
                 await link.send_file(name, path)

@@ -5,9 +5,7 @@ from dataclasses import dataclass, replace
 
 from oml_pg.db.connection import Connection
 from oml_pg.errors import DataError
-from oml_pg.features.discovery import MAX_FEATURES, MAX_JSON_DEPTH, discover
-from oml_pg.features.expressions import Feature
-from oml_pg.features.offers import (
+from oml_pg.features.candidates import (
     Offers,
     in_levels,
     is_named_like_an_id,
@@ -15,6 +13,8 @@ from oml_pg.features.offers import (
     require_numerals,
     single_values,
 )
+from oml_pg.features.discovery import MAX_FEATURES, MAX_JSON_DEPTH, discover
+from oml_pg.features.expressions import Feature
 from oml_pg.features.profiling import MAX_LEVELS, Profile, aggregate, profile_features
 from oml_pg.features.roles import require_suited
 from oml_pg.frame.plan import Column, Rows

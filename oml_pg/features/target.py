@@ -64,7 +64,7 @@ class Target:
 
 
 @dataclass(frozen=True)
-class Census:
+class TargetStats:
     target: Target
     n_unlabelled: int
     class_rows: tuple[int, ...]
@@ -81,9 +81,9 @@ def is_labelled(column: Column) -> Expression:
     return column.expression.is_not(None)
 
 
-def take_census(
+def target_stats(
     connection: Connection, rows: Rows, column: Column, task: str | None, positive: object
-) -> Census:
+) -> TargetStats:
     """Count the rows and settle the task. Refuses a target that cannot be learned."""
     counts = count_classes(connection, rows, column, task)
     labelled = f"FILTER (WHERE {render(is_labelled(column))})"
@@ -100,7 +100,7 @@ def take_census(
     _require_learnable(column, n_labelled, n_rows - n_labelled, varies)
     classes = _ordered_classes(column, counts or {}, positive)
     class_rows = tuple(counts[label] for label in classes) if counts else (n_labelled,)
-    return Census(Target(column.name, column.type, classes), n_rows - n_labelled, class_rows)
+    return TargetStats(Target(column.name, column.type, classes), n_rows - n_labelled, class_rows)
 
 
 class ClassCounts(dict[str, int]):

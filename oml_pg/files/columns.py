@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from itertools import zip_longest
 
 from oml_pg.errors import DataError
-from oml_pg.files.census import Census, Shape, take_census, unless_missing
 from oml_pg.files.dates import DateColumn, read_dates, with_times
 from oml_pg.files.engine import Engine, Output, constant
 from oml_pg.files.options import FileOptions, option, type_option
+from oml_pg.files.type_inference import Shape, ShapeCounts, count_shapes, unless_missing
 
 _WHOLES = {Shape.WHOLE, Shape.LONG, Shape.HUGE}
 _UNMARKED = {*_WHOLES, Shape.EXPONENT, Shape.INFINITE}
@@ -43,7 +43,7 @@ class Column:
     value: str
     """The same, less the marks that the options remove from a number."""
     declared: str
-    census: Census
+    counted: ShapeCounts
     expects_point: bool
 
 
@@ -57,10 +57,10 @@ def type_columns(
 ) -> list[Output]:
     """In the columns `with_points`, 1.234 is a fraction unless the file has decimal commas."""
     values = [_bare(cell, declared.get(name, ""), options) for name, cell in cells.items()]
-    censuses = take_census(engine, source, values, with_times(options.date_format))
+    all_counted = count_shapes(engine, source, values, with_times(options.date_format))
     columns = [
-        Column(name, cell, value, declared.get(name, ""), census, name in with_points)
-        for (name, cell), value, census in zip(cells.items(), values, censuses, strict=True)
+        Column(name, cell, value, declared.get(name, ""), counted, name in with_points)
+        for (name, cell), value, counted in zip(cells.items(), values, all_counted, strict=True)
     ]
     mark = options.decimal or _decimal_mark(engine, columns)
     outputs, dated = {}, []
@@ -68,7 +68,7 @@ def type_columns(
         if output := _typed(column, sniffed, mark):
             outputs[column.name] = output
         else:
-            dated.append(DateColumn(column.name, column.cell, column.census))
+            dated.append(DateColumn(column.name, column.cell, column.counted))
     outputs |= {o.name: o for o in read_dates(engine, source, dated, options.date_format)}
     return [outputs[name].declared_as(declared.get(name)) for name in cells]
 
@@ -91,7 +91,7 @@ def _bare(cell: str, declared: str, options: FileOptions) -> str:
 
 def _sniff(engine: Engine, columns: Sequence[Column], mark: str) -> list[str]:
     """DuckDB's type for each column's examples."""
-    examples = [_examples(column.census, mark) for column in columns]
+    examples = [_examples(column.counted, mark) for column in columns]
     sample = engine.folder / "examples.csv"
     with sample.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file, delimiter="|", lineterminator="\n").writerows(zip_longest(*examples))
@@ -101,13 +101,13 @@ def _sniff(engine: Engine, columns: Sequence[Column], mark: str) -> list[str]:
     return [column["type"] for column in sniffed["Columns"]]
 
 
-def _examples(census: Census, mark: str) -> list[str]:
+def _examples(counted: ShapeCounts, mark: str) -> list[str]:
     """With stand-ins for free text, and for what PostgreSQL reads though the sniffer does not."""
     shown = dict.fromkeys((Shape.WORD, Shape.LABEL, Shape.GIVEN_DATE, Shape.OTHER_DATE), "word")
     shown |= {Shape.INFINITE: f"0{mark}5", Shape.ZONED: "2000-01-01 00:00:00+01"}
-    if Shape.MOMENT in census.shapes:
+    if Shape.MOMENT in counted.shapes:
         shown |= dict.fromkeys((Shape.DAY, Shape.MOMENT), "2000-01-01 00:00:00")
-    examples = [shown.get(s, census.examples[s].removeprefix("+")) for s in sorted(census.shapes)]
+    examples = [shown.get(s, counted.examples[s].removeprefix("+")) for s in sorted(counted.shapes)]
     return examples or ["word"]
 
 
@@ -116,28 +116,28 @@ def _decimal_mark(engine: Engine, columns: Sequence[Column]) -> str:
     marked = [
         column
         for column in columns
-        if column.census.shapes <= _NUMBERS
-        and column.census.shapes & _FRACTIONS
+        if column.counted.shapes <= _NUMBERS
+        and column.counted.shapes & _FRACTIONS
         and not _IS_TEXT.match(column.declared)
     ]
-    commas = [c for c in marked if c.census.shapes & _MARKED[","]]
-    has_points = any(column.census.shapes & {Shape.POINT, Shape.LONG_POINT} for column in marked)
+    commas = [c for c in marked if c.counted.shapes & _MARKED[","]]
+    has_points = any(column.counted.shapes & {Shape.POINT, Shape.LONG_POINT} for column in marked)
     if commas and not has_points and not any(column.expects_point for column in commas):
         sniffed = zip(commas, _sniff(engine, commas, ","), strict=True)
         sure = {Shape.COMMA, Shape.LONG_COMMA}
-        if any(found == "DOUBLE" and sure & c.census.shapes for c, found in sniffed):
+        if any(found == "DOUBLE" and sure & c.counted.shapes for c, found in sniffed):
             return ","
     for column in commas or [c for c in marked if not has_points and not c.expects_point]:
-        groups = column.census.shapes & {Shape.POINT_OR_GROUP, Shape.OTHER_NUMBER}
-        raise _unclear_number(column, column.census.example(groups or _FRACTIONS))
+        groups = column.counted.shapes & {Shape.POINT_OR_GROUP, Shape.OTHER_NUMBER}
+        raise _unclear_number(column, column.counted.example(groups or _FRACTIONS))
     return "."
 
 
 def _typed(column: Column, sniffed: str, mark: str) -> Output | None:
     """None for a column of dates that need a format."""
-    name, census, shapes = column.name, column.census, column.census.shapes
+    name, counted, shapes = column.name, column.counted, column.counted.shapes
     as_text = Output(name, "text", f"nfc_normalize({column.cell})")
-    value = unless_missing(column.value, census)
+    value = unless_missing(column.value, counted)
     wants_number, wants_date = _IS_NUMBER.match(column.declared), _IS_DATE.match(column.declared)
     if _IS_TEXT.match(column.declared) or not (shapes or column.declared):
         return as_text
@@ -154,14 +154,14 @@ def _typed(column: Column, sniffed: str, mark: str) -> Output | None:
     sql_type, allowed = _BORNE_OUT.get(sniffed, ("", set()))
     if shapes <= allowed and (sql_type == "bool" or not wants_number):
         return Output(name, sql_type, f"CAST({value} AS BOOLEAN)::INT" if wants_number else value)
-    if wants_date or (census.is_mostly(_DATES) and not wants_number):
+    if wants_date or (counted.is_mostly(_DATES) and not wants_number):
         return None
     # Whole numbers beside 3+ or A17 are codes. Beside a word, they are numbers with a gap.
     is_coded = Shape.CODE in shapes or (Shape.LABEL in shapes and not shapes & _FRACTIONS)
-    if wants_number or (census.is_mostly(_NUMBERS) and not is_coded):
+    if wants_number or (counted.is_mostly(_NUMBERS) and not is_coded):
         if strays := shapes - _NUMBERS:
-            raise _stray(column, census.example(strays))
-        raise _unclear_number(column, census.example(shapes - readable or shapes))
+            raise _stray(column, counted.example(strays))
+        raise _unclear_number(column, counted.example(shapes - readable or shapes))
     return as_text
 
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from oml_pg.errors import DataError
-from oml_pg.files.census import TIME_OF_DAY, Census, Shape, unless_missing
 from oml_pg.files.engine import Engine, Output, constant
 from oml_pg.files.options import option, type_option
+from oml_pg.files.type_inference import TIME_OF_DAY, Shape, ShapeCounts, unless_missing
 
 _TIMES = ("", " %H:%M:%S", " %H:%M", " %H:%M:%S.%f", " %I:%M:%S %p", " %I:%M %p", "T%H:%M:%S")
 # The sniffer knows no month names, which leave no doubt about the order.
@@ -22,7 +22,7 @@ _NAMED_MONTHS = tuple(
 class DateColumn:
     name: str
     value: str
-    census: Census
+    counted: ShapeCounts
 
 
 @dataclass(frozen=True)
@@ -84,8 +84,8 @@ def _proposed(engine: Engine, column: DateColumn) -> list[tuple[str, ...]]:
 
 
 def _try(engine: Engine, source: str, column: DateColumn, formats: tuple[str, ...]) -> _Reading:
-    value = unless_missing(column.value, column.census)
-    is_iso = column.census.shapes & {Shape.DAY, Shape.MOMENT}
+    value = unless_missing(column.value, column.counted)
+    is_iso = column.counted.shapes & {Shape.DAY, Shape.MOMENT}
     accepted = with_times([*formats, "%Y-%m-%d"] if is_iso else formats)
     sql = f"try_strptime({value}, {constant(accepted)})"
     # %Y would also read 24 as the year 24.
@@ -98,8 +98,8 @@ def _try(engine: Engine, source: str, column: DateColumn, formats: tuple[str, ..
 
 
 def _example(column: DateColumn) -> str:
-    census = column.census
-    return census.examples.get(Shape.OTHER_DATE) or census.example(census.shapes)
+    counted = column.counted
+    return counted.examples.get(Shape.OTHER_DATE) or counted.example(counted.shapes)
 
 
 def _unreadable(column: DateColumn, misfit: str | None) -> DataError:

@@ -27,14 +27,14 @@ RAGGED = (
 
 
 @dataclass(frozen=True)
-class Layout:
+class TextLayout:
     source: str
     """SQL for the data rows, as text columns c0, c1, ..."""
     header: list[str]
     delimiter: str
 
 
-def find_layout(engine: Engine, path: Path, options: FileOptions) -> Layout:
+def find_layout(engine: Engine, path: Path, options: FileOptions) -> TextLayout:
     quote = options.quote or '"'
     sniffed = _sniff(engine, path, quote, options)
     delimiter = sniffed["Delimiter"]
@@ -82,7 +82,7 @@ def find_layout(engine: Engine, path: Path, options: FileOptions) -> Layout:
     header = [unicodedata.normalize("NFC", " ".join(name.split())) for name in first]
     if not has_header:
         header = [f"column{place + 1}" for place in range(len(first))]
-    return Layout(source, header, delimiter)
+    return TextLayout(source, header, delimiter)
 
 
 def _sniff(engine: Engine, path: Path, quote: str, options: FileOptions) -> dict[str, Any]:

@@ -12,15 +12,13 @@ import safetensors.numpy
 from safetensors import SafetensorError
 
 from oml_pg.errors import FormatError
-from oml_pg.model import operators, pivots, rescaling
+from oml_pg.model import operators, pivots, transforms
 from oml_pg.model.checks import MAX_BYTES, GraphBuilder, require_within
-from oml_pg.model.curves import Curves
 from oml_pg.model.graph import Node
-from oml_pg.model.hinges import Hinges
 from oml_pg.model.neighbours import Neighbours
 from oml_pg.model.operators import require
-from oml_pg.model.products import Products
 from oml_pg.model.quantiles import LeafQuantile, NormalQuantile
+from oml_pg.model.transforms import Curves, Hinges, Products
 from oml_pg.model.trees import Trees
 
 FORMAT = 1
@@ -35,8 +33,8 @@ _OPERATORS: dict[str, Any] = {
     "gaussian": operators.Gaussian,
     "kernels": pivots.Kernels,
     "distances": pivots.Distances,
-    "rescale": rescaling.Rescale,
-    "missing_at": rescaling.MissingAt,
+    "rescale": transforms.Rescale,
+    "missing_at": transforms.MissingAt,
     "standardize": operators.Standardize,
     "affine": operators.Affine,
     "link": operators.Link,

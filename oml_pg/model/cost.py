@@ -10,10 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from oml_pg.model.crowns import leaf_shares
-from oml_pg.model.curves import Curves
 from oml_pg.model.graph import Node
-from oml_pg.model.hinges import Hinges
 from oml_pg.model.neighbours import Neighbours
 from oml_pg.model.operators import (
     Affine,
@@ -28,9 +25,9 @@ from oml_pg.model.operators import (
     Standardize,
 )
 from oml_pg.model.pivots import Distances, Kernels
-from oml_pg.model.products import Products
 from oml_pg.model.quantiles import LeafQuantile, NormalQuantile
-from oml_pg.model.rescaling import MissingAt, Rescale
+from oml_pg.model.top_splits import leaf_shares
+from oml_pg.model.transforms import Curves, Hinges, MissingAt, Products, Rescale
 from oml_pg.model.tree_forms import PER_STEP, tree_cost as tree_cost, tree_forms
 from oml_pg.model.trees import Trees
 

@@ -8,8 +8,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from oml_pg.dataset import Floats
-from oml_pg.model.crowns import ends_of, ranks
 from oml_pg.model.graph import Node
+from oml_pg.model.top_splits import ends_of, ranks
 from oml_pg.model.trees import Trees
 
 LEAVES_PER_WORD = 63
@@ -18,13 +18,13 @@ PER_STEP = 0.11
 
 _PER_TURN = 0.08
 _PER_COLUMN_OF_TURNS = 0.2
-_PER_WALK = 0.22  # To find where it starts below a crown.
-_FOR_CROWNS = 1.0  # Their further statements, which a lone tree does not repay.
+_PER_WALK = 0.22  # To find where it starts below the top splits.
+_FOR_TOP_SPLITS = 1.0  # Their further statements, which a lone tree does not repay.
 _PER_MASK = 0.12
 _PER_MASK_BYTE = 0.0006
 _PER_WORD = 0.07
 _MOST_LEAVES_IN_HALF_A_WORD = 8  # Larger trees share words only where memory is to spare.
-_CROWN_SIZES = (15, 31, 63)
+_TOP_SIZES = (15, 31, 63)
 # Each connection that scores keeps the masks in memory.
 _MAX_MASK_BYTES = 32e6
 
@@ -61,10 +61,10 @@ def tree_forms(graph: Node, guess: Guess) -> dict[Node, TreeForm]:
 def tree_cost(n_leaves: int, n_columns: int) -> float:
     """About what one more tree adds, before it is fitted."""
     steps = math.log2(n_leaves) + 3
-    # A lopsided tree's crown saves more steps than a balanced one's.
-    crown = _masking(LEAVES_PER_WORD, n_columns) + _PER_WALK + _PER_TURN * max(1, steps - 7)
+    # Masking the top splits saves more steps in a lopsided tree than in a balanced one.
+    top = _masking(LEAVES_PER_WORD, n_columns) + _PER_WALK + _PER_TURN * max(1, steps - 7)
     whole = _masking(n_leaves, n_columns) + _PER_WORD * _count_words(n_leaves)
-    return min(whole, crown, _PER_TURN * steps)
+    return min(whole, top, _PER_TURN * steps)
 
 
 def _forms(trees: Trees, room: float, guess: Guess) -> Iterator[TreeForm]:
@@ -91,17 +91,17 @@ def _forms(trees: Trees, room: float, guess: Guess) -> Iterator[TreeForm]:
             return
     shares = guess(trees)
     rank = ranks(trees, shares)
-    for size in _CROWN_SIZES:
+    for size in _TOP_SIZES:
         leaves = np.minimum(sizes, size).tolist()
         if not _fits(trees, sum(leaves), room):
             return
         below = shares[: trees.n_splits][rank >= size - 1].sum()
-        before = _FOR_CROWNS + masking(leaves, False) + _PER_WALK * len(sizes)
+        before = _FOR_TOP_SPLITS + masking(leaves, False) + _PER_WALK * len(sizes)
         yield walking(size, False, before, below + additions)
         if n_outputs == 1 and size < largest:
             ends = ends_of(trees, np.flatnonzero(rank < size - 1))
             n_walks = shares[ends[ends < trees.n_splits]].sum()
-            before = _FOR_CROWNS + masking(leaves, True) + _PER_WALK * n_walks
+            before = _FOR_TOP_SPLITS + masking(leaves, True) + _PER_WALK * n_walks
             yield walking(size, True, before, below + n_walks)
 
 

@@ -10,8 +10,8 @@ import pandas as pd
 from markupsafe import Markup
 
 from oml_pg.report.drawing import MUTED, Chart
+from oml_pg.report.formatting import Measure, number, percent
 from oml_pg.report.subject import Subject
-from oml_pg.report.wording import Measure, number, percent
 
 Curve = dict[str, list[float]]
 _TOP_SHARE = 0.1

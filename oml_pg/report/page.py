@@ -10,9 +10,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from oml_pg.errors import OptionError
-from oml_pg.report import figures, tables, wording
+from oml_pg.report import figures, formatting, tables
+from oml_pg.report.formatting import Measure
 from oml_pg.report.subject import Subject
-from oml_pg.report.wording import Measure
 
 # Control characters, and those that would turn the rest of a line around.
 _UNSEEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -50,10 +50,10 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters.update(
-    number=wording.number,
-    percent=wording.percent,
-    duration=wording.duration,
-    algorithm=wording.algorithm,
+    number=formatting.number,
+    percent=formatting.percent,
+    duration=formatting.duration,
+    algorithm=formatting.algorithm,
     as_score=lambda score, measure: measure.text(score),
     label=_label,
     count="{:,}".format,
@@ -74,7 +74,7 @@ def render(model: Subject) -> str:
         created_at=model.created_at.astimezone(UTC),
         measure=measure,
         score=model.metrics.get(model.metric, math.nan),
-        verdict=wording.verdict(model),
+        verdict=formatting.verdict(model),
         doubts=tables.doubts(model),
         comparison=figures.against_baseline(model, measure),
         other_metrics=[

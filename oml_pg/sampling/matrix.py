@@ -11,7 +11,7 @@ from oml_pg.db.connection import Connection
 from oml_pg.db.packed import batches, unpack
 from oml_pg.errors import DataError, WorkerError
 from oml_pg.sampling.plan import BoundPlan
-from oml_pg.sampling.timing import Mask, Timeline, blocks_in_time
+from oml_pg.sampling.time_split import Mask, Timeline, blocks_in_time
 
 MIN_ROWS_FOR_A_HOLDOUT = 500
 _MIN_HELD_OUT_OF_A_CLASS = 5

@@ -11,7 +11,7 @@ from oml_pg.frame.plan import SOURCE_ALIAS, Rows, raw, render
 from oml_pg.frame.proxy import Proxy, plan_of
 from oml_pg.frame.steps import Limit
 from oml_pg.sampling.snapshot import Snapshot, open_snapshot
-from oml_pg.sampling.thinning import random_pages
+from oml_pg.sampling.tablesample import random_pages
 
 _PAGE_BYTES = 8192
 # Neighbouring rows are often alike, so a few rows of many pages say more than all rows of a few.

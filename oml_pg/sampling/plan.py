@@ -12,7 +12,7 @@ from oml_pg.frame.canonical import as_number, as_text, hash_quantile, key_text, 
 from oml_pg.frame.dataframe import find_column, find_columns
 from oml_pg.frame.plan import Column, Rows, raw, render
 from oml_pg.frame.types import FLOAT8, INT8, MOMENTS, NUMBERS, Kind
-from oml_pg.sampling.timing import HELD_OUT_GROUPS_FROM, measure_gap
+from oml_pg.sampling.time_split import HELD_OUT_GROUPS_FROM, measure_gap
 
 HELD_OUT_SHARE = 0.2
 _AS_TEXT = (Kind.OTHER, Kind.JSON)  # Some of these have no equality.

@@ -12,8 +12,8 @@ from oml_pg.db.packed import pack
 from oml_pg.executor import Cluster, Executor
 from oml_pg.frame.plan import Rows
 from oml_pg.sampling.matrix import append_shard, arrange
-from oml_pg.sampling.mirroring import mirrored
 from oml_pg.sampling.plan import BoundPlan
+from oml_pg.sampling.remote_read import mirrored
 from oml_pg.sampling.shards import read_shards
 from oml_pg.sampling.snapshot import Snapshot
 

@@ -13,10 +13,10 @@ from oml_pg.frame.plan import Column, Rows, raw, render
 from oml_pg.frame.storing import has_read_secured_rows
 from oml_pg.sampling.shards import read_shards
 from oml_pg.sampling.snapshot import open_snapshot
+from oml_pg.scoring.bulk_dask import Spread
 from oml_pg.scoring.bulk_writer import ShardScorer
 from oml_pg.scoring.predictor import Predictor
-from oml_pg.scoring.score_tables import Layout, Scratch
-from oml_pg.scoring.spreading import Spread
+from oml_pg.scoring.score_tables import ResultColumns, Scratch
 
 # Below this, starting workers takes longer than they save.
 _LEAST_ROWS_FOR_A_POOL = 200_000
@@ -28,7 +28,7 @@ def scored_rows(
     version: int,
     rows: Rows,
     columns: Sequence[Column],
-    layout: Layout,
+    layout: ResultColumns,
     schema: str,
     n_workers: int,
     spread: Spread | None = None,

@@ -14,7 +14,7 @@ from oml_pg.model.operators import require
 
 
 @dataclass(frozen=True)
-class Calibration:
+class IntervalWidths:
     """An interval reaches `factor * scale` to either side of the prediction."""
 
     levels: tuple[float, ...]
@@ -35,7 +35,7 @@ class Calibration:
         )
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Calibration":
+    def from_json(cls, stored: dict[str, Any]) -> "IntervalWidths":
         return cls(**{name: tuple(map(float, values)) for name, values in stored.items()})
 
 
@@ -52,7 +52,7 @@ class Predictor:
     """Each feature's typical number or code, or None for missing. Reasons need it."""
     importance: tuple[float, ...] = ()
     """For each of `columns`, the mean size of its weight as a reason."""
-    calibration: Calibration | None = None
+    calibration: IntervalWidths | None = None
 
     def __post_init__(self) -> None:
         require(
@@ -106,7 +106,7 @@ class Predictor:
             float(signature["threshold"]),
             tuple(None if value is None else float(value) for value in signature["baseline"]),
             tuple(map(float, signature["importance"])),
-            None if calibration is None else Calibration.from_json(calibration),
+            None if calibration is None else IntervalWidths.from_json(calibration),
         )
 
 

@@ -17,11 +17,11 @@ from oml_pg.frame.plan import Column, Rows, raw, render
 from oml_pg.frame.proxy import Proxy, plan_of
 from oml_pg.frame.types import FLOAT8
 from oml_pg.metrics.table import METRICS
-from oml_pg.scoring.functions import prediction_sql, score_call
-from oml_pg.scoring.inputs import input_arrays
 from oml_pg.scoring.predictor import Predictor
-from oml_pg.scoring.program import Names
-from oml_pg.scoring.quantiles import quantile_columns
+from oml_pg.scoring.sql.functions import prediction_sql, score_call
+from oml_pg.scoring.sql.inputs import input_arrays
+from oml_pg.scoring.sql.program import Names
+from oml_pg.scoring.sql.quantiles import quantile_columns
 
 
 @dataclass(frozen=True)

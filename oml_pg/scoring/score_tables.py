@@ -23,7 +23,7 @@ class Place:
 
 
 @dataclass(frozen=True)
-class Layout:
+class ResultColumns:
     carried: Sequence[Column]
     """The source's columns, under their names in the result."""
     has_key: bool
@@ -48,7 +48,7 @@ class ScoreTable:
     version_id: int
     place: Place
 
-    def plan(self, rows: Rows, columns: Sequence[Column], case_id: Names | None) -> Layout:
+    def plan(self, rows: Rows, columns: Sequence[Column], case_id: Names | None) -> ResultColumns:
         """Refuses a place that the scores may not take."""
         known = [*columns, *rows.key_columns, *rows.source_columns]
         asked = [column.name for column in find_columns(known, case_id or ())]
@@ -61,7 +61,7 @@ class ScoreTable:
             carried = find_columns(known, key) if key else columns
             renamed = self._call(connection, "oml.carried_names(v, %s)", [c.name for c in carried])
             scores = self._call(connection, "(SELECT json_agg(c) FROM oml.score_columns(v) c)")
-        return Layout(
+        return ResultColumns(
             [column.called(name) for column, name in zip(carried, renamed, strict=True)],
             key is not None,
             {c["meaning"]: f"NULL::{c['type']} AS {identifier(c['name'])}" for c in scores},

@@ -10,9 +10,9 @@ from oml_pg.db.connection import Connection, fetch_row
 from oml_pg.db.session import Session
 from oml_pg.errors import Error
 from oml_pg.model.graph import evaluate
-from oml_pg.scoring.functions import create_version_objects
 from oml_pg.scoring.predictor import Predictor
-from oml_pg.scoring.program import Names
+from oml_pg.scoring.sql.functions import create_version_objects
+from oml_pg.scoring.sql.program import Names
 from oml_pg.scoring.verification import verify
 
 log = logging.getLogger("oml_pg")

@@ -11,8 +11,8 @@ from oml_pg.model.agreement import require_agreement, threshold_rows
 from oml_pg.model.graph import evaluate
 from oml_pg.model.quantiles import at_level, has_quantiles
 from oml_pg.scoring.predictor import Predictor
-from oml_pg.scoring.program import Names
-from oml_pg.scoring.quantiles import level_arguments
+from oml_pg.scoring.sql.program import Names
+from oml_pg.scoring.sql.quantiles import level_arguments
 
 
 def verify(

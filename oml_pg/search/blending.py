@@ -36,7 +36,7 @@ class Choice:
         return Candidate(Blend(), {"weights": list(self.weights.values())}, members)
 
 
-class Judge:
+class OutOfFoldScorer:
     """Scores predictions for a fixed set of folds."""
 
     def __init__(self, dataset: Dataset, metric: Metric, folds: Sequence[int]) -> None:

@@ -4,14 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from oml_pg.algorithms.calibration import recalibration
+from oml_pg.algorithms.solvers.calibration import recalibration
 from oml_pg.dataset import HELD_OUT, Floats
 from oml_pg.model.agreement import probe_rows, require_agreement
 from oml_pg.model.cost import cost
 from oml_pg.model.graph import Node, evaluate
 from oml_pg.model.operators import Features, Operator
-from oml_pg.search.bench import Bench
-from oml_pg.search.blending import Choice, Judge
+from oml_pg.search.blending import Choice, OutOfFoldScorer
+from oml_pg.search.context import SearchContext
 from oml_pg.search.refitting import Refit
 
 
@@ -28,38 +28,46 @@ class Calibration:
         return outputs
 
 
-def calibrate_choice(bench: Bench, judge: Judge, choice: Choice, room: float) -> Calibration:
+def calibrate_choice(
+    context: SearchContext, scorer: OutOfFoldScorer, choice: Choice, room: float
+) -> Calibration:
     """`room` is the microseconds that the operators may add."""
-    outputs, dataset = judge.outputs(choice), bench.dataset
+    outputs, dataset = scorer.outputs(choice), context.dataset
     operators: tuple[Operator, ...] = ()
-    if dataset.shape.n_classes and np.ptp(judge.y):
+    if dataset.shape.n_classes and np.ptp(scorer.y):
         # In time, the latest shares are the ones to go by.
         is_timeless = not dataset.in_time_order
-        weight = _in_true_shares(bench, judge) if is_timeless else judge.weight
+        weight = _in_true_shares(context, scorer) if is_timeless else scorer.weight
         # A worker has SciPy loaded already.
-        operators = bench.executor.submit(
-            recalibration, outputs, judge.y, weight, is_timeless
+        operators = context.executor.submit(
+            recalibration, outputs, scorer.y, weight, is_timeless
         ).result()
         given = Node(Features(outputs.shape[1]))
         if operators and cost(given.then(*operators)) - cost(given) > room:
             operators = ()
     outputs = Calibration(operators, 0.5).apply(outputs)
-    return Calibration(operators, judge.metric.best_threshold(judge.y, outputs, judge.weight))
+    return Calibration(operators, scorer.metric.best_threshold(scorer.y, outputs, scorer.weight))
 
 
-def _in_true_shares(bench: Bench, judge: Judge) -> Floats:
+def _in_true_shares(context: SearchContext, scorer: OutOfFoldScorer) -> Floats:
     """A fold with two or three rows of a rare class misstates how rare it is."""
-    facts, classes = bench.dataset.facts, judge.y.astype(np.intp)
+    facts, classes = context.dataset.facts, scorer.y.astype(np.intp)
     totals = np.bincount(facts["y"].astype(np.intp), facts["weight"] * (facts["fold"] != HELD_OUT))
-    return np.asarray(judge.weight * totals[classes] / np.bincount(classes, judge.weight)[classes])
+    return np.asarray(
+        scorer.weight * totals[classes] / np.bincount(classes, scorer.weight)[classes]
+    )
 
 
-def calibrated(bench: Bench, judge: Judge, choice: Choice, refit: Refit) -> Refit:
-    calibration = calibrate_choice(bench, judge, choice, bench.microseconds - cost(refit.final))
+def calibrated(
+    context: SearchContext, scorer: OutOfFoldScorer, choice: Choice, refit: Refit
+) -> Refit:
+    calibration = calibrate_choice(
+        context, scorer, choice, context.microseconds - cost(refit.final)
+    )
     if not (operators := calibration.operators):
         return refit
     # Compared before the logarithms, which would magnify a library's rounding.
-    outputs = evaluate(refit.final, probe_rows(bench.dataset))
+    outputs = evaluate(refit.final, probe_rows(context.dataset))
     require_agreement(outputs, refit.library_outputs, "The arrays and the library")
     return replace(
         refit,

@@ -10,8 +10,8 @@ from functools import reduce
 
 import numpy as np
 
-from oml_pg.algorithms.averages import BAG
 from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal, Transformer
+from oml_pg.algorithms.ensembles import BAG
 from oml_pg.algorithms.space import Settings
 from oml_pg.dataset import Batch, Floats, Integers
 from oml_pg.errors import OptionError

@@ -16,7 +16,7 @@ from oml_pg.algorithms.base import (
     require_affordable,
 )
 from oml_pg.algorithms.common import adjusted, chosen_rows, reweighed
-from oml_pg.algorithms.encoders import dense_max_rows
+from oml_pg.algorithms.preprocessing.encoders import dense_max_rows
 from oml_pg.algorithms.space import Settings
 from oml_pg.dataset import Batch, Dataset, Floats, Integers
 from oml_pg.metrics.table import Loss

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from oml_pg.algorithms.base import Algorithm, Signal
-from oml_pg.algorithms.encoders import UNCHANGED
 from oml_pg.algorithms.points import for_task
+from oml_pg.algorithms.preprocessing.encoders import UNCHANGED
 from oml_pg.algorithms.space import Condition, Parameter, Settings
 from oml_pg.dataset import Shape
 from oml_pg.errors import OptionError

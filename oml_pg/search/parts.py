@@ -7,7 +7,7 @@ from inspect import signature
 from pathlib import Path
 from typing import Any, ClassVar
 
-from oml_pg.algorithms.averages import BAG, VOTE
+from oml_pg.algorithms.ensembles import BAG, VOTE
 from oml_pg.algorithms.registry import find_step
 from oml_pg.algorithms.space import Categorical, Continuous, as_probabilities, is_list
 from oml_pg.errors import OptionError, suggest

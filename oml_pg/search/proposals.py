@@ -9,8 +9,8 @@ import numpy as np
 from oml_pg.algorithms.base import Algorithm
 from oml_pg.algorithms.points import valid_point
 from oml_pg.algorithms.space import Settings
-from oml_pg.search.bench import Bench
 from oml_pg.search.candidate import Candidate
+from oml_pg.search.context import SearchContext
 from oml_pg.search.layouts import Layout
 from oml_pg.search.runner import Runner
 from oml_pg.search.trial import Trial, merit
@@ -33,37 +33,37 @@ class Tuning:
 
     def __init__(
         self,
-        bench: Bench,
+        context: SearchContext,
         subject: Algorithm | Layout,
         translate: Callable[[Settings], Settings] = dict,
     ) -> None:
         """`translate` turns a point of an algorithm's space into the settings of its fit."""
-        self._bench, self._subject, self._translate = bench, subject, translate
-        shape = bench.dataset.shape
+        self._context, self._subject, self._translate = context, subject, translate
+        shape = context.dataset.shape
         self._repair: Repair
         if isinstance(subject, Layout):
             self.algorithm, space = subject.algorithm, subject.space
             self.gain = subject.probability
-            portfolio = subject.portfolio(shape, bench.seed)
+            portfolio = subject.portfolio(shape, context.seed)
             self._repair = partial(subject.complete, shape=shape)
         else:
             self.algorithm, space = subject, dict(subject.space_for(shape))
             self.gain = subject.tuning_gain
             portfolio = subject.portfolio(shape)
             self._repair = partial(valid_point, subject.name, space, subject.forbidden)
-        self.winners = [winner for winner in bench.winners if self._allows(winner)]
+        self.winners = [winner for winner in context.winners if self._allows(winner)]
         self.portfolio = [*(winner["point"] for winner in self.winners), *portfolio]
         self.finished: list[Trial] = []
         self.proposals: dict[Trial, Proposal] = {}
         self.learned: dict[Trial, Settings] = {}
-        self._tuner = GradientTuner(space, self.portfolio, bench.seed, self._repair)
+        self._tuner = GradientTuner(space, self.portfolio, context.seed, self._repair)
         self._n_parameters = len(subject.space)
         self._is_exhausted = False
 
     def _candidate(self, point: Settings) -> Candidate:
         if isinstance(self._subject, Layout):
             random = np.random.default_rng(0)
-            return self._subject.candidate(point, random, self._bench.dataset.shape)
+            return self._subject.candidate(point, random, self._context.dataset.shape)
         return Candidate.of(self._subject, self._translate(point))
 
     def _allows(self, winner: Winner) -> bool:
@@ -76,7 +76,7 @@ class Tuning:
             return None
         point = proposal.settings
         trial = Trial(
-            next(self._bench.numbers), self.algorithm, self._candidate(point), point=point
+            next(self._context.numbers), self.algorithm, self._candidate(point), point=point
         )
         self.proposals[trial] = proposal
         return trial
@@ -114,13 +114,13 @@ def _in_turns(tunings: list[Tuning], opening: Sequence[str]) -> list[Tuning]:
 
 
 class Proposer:
-    def __init__(self, bench: Bench) -> None:
-        subjects: list[Algorithm | Layout] = [*(bench.layouts or bench.algorithms)]
-        self._tunings = [Tuning(bench, subject) for subject in subjects]
-        first = [t for winner in bench.winners for t in self._tunings if winner in t.winners]
-        self._portfolio = [*first, *_in_turns(self._tunings, () if bench.layouts else _OPENING)]
+    def __init__(self, context: SearchContext) -> None:
+        subjects: list[Algorithm | Layout] = [*(context.layouts or context.algorithms)]
+        self._tunings = [Tuning(context, subject) for subject in subjects]
+        first = [t for winner in context.winners for t in self._tunings if winner in t.winners]
+        self._portfolio = [*first, *_in_turns(self._tunings, () if context.layouts else _OPENING)]
         self._n_winners = len(first)
-        self._max_trials = bench.max_trials or math.inf
+        self._max_trials = context.max_trials or math.inf
         self._n_proposed = 0
 
     @property
@@ -165,22 +165,22 @@ class Proposer:
 
 
 def tune(
-    bench: Bench,
+    context: SearchContext,
     algorithm: Algorithm,
     reserve: float = 0.0,
     translate: Callable[[Settings], Settings] = dict,
 ) -> Tuning:
     """Tune one algorithm: for `max_trials`, or while it gains and the budget is above `reserve`."""
-    tuning = Tuning(bench, algorithm, translate)
-    runner = Runner(bench, lambda: reserve)
+    tuning = Tuning(context, algorithm, translate)
+    runner = Runner(context, lambda: reserve)
     least = max(len(tuning.portfolio), min(_LEAST_TRIALS, 3 * len(algorithm.space)))
 
     def is_owed() -> bool:
-        return len(tuning.proposals) < (bench.max_trials or least)
+        return len(tuning.proposals) < (context.max_trials or least)
 
     def propose() -> Trial | None:
         return (
-            tuning.ask() if is_owed() or (not bench.max_trials and tuning.has_prospects) else None
+            tuning.ask() if is_owed() or (not context.max_trials and tuning.has_prospects) else None
         )
 
     for trial in runner.run(propose, is_owed):

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from oml_pg.algorithms.base import Limits
-from oml_pg.search.bench import Bench
-from oml_pg.search.blending import MAX_MEMBERS, Choice, Judge
+from oml_pg.search.blending import MAX_MEMBERS, Choice, OutOfFoldScorer
+from oml_pg.search.context import SearchContext
 from oml_pg.search.fitting import FitResult
 from oml_pg.search.refitting import refit_prices
 from oml_pg.search.trial import Trial
@@ -12,88 +12,88 @@ from oml_pg.search.trial import Trial
 _LEAST_GROWTH = 1.4
 
 
-def price_of_finishing(bench: Bench, finalists: Sequence[Trial]) -> float:
+def price_of_finishing(context: SearchContext, finalists: Sequence[Trial]) -> float:
     """About what racing and refitting would take, if screening ended now."""
-    prices = [bench.budget.price(trial.results[0]) for trial in finalists]
-    growth = max(1.0, bench.fold_rows / bench.screening_rows)
-    n_fits = 1 if growth > 1 else len(bench.choosing_folds) - len(bench.screening_folds)
-    racing = bench.budget.price_together([price * growth for price in prices] * n_fits)
-    return racing + growth * _price_of_refits(bench, finalists)
+    prices = [context.budget.price(trial.results[0]) for trial in finalists]
+    growth = max(1.0, context.fold_rows / context.screening_rows)
+    n_fits = 1 if growth > 1 else len(context.choosing_folds) - len(context.screening_folds)
+    racing = context.budget.price_together([price * growth for price in prices] * n_fits)
+    return racing + growth * _price_of_refits(context, finalists)
 
 
-def race(bench: Bench, finalists: Sequence[Trial]) -> Judge:
+def race(context: SearchContext, finalists: Sequence[Trial]) -> OutOfFoldScorer:
     """Extends the finalists' results, and gives a judge for the folds that all of them have."""
-    n_folds = len(bench.screening_folds)
-    if bench.screening_rows < bench.fold_rows:
-        _grow(bench, finalists)
+    n_folds = len(context.screening_folds)
+    if context.screening_rows < context.fold_rows:
+        _grow(context, finalists)
     else:
-        n_folds += _add_folds(bench, finalists)
-    return Judge(bench.dataset, bench.metric, range(n_folds))
+        n_folds += _add_folds(context, finalists)
+    return OutOfFoldScorer(context.dataset, context.metric, range(n_folds))
 
 
-def _price_of_refits(bench: Bench, finalists: Sequence[Trial]) -> float:
+def _price_of_refits(context: SearchContext, finalists: Sequence[Trial]) -> float:
     likely = finalists[:MAX_MEMBERS]
-    prices = [price for trial in likely for price in refit_prices(bench, trial).values()]
-    if not bench.n_held_out and not bench.budget.in_order:
+    prices = [price for trial in likely for price in refit_prices(context, trial).values()]
+    if not context.n_held_out and not context.budget.in_order:
         # The nested score fits about two members again for each fold.
-        nested = [bench.budget.price(trial.results[0]) for trial in likely[:2]]
-        prices += nested * len(bench.choosing_folds)
-    return 1.15 * bench.budget.price_together(prices)
+        nested = [context.budget.price(trial.results[0]) for trial in likely[:2]]
+        prices += nested * len(context.choosing_folds)
+    return 1.15 * context.budget.price_together(prices)
 
 
-def _grow(bench: Bench, finalists: Sequence[Trial]) -> None:
-    budget = bench.budget
+def _grow(context: SearchContext, finalists: Sequence[Trial]) -> None:
+    budget = context.budget
     one_each = budget.price_together([1.0] * len(finalists))
     prices = [budget.price(trial.results[0]) for trial in finalists]
     left = max(budget.left(), 0.5 * budget.total if budget.in_order else 0)
-    full_price = budget.price_together(prices) * bench.fold_rows / bench.screening_rows
+    full_price = budget.price_together(prices) * context.fold_rows / context.screening_rows
     # More rows now gain more than a refit later, so the refit only gets what they do not need.
     available = min(left, max(0.4 * left, 1.5 * full_price))
     effort = 0.9 * available / one_each
-    limits = Limits(bench.microseconds, effort, budget.deadline())
+    limits = Limits(context.microseconds, effort, budget.deadline())
     futures = {}
     for trial, price in sorted(zip(finalists, prices, strict=True), key=lambda pair: -pair[1]):
         # At worst, an iterative fit gives up half of its rounds to see more rows.
-        growth = min(2 * effort / price, bench.fold_rows / trial.results[0].n_rows)
+        growth = min(2 * effort / price, context.fold_rows / trial.results[0].n_rows)
         if growth >= _LEAST_GROWTH:
             n_rows = round(growth * trial.results[0].n_rows)
             futures[trial] = [
-                bench.submit(trial.candidate, fold, n_rows, limits)
-                for fold in bench.screening_folds
+                context.submit(trial.candidate, fold, n_rows, limits)
+                for fold in context.screening_folds
             ]
-    judge = Judge(bench.dataset, bench.metric, bench.screening_folds)
+    scorer = OutOfFoldScorer(context.dataset, context.metric, context.screening_folds)
     for trial, fits in futures.items():
-        outcomes = [bench.collect(trial, future) for future in fits]
+        outcomes = [context.collect(trial, future) for future in fits]
         grown = {n: one for n, one in enumerate(outcomes) if isinstance(one, FitResult)}
         if len(grown) == len(outcomes):
             alone, before = Choice({trial: 1.0}), trial.results
-            loss_before, trial.results = judge.loss(alone), grown
-            if judge.loss(alone) <= loss_before:
-                trial.score, trial.loss = judge.score(alone), judge.loss(alone)
+            loss_before, trial.results = scorer.loss(alone), grown
+            if scorer.loss(alone) <= loss_before:
+                trial.score, trial.loss = scorer.score(alone), scorer.loss(alone)
             else:
                 trial.results = before
 
 
-def _add_folds(bench: Bench, finalists: Sequence[Trial]) -> int:
+def _add_folds(context: SearchContext, finalists: Sequence[Trial]) -> int:
     """Gives how many folds every finalist gained."""
-    budget, first = bench.budget, len(bench.screening_folds)
+    budget, first = context.budget, len(context.screening_folds)
     prices = [budget.price(trial.results[0]) for trial in finalists]
-    reserve = _price_of_refits(bench, finalists)
-    folds = bench.choosing_folds[first:]
+    reserve = _price_of_refits(context, finalists)
+    folds = context.choosing_folds[first:]
     # Without a holdout these folds also give the score that the user sees.
-    if len(finalists) == 1 and bench.n_held_out:
+    if len(finalists) == 1 and context.n_held_out:
         return 0
     while folds and budget.price_together(prices * len(folds)) > budget.left() - reserve:
         folds = folds[:-1]
-    limits = Limits(bench.microseconds, bench.screening_effort, budget.deadline(reserve / 2))
+    limits = Limits(context.microseconds, context.screening_effort, budget.deadline(reserve / 2))
     futures = [
-        (fold, trial, bench.submit(trial.candidate, fold, bench.screening_rows, limits))
+        (fold, trial, context.submit(trial.candidate, fold, context.screening_rows, limits))
         for fold in folds
         for trial in finalists
     ]
     gained = len(folds)
     for fold, trial, future in futures:
-        outcome = bench.collect(trial, future)
+        outcome = context.collect(trial, future)
         if isinstance(outcome, FitResult):
             trial.results[fold] = outcome
         else:

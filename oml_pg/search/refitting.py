@@ -7,8 +7,8 @@ import numpy as np
 from oml_pg.algorithms.base import Limits
 from oml_pg.dataset import Floats
 from oml_pg.model.graph import Node, blend
-from oml_pg.search.bench import Bench
 from oml_pg.search.blending import Choice
+from oml_pg.search.context import SearchContext
 from oml_pg.search.fitting import FitResult
 from oml_pg.search.trial import Trial
 
@@ -35,53 +35,53 @@ class Refit:
         return trial.results[0].graph not in self.final.nodes()
 
 
-def refit_prices(bench: Bench, trial: Trial) -> dict[bool, float]:
+def refit_prices(context: SearchContext, trial: Trial) -> dict[bool, float]:
     """The refits worth doing, keyed by whether they include the held-out rows."""
-    price = bench.budget.price(trial.results[0])
-    prices = {True: price * _growth(bench, True) ** 1.5}
-    if bench.n_held_out and bench.dataset.shape.n_rows <= _MAX_ROWS_FOR_TWO_REFITS:
-        prices[False] = price * _growth(bench, False) ** 1.5
+    price = context.budget.price(trial.results[0])
+    prices = {True: price * _growth(context, True) ** 1.5}
+    if context.n_held_out and context.dataset.shape.n_rows <= _MAX_ROWS_FOR_TWO_REFITS:
+        prices[False] = price * _growth(context, False) ** 1.5
     return prices
 
 
-def _growth(bench: Bench, with_held_out: bool) -> float:
-    n_rows = bench.dataset.shape.n_rows - (0 if with_held_out else bench.n_held_out)
-    return n_rows / bench.fold_rows
+def _growth(context: SearchContext, with_held_out: bool) -> float:
+    n_rows = context.dataset.shape.n_rows - (0 if with_held_out else context.n_held_out)
+    return n_rows / context.fold_rows
 
 
-def _plan(bench: Bench, choice: Choice) -> dict[tuple[Trial, bool], float]:
+def _plan(context: SearchContext, choice: Choice) -> dict[tuple[Trial, bool], float]:
     """The affordable refits with their prices."""
-    prices = {trial: refit_prices(bench, trial) for trial in choice.weights}
+    prices = {trial: refit_prices(context, trial) for trial in choice.weights}
     planned: dict[tuple[Trial, bool], float] = {}
     for with_held_out in (True, False):
         for trial, own in prices.items():
             # The scored model may never be a later one than the deployed.
             wanted = with_held_out in own and (with_held_out or (trial, True) in planned)
-            if wanted and bench.budget.allows([*planned.values(), own[with_held_out]]):
+            if wanted and context.budget.allows([*planned.values(), own[with_held_out]]):
                 planned[trial, with_held_out] = own[with_held_out]
     for trial, own in prices.items():
-        has_a_worker = not bench.budget.in_order and len(planned) < bench.executor.n_workers
-        may_stop = "rounds" in trial.learned and bench.budget.allows([_LEAST_ROUNDS * own[True]])
+        has_a_worker = not context.budget.in_order and len(planned) < context.executor.n_workers
+        may_stop = "rounds" in trial.learned and context.budget.allows([_LEAST_ROUNDS * own[True]])
         if has_a_worker and may_stop:
             planned.setdefault((trial, True), own[True])
     return planned
 
 
-def refit(bench: Bench, choice: Choice) -> Refit:
+def refit(context: SearchContext, choice: Choice) -> Refit:
     """A member whose refit is unaffordable, or fails, keeps its model of the first fold."""
-    planned = _plan(bench, choice)
-    futures, deadline = {}, bench.budget.deadline(_CHECKING_SHARE * bench.budget.left())
-    cores = max(1, bench.executor.max_threads // max(1, len(planned)))
+    planned = _plan(context, choice)
+    futures, deadline = {}, context.budget.deadline(_CHECKING_SHARE * context.budget.left())
+    cores = max(1, context.executor.max_threads // max(1, len(planned)))
     for trial, with_held_out in sorted(planned, key=planned.__getitem__, reverse=True):
-        allowance = trial.microseconds * bench.microseconds / choice.microseconds
-        futures[trial, with_held_out] = bench.submit(
+        allowance = trial.microseconds * context.microseconds / choice.microseconds
+        futures[trial, with_held_out] = context.submit(
             trial.candidate.with_settings(trial.learned),
             fold=None,
-            max_rows=round(trial.results[0].n_rows * _growth(bench, with_held_out)),
+            max_rows=round(trial.results[0].n_rows * _growth(context, with_held_out)),
             limits=Limits(allowance, np.inf, deadline, cores, _LEAST_ROUNDS),
             with_held_out=with_held_out,
         )
-    outcomes = {key: bench.collect(key[0], future) for key, future in futures.items()}
+    outcomes = {key: context.collect(key[0], future) for key, future in futures.items()}
 
     def members(with_held_out: bool) -> list[FitResult]:
         found = [outcomes.get((trial, with_held_out)) for trial in choice.weights]

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from oml_pg.algorithms.base import Limits
 from oml_pg.errors import SearchError
-from oml_pg.search.bench import Bench
-from oml_pg.search.blending import Choice, Judge
+from oml_pg.search.blending import Choice, OutOfFoldScorer
 from oml_pg.search.composing import count_fits
+from oml_pg.search.context import SearchContext
 from oml_pg.search.fitting import FitResult
 from oml_pg.search.trial import Status, Trial
 
@@ -30,10 +30,10 @@ class Runner:
     changes nothing.
     """
 
-    def __init__(self, bench: Bench, reserve: Callable[[], float] = lambda: 0.0) -> None:
+    def __init__(self, context: SearchContext, reserve: Callable[[], float] = lambda: 0.0) -> None:
         """`reserve` gives the part of the budget to leave for later stages."""
-        self.bench = bench
-        self.judge = Judge(bench.dataset, bench.metric, bench.screening_folds)
+        self.context = context
+        self.scorer = OutOfFoldScorer(context.dataset, context.metric, context.screening_folds)
         self.finished: list[Trial] = []
         self._reserve = reserve
         self._running: list[_Running] = []
@@ -82,7 +82,7 @@ class Runner:
         return not self._running and not self._has_success
 
     def _has_room(self, is_owed: bool) -> bool:
-        budget = self.bench.budget
+        budget = self.context.budget
         # By the clock, a trial's time runs from its start, so it must not queue behind many fits.
         under_way = self._running if budget.in_order else self._unfinished_fits()
         if len(under_way) >= budget.in_flight:
@@ -92,24 +92,24 @@ class Runner:
         return self.can_afford_more()
 
     def can_afford_more(self) -> bool:
-        budget = self.bench.budget
+        budget = self.context.budget
         usual = sum(trial.price for trial in self.finished) / max(1, len(self.finished))
         under_way = usual * len(self._running) if budget.in_order else 0
         return budget.left() - under_way - usual > self._reserve()
 
     def _start(self, trial: Trial) -> None:
-        bench, budget = self.bench, self.bench.budget
-        folds, effort, now = bench.screening_folds, bench.screening_effort, time.monotonic()
+        context, budget = self.context, self.context.budget
+        folds, effort, now = context.screening_folds, context.screening_effort, time.monotonic()
         deadline = budget.deadline(self._reserve() / 2)
         if deadline is not None:
             # The fits of an ensemble divide the trial's time among them.
             effort *= min(count_fits(trial.candidate), _MAX_SHARES)
             deadline = min(deadline, now + 2 * effort * len(folds) + 1)
-        limits = Limits(bench.microseconds, effort, deadline)
+        limits = Limits(context.microseconds, effort, deadline)
         may_kill = not (self._is_last_hope and budget.left() < budget.total / 4)
-        own = bench if trial.features is None else bench.with_features(trial.features)
+        own = context if trial.features is None else context.with_features(trial.features)
         futures = [
-            own.submit(trial.candidate, fold, bench.screening_rows, limits, may_kill=may_kill)
+            own.submit(trial.candidate, fold, context.screening_rows, limits, may_kill=may_kill)
             for fold in folds
         ]
         self._running.append(_Running(trial, futures, now))
@@ -119,7 +119,7 @@ class Runner:
 
     def _await_progress(self) -> _Running | None:
         """The next trial to finish, or None when only one of its fits has."""
-        if self.bench.budget.in_order:
+        if self.context.budget.in_order:
             return self._running.pop(0)
         unfinished = self._unfinished_fits()
         for running in self._running:
@@ -130,17 +130,17 @@ class Runner:
         return None
 
     def _finish(self, running: _Running) -> Trial:
-        bench, trial = self.bench, running.trial
-        outcomes = [bench.collect(trial, future) for future in running.futures]
+        context, trial = self.context, running.trial
+        outcomes = [context.collect(trial, future) for future in running.futures]
         trial.results = {n: one for n, one in enumerate(outcomes) if isinstance(one, FitResult)}
         if errors := [outcome for outcome in outcomes if isinstance(outcome, Exception)]:
             trial.fail(errors[0])
             trial.seconds = time.monotonic() - running.started
-            trial.price = bench.screening_effort
+            trial.price = context.screening_effort
         else:
             alone = Choice({trial: 1.0})
-            trial.score, trial.loss = self.judge.score(alone), self.judge.loss(alone)
-            trial.price = sum(map(bench.budget.price, trial.results.values()))
+            trial.score, trial.loss = self.scorer.score(alone), self.scorer.loss(alone)
+            trial.price = sum(map(context.budget.price, trial.results.values()))
         self.finished.append(trial)
-        bench.on_trial(trial)
+        context.on_trial(trial)
         return trial

@@ -1,7 +1,7 @@
 """The first stage: many trials, each scored cheaply on the same rows."""
 
-from oml_pg.search.bench import Bench
 from oml_pg.search.blending import MAX_MEMBERS
+from oml_pg.search.context import SearchContext
 from oml_pg.search.proposals import Proposer
 from oml_pg.search.racing import price_of_finishing
 from oml_pg.search.runner import Runner
@@ -17,14 +17,14 @@ _NEAR = 1.08
 class Screening:
     """Proposes trials until what is left of the budget is needed to finish the leaders."""
 
-    def __init__(self, bench: Bench) -> None:
-        self._bench = bench
-        self._runner = Runner(bench, self._reserve)
+    def __init__(self, context: SearchContext) -> None:
+        self._context = context
+        self._runner = Runner(context, self._reserve)
         self._finalists: list[Trial] = []
 
     def run(self) -> list[Trial]:
         """The finalists, the most promising first."""
-        proposer = Proposer(self._bench)
+        proposer = Proposer(self._context)
 
         def propose() -> Trial | None:
             return proposer.ask(is_overdrawn=not self._runner.can_afford_more())
@@ -38,13 +38,13 @@ class Screening:
         return self._finalists
 
     def _reserve(self) -> float:
-        needed = price_of_finishing(self._bench, self._finalists)
+        needed = price_of_finishing(self._context, self._finalists)
         least = _LEAST_SHARE_ON_A_SAMPLE if self._growth > _SMALL_SAMPLE else _LEAST_SHARE
-        return min(needed, (1 - least) * self._bench.budget.total)
+        return min(needed, (1 - least) * self._context.budget.total)
 
     @property
     def _growth(self) -> float:
-        return self._bench.fold_rows / self._bench.screening_rows
+        return self._context.fold_rows / self._context.screening_rows
 
     def _forget_losers(self, newest: Trial) -> None:
         """Keeps memory and the time of blending flat however long the search runs."""
@@ -54,20 +54,23 @@ class Screening:
 
     def choose_finalists(self) -> list[Trial]:
         """The members of the best blend, the best single trial, and affordable runners-up."""
-        bench = self._bench
+        context = self._context
         if not (alive := [trial for trial in self._runner.finished if trial.results]):
             return []
         # On a large table every finalist is dear, because it is fitted again on far more rows.
         size = 2 if self._growth > _SMALL_SAMPLE else 3 if self._growth > 1 else MAX_MEMBERS
-        size = size if bench.may_blend else 1
-        members = list(self._runner.judge.blend(alive, size, bench.microseconds).weights)
+        size = size if context.may_blend else 1
+        members = list(self._runner.scorer.blend(alive, size, context.microseconds).weights)
         finalists = list(dict.fromkeys([*members, max(alive, key=merit)]))
-        if bench.screening_rows < bench.fold_rows or bench.choosing_folds == bench.screening_folds:
+        if (
+            context.screening_rows < context.fold_rows
+            or context.choosing_folds == context.screening_folds
+        ):
             return finalists
         # The leaders on one fold are partly lucky. More folds can tell, if their rivals run too.
         for trial in _runners_up(alive):
             more = [*finalists, trial]
-            is_cheap = price_of_finishing(bench, more) < (1 - _LEAST_SHARE) * bench.budget.total
+            is_cheap = price_of_finishing(context, more) < (1 - _LEAST_SHARE) * context.budget.total
             if trial not in finalists and len(more) <= _MAX_FINALISTS and is_cheap:
                 finalists = more
         return finalists

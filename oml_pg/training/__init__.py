@@ -1,1 +1,1 @@
-"""The way from a frame to a saved version, shared by every front door."""
+"""The way from a frame to a saved version, shared by every interface."""

@@ -16,9 +16,9 @@ from oml_pg.features.selection import Selection, is_named_like_an_id, select_fea
 from oml_pg.features.target import Target
 from oml_pg.frame.proxy import Proxy
 from oml_pg.frame.types import INT4, Kind
+from oml_pg.options import TrainOptions
 from oml_pg.scoring.predictor import Predictor
 from oml_pg.training.direct import Outcome, Source, open_source, save_outcome
-from oml_pg.training.options import TrainOptions
 
 CLUSTER_ID = "CLUSTER_ID"
 MAX_CELLS = 12_000_000

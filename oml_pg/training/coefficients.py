@@ -8,35 +8,35 @@ import pandas as pd
 
 from oml_pg.algorithms.common import chosen_rows
 from oml_pg.errors import OptionError
+from oml_pg.explain.coefficients import Evidence, measure
 from oml_pg.scoring.predictor import Predictor
-from oml_pg.search.bench import Bench
 from oml_pg.search.blending import Choice
+from oml_pg.search.context import SearchContext
 from oml_pg.search.refitting import Refit
-from oml_pg.training.statistics import Evidence, measure
 
 _TESTED = ("glm", "stepwise", "poisson")
 
 
-def has_coefficients(bench: Bench) -> bool:
+def has_coefficients(context: SearchContext) -> bool:
     """Then the model is what they say: it is neither blended nor calibrated."""
-    if not all(layout.is_one_step for layout in bench.layouts):
+    if not all(layout.is_one_step for layout in context.layouts):
         return False
-    algorithms = [layout.algorithm for layout in bench.layouts] or bench.algorithms
+    algorithms = [layout.algorithm for layout in context.layouts] or context.algorithms
     return len(algorithms) == 1 and algorithms[0].name in _TESTED
 
 
-def testable(bench: Bench, choices: list[Choice]) -> list[Choice]:
+def testable(context: SearchContext, choices: list[Choice]) -> list[Choice]:
     """A blend of regressions has no standard errors, so one that is trained alone is no blend."""
-    return [one for one in choices if len(one.weights) == 1 or not has_coefficients(bench)]
+    return [one for one in choices if len(one.weights) == 1 or not has_coefficients(context)]
 
 
 def describe_coefficients(
-    bench: Bench, choice: Choice, refit: Refit, predictor: Predictor
+    context: SearchContext, choice: Choice, refit: Refit, predictor: Predictor
 ) -> dict[str, Any]:
     """JSON for the version's details."""
-    trial, dataset = next(iter(choice.weights)), bench.dataset
+    trial, dataset = next(iter(choice.weights)), context.dataset
     settings = trial.candidate.settings
-    if not has_coefficients(bench):
+    if not has_coefficients(context):
         return {}
     was_refitted = refit.has_refitted(trial)
     fitted_on = slice(refit.n_rows) if was_refitted else dataset.rows_to_predict(0)[: refit.n_rows]

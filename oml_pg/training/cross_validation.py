@@ -19,15 +19,15 @@ from oml_pg.frame.dataframe import DataFrame, find_column
 from oml_pg.frame.plan import Column, Rows, raw
 from oml_pg.frame.proxy import Proxy, plan_of
 from oml_pg.metrics.table import METRICS, score_all
+from oml_pg.options import TrainOptions, count_workers
 from oml_pg.sampling.folds import outer_folds
 from oml_pg.sampling.reading import read_matrix
 from oml_pg.sampling.snapshot import open_snapshot
 from oml_pg.scoring.predictor import Predictor
-from oml_pg.training.incumbent import answers_for
-from oml_pg.training.options import TrainOptions, count_workers
 from oml_pg.training.pipeline import train_version
 from oml_pg.training.progress import Listener
-from oml_pg.training.setup import training_run
+from oml_pg.training.run import training_run
+from oml_pg.versions.promotion.incumbent import answers_for
 
 MAX_FOLDS = 100
 
@@ -62,7 +62,11 @@ def cross_validate_frame(
     with training_run(
         frame, unhurried, lambda line: None, kind="cross_validate", executor=executor
     ) as whole:
-        plan, target, metric = whole.prepared.plan, whole.prepared.census.target, whole.bench.metric
+        plan, target, metric = (
+            whole.prepared.plan,
+            whole.prepared.stats.target,
+            whole.context.metric,
+        )
     options = replace(options, task=target.task, metric=metric.name, positive=target.positive)
 
     rows, columns = plan_of(frame)

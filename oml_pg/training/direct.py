@@ -15,6 +15,7 @@ from oml_pg.dataset import Floats
 from oml_pg.db.connection import fetch_row
 from oml_pg.db.install import require_catalog
 from oml_pg.errors import DataError
+from oml_pg.explain.importance import measured
 from oml_pg.features.drift import training_bins
 from oml_pg.features.expressions import Feature, feature_sql
 from oml_pg.features.selection import Selection
@@ -24,13 +25,12 @@ from oml_pg.frame.plan import Column, Rows, raw, render
 from oml_pg.frame.proxy import Proxy, plan_of
 from oml_pg.frame.types import FLOAT8
 from oml_pg.model.cost import cost
+from oml_pg.options import TrainOptions
 from oml_pg.sampling.plan import BoundPlan, SplitPlan, make_plan
 from oml_pg.sampling.staging import staged
-from oml_pg.scoring.measuring import measured
 from oml_pg.scoring.predictor import Predictor
-from oml_pg.training.gate import Verdict
-from oml_pg.training.options import TrainOptions
-from oml_pg.training.storing import store_version
+from oml_pg.versions.promotion.gate import Decision
+from oml_pg.versions.save import store_version
 
 
 @dataclass(frozen=True)
@@ -126,8 +126,8 @@ def save_outcome(
         },
     )
 
-    def challenge(standing: Version) -> Verdict:
-        return Verdict(
+    def challenge(standing: Version) -> Decision:
+        return Decision(
             False, f"It held out no rows on which to compare it with version {standing.number}."
         )
 

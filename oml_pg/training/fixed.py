@@ -15,13 +15,13 @@ from oml_pg.catalog.versions import Version
 from oml_pg.dataset import Batch
 from oml_pg.errors import Error, SearchError
 from oml_pg.scoring.predictor import Predictor
-from oml_pg.search.bench import Bench
-from oml_pg.search.blending import Choice, Judge
+from oml_pg.search.blending import Choice, OutOfFoldScorer
+from oml_pg.search.context import SearchContext
 from oml_pg.search.fitting import FitResult
-from oml_pg.search.nesting import score_nested
+from oml_pg.search.nested_cv import score_nested
 from oml_pg.search.refitting import Refit
-from oml_pg.training.saving import save_version
-from oml_pg.training.setup import Training
+from oml_pg.training.run import Training
+from oml_pg.training.summary import save_version
 
 _UNLIMITED = Limits(microseconds=math.inf, effort=math.inf)
 
@@ -33,33 +33,35 @@ def fit_fixed(
 
     `describe` gets the model and the rows that it learned from, and gives JSON to keep with it.
     """
-    bench, prepared = training.bench, training.prepared
-    (algorithm,), dataset = bench.algorithms, bench.dataset
+    context, prepared = training.context, training.prepared
+    (algorithm,), dataset = context.algorithms, context.dataset
     n_rows = dataset.shape.n_rows
     if algorithm.takes is Signal.NUMBERS:
         # The trees' limit on rows only saves time. The others' limits bound memory.
         algorithm = replace(algorithm, max_rows=lambda shape: shape.n_rows)
-    trial = bench.new_trial(algorithm, settings)
+    trial = context.new_trial(algorithm, settings)
 
     # The folds give the score, the threshold and the point at which to stop early.
-    needs_more = bench.metric.tunes_threshold or not bench.n_held_out
-    folds = bench.choosing_folds if needs_more else bench.screening_folds
-    limits = _limits(bench, len(folds))
-    futures = [bench.submit(trial.candidate, n, n_rows, limits, may_kill=False) for n in folds]
+    needs_more = context.metric.tunes_threshold or not context.n_held_out
+    folds = context.choosing_folds if needs_more else context.screening_folds
+    limits = _limits(context, len(folds))
+    futures = [context.submit(trial.candidate, n, n_rows, limits, may_kill=False) for n in folds]
     trial.results = dict(enumerate(map(_result, futures)))
     settled = trial.candidate.with_settings(trial.learned)
-    alone = replace(_UNLIMITED, cores=bench.executor.n_workers)
-    final = _result(bench.submit(settled, None, n_rows, alone, with_held_out=True, may_kill=False))
+    alone = replace(_UNLIMITED, cores=context.executor.n_workers)
+    final = _result(
+        context.submit(settled, None, n_rows, alone, with_held_out=True, may_kill=False)
+    )
 
-    judge, choice = Judge(dataset, bench.metric, folds), Choice({trial: 1.0})
-    trial.score, trial.loss = judge.score(choice), judge.loss(choice)
+    scorer, choice = OutOfFoldScorer(dataset, context.metric, folds), Choice({trial: 1.0})
+    trial.score, trial.loss = scorer.score(choice), scorer.loss(choice)
     trial.seconds = sum(result.seconds for result in (*trial.results.values(), final))
-    bench.on_trial(trial)
-    wanted = min(prepared.census.n_labelled, settings.get("max_rows", math.inf))
+    context.on_trial(trial)
+    wanted = min(prepared.stats.n_labelled, settings.get("max_rows", math.inf))
     if final.n_rows < wanted and not training.options.time_budget:
         warnings.warn(
             f"To bound memory, {algorithm.name} was fitted on a sample of {final.n_rows:,} of the "
-            f"{prepared.census.n_labelled:,} rows. With fewer columns it takes more rows.",
+            f"{prepared.stats.n_labelled:,} rows. With fewer columns it takes more rows.",
             stacklevel=4,
         )
     rows = chosen_rows(dataset.take(slice(final.n_rows)), settings)
@@ -67,18 +69,18 @@ def fit_fixed(
     return save_version(
         training.run,
         prepared,
-        judge,
+        scorer,
         choice,
         refit,
         training.options.deploy,
         lambda predictor: describe(predictor, rows),
-        score_nested(bench, judge, [trial], calibrates=False),
+        score_nested(context, scorer, [trial], calibrates=False),
     )
 
 
-def _limits(bench: Bench, n_folds: int) -> Limits:
+def _limits(context: SearchContext, n_folds: int) -> Limits:
     """Under a time budget the folds get a third of it, and the refit follows what they learn."""
-    if (end := bench.budget.deadline()) is None:
+    if (end := context.budget.deadline()) is None:
         return _UNLIMITED
     seconds = max(0.1, (end - time.monotonic()) / 3)
     return Limits(math.inf, seconds / n_folds, time.monotonic() + seconds)

@@ -7,19 +7,19 @@ from oml_pg.catalog.runs import Run
 from oml_pg.catalog.versions import Version
 from oml_pg.errors import MismatchError, SearchError
 from oml_pg.frame.proxy import Proxy
-from oml_pg.search.bench import warn_of_mismatch
+from oml_pg.options import TrainOptions
 from oml_pg.search.calibrating import calibrated
-from oml_pg.search.nesting import EarlyTrials, score_nested
+from oml_pg.search.context import warn_of_mismatch
+from oml_pg.search.nested_cv import EarlyTrials, score_nested
 from oml_pg.search.racing import race
 from oml_pg.search.refitting import refit
 from oml_pg.search.screening import Screening
 from oml_pg.search.trial import Trial
 from oml_pg.training.coefficients import describe_coefficients, has_coefficients, testable
-from oml_pg.training.narrowing import narrowed
-from oml_pg.training.options import TrainOptions
+from oml_pg.training.feature_selection import narrowed
 from oml_pg.training.progress import Listener, describe_score
-from oml_pg.training.saving import save_version
-from oml_pg.training.setup import Training, training_run
+from oml_pg.training.run import Training, training_run
+from oml_pg.training.summary import save_version
 
 
 def train_version(
@@ -31,8 +31,8 @@ def train_version(
 ) -> Version:
     with training_run(frame, options, listener, claimed=claimed, executor=executor) as opened:
         training = narrowed(opened)
-        early = EarlyTrials(training.bench)
-        screening = Screening(replace(training.bench, on_trial=early.note))
+        early = EarlyTrials(training.context)
+        screening = Screening(replace(training.context, on_trial=early.note))
         finalists = screening.run()
         while finalists:
             if version := finish(training, finalists, early):
@@ -46,33 +46,33 @@ def train_version(
 
 def finish(training: Training, finalists: list[Trial], early: EarlyTrials) -> Version | None:
     """Save the best that these trials give. None: one of them was rejected, so choose again."""
-    bench, run, say = training.bench, training.run, training.say
+    context, run, say = training.context, training.run, training.say
     say(f"Finalists: trials {', '.join(str(trial.number) for trial in finalists)}.")
-    judge = race(bench, finalists)
+    scorer = race(context, finalists)
     for trial in finalists:
         run.record(trial)
-    for choice in testable(bench, judge.rank(finalists, bench.microseconds)):
-        if len(choice.weights) > 1 and not bench.may_blend:
+    for choice in testable(context, scorer.rank(finalists, context.microseconds)):
+        if len(choice.weights) > 1 and not context.may_blend:
             continue
         say(f"Refitting and checking {choice.candidate}.")
         try:
-            fitted, calibrates = refit(bench, choice), not has_coefficients(bench)
+            fitted, calibrates = refit(context, choice), not has_coefficients(context)
             if calibrates:
-                fitted = calibrated(bench, judge, choice, fitted)
+                fitted = calibrated(context, scorer, choice, fitted)
             nested = score_nested(
-                bench, judge, early.judged_by(judge) or finalists, calibrates=calibrates
+                context, scorer, early.scored_by(scorer) or finalists, calibrates=calibrates
             )
-            describe = partial(describe_coefficients, bench, choice, fitted)
+            describe = partial(describe_coefficients, context, choice, fitted)
             prepared, deploy = training.prepared, training.options.deploy
             version, decision = save_version(
-                run, prepared, judge, choice, fitted, deploy, describe, nested
+                run, prepared, scorer, choice, fitted, deploy, describe, nested
             )
         except MismatchError as error:
             warn_of_mismatch(choice.candidate, error)
             if len(choice.weights) == 1:
                 (trial,) = choice.weights
                 trial.fail(error)
-                bench.on_trial(trial)
+                context.on_trial(trial)
                 break
         else:
             say(f"Score: {describe_score(version.summary)}.")

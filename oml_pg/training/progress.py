@@ -9,7 +9,7 @@ from oml_pg.catalog.versions import Summary
 from oml_pg.executor.memory import describe_limit
 from oml_pg.features.selection import describe_left_out
 from oml_pg.search.trial import Trial
-from oml_pg.training.preparation import Prepared
+from oml_pg.training.data import Prepared
 
 Listener = Callable[[str], None]
 _SEEN_ROWS = {
@@ -28,7 +28,7 @@ def listener_for(progress: bool | Listener | None) -> Listener:
 
 
 def describe_data(prepared: Prepared) -> list[str]:
-    census, dataset, target = prepared.census, prepared.dataset, prepared.census.target
+    stats, dataset, target = prepared.stats, prepared.dataset, prepared.stats.target
     task = f"{len(target.classes)} classes" if target.classes else "regression"
     if target.positive is not None:
         task += f", positive {target.positive!r}"
@@ -40,8 +40,8 @@ def describe_data(prepared: Prepared) -> list[str]:
         lines.append(f"The time budget allowed reading {prepared.share_scanned:.0%} of the table.")
     if prepared.is_short_of_memory:
         lines.append(f"{describe_limit()} made the sample smaller. More memory allows more rows.")
-    if census.n_unlabelled:
-        lines.append(f"Left out {census.n_unlabelled:,} rows without a target.")
+    if stats.n_unlabelled:
+        lines.append(f"Left out {stats.n_unlabelled:,} rows without a target.")
     lines += [f"Left out {line}." for line in describe_left_out(prepared.selection.left_out)]
     kept = [asdict(finding) for finding in prepared.findings if not finding.left_out]
     return lines + [f"Note: {describe_finding(finding)}." for finding in kept]

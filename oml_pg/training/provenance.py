@@ -7,7 +7,7 @@ import numpy as np
 from oml_pg.db.connection import fetch_row
 from oml_pg.features.drift import training_bins
 from oml_pg.frame.plan import Rows, raw, render
-from oml_pg.training.preparation import Prepared
+from oml_pg.training.data import Prepared
 
 _BINNED_ROWS, _BINNED_CELLS = 50_000, 1_000_000
 
@@ -22,7 +22,7 @@ def source_details(prepared: Prepared) -> dict[str, Any]:
     weight = rows.weight
     if prepared.plan.weight:
         classes = (rows.y if dataset.shape.n_classes else np.zeros(len(rows))).astype(np.intp)
-        weight = np.asarray(prepared.census.class_rows)[classes] / np.bincount(classes)[classes]
+        weight = np.asarray(prepared.stats.class_rows)[classes] / np.bincount(classes)[classes]
     return {
         "bins": training_bins(features, rows.x, weight),
         "row_security_active": prepared.row_security_active,

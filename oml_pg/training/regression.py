@@ -12,12 +12,12 @@ from oml_pg.algorithms.space import Categorical
 from oml_pg.dataset import Dataset
 from oml_pg.db.connection import Connection
 from oml_pg.errors import OptionError
-from oml_pg.features.target import Census, Target
+from oml_pg.features.target import Target, TargetStats
 from oml_pg.frame.types import NUMBERS
+from oml_pg.options import TrainOptions
 from oml_pg.search.layouts import Layout, lay_out
 from oml_pg.search.parts import read_space
 from oml_pg.search.typing_rules import Rules
-from oml_pg.training.options import TrainOptions
 
 
 def asks_for_regression(options: TrainOptions) -> bool:
@@ -39,18 +39,18 @@ def _names(options: TrainOptions) -> set[str]:
 
 
 def rank_classes(
-    connection: Connection, census: Census, options: TrainOptions
-) -> tuple[Census, bool]:
-    """Gives the census, and whether its classes now run from the lowest to the highest."""
+    connection: Connection, stats: TargetStats, options: TrainOptions
+) -> tuple[TargetStats, bool]:
+    """Gives the statistics, and whether its classes now run from the lowest to the highest."""
     order: Sequence[object] | None = options.order
-    if order is None and len(census.target.classes) > 2 and "ordinal" in _names(options):
-        order = _own_order(connection, census.target) or None
-    return (census, False) if order is None else (_in_order(census, order), True)
+    if order is None and len(stats.target.classes) > 2 and "ordinal" in _names(options):
+        order = _own_order(connection, stats.target) or None
+    return (stats, False) if order is None else (_in_order(stats, order), True)
 
 
-def _in_order(census: Census, order: Sequence[object]) -> Census:
+def _in_order(stats: TargetStats, order: Sequence[object]) -> TargetStats:
     """`order` may list labels that no row has."""
-    target = census.target
+    target = stats.target
     if not target.classes:
         raise OptionError("order= lists classes, and a regression has none. Leave it out.")
     ranks = []
@@ -63,11 +63,11 @@ def _in_order(census: Census, order: Sequence[object]) -> Census:
             )
         ranks.append(places[0])
     if len(ranks) == 2:  # The model is the same either way, and the positive class stays last.
-        return census
+        return stats
     _, classes, counts = zip(
-        *sorted(zip(ranks, target.classes, census.class_rows, strict=True)), strict=True
+        *sorted(zip(ranks, target.classes, stats.class_rows, strict=True)), strict=True
     )
-    return replace(census, target=replace(target, classes=classes), class_rows=counts)
+    return replace(stats, target=replace(target, classes=classes), class_rows=counts)
 
 
 def _own_order(connection: Connection, target: Target) -> list[object]:

@@ -1,6 +1,6 @@
 """How many training rows fit under the memory limit."""
 
-from oml_pg.algorithms.encoders import dense_max_rows
+from oml_pg.algorithms.preprocessing.encoders import dense_max_rows
 from oml_pg.dataset import Shape
 from oml_pg.executor import Cluster, Executor
 from oml_pg.executor.memory import bytes_for_rows

@@ -2,8 +2,8 @@
 
 from oml_pg.catalog.versions import find_version
 from oml_pg.db.session import Session
+from oml_pg.options import TrainOptions
 from oml_pg.search.warm_start import Winner
-from oml_pg.training.options import TrainOptions
 
 
 def earlier_winners(session: Session, schema: str, options: TrainOptions) -> list[Winner]:

@@ -10,17 +10,17 @@ from starlette.exceptions import HTTPException
 
 import oml_pg as oml
 from oml_pg.web import experiments, jobs, models, scoring, tables
-from oml_pg.web.guard import HEADERS, Guard, is_for_this_machine, is_from_elsewhere, without_token
-from oml_pg.web.visits import Visit
+from oml_pg.web.auth import HEADERS, Auth, is_for_this_machine, is_from_elsewhere, without_token
+from oml_pg.web.requests import PageRequest
 
 _STATIC = Path(__file__).with_name("static")
 _PUBLIC = {"/login", "/favicon.ico", *(f"/static/{file.name}" for file in _STATIC.iterdir())}
 
 
-def create_app(guard: Guard) -> FastAPI:
+def create_app(auth: Auth) -> FastAPI:
     """Serves the database of `oml.connect`."""
     app = FastAPI(openapi_url=None, redirect_slashes=False)
-    app.state.guard = guard
+    app.state.auth = auth
     whom = oml.sync(query="SELECT current_user::text AS role, current_database()::text AS database")
     app.state.connection = whom.pull().iloc[0].to_dict()
     for module in (tables, experiments, jobs, models, scoring):
@@ -28,26 +28,28 @@ def create_app(guard: Guard) -> FastAPI:
     app.mount("/static", StaticFiles(directory=_STATIC))
     app.add_api_route("/favicon.ico", lambda: FileResponse(_STATIC / "icon.svg"))
     app.add_api_route("/login", _log_in, methods=["GET", "POST"])
-    app.middleware("http")(_guarded)
+    app.middleware("http")(_authorized)
     app.exception_handler(HTTPException)(_no_such_page)
     app.exception_handler(Exception)(_fault)
     return app
 
 
-async def _guarded(request: Request, serve: Callable[[Request], Awaitable[Response]]) -> Response:
+async def _authorized(
+    request: Request, serve: Callable[[Request], Awaitable[Response]]
+) -> Response:
     return _with_headers(_refusal(request) or await serve(request))
 
 
 def _refusal(request: Request) -> Response | None:
-    guard: Guard = request.app.state.guard
+    auth: Auth = request.app.state.auth
     if not is_for_this_machine(request):
         return PlainTextResponse("Open this server as 127.0.0.1 or localhost.\n", 403)
     if request.method not in ("GET", "HEAD") and is_from_elsewhere(request):
         return PlainTextResponse("This server takes no form from another site.\n", 403)
     token = request.query_params.get("token") if request.method == "GET" else None
-    if token is not None and (response := guard.log_in(token, without_token(request))):
+    if token is not None and (response := auth.log_in(token, without_token(request))):
         return response
-    if request.scope["path"] in _PUBLIC or guard.admits(request):
+    if request.scope["path"] in _PUBLIC or auth.admits(request):
         return None
     destination = without_token(request) if request.method == "GET" else "/"
     return _login_page(request, destination, is_wrong=token is not None)
@@ -55,16 +57,16 @@ def _refusal(request: Request) -> Response | None:
 
 async def _log_in(request: Request) -> Response:
     if request.method == "GET":
-        return Visit(request).render("login", destination="/")
+        return PageRequest(request).render("login", destination="/")
     form = await request.form(max_files=0)
     token, destination = str(form.get("token", "")), str(form.get("next", "/"))
     # People paste the whole address too.
-    response = request.app.state.guard.log_in(token.split("token=")[-1].strip(), destination)
+    response = request.app.state.auth.log_in(token.split("token=")[-1].strip(), destination)
     return response or _login_page(request, destination, is_wrong=True)
 
 
 def _login_page(request: Request, destination: str, is_wrong: bool) -> Response:
-    return Visit(request).render("login", 403, destination=destination, is_wrong=is_wrong)
+    return PageRequest(request).render("login", 403, destination=destination, is_wrong=is_wrong)
 
 
 def _no_such_page(request: Request, error: HTTPException) -> Response:
@@ -72,12 +74,12 @@ def _no_such_page(request: Request, error: HTTPException) -> Response:
         title, message = "There is no such page", "Check the address, or start from the tables."
     else:
         title, message = "The request cannot be read", error.detail
-    return Visit(request).problem(error.status_code, title, message)
+    return PageRequest(request).problem(error.status_code, title, message)
 
 
 def _fault(request: Request, error: Exception) -> Response:
     message = "This is a fault in oml_pg. The terminal that runs oml-pg ui shows the details."
-    return _with_headers(Visit(request).problem(500, "Something went wrong", message))
+    return _with_headers(PageRequest(request).problem(500, "Something went wrong", message))
 
 
 def _with_headers(response: Response) -> Response:

@@ -8,25 +8,25 @@ from starlette.datastructures import FormData
 
 import oml_pg as oml
 from oml_pg.errors import OptionError
-from oml_pg.web.visits import Pages, Visit, records, url
+from oml_pg.web.requests import PageRequest, Pages, records, url
 
 pages = Pages()
 _COLUMN_OPTIONS = ("case_id", "time_column", "group_column")
 
 
 @pages.get("/experiment")
-def experiment_form(visit: Visit) -> Response:
-    if (named := visit.table()) is None:
-        return visit.render("choose_table", tables=records(oml.browse.tables()))
+def experiment_form(request: PageRequest) -> Response:
+    if (named := request.table()) is None:
+        return request.render("choose_table", tables=records(oml.browse.tables()))
     schema, table = named
-    columns = visit.quickly(lambda: records(oml.browse.columns(oml.sync(schema, table=table))))
+    columns = request.quickly(lambda: records(oml.browse.columns(oml.sync(schema, table=table))))
     lost = []
-    if columns and (earlier := visit.count("like", "A job's id")):
+    if columns and (earlier := request.count("like", "A job's id")):
         job = oml.Job(earlier)
-        visit.form = _filled_like(job, [column["column"] for column in columns])
+        request.form = _filled_like(job, [column["column"] for column in columns])
         lost = [name for name, value in job.code.options.items() if _is_lost(name, value)]
     choices = oml.browse.choices()
-    return visit.render(
+    return request.render(
         "experiment", schema=schema, table=table, columns=columns, choices=choices, lost=lost
     )
 
@@ -56,8 +56,8 @@ def _filled_like(job: oml.Job, columns: list[str]) -> FormData:
 
 
 @pages.post("/experiment", form=experiment_form)
-def start_experiment(visit: Visit) -> str:
-    if (named := visit.table()) is None:
+def start_experiment(request: PageRequest) -> str:
+    if (named := request.table()) is None:
         raise OptionError("Choose a table.")
     frame = oml.sync(named[0], table=named[1])
     # A browser sends every line break as CR LF.
@@ -66,11 +66,11 @@ def start_experiment(visit: Visit) -> str:
     def column(sent: str) -> str:
         return as_sent.get(sent, sent)
 
-    if not (target := column(visit.text("target"))):
+    if not (target := column(request.text("target"))):
         raise OptionError("Choose the column to predict.")
-    special = {option: column(visit.text(option)) or None for option in _COLUMN_OPTIONS}
-    ticked = set(map(column, visit.texts("columns")))
-    if not ticked and not visit.text("lists_columns"):  # A script that names only the target.
+    special = {option: column(request.text(option)) or None for option in _COLUMN_OPTIONS}
+    ticked = set(map(column, request.texts("columns")))
+    if not ticked and not request.text("lists_columns"):  # A script that names only the target.
         ticked = set(frame.columns)
     others = [name for name in frame.columns if name not in (target, *special.values())]
     if ticked.isdisjoint(others):
@@ -78,13 +78,13 @@ def start_experiment(visit: Visit) -> str:
     job = oml.submit(
         frame,
         target,
-        name=visit.text("name").strip() or None,
+        name=request.text("name").strip() or None,
         roles={name: "ignore" for name in others if name not in ticked} or None,
-        task=visit.text("task") or None,
-        metric=visit.text("metric") or None,
-        algorithms=visit.texts("algorithms") or None,
-        time_budget=visit.number("time_budget", "The time limit"),
-        max_trials=visit.count("max_trials", "The number of trials"),
+        task=request.text("task") or None,
+        metric=request.text("metric") or None,
+        algorithms=request.texts("algorithms") or None,
+        time_budget=request.number("time_budget", "The time limit"),
+        max_trials=request.count("max_trials", "The number of trials"),
         **special,
     )
     return url("/job", id=job.id)

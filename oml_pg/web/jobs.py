@@ -4,17 +4,17 @@ from fastapi import Response
 
 import oml_pg as oml
 from oml_pg.errors import NotFoundError
-from oml_pg.report.wording import Measure
-from oml_pg.web.visits import PAGE_SIZE, Pages, Visit, records, url
+from oml_pg.report.formatting import Measure
+from oml_pg.web.requests import PAGE_SIZE, PageRequest, Pages, records, url
 
 pages = Pages()
 _SHOWN_TRIALS, _SHOWN_MESSAGES = 25, 500
 
 
 @pages.get("/jobs")
-def job_list(visit: Visit) -> Response:
-    jobs = records(oml.jobs(PAGE_SIZE + 1, skip=(visit.page - 1) * PAGE_SIZE))[::-1]
-    return visit.render(
+def job_list(request: PageRequest) -> Response:
+    jobs = records(oml.jobs(PAGE_SIZE + 1, skip=(request.page - 1) * PAGE_SIZE))[::-1]
+    return request.render(
         "jobs",
         jobs=jobs[:PAGE_SIZE],
         has_more=len(jobs) > PAGE_SIZE,
@@ -23,13 +23,13 @@ def job_list(visit: Visit) -> Response:
 
 
 @pages.get("/job")
-def job_page(visit: Visit) -> Response:
-    job = _job(visit)
+def job_page(request: PageRequest) -> Response:
+    job = _job(request)
     record, trials, messages = job.record, job.leaderboard, job.messages
     made = None
     if record.version is not None:
         made = oml.load(record.model, record.version, schema=record.schema_name)
-    return visit.render(
+    return request.render(
         "job",
         job=record,
         model=made,
@@ -41,13 +41,13 @@ def job_page(visit: Visit) -> Response:
 
 
 @pages.post("/job/cancel", form=job_page)
-def cancel_job(visit: Visit) -> str:
-    job = _job(visit)
+def cancel_job(request: PageRequest) -> str:
+    job = _job(request)
     job.cancel()
     return url("/job", id=job.id)
 
 
-def _job(visit: Visit) -> oml.Job:
-    if (job_id := visit.count("id", "A job's id")) is None:
+def _job(request: PageRequest) -> oml.Job:
+    if (job_id := request.count("id", "A job's id")) is None:
         raise NotFoundError("The address names no job.")
     return oml.Job(job_id)

@@ -14,9 +14,9 @@ from fastapi.responses import HTMLResponse
 import oml_pg as oml
 from oml_pg.db.quoting import identifier
 from oml_pg.errors import NotFoundError, OptionError
-from oml_pg.web import words
-from oml_pg.web.guard import REPORT_POLICY
-from oml_pg.web.visits import PAGE_SIZE, Pages, Visit, records, url
+from oml_pg.web import formatting
+from oml_pg.web.auth import REPORT_POLICY
+from oml_pg.web.requests import PAGE_SIZE, PageRequest, Pages, records, url
 
 pages = Pages()
 _drawing = threading.Lock()
@@ -26,26 +26,26 @@ _drawing = threading.Lock()
 class Shown:
     """The version that the address names, else the deployed one, else the latest."""
 
-    visit: Visit
+    request: PageRequest
     model: oml.Model
     versions: list[dict[str, Any]]
     listed: dict[str, Any]
 
     @classmethod
-    def of(cls, visit: Visit) -> "Shown":
-        if not (name := visit.text("model")):
+    def of(cls, request: PageRequest) -> "Shown":
+        if not (name := request.text("model")):
             raise NotFoundError("The address names no model.")
-        schema = visit.text("model_schema") or None
+        schema = request.text("model_schema") or None
         versions = records(oml.model_versions(name, schema=schema))
-        number = visit.count("version", "A version") or _current(versions)["version"]
+        number = request.count("version", "A version") or _current(versions)["version"]
         for listed in versions:
             if listed["version"] == number:
-                return cls(visit, oml.load(name, number, schema=schema), versions, listed)
+                return cls(request, oml.load(name, number, schema=schema), versions, listed)
         raise NotFoundError(f"The model {name!r} has no version {number}. It may have been pruned.")
 
     def url(self, path: str, **parameters: object) -> str:
         """Another page of this model. It keeps to a version only if this page's address does."""
-        named = {"version": self.visit.text("version") or None} | parameters
+        named = {"version": self.request.text("version") or None} | parameters
         return url(path, model=self.model.name, model_schema=self.model.schema, **named)
 
     @property
@@ -59,7 +59,7 @@ class Shown:
         return (reads["schema"], reads["table"]) if "table" in reads else None
 
     def render(self, template: str, **values: object) -> Response:
-        return self.visit.render(f"model_{template}", shown=self, model=self.model, **values)
+        return self.request.render(f"model_{template}", shown=self, model=self.model, **values)
 
 
 def _current(newest_first: list[dict[str, Any]]) -> dict[str, Any]:
@@ -67,23 +67,23 @@ def _current(newest_first: list[dict[str, Any]]) -> dict[str, Any]:
 
 
 @pages.get("/models")
-def model_list(visit: Visit) -> Response:
+def model_list(request: PageRequest) -> Response:
     by_model = groupby(records(oml.models()), lambda row: (row["schema_name"], row["model"]))
-    listed, has_more = visit.page_of([list(versions)[::-1] for _, versions in by_model])
+    listed, has_more = request.page_of([list(versions)[::-1] for _, versions in by_model])
     models = [_current(each) | {"n_versions": len(each), "newest": each[0]} for each in listed]
-    return visit.render("models", models=models, has_more=has_more)
+    return request.render("models", models=models, has_more=has_more)
 
 
 @pages.get("/model")
-def report_page(visit: Visit) -> Response:
-    return Shown.of(visit).render("report")
+def report_page(request: PageRequest) -> Response:
+    return Shown.of(request).render("report")
 
 
 @pages.get("/model/report")
-def report(visit: Visit) -> Response:
-    shown = Shown.of(visit)
+def report(request: PageRequest) -> Response:
+    shown = Shown.of(request)
     model, headers = shown.model, {"Content-Security-Policy": REPORT_POLICY}
-    if visit.text("download"):
+    if request.text("download"):
         name = quote(f"{model.name}-v{model.version}.html", safe="")
         headers["Content-Disposition"] = f"attachment; filename*=UTF-8''{name}"
     # The SQL changes when the version is deployed, and when its table goes.
@@ -99,9 +99,9 @@ def _report(name: str, schema: str, version: int, _state: tuple[datetime, str]) 
 
 
 @pages.get("/model/versions")
-def versions_page(visit: Visit) -> Response:
-    shown = Shown.of(visit)
-    versions, has_more = visit.page_of(shown.versions)
+def versions_page(request: PageRequest) -> Response:
+    shown = Shown.of(request)
+    versions, has_more = request.page_of(shown.versions)
     decisions = oml.deployments(shown.model.name, schema=shown.model.schema).head(PAGE_SIZE)
     return shown.render(
         "versions",
@@ -113,59 +113,59 @@ def versions_page(visit: Visit) -> Response:
 
 
 @pages.post("/model/deploy", form=versions_page)
-def deploy(visit: Visit) -> str:
-    shown = Shown.of(visit)
-    if (number := visit.count("deploy", "A version")) is None:
+def deploy(request: PageRequest) -> str:
+    shown = Shown.of(request)
+    if (number := request.count("deploy", "A version")) is None:
         raise OptionError("Choose the version to deploy.")
     oml.deploy(shown.model.name, number, schema=shown.model.schema)
     return shown.url("/model/versions", version=None, done="deployed")
 
 
 @pages.post("/model/rollback", form=versions_page)
-def roll_back(visit: Visit) -> str:
-    shown = Shown.of(visit)
+def roll_back(request: PageRequest) -> str:
+    shown = Shown.of(request)
     # A second click, or a page that was left open, must not go further back than it said.
     target = next((v["version"] for v in shown.versions if v["is_rollback_target"]), None)
-    if visit.count("to", "A version") != target:
+    if request.count("to", "A version") != target:
         raise OptionError("The deployed version has changed since this page was loaded.")
     oml.rollback(shown.model.name, schema=shown.model.schema)
     return shown.url("/model/versions", version=None, done="rolled_back")
 
 
 @pages.post("/model/retrain", form=versions_page)
-def retrain(visit: Visit) -> str:
-    model = Shown.of(visit).model
-    job = oml.retrain(model.name, source=_chosen_source(visit), schema=model.schema)
+def retrain(request: PageRequest) -> str:
+    model = Shown.of(request).model
+    job = oml.retrain(model.name, source=_chosen_source(request), schema=model.schema)
     return url("/job", id=job.id)
 
 
-def _chosen_source(visit: Visit) -> str | None:
-    return identifier(*named) if (named := visit.table()) else None
+def _chosen_source(request: PageRequest) -> str | None:
+    return identifier(*named) if (named := request.table()) else None
 
 
 @pages.get("/model/schedule")
-def schedule_page(visit: Visit) -> Response:
-    shown = Shown.of(visit)
+def schedule_page(request: PageRequest) -> Response:
+    shown = Shown.of(request)
     schedule = oml.find_schedule(shown.model.name, schema=shown.model.schema)
     return shown.render("schedule", schedule=schedule, tables=records(oml.browse.tables()))
 
 
 @pages.post("/model/schedule", form=schedule_page)
-def set_schedule(visit: Visit) -> str:
-    shown = Shown.of(visit)
+def set_schedule(request: PageRequest) -> str:
+    shown = Shown.of(request)
     name, schema = shown.model.name, shown.model.schema
     # What was set in Python or SQL, and has no field here, stays.
     before = oml.find_schedule(name, schema=schema) or {}
-    score_table = visit.text("score_table").strip() or None
+    score_table = request.text("score_table").strip() or None
     oml.schedule(
         name,
-        visit.text("cron").strip(),
-        time_zone=visit.text("time_zone").strip() or "UTC",
-        min_new_rows=visit.count("min_new_rows", "The number of new rows"),
-        min_drift=visit.number("min_drift", "The drift"),
+        request.text("cron").strip(),
+        time_zone=request.text("time_zone").strip() or "UTC",
+        min_new_rows=request.count("min_new_rows", "The number of new rows"),
+        min_drift=request.number("min_drift", "The drift"),
         score_table=score_table,
         score_source=before.get("score_source") if score_table else None,
-        source=_chosen_source(visit) or before.get("source"),
+        source=_chosen_source(request) or before.get("source"),
         schema=schema,
         **{k: v for k, v in before.get("options", {}).items() if k not in ("name", "schema")},
     )
@@ -173,18 +173,18 @@ def set_schedule(visit: Visit) -> str:
 
 
 @pages.post("/model/unschedule", form=schedule_page)
-def remove_schedule(visit: Visit) -> str:
-    shown = Shown.of(visit)
+def remove_schedule(request: PageRequest) -> str:
+    shown = Shown.of(request)
     oml.unschedule(shown.model.name, schema=shown.model.schema)
     return shown.url("/model/schedule", done="unscheduled")
 
 
 @pages.get("/model/code")
-def code_page(visit: Visit) -> Response:
-    shown = Shown.of(visit)
+def code_page(request: PageRequest) -> Response:
+    shown = Shown.of(request)
     code, obstacle = None, "No job in this database made this version."
     try:
         code = job.code if (job := shown.job) else None
     except OptionError as error:
-        obstacle = words.plain(error)
+        obstacle = formatting.plain(error)
     return shown.render("code", code=code, obstacle=obstacle)

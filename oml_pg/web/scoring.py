@@ -13,27 +13,27 @@ from oml_pg.errors import (
     OptionError,
     TimeLimitError,
 )
-from oml_pg.web import words
+from oml_pg.web import formatting
 from oml_pg.web.models import Shown
-from oml_pg.web.visits import Pages, Visit, records, url
+from oml_pg.web.requests import PageRequest, Pages, records, url
 
 pages = Pages()
 _DRIFT_ROWS, _DRIFT_CELLS, _LEAST_DRIFT_ROWS = 5000, 100_000, 1000
 
 
 @pages.get("/model/score")
-def row_form(visit: Visit) -> Response:
-    shown = Shown.of(visit)
+def row_form(request: PageRequest) -> Response:
+    shown = Shown.of(request)
     return shown.render("score", inputs=shown.model.inputs, answer=None)
 
 
 @pages.post("/model/score", form=row_form)
-def score_row(visit: Visit) -> Response:
-    shown = Shown.of(visit)
+def score_row(request: PageRequest) -> Response:
+    shown = Shown.of(request)
     model, inputs = shown.model, shown.model.inputs
     values = {}
     for place, one in enumerate(inputs):
-        typed = visit.text(f"value_{place}")
+        typed = request.text(f"value_{place}")
         # Spaces around a value are a slip, unless the model knows the value with them.
         values[one.name] = typed if typed and typed in one.levels else typed.strip() or None
     answer = model.predict_row(values)
@@ -41,35 +41,35 @@ def score_row(visit: Visit) -> Response:
 
 
 @pages.get("/model/apply")
-def bulk_form(visit: Visit) -> Response:
-    shown = Shown.of(visit)
+def bulk_form(request: PageRequest) -> Response:
+    shown = Shown.of(request)
     return shown.render(
-        "apply", tables=records(oml.browse.tables()), source=visit.table() or shown.source
+        "apply", tables=records(oml.browse.tables()), source=request.table() or shown.source
     )
 
 
 @pages.post("/model/apply", form=bulk_form)
-def score_table(visit: Visit) -> str:
-    model, destination = Shown.of(visit).model, visit.text("destination").strip()
-    if (source := visit.table()) is None or not destination:
+def score_table(request: PageRequest) -> str:
+    model, destination = Shown.of(request).model, request.text("destination").strip()
+    if (source := request.table()) is None or not destination:
         raise OptionError("Choose the rows to score, and name the table for the result.")
     job = oml.submit_apply(
         model.name,
         oml.sync(source[0], table=source[1]),
         destination,
         version=model.version,
-        schema=visit.text("destination_schema").strip() or None,
+        schema=request.text("destination_schema").strip() or None,
         model_schema=model.schema,
-        replace=bool(visit.text("replace")),
-        append=bool(visit.text("append")),
+        replace=bool(request.text("replace")),
+        append=bool(request.text("append")),
     )
     return url("/job", id=job.id)
 
 
 @pages.get("/model/drift")
-def drift_page(visit: Visit) -> Response:
-    shown = Shown.of(visit)
-    model, source, drift = shown.model, visit.table() or shown.source, None
+def drift_page(request: PageRequest) -> Response:
+    shown = Shown.of(request)
+    model, source, drift = shown.model, request.table() or shown.source, None
 
     def measured(schema: str, table: str) -> dict[str, Any]:
         n_rows = max(_LEAST_DRIFT_ROWS, min(_DRIFT_ROWS, _DRIFT_CELLS // len(model.features)))
@@ -78,9 +78,9 @@ def drift_page(visit: Visit) -> Response:
 
     tables, obstacle = records(oml.browse.tables()), None
     try:
-        drift = source and visit.quickly(lambda: measured(*source))
+        drift = source and request.quickly(lambda: measured(*source))
     except InterruptionError:
         raise
     except (DatabaseError, DataError, NotFoundError, TimeLimitError) as error:
-        obstacle = words.plain(error)
+        obstacle = formatting.plain(error)
     return shown.render("drift", tables=tables, source=source, drift=drift, obstacle=obstacle)

@@ -11,7 +11,7 @@ import uvicorn
 from oml_pg.db.deadlines import expire_all
 from oml_pg.errors import OptionError
 from oml_pg.web.app import create_app
-from oml_pg.web.guard import Guard
+from oml_pg.web.auth import Auth
 
 _HOST = "127.0.0.1"
 
@@ -40,9 +40,9 @@ class Server:
     def run(self, announce: Callable[[str, str], None]) -> None:
         """Until Ctrl-C. `announce` gets the URL, and another that logs in only once."""
         import_module("oml_pg.report.page")  # Or the first report would wait for Matplotlib.
-        guard = Guard(self.port)
+        auth = Auth(self.port)
         config = uvicorn.Config(
-            create_app(guard),
+            create_app(auth),
             access_log=False,  # It would hold the token.
             log_level="warning",
             proxy_headers=False,
@@ -52,7 +52,7 @@ class Server:
             timeout_graceful_shutdown=5,
         )
         url = f"http://{_HOST}:{self.port}/?token="
-        announce(url + guard.token, url + guard.single_use_token())
+        announce(url + auth.token, url + auth.single_use_token())
         _Uvicorn(config).run([self._socket])
 
 

@@ -12,7 +12,7 @@ from oml_pg.db.session import Session
 from oml_pg.errors import CatalogError, Error, OptionError, TransientError
 from oml_pg.executor import require_cluster
 from oml_pg.executor.scratch import sweep
-from oml_pg.training.options import require_count
+from oml_pg.options import require_count
 from oml_pg.worker.heartbeat import Heartbeat, JobInterrupt
 from oml_pg.worker.tasks import run_claim
 

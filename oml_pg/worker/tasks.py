@@ -8,9 +8,9 @@ from oml_pg.catalog.jobs import Claim
 from oml_pg.errors import JobError
 from oml_pg.frame.dataframe import DataFrame
 from oml_pg.frame.recipes import frame_from
-from oml_pg.training.applying import apply_version
-from oml_pg.training.options import TrainOptions
+from oml_pg.options import TrainOptions
 from oml_pg.training.pipeline import train_version
+from oml_pg.worker.apply import apply_version
 from oml_pg.worker.conditions import reason_to_skip
 
 _APPLY_OPTIONS = ("schema", "case_id", "replace", "append", "parallel")

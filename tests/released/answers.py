@@ -43,9 +43,9 @@ def answers(model):
 
 
 def in_sql(name, cursor=None):
-    door = identifier(f"{name}_predict")
+    call = identifier(f"{name}_predict")
     query = (
-        f"SELECT {door}(p), {door}(to_jsonb(p)), oml.predict({literal(name)}, p) -> 'prediction'"
+        f"SELECT {call}(p), {call}(to_jsonb(p)), oml.predict({literal(name)}, p) -> 'prediction'"
         " FROM probes p ORDER BY id"
     )
     return [list(row) for row in (cursor or oml.cursor()).execute(query)]

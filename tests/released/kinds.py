@@ -6,7 +6,7 @@ from oml_pg.frame.types import Kind
 from oml_pg.model.blob import _NAMES
 from oml_pg.model.operators import _LINKS, Link
 from oml_pg.scoring.predictor import Predictor
-from oml_pg.training.transfer import unpack
+from oml_pg.versions.export import unpack
 
 
 def every_kind():

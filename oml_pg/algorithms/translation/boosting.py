@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from oml_pg.algorithms.gbm import join_boosted, parse_trees
-from oml_pg.algorithms.scikit_trees import join_trees
+from oml_pg.algorithms.solvers.scikit_trees import join_trees
 from oml_pg.algorithms.translation.columns import Column, completed, for_trees, numbers_of
 from oml_pg.algorithms.translation.transformers import TRANSFORMERS
 from oml_pg.dataset import LARGEST_INPUT, Floats, Integers

@@ -13,7 +13,7 @@ from oml_pg.dataset import Floats
 from oml_pg.errors import NotFoundError, OptionError
 from oml_pg.model.graph import Node, evaluate
 from oml_pg.model.operators import Bin, Features, Impute, Lookup, Operator, Select
-from oml_pg.model.rescaling import MissingAt
+from oml_pg.model.transforms import MissingAt
 
 UNSEEN = object()
 """Stands for every value that a step does not know."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from oml_pg.algorithms.nn import layers_graph
-from oml_pg.algorithms.scikit_trees import join_trees
+from oml_pg.algorithms.solvers.scikit_trees import join_trees
 from oml_pg.algorithms.translation import boosting
 from oml_pg.algorithms.translation.boosting import EXP, to_probabilities
 from oml_pg.algorithms.translation.columns import Column, completed, for_trees

@@ -12,7 +12,7 @@ from oml_pg.algorithms.translation.transformers import TRANSFORMERS
 from oml_pg.dataset import Floats
 from oml_pg.errors import OptionError
 from oml_pg.model.graph import Node, blend
-from oml_pg.model.rescaling import Rescale
+from oml_pg.model.transforms import Rescale
 
 _SEARCHES = ("GridSearchCV", "RandomizedSearchCV", "HalvingGridSearchCV", "HalvingRandomSearchCV")
 _VOTES = ("VotingClassifier", "VotingRegressor")

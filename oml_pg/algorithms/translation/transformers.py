@@ -12,7 +12,7 @@ from oml_pg.dataset import Floats
 from oml_pg.errors import OptionError
 from oml_pg.model.graph import Node
 from oml_pg.model.operators import Affine, Impute, IsMissing
-from oml_pg.model.rescaling import MissingAt, Rescale
+from oml_pg.model.transforms import MissingAt, Rescale
 
 MAX_ENCODED_LEVELS = 2000
 

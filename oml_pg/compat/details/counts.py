@@ -3,10 +3,10 @@
 import numpy as np
 
 from oml_pg.compat.details.tables import ATTRIBUTE, Evidence, Tables, table
+from oml_pg.explain.terms import level_name
 from oml_pg.features.expressions import Feature
 from oml_pg.model.graph import evaluate
 from oml_pg.model.operators import Bin, Lookup, Operator, table_rows
-from oml_pg.scoring.terms import level_name
 
 _MAX_VALUES = 100
 _TARGET = ("TARGET_NAME", "TARGET_VALUE")
@@ -51,7 +51,7 @@ def _value_name(feature: Feature, coder: Operator, code: int) -> str:
 def associations(evidence: Evidence) -> Tables:
     """Each column's importance is that of its best feature. One that was left out has none."""
     prepared = evidence.prepared
-    shares = prepared.characteristics.associations
+    shares = prepared.meta_features.associations
     found = {
         column: max(shares[place] for place in places)
         for column, places in prepared.selection.features_by_column.items()

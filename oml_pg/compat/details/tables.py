@@ -10,7 +10,7 @@ import pandas as pd
 from oml_pg.algorithms.space import Settings
 from oml_pg.dataset import Batch
 from oml_pg.scoring.predictor import Predictor
-from oml_pg.training.preparation import Prepared
+from oml_pg.training.data import Prepared
 
 Tables = dict[str, pd.DataFrame]
 

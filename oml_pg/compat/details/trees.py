@@ -8,10 +8,10 @@ import pandas as pd
 from oml_pg.compat.details.tables import Evidence, Tables, table
 from oml_pg.dataset import LARGEST_INPUT, Floats, Integers
 from oml_pg.db.quoting import literal
+from oml_pg.explain.terms import Term, level_name, terms_of
 from oml_pg.metrics.table import decide
 from oml_pg.model.graph import Node, evaluate
 from oml_pg.model.trees import Trees
-from oml_pg.scoring.terms import Term, level_name, terms_of
 
 _MAX_ROUTED, _MIN_ROUTED_ROWS = 500_000, 500
 _MAX_LISTED_LEVELS = 30

@@ -5,9 +5,7 @@ import pandas as pd
 
 from oml_pg.compat.details.tables import ATTRIBUTE, Tables, table
 from oml_pg.compat.settings import find_setting
-from oml_pg.model.operators import Link
-from oml_pg.scoring.predictor import Predictor
-from oml_pg.scoring.terms import (
+from oml_pg.explain.terms import (
     Term,
     affine_nodes,
     linear_part,
@@ -15,6 +13,8 @@ from oml_pg.scoring.terms import (
     terms_of,
     to_own_units,
 )
+from oml_pg.model.operators import Link
+from oml_pg.scoring.predictor import Predictor
 
 
 def _attribute(term: Term | None) -> tuple[str | None, ...]:

@@ -1,0 +1,1 @@
+"""The steps that come before a model."""

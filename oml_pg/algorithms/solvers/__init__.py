@@ -1,0 +1,1 @@
+"""Fitting routines that several algorithms share."""

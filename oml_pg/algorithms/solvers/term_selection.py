@@ -1,0 +1,88 @@
+"""Stepwise selection of a linear model's terms, among its columns and their squares and cubes."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from oml_pg.algorithms.base import Problem
+from oml_pg.algorithms.preprocessing.encoders import centred_targets
+from oml_pg.dataset import Floats, Integers
+from oml_pg.model.graph import Node, evaluate
+from oml_pg.model.operators import Features, Link, Select
+
+_MAX_CELLS = 6_000_000
+
+
+@dataclass(frozen=True)
+class Terms:
+    raised: Integers
+    """The columns whose squares, and then cubes, follow the columns themselves."""
+    kept: Integers
+
+    def node(self, inputs: tuple[Node, ...]) -> Node:
+        bases = Node(Select(self.raised), inputs)
+        powers = bases.then(Link("square")), bases.then(Link("cube"))
+        return Node(Select(self.kept), (*inputs, *powers))
+
+    def of_rows(self, x: Floats) -> Floats:
+        return evaluate(self.node((Node(Features(x.shape[1])),)), x)
+
+
+def select_terms(problem: Problem, with_powers: bool, criterion: str) -> tuple[Terms, float]:
+    """Gives the terms that lower the BIC or AIC of a least-squares fit, and the effort spent."""
+    width = problem.train.x.shape[1]
+    rows = problem.train[: max(1000, _MAX_CELLS // (3 * width))]
+    raised = np.flatnonzero([with_powers and len(np.unique(column)) > 3 for column in rows.x.T])
+    x = Terms(raised, np.arange(width + 2 * len(raised))).of_rows(rows.x)
+    products = cross_products(x, centred_targets(problem)[: len(rows)], rows.weight)
+    price = math.log(len(rows)) if criterion == "bic" else 2.0
+    kept = _stepwise(Sweep(products, x.shape[1]), len(rows), price)
+    return Terms(raised, kept), 1e-10 * len(products) ** 2 * (len(rows) + 20 * len(kept))
+
+
+def cross_products(x: Floats, targets: Floats, weight: Floats) -> Floats:
+    both = np.hstack([x, targets])
+    both = (both - np.average(both, axis=0, weights=weight)) * np.sqrt(weight)[:, None]
+    return both.T @ both
+
+
+class Sweep:
+    """A least-squares fit that terms enter and leave, from the `cross_products` alone."""
+
+    def __init__(self, products: Floats, n_terms: int) -> None:
+        self._products, self._n_terms = products.copy(), n_terms
+        self._floors = 1e-8 * products.diagonal()[:n_terms] + 1e-12
+        self.is_in = np.zeros(n_terms, bool)
+
+    @property
+    def error(self) -> float:
+        """With a floor, so that rounding decides nothing once the fit is exact."""
+        return max(float(self._products.diagonal()[self._n_terms :].sum()), 1e-8)
+
+    def changes(self) -> Floats:
+        """What toggling each term adds to the error. 0 for one that the others span."""
+        size = self._n_terms
+        pivots = self._products.diagonal()[:size]
+        pivots = np.where(self.is_in | (pivots > self._floors), pivots, np.inf)
+        return np.asarray(-(self._products[:size, size:] ** 2).sum(axis=1) / pivots)
+
+    def toggle(self, term: int) -> None:
+        own, pivot = self._products[term].copy(), self._products[term, term]
+        self._products -= np.outer(own, own / pivot)
+        self._products[term] = self._products[:, term] = own / abs(pivot)
+        self._products[term, term] = -1 / pivot
+        self.is_in[term] ^= True
+
+
+def _stepwise(sweep: Sweep, n_rows: int, price: float) -> Integers:
+    """Adds or drops the term that most lowers `n log(error) + price * terms`, while one does."""
+    for _ in range(4 * len(sweep.is_in)):
+        ratios = np.maximum(sweep.error + sweep.changes(), 1e-8) / sweep.error
+        has_room = sweep.is_in.sum() < max(1, n_rows // 2)
+        entry = price if has_room else np.inf
+        changes = n_rows * np.log(ratios) + np.where(sweep.is_in, -price, entry)
+        if changes.min() >= 0:
+            break
+        sweep.toggle(int(changes.argmin()))
+    return np.flatnonzero(sweep.is_in) if sweep.is_in.any() else sweep.changes().argsort()[:1]

@@ -1,0 +1,1 @@
+"""Checks on the training rows: leakage, duplicates and jumps in the labels."""

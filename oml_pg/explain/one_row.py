@@ -1,0 +1,105 @@
+"""Scores one row whose values were typed in."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from oml_pg.db.quoting import identifier, literal
+from oml_pg.errors import DatabaseError, DataError, OptionError, suggest
+from oml_pg.explain.frames import intervals, with_reasons
+from oml_pg.frame.dataframe import DataFrame
+from oml_pg.frame.fetch import python_values
+from oml_pg.frame.recipes import frame_from
+from oml_pg.frame.types import NUMBERS, WORDS, ColumnType, Kind
+from oml_pg.scoring.predictor import Predictor
+from oml_pg.scoring.queries import Scorer
+from oml_pg.scoring.sql.reasons import DEFAULT_TOP
+
+_INTERVAL_LEVEL = 0.9
+
+
+@dataclass(frozen=True)
+class Input:
+    """A column that a model reads."""
+
+    name: str
+    type: str
+    kind: str
+    levels: tuple[str, ...]
+    """The values that the model knows of a category, the most frequent first."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    prediction: Any
+    probabilities: dict[Any, float]
+    """By class, the likeliest first. Empty for regression."""
+    interval: tuple[float, float] | None
+    """For regression, the 90% interval."""
+    reasons: list[tuple[str, str | None, float]]
+    """Column, value and weight, the strongest first."""
+
+
+def inputs_of(predictor: Predictor) -> list[Input]:
+    # The levels of a key, a tag or a time are no values of the column itself.
+    levels = {
+        f.column: f.levels
+        for f in predictor.features
+        if f.levels and not f.content and f.type.kind in NUMBERS | WORDS
+    }
+    return [
+        Input(name, its_type.shown, its_type.kind.value, levels.get(name, ()))
+        for name, its_type in _types(predictor).items()
+    ]
+
+
+def answer_for(scorer: Scorer, values: Mapping[str, object]) -> Answer:
+    predictor, row = scorer.predictor, _row(scorer, values)
+    predicted = scorer.predict(row, None, with_probability=False)
+    if predictor.baseline:
+        predicted = with_reasons(scorer, predicted, row, DEFAULT_TOP)
+    prediction, *cells = _cells(predicted)
+    reasons = list(zip(cells[::3], cells[1::3], cells[2::3], strict=True))
+    probabilities, interval = {}, None
+    if classes := predictor.target.classes:
+        labels = sorted(map(predictor.target.label, classes))
+        pairs = zip(labels, _cells(scorer.predict_proba(row, None)), strict=True)
+        probabilities = dict(sorted(pairs, key=lambda pair: -pair[1]))
+    elif predictor.calibration and predictor.calibration.levels[-1] > _INTERVAL_LEVEL:
+        lower, upper = _cells(intervals(scorer, row, _INTERVAL_LEVEL, None))
+        interval = lower, upper
+    return Answer(prediction, probabilities, interval, reasons)
+
+
+def _types(predictor: Predictor) -> dict[str, ColumnType]:
+    return {feature.column: feature.type for feature in predictor.features}
+
+
+def _row(scorer: Scorer, values: Mapping[str, object]) -> DataFrame:
+    types = _types(scorer.predictor)
+    for name in values.keys() - types.keys():
+        raise OptionError(f"The model reads no column {name!r}. {suggest(name, types)}")
+    casts = {}
+    for name, its_type in types.items():
+        # An enum's type need not exist where the model scores.
+        stand_in = {Kind.LABEL: "text", Kind.TAGS: "text[]"}.get(its_type.kind)
+        casts[name] = f"({literal(values.get(name))})::{stand_in or its_type.sql}"
+    listed = ", ".join(f"{cast} AS {identifier(name)}" for name, cast in casts.items())
+    try:
+        recipe = {"query": f"SELECT {listed} OFFSET 0", "columns": list(types), "key": []}
+        return frame_from(scorer.session, recipe)
+    except DatabaseError:
+        for name in values:
+            try:
+                scorer.session.query(f"SELECT {casts[name]} IS NULL")
+            except DatabaseError as error:
+                if str(getattr(error.__cause__, "sqlstate", "")).startswith(("22", "42")):
+                    raise DataError(
+                        f"The column {name!r} has the type {types[name].shown}, "
+                        f"which cannot hold {values[name]!r}."
+                    ) from None
+        raise
+
+
+def _cells(frame: DataFrame) -> list[Any]:
+    return [python_values(column)[0] for _, column in frame.pull().items()]

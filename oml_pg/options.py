@@ -1,0 +1,152 @@
+"""The options of a training run. Each has one definition and is checked once."""
+
+import math
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from oml_pg.algorithms.registry import choose_algorithms
+from oml_pg.db.quoting import MAX_NAME_BYTES, check_name
+from oml_pg.errors import OptionError, suggest
+from oml_pg.executor import usable_cores
+from oml_pg.features.roles import parse_roles
+from oml_pg.metrics.table import find_metric
+from oml_pg.sampling.time_split import plain_gap
+from oml_pg.search.layouts import lay_out
+from oml_pg.search.space_checks import checked_space
+
+MAX_MODEL_NAME_BYTES = MAX_NAME_BYTES - len("_probability")
+_TASKS = ("classification", "regression")
+_DEFAULT_MAX_WORKERS = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainOptions:
+    """`docs/reference.md` explains each."""
+
+    target: str
+    name: str | None = None
+    schema: str | None = None
+    case_id: Sequence[str] = ()
+    features: Sequence[str] | None = None
+    keep: Sequence[str] = ()
+    roles: Mapping[str, str] | None = None
+    task: str | None = None
+    metric: str | None = None
+    positive: str | float | bool | None = None
+    order: Sequence[str | float] | None = None
+    algorithms: Sequence[str] | None = None
+    exclude: Sequence[str] = ()
+    space: Any = None
+    start_from: int | None = None
+    max_trials: int | None = None
+    time_budget: float | None = None
+    max_predict_ms: float = 1.0
+    seed: int = 0
+    parallel: int | None = None
+    weight: str | None = None
+    time_column: str | None = None
+    time_gap: float | str | None = None
+    group_column: str | None = None
+    group_duplicates: bool | None = None
+    deploy: bool | None = None
+
+    @classmethod
+    def parse(cls, given: dict[str, Any]) -> "TrainOptions":
+        """From keywords or JSON. None stands for the default, and one name for a list of one."""
+        known = [field.name for field in fields(cls)]
+        values: dict[str, Any] = {}
+        for option, value in given.items():
+            if option not in known:
+                raise OptionError(f"There is no option {option!r}. {suggest(option, known)}")
+            if isinstance(value, np.generic):
+                value = value.item()
+            if value is not None or option == "target":
+                values[option] = _names(option, value) if option in _LISTS else value
+        if "time_gap" in values:
+            values["time_gap"] = plain_gap(values["time_gap"])
+        return cls(**values)
+
+    @property
+    def named_columns(self) -> list[str]:
+        """Those with a role beside the target. The source may have them without the frame."""
+        roles = (*self.case_id, self.weight, self.time_column, self.group_column)
+        return [name for name in roles if name is not None]
+
+    def __post_init__(self) -> None:
+        for option in ("target", "schema", "weight", "time_column", "group_column"):
+            value = getattr(self, option)
+            if not isinstance(value, str) and (value is not None or option == "target"):
+                raise OptionError(f"{option} takes a name as a string, not {type(value).__name__}.")
+        if self.name is not None:
+            check_name(self.name, MAX_MODEL_NAME_BYTES)
+        if self.task not in (None, *_TASKS):
+            raise OptionError(f"There is no task {self.task!r}. {suggest(self.task, _TASKS)}")
+        if self.metric is not None:
+            find_metric(self.metric)
+        if not isinstance(self.order, list | tuple | None):
+            raise OptionError("order takes a list of the classes, from the lowest to the highest.")
+        object.__setattr__(self, "roles", parse_roles(self.roles, self.target))
+        for_regression = None if self.task is None else self.task == "regression"
+        choose_algorithms(self.algorithms, self.exclude, for_regression)
+        if self.space is not None:
+            object.__setattr__(self, "space", checked_space(self.space))
+            lay_out(self.space, self.algorithms, self.exclude, for_regression)
+        if self.start_from is not None and self.name is None:
+            raise OptionError("start_from is a version of a model. Give that model's name too.")
+        for option in ("time_budget", "max_predict_ms"):
+            _require_number(option, getattr(self, option), Real, "a number above 0", 1e-9, 1e9)
+        for option in ("max_trials", "parallel", "start_from"):
+            require_count(option, getattr(self, option))
+        _require_number(
+            "seed", self.seed, Integral, "a whole number from 0 to 2**31 - 1", 0, 2**31 - 1
+        )
+        if not isinstance(self.deploy, bool | None):
+            raise OptionError(f"deploy must be True, False or None, not {self.deploy!r}.")
+        if not isinstance(self.group_duplicates, bool | None):
+            raise OptionError("group_duplicates must be True, False or None.")
+        if self.group_duplicates and self.group_column:
+            raise OptionError("Give group_column or group_duplicates=True, not both.")
+        if self.time_gap is not None and not self.time_column:
+            raise OptionError("time_gap needs a time_column.")
+        if self.features is not None and not self.features:
+            raise OptionError("features names no column. Leave it out to use them all.")
+        if self.target in (*self.named_columns, *(self.features or ())):
+            raise OptionError(
+                f"The target {self.target!r} cannot have a second role. Name another column."
+            )
+
+
+_LISTS = ("case_id", "features", "keep", "algorithms", "exclude")
+
+
+def _names(option: str, value: object) -> tuple[str, ...]:
+    names = tuple(value) if isinstance(value, list | tuple | set) else (value,)
+    if not all(isinstance(name, str) for name in names):
+        raise OptionError(f"{option} takes a name or a list of names, as strings.")
+    return names
+
+
+def _require_number(
+    option: str, value: Any, kind: Any, wanted: str, low: float, high: float
+) -> None:
+    is_valid = isinstance(value, kind) and not isinstance(value, bool) and low <= value <= high
+    if value is not None and not is_valid:
+        raise OptionError(f"{option} must be {wanted}, not {value!r}.")
+
+
+def require_count(option: str, value: object) -> None:
+    _require_number(option, value, Integral, "a whole number, 1 or more", 1, math.inf)
+
+
+def count_workers(parallel: int | None) -> int:
+    require_count("parallel", parallel)
+    cores = usable_cores()
+    if parallel is not None and parallel > cores:
+        warnings.warn(f"parallel={parallel} is lowered to the {cores} usable cores.", stacklevel=4)
+    # Each worker holds its own copy of the rows that it fits.
+    return min(parallel or _DEFAULT_MAX_WORKERS, cores)

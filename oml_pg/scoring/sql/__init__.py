@@ -1,0 +1,1 @@
+"""Generates the SQL that scores with a model."""

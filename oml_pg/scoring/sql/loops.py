@@ -1,0 +1,83 @@
+"""SQL for the operators that loop over stored rows, all of which are parameters."""
+
+from collections.abc import Sequence
+from statistics import NormalDist
+
+import numpy as np
+
+from oml_pg.model.neighbours import NEAR, Neighbours
+from oml_pg.model.quantiles import SLACK, LeafQuantile, NormalQuantile
+from oml_pg.scoring.sql.program import Program, chain, number
+
+LEVEL_PARAMETERS = "quantile_level float8, normal_deviations float8"
+"""PostgreSQL has no inverse of the normal distribution, so the caller gives that too."""
+
+
+def neighbours(operator: Neighbours, x: Sequence[str], program: Program) -> list[str]:
+    x = [program.bind(value) for value in x]
+
+    def at_point(values: np.ndarray) -> str:
+        return f"{program.floats(values)}[place]"
+
+    gaps = [f"({v} - {at_point(own)}) ^ 2" for v, own in zip(x, operator.points.T, strict=True)]
+    squares, each = program.declare("float8[]"), f"FOR place IN 1..{len(operator.points)} LOOP"
+    program.add(f"{each} {squares}[place] := {chain('+', gaps)} + {number(NEAR)}; END LOOP;")
+    edge = program.bind(
+        f"(SELECT square FROM unnest({squares}) AS square"
+        f" ORDER BY square OFFSET {operator.count - 1:d} LIMIT 1)"
+    )
+    fade, farthest = program.scalar(operator.fade), program.scalar(1 + operator.fade)
+    reach = program.bind(f"{edge} * {farthest}")
+    ratio, weight, total = (program.declare("float8") for _ in range(3))
+    sums = [program.declare("float8") for _ in operator.values.T]
+    tilt = [f"{v} * {at_point(own)}" for v, own in zip(x, operator.slopes.T, strict=False)]
+    additions = " ".join(
+        f"{name} := {name} + {weight} * {chain('+', [at_point(own), *tilt])};"
+        for name, own in zip(sums, operator.values.T, strict=True)
+    )
+    faded = f"least(({farthest} - {ratio}) / {fade}, 1)"
+    divisor = ("1", f"sqrt({ratio})", ratio)[operator.power]
+    program.add(" ".join(f"{name} := 0;" for name in (total, *sums)))
+    program.add(
+        f"{each} IF {squares}[place] < {reach} THEN {ratio} := {squares}[place] / {edge};"
+        f" {weight} := {at_point(operator.mass)} * {faded} / {divisor};"
+        f" {total} := {total} + {weight}; {additions} END IF; END LOOP;"
+    )
+    return [f"({name} / {total})" for name in sums]
+
+
+def normal_quantile(operator: NormalQuantile, x: Sequence[str], program: Program) -> list[str]:
+    takes_level = operator in program.levelled
+    if operator.level == 0.5 and not takes_level:
+        return [x[0]]
+    terms = [
+        f"{program.bind(f'{value} - {program.scalar(center)}')} * {program.floats(row)}[axis]"
+        for value, center, row in zip(x[1:], operator.center, operator.root, strict=True)
+    ]
+    variance = program.declare("float8")
+    program.add(
+        f"{variance} := {program.scalar(operator.noise)}; FOR axis IN 1..{len(terms)} LOOP"
+        f" {variance} := {variance} + {chain('+', terms or ['0'])} ^ 2; END LOOP;"
+    )
+    own = program.scalar(NormalDist().inv_cdf(operator.level))
+    return [f"({x[0]} + {'normal_deviations' if takes_level else own} * sqrt({variance}))"]
+
+
+def leaf_quantile(operator: LeafQuantile, x: Sequence[str], program: Program) -> list[str]:
+    keys, shares = program.floats(operator.keys), program.floats(operator.shares)
+    step, tried, n_below = (program.declare("integer") for _ in range(3))
+    leaves, leaf = program.bind(f"ARRAY[{', '.join(x)}]", "float8[]"), program.declare("float8")
+    level = "quantile_level" if operator in program.levelled else program.scalar(operator.level)
+    narrowing = program.scalar(operator.narrowing)
+    below, above = (f"({part}) ^ {narrowing}" for part in (level, f"1 - {level}"))
+    wanted = program.bind(f"{below} / ({below} + {above}) - {number(SLACK)}")
+    total = program.declare("float8")
+    # Every mention of an array is a copy of it in the plan, so the large ones are named once.
+    program.add(
+        f"{n_below} := 0; FOREACH {step} IN ARRAY {program.integers(np.array(operator.steps))} LOOP"
+        f" {tried} := least({n_below} + {step}, {len(operator.targets) - 1}); {total} := 0;"
+        f" FOREACH {leaf} IN ARRAY {leaves} LOOP"
+        f" {total} := {total} + {shares}[width_bucket({leaf} + {tried}, {keys})]; END LOOP;"
+        f" IF {total} / {len(x)} < {wanted} THEN {n_below} := {tried}; END IF; END LOOP;"
+    )
+    return [f"{program.floats(operator.targets)}[{n_below} + 1]"]

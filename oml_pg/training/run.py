@@ -1,0 +1,150 @@
+"""Opens a training run: the pool, the rows, the job and the budget."""
+
+import math
+import re
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import asdict, dataclass, replace
+
+from oml_pg.catalog.runs import Run, running
+from oml_pg.catalog.versions import Version, deployed_version
+from oml_pg.db.install import require_catalog
+from oml_pg.db.leases import creation_schema
+from oml_pg.db.quoting import shorten
+from oml_pg.executor import Executor, LocalPool, open_cluster
+from oml_pg.executor.memory import describe_limit
+from oml_pg.frame.dataframe import find_columns
+from oml_pg.frame.plan import Rows
+from oml_pg.frame.proxy import Proxy, plan_of
+from oml_pg.frame.recipes import recipe_of
+from oml_pg.model.trees import load_evaluator
+from oml_pg.options import MAX_MODEL_NAME_BYTES, TrainOptions, count_workers
+from oml_pg.sampling.staging import staged
+from oml_pg.sampling.validation import Validation
+from oml_pg.search.budget import Budget, ClockBudget, EffortBudget
+from oml_pg.search.context import SearchContext
+from oml_pg.search.fitting import load_libraries
+from oml_pg.search.meta import expected_regrets
+from oml_pg.search.trial import Trial
+from oml_pg.training.data import Prepared, prepare
+from oml_pg.training.progress import Listener, describe_data, describe_trial
+from oml_pg.training.provenance import has_row_security
+from oml_pg.training.regression import subjects
+from oml_pg.training.warm_start import earlier_winners
+
+_SAVING_SECONDS = 0.6
+
+
+@dataclass(frozen=True)
+class Training:
+    options: TrainOptions
+    prepared: Prepared
+    run: Run
+    context: SearchContext
+    say: Listener
+
+
+@contextmanager
+def training_run(
+    frame: Proxy,
+    options: TrainOptions,
+    listener: Listener,
+    validation: Validation | None = None,
+    kind: str = "train",
+    claimed: Run | None = None,
+    executor: object = None,
+) -> Iterator[Training]:
+    """Unless a worker has `claimed` one, a job is recorded once the input has proved usable."""
+    started = time.monotonic()
+
+    def say(line: str) -> None:
+        listener(f"[{time.monotonic() - started:5.1f} s] {line}")
+
+    rows, columns = plan_of(frame)
+    find_columns(columns, [options.target, *options.keep, *(options.roles or ())])
+    named = options.named_columns
+    find_columns([*columns, *rows.source_columns], named)
+    schema = creation_schema(rows.session, options.schema)
+    with open_pool(options.parallel, executor) as pool:
+        if pool.n_workers < pool.max_threads:
+            allowed = f"{pool.n_workers} of {pool.max_threads} worker processes"
+            say(f"{describe_limit()} allows {allowed}.")
+        for _ in range(pool.n_workers):
+            pool.submit(load_libraries)
+        require_catalog(rows.session)
+        incumbent = _incumbent(rows, schema, options)
+        winners = earlier_winners(rows.session, schema, options)
+        load_evaluator()
+        with staged(
+            rows, columns, [options.target, *named, *(options.roles or ())], schema
+        ) as source:
+            prepared = prepare(*source, options, pool, incumbent, validation)
+        prepared = replace(prepared, row_security_active=has_row_security(rows))
+        dataset = prepared.dataset
+        algorithms, layouts = subjects(options, dataset)
+        ranked = expected_regrets(algorithms, prepared.meta_features.values)
+        algorithms = [algorithm for algorithm, _ in ranked]
+        for line in describe_data(prepared):
+            say(line)
+        with nullcontext(claimed) if claimed else _own_run(frame, options, kind, schema) as run:
+            run.record_metric(prepared.metric.name)
+
+            def on_trial(trial: Trial) -> None:
+                run.record(trial)
+                say(describe_trial(trial))
+
+            budget = _budget(options, prepared, pool, started)
+            limits = options.seed, options.max_trials, options.max_predict_ms * 1000
+            context = SearchContext(
+                dataset, prepared.metric, algorithms, budget, pool, *limits, on_trial
+            )
+            context = replace(context, layouts=layouts, winners=winners)
+            if not context.n_held_out:
+                # The folds give the score too, which takes others than the one that chose.
+                context = replace(context, rows_to_screen=math.inf)
+            yield Training(options, prepared, run, context, say)
+
+
+def open_pool(parallel: int | None, executor: object) -> AbstractContextManager[Executor]:
+    """`executor` is a Dask client or address, or None for this machine."""
+    if executor is None:
+        return LocalPool(count_workers(parallel))
+    return open_cluster(executor, parallel)
+
+
+def _own_run(
+    frame: Proxy, options: TrainOptions, kind: str, schema: str
+) -> AbstractContextManager[Run]:
+    rows, reads = plan_of(frame)[0], recipe_of(frame, options.named_columns)
+    name = options.name or name_stem(rows, options.target)
+    return running(
+        rows.session, kind, schema, name, frame.sql, asdict(options), not options.name, reads
+    )
+
+
+def _incumbent(rows: Rows, schema: str, options: TrainOptions) -> Version | None:
+    """The version that the new one has to be compared with."""
+    if options.name is None:
+        return None
+    with rows.session.connection() as connection:
+        connection.execute("SELECT oml.check_model_name(%s, %s)", [schema, options.name])
+        return (
+            deployed_version(connection, schema, options.name) if options.deploy is None else None
+        )
+
+
+def name_stem(rows: Rows, target: str) -> str:
+    """A name that needs no quotes in SQL."""
+    table = rows.relation.name if rows.relation and not rows.keeps_alive else "model"
+    stem = re.sub(r"[^a-z0-9]+", "_", f"{table}_{target}".lower()).strip("_")
+    return shorten(stem if stem[:1].isalpha() else f"model_{stem}", MAX_MODEL_NAME_BYTES - 6)
+
+
+def _budget(options: TrainOptions, prepared: Prepared, pool: Executor, started: float) -> Budget:
+    if options.time_budget is None:
+        # Whoever tries a small table expects its answer within a few seconds.
+        shape = prepared.dataset.shape
+        return EffortBudget(shape, share=min(1.0, shape.n_rows / 5000) ** 0.25)
+    saving = min(_SAVING_SECONDS, options.time_budget / 10)
+    return ClockBudget(started + options.time_budget - saving, pool.n_workers)

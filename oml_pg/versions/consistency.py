@@ -1,0 +1,264 @@
+"""Checks that the parts of an exported version agree with each other, and with its model.
+
+Each part has its type already. A failed check raises `ValueError` with the part's name.
+"""
+
+import math
+from collections.abc import Iterable, Sized
+from typing import Any
+
+import pandas as pd
+
+from oml_pg.algorithms.registry import ALGORITHMS
+from oml_pg.algorithms.solvers.kernel_svm import KERNELS
+from oml_pg.catalog.details import ROUNDING, Details, Exported, ModelClass
+from oml_pg.errors import OptionError
+from oml_pg.features.drift import is_watched
+from oml_pg.frame.types import MOMENTS, NUMBERS
+from oml_pg.metrics.table import METRICS
+from oml_pg.options import TrainOptions
+from oml_pg.scoring.predictor import Predictor
+
+_TRAINED = ("holdout", "cross_validation")
+_RANKINGS = {"roc", "precision_recall", "lift"}
+_LOWEST_SCORES = {"r2": -math.inf, "matthews_corrcoef": -1.0, "silhouette": -1.0}
+# They may name a plug-in that is not installed here, and that only a retraining needs.
+_SEARCH_OPTIONS = ("algorithms", "exclude", "space")
+
+
+def check_consistency(version: Exported, model: Predictor) -> None:
+    details = version["details"]
+    _check_kind(version, model)
+    _check_scores(version, len(model.target.classes))
+    _check_columns(details, model)
+    _check_bins(details, model)
+    _check_charts(details, model.target.classes)
+    _check_split(details, model)
+    _check_search(version)
+    _check_options(version, model)
+    if "coefficients" in details:
+        _check_coefficients(details, model)
+    if "model_class" in details:
+        _check_model_class(details["model_class"], version, model)
+
+
+def require(is_sound: object, part: str, fault: str) -> None:
+    if not is_sound:
+        raise ValueError(f"{part}: {fault}")
+
+
+def _adds_up(shares: Iterable[float]) -> bool:
+    return abs(sum(shares) - 1) <= ROUNDING
+
+
+def _are_figures(cells: Iterable[object]) -> bool:
+    return all(isinstance(cell, int | float | None) for cell in cells)
+
+
+def _are_equally_long(lists: Iterable[Sized]) -> bool:
+    return len(set(map(len, lists))) == 1
+
+
+def _check_kind(version: Exported, model: Predictor) -> None:
+    details, source, target = version["details"], version["score_source"], model.target
+    is_clustering = version["task"] == "clustering"
+    require(version["target"] == target.column, "target", "it is not the model's")
+    task = "classification" if is_clustering else version["task"]
+    require(task == target.task, "task", "it is not the model's")
+    require(is_clustering == (source == "training_rows"), "score_source", "it is not for this task")
+    is_registered, is_trained = source in ("given_rows", "none"), source in _TRAINED
+    agrees = (details.get("registered", False), "holdout" in details) == (is_registered, is_trained)
+    require(agrees, "score_source", "it contradicts details.registered or details.holdout")
+    n_sizes = len(details.get("cluster_sizes", ()))
+    fits = n_sizes == is_clustering * len(target.classes)
+    require(fits, "details.cluster_sizes", "there is not one for each cluster")
+    n_rows = details["rows"]["labelled"] / details["share_scanned"]
+    require(n_rows < 2**62, "details.share_scanned", "no table is that large")
+
+
+def _check_scores(version: Exported, n_classes: int) -> None:
+    details, metric, score = version["details"], version["metric"], version["score"]
+    fitting = {name for name, one in METRICS.items() if one.fits(n_classes)}
+    fitting = {"silhouette"} if version["task"] == "clustering" else fitting
+    require(metric in fitting, "metric", "it is not for this task")
+    for name, value in version["metrics"].items():
+        require(name in fitting, f"metrics.{name}", "it is not for this task")
+        _require_in_range(f"metrics.{name}", name, value)
+    is_scored = version["score_source"] != "none"
+    require((metric in version["metrics"]) == is_scored, "metrics", "they contradict score_source")
+    require(score == version["metrics"].get(metric), "score", f"it is not metrics.{metric}")
+    _require_in_range("details.baseline_score", metric, details["baseline_score"])
+    low, high = details["score_interval"]
+    for end in (low, high):
+        _require_in_range("details.score_interval", metric, end)
+    holds = (low is None or (score is not None and low <= score + ROUNDING)) and (
+        high is None or (score is not None and high >= score - ROUNDING)
+    )
+    require(holds, "details.score_interval", "it does not hold the score")
+
+
+def _require_in_range(part: str, metric: str, value: float | None) -> None:
+    low, high = (-math.inf, 0) if metric.startswith("neg_") else (_LOWEST_SCORES.get(metric, 0), 1)
+    is_possible = value is None or low - ROUNDING <= value <= high + ROUNDING
+    require(is_possible, part, f"{metric} lies from {low:g} to {high:g}, and cannot be {value}")
+
+
+def _check_columns(details: Details, model: Predictor) -> None:
+    require(details["importance"] == model.ranking, "details.importance", "it is not the model's")
+    for finding in details["findings"]:
+        is_named = finding["column"] or not finding["left_out"]
+        require(is_named, "details.findings", "one leaves out a column and does not name it")
+    for feature in model.features:
+        part = f"details.profile.{feature.name}"
+        require(feature.name in details["profile"], part, "it is absent")
+        profile = details["profile"][feature.name]
+        own = {"min", "max", "mean", "std"} if feature.levels is None else {"levels"}
+        fits = profile.keys() == {"count", "missing", "distinct", *own}
+        require(fits, part, "it does not fit its feature")
+        low, high = profile.get("min"), profile.get("max")
+        require(low is high if low is None or high is None else low <= high, part, "it is no range")
+
+
+def _check_bins(details: Details, model: Predictor) -> None:
+    watched = list(filter(is_watched, model.features))
+    fits = [bins["feature"] for bins in details["bins"]] == [feature.name for feature in watched]
+    require(fits, "details.bins", "they are not of the model's features")
+    for place, (feature, bins) in enumerate(zip(watched, details["bins"], strict=True)):
+        part, n_bins = f"details.bins.{place}", len(bins["shares"])
+        require(_adds_up([bins["null_rate"], *bins["shares"]]), part, "its shares do not make 1")
+        edges, levels = bins.get("edges"), bins.get("levels")
+        if feature.levels is None:
+            fits = levels is None and len(edges or ()) == n_bins + 1
+            require(fits and edges == sorted(edges or ()), part, "its edges do not bound its bins")
+        else:
+            fits = edges is None and levels is not None and levels.keys() == set(feature.levels)
+            require(fits, part, "its levels are not the model's")
+            require(max((levels or {}).values(), default=0) < n_bins, part, "a level has no bin")
+
+
+def _check_charts(details: Details, classes: tuple[str, ...]) -> None:
+    if "holdout" not in details:
+        return
+    charts: dict[str, Any] = {**details["holdout"]}
+    needed, extra = {"calibration" if classes else "pairs"}, {"confusion"} if classes else set()
+    if len(classes) == 2:  # The report takes the positive class from the confusion matrix.
+        needed |= {"confusion", *(_RANKINGS if _RANKINGS & charts.keys() else ())}
+    fits = needed <= charts.keys() <= needed | extra
+    require(fits, "details.holdout", "these are not the charts of this task")
+    if confusion := charts.pop("confusion", None):
+        part, rows = "details.holdout.confusion", confusion["rows"]
+        require(tuple(confusion["classes"]) == classes, part, "its classes are not the model's")
+        require(_are_equally_long([classes, rows, *rows]), part, "it is not square")
+        # The cells are weighted to a mean of 1 a row, and rounded.
+        total, n_scored = sum(map(sum, rows)), details["rows"]["scored"]
+        require(total and abs(total - n_scored) < 0.5, part, "it does not count the scored rows")
+    for name, series in charts.items():
+        fits = _are_equally_long(series.values())
+        require(fits, f"details.holdout.{name}", "its lists differ in length")
+
+
+def _check_split(details: Details, model: Predictor) -> None:
+    split, part = details["split"], "details.split"
+    roles = {split["group"], split["time"], split["weight"], *split["copies"]}
+    require(model.target.column not in roles, part, "the target has a second role")
+    require(not (split["has_case_id"] and split["most_copies"]), part, "a case id has no copies")
+    require(split["time"] or not split["gap"], part, "it has a gap and no time")
+    fits = all(-(2**63) <= int(pattern) < 2**63 for pattern in split["common"])
+    require(fits, f"{part}.common", "one is no hash")
+    kinds = {feature.type.kind for feature in model.features if feature.column == split["time"]}
+    require(kinds <= NUMBERS | MOMENTS, f"{part}.time", "that column holds no time")
+    if (seen := details.get("seen")) is not None:
+        fits = list(seen) == ["latest" if split["time"] else "hashes"] and seen.get("hashes") != []
+        require(fits, "details.seen", "it does not fit details.split")
+
+
+def _check_search(version: Exported) -> None:
+    details = version["details"]
+    weights, winners = dict(details["weights"]), details.get("winners", [])
+    fits = _adds_up(weights.values()) if version["score_source"] in _TRAINED else not weights
+    require(
+        fits and len(weights) == len(details["weights"]), "details.weights", "they do not make 1"
+    )
+    require(len(winners) == len(weights), "details.winners", "they do not match details.weights")
+    if winners:
+        algorithm = "blend" if winners[1:] else winners[0]["algorithm"]
+        require(version["algorithm"] == algorithm, "algorithm", "it is not that of details.winners")
+    chances = details.get("kernel_probabilities")
+    maker = details["model_class"]["class"] if "model_class" in details else None
+    if chances is not None or maker == "random_machines":
+        fits = chances is not None and chances.keys() == set(KERNELS) and _adds_up(chances.values())
+        require(fits, "details.kernel_probabilities", "they are not the shares of the kernels")
+
+
+def _check_options(version: Exported, model: Predictor) -> None:
+    """A retraining takes them, with the version's own target, task and metric."""
+    given, split = version["options"], version["details"]["split"]
+    own = {name: value for name, value in given.items() if name not in _SEARCH_OPTIONS}
+    try:
+        options = TrainOptions.parse({"target": version["target"], **own})
+    except OptionError as error:
+        raise ValueError(f"options: {error}") from error
+    agreements = {
+        "target": options.target == version["target"],
+        "task": options.task in (None, version["task"]),
+        "metric": options.metric in (None, version["metric"]),
+        "positive": options.positive is None or len(model.target.classes) == 2,
+        "case_id": not options.case_id or list(options.case_id) == split["case"],
+        "weight": options.weight == split["weight"],
+        "time_column": options.time_column == split["time"],
+        "time_gap": options.time_gap is not None or not split["gap"],
+        "group_column": options.group_column == split["group"],
+    }
+    # A version whose job is gone has no options at all.
+    for name, agrees in agreements.items() if given else ():
+        require(agrees, f"options.{name}", "it contradicts the version or its details.split")
+
+
+def _check_coefficients(details: Details, model: Predictor) -> None:
+    part, table = "details.coefficients", details["coefficients"]
+    columns = [*["nonreference"] * bool(model.target.classes), "attribute name", "attribute value"]
+    columns += ["coefficient", "std error", "t value", "p value"]
+    require(table["columns"] == columns, part, "it has other columns")
+    require(_are_equally_long([columns, *table["data"]]), part, "a row does not fill the columns")
+    figures = (cell for row in table["data"] for cell in row[-4:])
+    require(_are_figures(figures), part, "a figure is no number")
+
+
+def _check_model_class(record: ModelClass, version: Exported, model: Predictor) -> None:
+    """What the class reads by name. It passes the rest on as it is."""
+    part, maker = "details.model_class", record["class"]
+    # Any other name is oml.ai, or a user's subclass.
+    if maker in (*ALGORITHMS, "svm", "km"):
+        fits = f"{version['algorithm']}_".startswith(f"{maker}_")
+        require(fits, f"{part}.class", "it does not make this algorithm")
+    tables: dict[str, dict[str, list[Any]]] = {}
+    for name, columns in record["tables"]:
+        tables[name] = {column: cells for column, _, cells in columns}
+        fits = _are_equally_long(tables[name].values())
+        require(fits, f"{part}.tables.{name}", "its columns differ in length")
+        try:
+            for _, kind, cells in columns:
+                pd.Series(cells, dtype=kind)
+        except (TypeError, ValueError, OverflowError) as error:
+            raise ValueError(f"{part}.tables.{name}: {error}") from error
+
+    def rows_of(table: str, *columns: str) -> list[tuple[Any, ...]]:
+        found = tables.get(table, {})
+        require(found.keys() >= set(columns), f"{part}.tables.{table}", "it lacks a column")
+        return list(zip(*(found[column] for column in columns), strict=True))
+
+    if "fit_details" in tables:
+        figures = dict(rows_of("fit_details", "name", "value"))
+        fits = figures.keys() >= {"AIC", "CONVERGED", "DEVIANCE", "NULL_DEVIANCE"}
+        fits &= figures.get("RANK") is not None
+        fits &= _are_figures(figures.values())
+        require(fits, f"{part}.tables.fit_details", "it lacks a statistic")
+    if sizes := dict(enumerate(version["details"].get("cluster_sizes", ()), 1)):
+        fits = record["computed"].get("CLUS_NUM_CLUSTERS") == str(len(sizes))
+        fits &= rows_of("clusters", "CLUSTER_ID", "ROW_CNT") == list(sizes.items())
+        require(fits, part, "it contradicts details.cluster_sizes")
+        centroids = rows_of("centroids", "CLUSTER_ID", "ATTRIBUTE_NAME", "MEAN", "MODE_VALUE")
+        keys = [(number, feature.column) for number in sizes for feature in model.features]
+        fits = [row[:2] for row in centroids] == keys
+        fits &= _are_figures(row[2] for row in centroids)
+        require(fits, f"{part}.tables.centroids", "they are not of the model's columns")

@@ -1,0 +1,64 @@
+"""Bulk scoring as a recorded run."""
+
+import warnings
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import asdict
+
+from oml_pg.catalog.runs import Run, running
+from oml_pg.catalog.versions import Version
+from oml_pg.db.leases import creation_schema
+from oml_pg.db.quoting import identifier
+from oml_pg.frame.dataframe import DataFrame
+from oml_pg.frame.proxy import Proxy, plan_of
+from oml_pg.frame.refilling import reclaim_space
+from oml_pg.frame.relations import split_name
+from oml_pg.frame.sources import relation_frame
+from oml_pg.options import count_workers, require_count
+from oml_pg.scoring.bulk import scored_rows
+from oml_pg.scoring.bulk_dask import spreading
+from oml_pg.scoring.queries import Scorer, require_same_session
+from oml_pg.scoring.score_tables import Place, ScoreTable
+
+
+def apply_version(
+    scorer: Scorer,
+    version: Version,
+    frame: Proxy,
+    table: str,
+    *,
+    schema: str | None = None,
+    case_id: str | Sequence[str] | None = None,
+    replace: bool = False,
+    append: bool = False,
+    parallel: int | None = None,
+    claimed: Run | None = None,
+    executor: object = None,
+) -> DataFrame:
+    rows, columns = plan_of(frame)
+    session = scorer.session
+    require_same_session(rows, session)
+    require_count("parallel", parallel)
+    schema, table = split_name(session, schema, table)
+    place = Place(creation_schema(session, schema), table, bool(replace), bool(append))
+    name, destination = identifier(place.schema, table), ScoreTable(version.id, place)
+    layout = destination.plan(rows, columns, case_id)
+    is_local = executor is None
+    n_workers = count_workers(parallel) if is_local else 1
+    options = {"version": version.number, **asdict(place)}
+    job = "apply", version.schema, version.model, frame.sql, options
+    scored = scorer.predictor, version.number, rows, columns, layout, place.schema
+    with (
+        nullcontext(claimed) if claimed else running(session, *job) as run,
+        nullcontext() if is_local else spreading(rows, place.schema, executor, parallel) as spread,
+        scored_rows(*scored, n_workers, spread) as scratch,
+        session.transaction() as connection,
+    ):
+        run.fence(connection)
+        heard = destination.publish(connection, scratch)
+        run.finish(connection, "succeeded")
+    if replace and not layout.is_new:
+        reclaim_space(session, name)
+    for warning in heard:
+        warnings.warn(warning, stacklevel=3)
+    return relation_frame(session, place.schema, table)

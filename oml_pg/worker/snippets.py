@@ -1,0 +1,84 @@
+"""The Python and the SQL that repeat a training job."""
+
+from dataclasses import dataclass, fields
+from pprint import pformat
+from typing import Any
+
+from oml_pg.catalog.records import JobRecord
+from oml_pg.db.connection import as_json
+from oml_pg.db.quoting import identifier, literal
+from oml_pg.db.session import Session
+from oml_pg.errors import OptionError
+from oml_pg.frame.recipes import frame_from
+from oml_pg.options import TrainOptions
+
+_DEFAULTS = {field.name: field.default for field in fields(TrainOptions)}
+_NOT_OPTIONS = ("target", "name", "schema", "parallel")
+
+
+@dataclass(frozen=True)
+class Code:
+    python: str
+    sql: str
+    options: dict[str, Any]
+    """Those that both set, beside the target and the name."""
+
+
+def repeating_code(session: Session, job: JobRecord) -> Code:
+    if job.kind != "train":
+        raise OptionError(
+            "This did not come from an experiment in this database, so there is none to repeat."
+        )
+    if (reads := job.reads) is None:
+        raise OptionError(
+            "The rows were pushed from a Python process, and ended with it. Store them with "
+            "oml.create to make an experiment that can be repeated."
+        )
+    options = {
+        name: value
+        for name in _DEFAULTS
+        if name not in _NOT_OPTIONS
+        and (value := job.options.get(name)) is not None
+        and value not in ([], {}, _DEFAULTS[name])
+    }
+    if "table" in reads and not reads.get("upper_case"):
+        sync = f"schema={reads['schema']!r}, table={reads['table']!r}"
+        source, preamble = identifier(reads["schema"], reads["table"]), ""
+    else:
+        query = reads.get("query") or frame_from(session, reads).sql
+        sync, source = f"query={query!r}", identifier(job.schema_name, f"{job.model}_source")
+        preamble = f"CREATE OR REPLACE VIEW {source} AS\n{query};\n\n"
+        options |= _for_hidden_columns(reads, options)
+    return Code(_python(job, sync, options), preamble + _sql(job, source, options), options)
+
+
+def _for_hidden_columns(reads: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
+    """A frame's query also gives the source's key, which must not become a feature."""
+    key = reads.get("key", [])
+    if "case_id" not in options:
+        return {"case_id": key} if key else {}
+    hidden = [name for name in key if name in reads["extra"] and name not in options["case_id"]]
+    return {"roles": options.get("roles", {}) | dict.fromkeys(hidden, "ignore")} if hidden else {}
+
+
+def _python(job: JobRecord, sync: str, options: dict[str, Any]) -> str:
+    named = {"target": job.options["target"], "name": job.model, "schema": job.schema_name}
+    keywords = "".join(
+        f"    {name}={pformat(value, compact=True, sort_dicts=False)},\n"
+        for name, value in (named | options).items()
+    )
+    return (
+        "import oml_pg as oml\n\noml.connect()  # Reads OML_PG_DSN. Or give a DSN, or local=True.\n"
+        f"data = oml.sync({sync})\nmodel = oml.train(\n    data,\n{keywords})\n"
+    )
+
+
+def _sql(job: JobRecord, source: str, options: dict[str, Any]) -> str:
+    arguments = [
+        literal(job.model),
+        literal(source),
+        f"target => {literal(job.options['target'])}",
+        f"schema_name => {literal(job.schema_name)}",
+        *([f"options => {literal(as_json(options))}"] if options else []),
+    ]
+    return "CALL oml.train(\n    " + ",\n    ".join(map(str.strip, arguments)) + "\n);\n"

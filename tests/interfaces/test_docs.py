@@ -1,0 +1,152 @@
+"""The manual's examples run, and it names every call, option and command."""
+
+import re
+import subprocess
+from dataclasses import fields
+from pathlib import Path
+
+import pytest
+from manual import PAGES, ROOT, blocks, examples, on_test_database, run_command
+from tables import QUICK, customers
+from typer.main import get_command
+from workers import OML_PG
+
+import oml_pg as oml
+from oml_pg.cli.commands import app
+from oml_pg.metrics.table import METRICS
+from oml_pg.options import TrainOptions
+
+LANGUAGES, NOT_CODE = ("python", "sql", "sh"), ("text", "json", "toml")
+# These need a setting of their own: the test that runs them, and how many blocks it runs.
+RUN_ELSEWHERE = {
+    ("docs/algorithms.md", "python"): ("scoring/test_agreement.py", 1),
+    ("docs/comparing.md", "python"): ("training/test_comparing.py", 2),
+    ("docs/jobs.md", "sql"): ("sql/test_job_settings.py", 2),
+    ("docs/models.md", "sql"): ("sql/test_sql_scoring.py", 6),
+    ("docs/operations.md", "sql"): ("sql/test_job_settings.py", 2),
+    ("docs/reasons.md", "sql"): ("training/test_comparing.py", 2),
+    ("docs/report.md", "python"): ("interfaces/test_report.py", 1),
+    ("docs/spaces.md", "python"): ("training/test_plugins.py", 7),
+    ("docs/tutorial.md", "python"): ("training/test_comparing.py", 4),
+    ("docs/tutorial.md", "sql"): ("training/test_comparing.py", 3),
+    ("docs/ui.md", "python"): ("frame/test_browsing.py", 1),
+}
+NOT_RUN = {("docs/benchmarks.md", "sh"): "They measure for minutes, on a quiet machine."}
+SLOW_PAGES = {
+    "python": (
+        "docs/columns.md",
+        "docs/model-classes.md",
+        "docs/random-machines.md",
+        "docs/validation.md",
+    ),
+    "sh": ("README.md", "docs/jobs.md", "docs/ui.md"),
+}
+
+
+def pages_with(language):
+    """Whatever is not accounted for above, so that a new page or block cannot go untested."""
+    return [
+        pytest.param(page, marks=[pytest.mark.slow] * (page in SLOW_PAGES.get(language, ())))
+        for page in PAGES
+        if examples(page, language) and (page, language) not in RUN_ELSEWHERE | NOT_RUN
+    ]
+
+
+@pytest.fixture
+def rows(db, monkeypatch, tmp_path, public_tmp):
+    """Those of `customers`. Whichever way an example connects, it stays among the tests' own."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("OML_PG_DSN", db.dsn())
+    monkeypatch.setenv("OML_PG_HOME", str(public_tmp / db.name))
+    return customers(600).drop(columns=["tier", "spend"])
+
+
+def create_churn(rows):
+    oml.train(oml.create(rows, "customers"), "churned", name="churn", case_id="id", **QUICK)
+
+
+@pytest.mark.parametrize("page", pages_with("python"))
+def test_the_python_examples_run(page, rows, db):
+    oml.create(rows, "customers")
+    rows.head().to_csv("export.csv", index=False, encoding="cp1252")
+    rows[["id", "age"]].head().to_excel("sales.xlsx", sheet_name="2024", index=False)
+    few = rows[["age", "churned"]].head(150)
+    orders = few.assign(zip=rows["age"] // 10, note=rows["plan"], clerk="x")
+    visits = few.assign(day=rows["joined"], customer=rows["id"] // 2)
+    names = {
+        "oml": oml,
+        "pandas_frame": rows,
+        "orders": oml.create(orders.rename(columns={"churned": "returned"}), "orders"),
+        "visits": oml.create(visits, "visits"),
+    }
+    for script in examples(page, "python"):
+        exec(on_test_database(script, db).replace("local=True", ""), names)
+    if page == "README.md":
+        assert db.value("SELECT count(*) FROM scores") == len(rows)
+
+
+@pytest.mark.parametrize("page", pages_with("sql"))
+def test_the_sql_examples_run(page, rows, db):
+    create_churn(rows)
+    for query in examples(page, "sql"):
+        assert len(db(query)) > 100
+
+
+@pytest.mark.parametrize("page", pages_with("sh"))
+def test_the_shell_examples_run(page, rows, db):
+    script = "".join(examples(page, "sh")).replace("analyst", "bob")
+    rows.to_csv("customers.csv", index=False)
+    if "oml-pg load" not in script:
+        create_churn(rows)
+    if "--version 2" in script:
+        oml.train(oml.sync(table="customers"), "churned", name="churn", **QUICK)
+    printed = [run_command(line, db) for line in script.splitlines()]
+    assert all(printed)
+    if page == "README.md":
+        assert "(5 rows)" in printed[2] and "churn_predict" in Path("churn.html").read_text()
+
+
+@pytest.mark.slow
+def test_psql_gets_its_password_unseen_and_gives_its_status(db):
+    command = [OML_PG, "psql", "--dsn", f"{db.dsn()} password=secret", "-XAt"]
+    shown = ["-c", r"\! echo $PGPASSWORD; tr '\0' ' ' < /proc/$PPID/cmdline", "-c", "SELECT 1 / 0"]
+    done = subprocess.run([*command, *shown], capture_output=True, text=True)
+    password, command_line = done.stdout.splitlines()
+    assert password == "secret" and db.name in command_line and "secret" not in command_line
+    assert done.returncode == 1 and "division by zero" in done.stderr
+
+
+def test_every_block_is_run_or_marked():
+    assert {one.language for page in PAGES for one in blocks(page)} <= {*LANGUAGES, *NOT_CODE}
+    for page in PAGES:
+        assert (ROOT / page).read_text().count("```") == 2 * len(blocks(page)), page
+    for (page, language), (test, n_blocks) in RUN_ELSEWHERE.items():
+        assert page in (ROOT / "tests" / test).read_text()
+        assert len(examples(page, language)) == n_blocks, f"Check that {test} runs all of {page}."
+
+
+def test_the_reference_is_complete():
+    reference = (ROOT / "docs/reference.md").read_text()
+    options = [f"`{field.name}`" for field in fields(TrainOptions) if field.name != "target"]
+    listed = reference[reference.index("## Command line") :]
+    commands = get_command(app).commands
+    assert [name for name in commands if not re.search(f"`(oml-pg )?{name}[` ]", listed)] == []
+    metrics = [re.sub("_(macro|micro|weighted)$", "", name) for name in METRICS]
+    assert [name for name in oml.__all__ if f"`{name}`" not in reference] == []
+    assert [name for name in options + metrics if name not in reference] == []
+
+
+def test_every_page_is_listed_and_every_link_leads_somewhere():
+    def anchors(page):
+        headings = re.findall("^#+ (.*)", page.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings}
+
+    pages, readme = sorted(ROOT.glob("docs/*.md")), ROOT / "README.md"
+    assert [page.name for page in pages if f"(docs/{page.name})" not in readme.read_text()] == []
+    broken = []
+    for page in [readme, ROOT / "CHANGELOG.md", *pages]:
+        for file, anchor in re.findall(r"\]\(([\w/.-]*)(?:#([\w-]+))?\)", page.read_text()):
+            target = page.parent / file if file else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append((page.name, file, anchor))
+    assert broken == []
