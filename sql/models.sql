@@ -170,11 +170,6 @@ WHEN out_of_memory THEN
 END
 $$;
 
-CREATE OR REPLACE FUNCTION oml.remove_model(schema_name text, model text) RETURNS void
-LANGUAGE sql AS $$
-    SELECT oml.remove_model(oml.lock_model($1, $2, oml.current_owner()))
-$$;
-
 CREATE OR REPLACE PROCEDURE oml.drop_model(model text, schema_name text DEFAULT NULL)
 LANGUAGE sql AS $$
     SELECT oml.remove_model(oml.find_model($1, $2))

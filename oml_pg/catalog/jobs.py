@@ -11,6 +11,7 @@ import pandas as pd
 import psycopg
 
 from oml_pg.catalog.runs import Run
+from oml_pg.db.connection import on_notice
 from oml_pg.db.install import require_catalog
 from oml_pg.db.session import Session
 from oml_pg.errors import JobError, OptionError
@@ -63,14 +64,11 @@ def wait_for(session: Session, job_id: int, listener: Callable[[str], None]) -> 
         listener(notice.message_primary or "")
 
     require_catalog(session)
-    with session.connection() as connection:
-        connection.add_notice_handler(hear)
+    with session.connection() as connection, on_notice(connection, hear):
         try:
             connection.execute("CALL oml.wait(%s::bigint)", [job_id])
         except psycopg.errors.RaiseException as error:
             raise JobError(error.diag.message_primary) from None
-        finally:
-            connection.remove_notice_handler(hear)
 
 
 def listing(session: Session, table: str, last: int | None = None, skip: int = 0) -> pd.DataFrame:

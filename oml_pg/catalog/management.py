@@ -3,9 +3,8 @@
 import warnings
 from datetime import timedelta
 
-import psycopg
-
 from oml_pg.catalog.versions import Version, find_schema, find_version
+from oml_pg.db.connection import server_warnings
 from oml_pg.db.quoting import check_name
 from oml_pg.db.session import Session
 
@@ -40,16 +39,7 @@ def share(session: Session, model: str, role: str, is_granted: bool, schema: str
     """The server's warnings become Python's: they say when the role is left with other rights."""
     check_name(role)
     arguments = [model, find_schema(session, model, schema), role, is_granted]
-    heard: list[str] = []
-
-    def listen(notice: psycopg.errors.Diagnostic) -> None:
-        heard.append(f"{notice.message_primary}.")
-
-    with session.transaction() as connection:
-        connection.add_notice_handler(listen)
-        try:
-            connection.execute("SELECT oml.share_model(oml.find_model(%s, %s), %s, %s)", arguments)
-        finally:
-            connection.remove_notice_handler(listen)
+    with session.transaction() as connection, server_warnings(connection) as heard:
+        connection.execute("SELECT oml.share_model(oml.find_model(%s, %s), %s, %s)", arguments)
     for message in heard:
         warnings.warn(message, stacklevel=3)

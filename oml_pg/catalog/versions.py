@@ -1,6 +1,5 @@
 """Models, their versions and their blobs."""
 
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, fields, replace
@@ -13,8 +12,7 @@ import psycopg
 from oml_pg.catalog.runs import Run
 from oml_pg.db.connection import Connection, as_json, fetch_row
 from oml_pg.db.install import require_catalog
-from oml_pg.db.leases import Lease, hold
-from oml_pg.db.quoting import check_name, literal
+from oml_pg.db.quoting import check_name
 from oml_pg.db.session import Session
 from oml_pg.errors import NotFoundError, OptionError, suggest
 from oml_pg.frame.types import ColumnType
@@ -223,19 +221,6 @@ def drop_model(session: Session, model: str, schema: str | None) -> None:
 def rename_model(session: Session, version: Version, name: str) -> Version:
     session.query("SELECT oml.rename_model(%s, %s, %s)", [version.schema, version.model, name])
     return replace(version, model=name)
-
-
-def lease_model_name(session: Session, schema: str) -> tuple[str, Lease]:
-    """A new model name. A model that still has it when the lease ends is dropped."""
-    require_catalog(session)
-    name = f"oml_scratch_{uuid.uuid4().hex}"
-    arguments = f"{literal(schema)}, {literal(name)}"
-    lease = Lease(
-        renewal=f"SELECT oml.lease_scratch_model({arguments})",
-        release=f"SELECT oml.drop_scratch_model({arguments})",
-    )
-    session.query(lease.renewal)
-    return name, hold(session, lease)
 
 
 @contextmanager

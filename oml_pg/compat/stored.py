@@ -205,7 +205,7 @@ class Stored:
         """A model without a name gets one for as long as the lease is held."""
         if options.name is not None:
             return options, None
-        name, lease = versions.lease_model_name(session, str(options.schema))
+        name, lease = leases.lease_scratch_name(session, "model", str(options.schema))
         return replace(options, name=name), lease
 
     def _load(self, name: str) -> None:

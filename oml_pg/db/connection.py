@@ -2,13 +2,14 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
+from psycopg.errors import Diagnostic
 
 from oml_pg.errors import ConnectError, DatabaseError, InterruptionError
 
@@ -104,3 +105,25 @@ def fetch_row(connection: Connection, query: str, parameters: Any = None) -> tup
     """The result of a query that gives exactly one row."""
     (row,) = connection.execute(query, parameters, binary=True).fetchall()
     return row
+
+
+@contextmanager
+def on_notice(connection: Connection, listener: Callable[[Diagnostic], None]) -> Iterator[None]:
+    connection.add_notice_handler(listener)
+    try:
+        yield
+    finally:
+        connection.remove_notice_handler(listener)
+
+
+@contextmanager
+def server_warnings(connection: Connection) -> Iterator[list[str]]:
+    """Collects the warnings that the server sends during the block."""
+    found: list[str] = []
+
+    def keep(notice: Diagnostic) -> None:
+        if notice.severity_nonlocalized == "WARNING":
+            found.append(f"{notice.message_primary}.")
+
+    with on_notice(connection, keep):
+        yield found

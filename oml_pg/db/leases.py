@@ -3,11 +3,13 @@
 import threading
 import uuid
 import weakref
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from typing import Literal
 
 from oml_pg.db.install import require_catalog
-from oml_pg.db.quoting import literal
+from oml_pg.db.quoting import identifier, literal
 from oml_pg.db.session import Session
 from oml_pg.errors import Error, OptionError
 
@@ -22,7 +24,7 @@ class Lease:
     release: str
 
 
-class _Keeper:
+class _LeaseRenewer:
     """Renews one session's leases from a background thread."""
 
     def __init__(self, session: Session) -> None:
@@ -61,24 +63,24 @@ class _Keeper:
         self._closing.set()
         for statement in self._held.copy():
             self.release(statement)
-        del _keepers[self._session]
+        del _renewers[self._session]
 
 
-_keepers: dict[Session, _Keeper] = {}
-_keepers_lock = threading.Lock()
+_renewers: dict[Session, _LeaseRenewer] = {}
+_renewers_lock = threading.Lock()
 
 
 def hold(session: Session, lease: Lease) -> Lease:
-    with _keepers_lock:
-        if session not in _keepers:
-            _keepers[session] = _Keeper(session)
-    _keepers[session].hold(lease)
+    with _renewers_lock:
+        if session not in _renewers:
+            _renewers[session] = _LeaseRenewer(session)
+    _renewers[session].hold(lease)
     return lease
 
 
 def release(session: Session, lease: Lease) -> None:
-    if keeper := _keepers.get(session):
-        keeper.release(lease.release)
+    if renewer := _renewers.get(session):
+        renewer.release(lease.release)
 
 
 def creation_schema(session: Session, schema: str | None = None) -> str:
@@ -103,17 +105,29 @@ def creation_schema(session: Session, schema: str | None = None) -> str:
     return str(name)
 
 
-def lease_table_name(session: Session, schema: str) -> tuple[str, Lease]:
-    """A new table name. A table made under it is dropped when the lease ends.
-
-    Temporary tables would not do: the pool workers' connections cannot see them.
-    """
+def lease_scratch_name(
+    session: Session, kind: Literal["table", "model"], schema: str
+) -> tuple[str, Lease]:
+    """A new name. The table or model that has it when the lease ends is dropped."""
     require_catalog(session)
     name = f"oml_scratch_{uuid.uuid4().hex}"
-    arguments = f"{literal(schema)}, {literal(name)}"
-    lease = Lease(
-        renewal=f"SELECT oml.lease_scratch_table({arguments})",
-        release=f"SELECT oml.drop_scratch_table({arguments})",
-    )
+    arguments = ", ".join(map(literal, (kind, schema, name)))
+    lease = Lease(f"SELECT oml.lease_scratch({arguments})", f"SELECT oml.drop_scratch({arguments})")
     session.query(lease.renewal)
     return name, hold(session, lease)
+
+
+@contextmanager
+def scratch_table(session: Session, schema: str, definition: str, kind: str = "") -> Iterator[str]:
+    """The name of a private table that lasts for the block. `kind` may be UNLOGGED.
+
+    A temporary table would not do: the pool workers' connections cannot see it.
+    """
+    name, lease = lease_scratch_name(session, "table", schema)
+    try:
+        with session.transaction() as connection:
+            connection.execute(f"CREATE {kind} TABLE {identifier(schema, name)} {definition}")
+            connection.execute("SELECT oml.make_private(%s, %s)", [schema, name])
+        yield name
+    finally:
+        release(session, lease)

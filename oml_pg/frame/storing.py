@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import psycopg
 
 from oml_pg.db.connection import Connection, fetch_row
-from oml_pg.db.leases import creation_schema, lease_table_name
+from oml_pg.db.leases import creation_schema, lease_scratch_name
 from oml_pg.db.quoting import check_name, identifier
 from oml_pg.db.session import Session
 from oml_pg.errors import DataError
@@ -32,7 +32,7 @@ class Destination:
         schema = creation_schema(session, resolve_schema(session, schema))
         if name is not None:
             return cls(session, schema, name)
-        name, lease = lease_table_name(session, schema)
+        name, lease = lease_scratch_name(session, "table", schema)
         return cls(session, schema, name, (lease,))
 
     @property

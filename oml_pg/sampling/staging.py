@@ -1,13 +1,12 @@
 """Runs a view or query once, into a scratch table, because training reads its source many times."""
 
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from psycopg import errors
 
-from oml_pg.db import leases
-from oml_pg.db.quoting import identifier
+from oml_pg.db.leases import scratch_table
 from oml_pg.errors import DatabaseError
 from oml_pg.frame.plan import Column, Rows, raw, render
 from oml_pg.frame.proxy import plan_of
@@ -34,9 +33,13 @@ def staged(
     if is_table or _estimated_bytes(rows, query) > _MAX_BYTES:
         yield rows, columns
         return
-    name, lease = leases.lease_table_name(session, schema)
-    try:
-        if not _stored(rows, query, schema, name):
+    with ExitStack() as scratch:
+        try:
+            name = scratch.enter_context(scratch_table(session, schema, f"AS {query}", "UNLOGGED"))
+        except DatabaseError as error:
+            # A query's rows may be wider than a table's.
+            if not isinstance(error.__cause__, errors.ProgramLimitExceeded | errors.TooManyColumns):
+                raise
             yield rows, columns
             return
         copy, stored = plan_of(relation_frame(session, schema, name))
@@ -49,21 +52,6 @@ def staged(
             replace(copy, key=key, primary_key=rows.primary_key),
             [by_name.get(c.name) or Column(c.name, raw("NULL"), c.type) for c in columns],
         )
-    finally:
-        leases.release(session, lease)
-
-
-def _stored(rows: Rows, query: str, schema: str, name: str) -> bool:
-    """False if the query's rows are wider than a table's may be."""
-    try:
-        with rows.session.transaction() as connection:
-            connection.execute(f"CREATE UNLOGGED TABLE {identifier(schema, name)} AS {query}")
-            connection.execute("SELECT oml.make_private(%s, %s)", [schema, name])
-    except DatabaseError as error:
-        if isinstance(error.__cause__, errors.ProgramLimitExceeded | errors.TooManyColumns):
-            return False
-        raise
-    return True
 
 
 def _estimated_bytes(rows: Rows, query: str) -> float:

@@ -36,13 +36,9 @@ def scored_rows(
     """Fills a scratch table, which is dropped afterwards unless it has been published."""
     session = rows.session
     features = feature_sql(predictor.features, columns, rows)
-    scratch_name, lease = leases.lease_table_name(session, schema)
-    scratch = identifier(schema, scratch_name)
-    try:
-        empty = rows.select_columns(layout.carried).add_columns(*map(raw, layout.scores.values()))
-        with session.transaction() as connection:
-            connection.execute(f"CREATE TABLE {scratch} AS {render(empty)} WITH NO DATA")
-            connection.execute("SELECT oml.make_private(%s, %s)", [schema, scratch_name])
+    empty = rows.select_columns(layout.carried).add_columns(*map(raw, layout.scores.values()))
+    with leases.scratch_table(session, schema, f"AS {render(empty)} WITH NO DATA") as name:
+        scratch = identifier(schema, name)
         start = f"pg_catalog.int2send({len(layout.carried) + len(layout.scores)}::int2)"
         carried = (_copy_field(column.sql) for column in layout.carried)
         outputs = [" || ".join([start, *carried]), pack(features)]
@@ -69,8 +65,6 @@ def scored_rows(
                     read_shards(snapshot.connection, pool, queries, scorer)
             is_row_secured = has_read_secured_rows(snapshot.connection)
         yield Scratch(scratch, layout.has_key, is_row_secured)
-    finally:
-        leases.release(session, lease)
 
 
 def _copy_field(value: str) -> str:

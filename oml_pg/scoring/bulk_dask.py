@@ -22,8 +22,6 @@ Spread = Callable[[Snapshot, Sequence[str], ShardReader[object]], None]
 @contextmanager
 def spreading(rows: Rows, schema: str, executor: object, parallel: int | None) -> Iterator[Spread]:
     """Enter it before the snapshot, whose transaction may come to hold a lock on the claims."""
-    name, lease = leases.lease_table_name(rows.session, schema)
-    claims = identifier(schema, name)
 
     def spread(snapshot: Snapshot, outputs: Sequence[str], writer: ShardReader[object]) -> None:
         exporter = snapshot.connection
@@ -37,13 +35,9 @@ def spreading(rows: Rows, schema: str, executor: object, parallel: int | None) -
                 stacklevel=2,
             )
 
-    try:
-        with rows.session.transaction() as connection:
-            connection.execute(f"CREATE TABLE {claims} (shard integer PRIMARY KEY)")
-            connection.execute("SELECT oml.make_private(%s, %s)", [schema, name])
+    with leases.scratch_table(rows.session, schema, "(shard integer PRIMARY KEY)") as name:
+        claims = identifier(schema, name)
         yield spread
-    finally:
-        leases.release(rows.session, lease)
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from psycopg.errors import Diagnostic
-
-from oml_pg.db.connection import Connection, as_json
+from oml_pg.db.connection import Connection, as_json, server_warnings
 from oml_pg.db.quoting import identifier
 from oml_pg.errors import NotFoundError
 from oml_pg.frame.lookup import Names, find_columns
@@ -72,17 +70,8 @@ class ScoreTable:
         """Gives the server's warnings, such as of a column that could not be added yet."""
         routine = "oml.publish_scores(v, %s::regclass, %s, %s, %s)"
         given = scratch.sql, self._json, scratch.has_key, scratch.is_row_secured
-        heard: list[str] = []
-
-        def hear(notice: Diagnostic) -> None:
-            if notice.severity_nonlocalized == "WARNING":
-                heard.append(f"{notice.message_primary}.")
-
-        connection.add_notice_handler(hear)
-        try:
+        with server_warnings(connection) as heard:
             self._call(connection, routine, *given)
-        finally:
-            connection.remove_notice_handler(hear)
         return heard
 
     @property

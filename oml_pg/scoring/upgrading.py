@@ -6,7 +6,7 @@ import numpy as np
 import psycopg
 
 from oml_pg.dataset import Floats
-from oml_pg.db.connection import Connection, fetch_row
+from oml_pg.db.connection import Connection, fetch_row, server_warnings
 from oml_pg.db.session import Session
 from oml_pg.errors import Error
 from oml_pg.model.graph import evaluate
@@ -70,10 +70,6 @@ def _upgrade_role(session: Session, role: int, name: str | None) -> list[str]:
     """Each version in a transaction of its own, so that one that fails stays as it was."""
     failures = []
 
-    def keep_warning(notice: psycopg.errors.Diagnostic) -> None:
-        if notice.severity_nonlocalized == "WARNING":
-            failures.append(f"{notice.message_primary}.")
-
     for version_id, schema, model, number in session.query(_OUTDATED, [role]):
         try:
             with session.transaction() as connection:
@@ -82,13 +78,10 @@ def _upgrade_role(session: Session, role: int, name: str | None) -> list[str]:
         except Error as error:
             failures.append(f"Version {number} of {model!r} in {schema!r} is not upgraded. {error}")
     try:
-        with session.transaction() as connection:
+        with session.transaction() as connection, server_warnings(connection) as heard:
             _act_as(connection, name)
-            connection.add_notice_handler(keep_warning)
-            try:
-                connection.execute("SELECT oml.upgrade_score_tables()")
-            finally:
-                connection.remove_notice_handler(keep_warning)
+            connection.execute("SELECT oml.upgrade_score_tables()")
+        failures += heard
     except Error as error:
         failures.append(f"The score tables of {name or 'this role'} are not upgraded. {error}")
     return failures

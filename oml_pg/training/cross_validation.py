@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from oml_pg.catalog.versions import Version, lease_model_name, load_predictor
+from oml_pg.catalog.versions import Version, load_predictor
 from oml_pg.db import leases
 from oml_pg.errors import DataError, OptionError
 from oml_pg.executor import LocalPool
@@ -100,7 +100,7 @@ def _train(
     """Exactly what `oml.train` does, under a leased name, so that the model does not last."""
     session = plan_of(frame)[0].session
     schema = leases.creation_schema(session, options.schema)
-    name, lease = lease_model_name(session, schema)
+    name, lease = leases.lease_scratch_name(session, "model", schema)
     try:
         leased = replace(options, name=name, schema=schema)
         version = train_version(frame, leased, listener, executor=executor)

@@ -185,7 +185,7 @@ def test_a_pushed_table_lasts_while_a_proxy_refers_to_it(db):
     derived = oml.push(customers(20)).head(3)
     oml.push(customers(20))
     gc.collect()
-    leases._keepers[current_session()]._renew()
+    leases._renewers[current_session()]._renew()
     assert len(db.objects()) == 1
     assert len(derived) == 3
     oml.disconnect()
@@ -194,7 +194,7 @@ def test_a_pushed_table_lasts_while_a_proxy_refers_to_it(db):
 
 def test_a_dead_process_s_pushed_table_goes_when_its_lease_ends(db):
     abandoned = oml.push(customers(20))
-    leases._keepers[current_session()]._held.clear()
+    leases._renewers[current_session()]._held.clear()
     db("UPDATE oml.scratch_tables SET lease_ends_at = now()")
     oml.connect(db.dsn())
     assert len(db.objects()) == 1

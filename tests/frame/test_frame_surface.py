@@ -228,7 +228,7 @@ def test_stored_copies(db, people):
     joined = people.merge(copy, on="ID").crosstab("HAND_r").append(people.crosstab("HAND"))
     del copy
     gc.collect()
-    leases._keepers[current_session()]._renew()
+    leases._renewers[current_session()]._renew()
     assert len(joined) == 4
     oml.disconnect()
     assert db.objects() == ["PEOPLE", "ids", "kept"]

@@ -226,7 +226,7 @@ def test_an_unnamed_model_lasts_while_something_refers_to_it(db):
 
     def n_models():
         gc.collect()
-        leases._keepers[oml.db.session.current_session()]._renew()
+        leases._renewers[oml.db.session.current_session()]._renew()
         return len(oml.models())
 
     scored = oml.nb().fit(frame, "churned", **ONE).predict(frame)

@@ -28,7 +28,7 @@ MANAGING = [
     "SELECT oml.prune('churn', 0, '0')",
     "SELECT oml.evaluate('churn', 'customers')",
     "SELECT oml.drift('churn', 'customers')",
-    "SELECT oml.remove_model('public', 'churn')",
+    "SELECT oml.remove_model(oml.lock_model('public', 'churn', oml.current_owner()))",
     "SELECT oml.rename_model('public', 'churn', 'mine')",
 ]
 
