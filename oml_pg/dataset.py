@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.integer[Any]]
+Mask = NDArray[np.bool_]
 
 LARGEST_INPUT = 1e30
 """Anything larger counts as missing, so that no later step can overflow."""

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oml_pg.dataset import Floats, Integers
+from oml_pg.dataset import Floats, Integers, Mask
 from oml_pg.features.target import Target
-from oml_pg.sampling.time_split import Mask
 
 LEAST_ROWS = 30
 _STANDARD_ERRORS = 4

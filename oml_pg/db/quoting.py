@@ -21,6 +21,11 @@ def literal(value: object) -> str:
     return sql.Literal(value).as_string()
 
 
+def float_literal(value: float) -> str:
+    """A float8 constant with every digit of the value."""
+    return f"{literal(repr(float(value)))}::float8"
+
+
 def check_name(name: object, max_bytes: int = MAX_NAME_BYTES) -> None:
     """Refuse a name that PostgreSQL would reject or silently cut."""
     if not isinstance(name, str) or not name or "\0" in name:

@@ -3,7 +3,7 @@
 import warnings
 from numbers import Integral, Real
 
-from oml_pg.db.quoting import literal
+from oml_pg.db.quoting import float_literal, literal
 from oml_pg.errors import OptionError
 from oml_pg.features.expressions import columns_for
 from oml_pg.frame.dataframe import DataFrame
@@ -14,7 +14,6 @@ from oml_pg.frame.values import as_label
 from oml_pg.scoring.queries import Scorer, beside
 from oml_pg.scoring.sql.functions import score_call
 from oml_pg.scoring.sql.intervals import LEVEL_ROUNDING
-from oml_pg.scoring.sql.program import number
 
 MAX_TOP = 500
 """Each reason takes three of the 1,664 columns that a query may have."""
@@ -66,6 +65,8 @@ def intervals(scorer: Scorer, x: Proxy, level: float, supplemental: Proxy | None
             stacklevel=3,
         )
     rows, (prediction,) = plan_of(scorer.predict(x, None, with_probability=False))
-    rows, bounds = rows.with_lateral(f"{scorer.names('bounds')}({prediction.sql}, {number(level)})")
+    rows, bounds = rows.with_lateral(
+        f"{scorer.names('bounds')}({prediction.sql}, {float_literal(level)})"
+    )
     ends = [Column(end, raw(f"{bounds}[{n}]"), FLOAT8) for n, end in ((1, "LOWER"), (2, "UPPER"))]
     return beside(supplemental, rows, ends)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from oml_pg.db.connection import Connection, fetch_row
-from oml_pg.db.quoting import literal
+from oml_pg.db.quoting import float_literal, literal
 from oml_pg.frame.canonical import as_number
 from oml_pg.frame.plan import Column, Rows, raw, render
 from oml_pg.frame.values import as_float
@@ -91,10 +91,6 @@ def _values_at(column: Column, shares: list[float]) -> str:
     return f"percentile_disc({literal(shares)}::float8[]) {order}"
 
 
-def _float(value: float) -> str:
-    return f"{literal(repr(value))}::float8"
-
-
 def _next_above(value: float) -> float:
     """In PostgreSQL's order, where NaN comes last."""
     return math.nan if value == math.inf else math.nextafter(value, math.inf)
@@ -104,8 +100,8 @@ def _counts_sql(column: Column, bounds: Sequence[tuple[float, float]]) -> str:
     # NaN lies above every bound, so it need not become NULL first.
     x, counts = as_number(*column.value), []
     for low, high in bounds:
-        counts.append(f"count(*) FILTER (WHERE {x} < {_float(low)})")
-        counts.append(f"count(*) FILTER (WHERE {x} <= {_float(high)})")
+        counts.append(f"count(*) FILTER (WHERE {x} < {float_literal(low)})")
+        counts.append(f"count(*) FILTER (WHERE {x} <= {float_literal(high)})")
     return f"ARRAY[{', '.join([f'count({as_float(column)})', *counts])}]"
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from oml_pg.db.quoting import literal
 from oml_pg.errors import DataError
 from oml_pg.frame.canonical import key_text, seeded_hash
 from oml_pg.frame.cleaning import with_window
@@ -55,17 +54,11 @@ def _in_time(bound: BoundPlan, count: int, order: str) -> list[tuple[Rows, Rows]
         )
     folds = []
     for n, start in enumerate(starts):
-        marked, is_scored = rows, f"{period} = {n + 1}"
-        is_learned = f"{moment} < {literal(repr(start - bound.gap))}::float8"
-        if bound.has_groups:
-            # A group with rows on both sides is scored in its turn, and else learned from.
-            group = f"OVER (PARTITION BY {bound.unit})"
-            is_both = f"bool_or({is_learned}) {group} AND bool_or({is_scored}) {group}"
-            marked, spans = with_window(rows, is_both)
-            has_turn = f"abs({order} % {count}) = {n}"
-            is_learned += f" AND NOT ({spans} AND {has_turn})"
-            is_scored += f" AND (NOT {spans} OR {has_turn})"
-            if not fetch_aggregates(marked, [f"bool_or({is_scored})"])[0]:
-                raise DataError(f"No group is left to score in fold {n + 1}. Ask for fewer folds.")
+        has_turn = f"abs({order} % {count}) = {n}"
+        marked, is_scored, is_learned = bound.split_in_time(
+            rows, start, f"{period} = {n + 1}", has_turn
+        )
+        if bound.has_groups and not fetch_aggregates(marked, [f"bool_or({is_scored})"])[0]:
+            raise DataError(f"No group is left to score in fold {n + 1}. Ask for fewer folds.")
         folds.append((marked.where(raw(is_learned)), marked.where(raw(is_scored))))
     return folds

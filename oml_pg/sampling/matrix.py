@@ -6,12 +6,23 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from oml_pg.dataset import HELD_OUT, ROW_FACTS, SET_ASIDE, Dataset, Floats, Integers, Matrix, Shape
+from oml_pg.dataset import (
+    HELD_OUT,
+    ROW_FACTS,
+    SET_ASIDE,
+    Dataset,
+    Floats,
+    Integers,
+    Mask,
+    Matrix,
+    Shape,
+)
 from oml_pg.db.connection import Connection
 from oml_pg.db.packed import batches, unpack
 from oml_pg.errors import DataError, WorkerError
 from oml_pg.sampling.plan import BoundPlan
-from oml_pg.sampling.time_split import Mask, Timeline, blocks_in_time
+from oml_pg.sampling.time_split import blocks_in_time, folds_in_time, holdout_in_time
+from oml_pg.splits import Timeline
 
 MIN_ROWS_FOR_A_HOLDOUT = 500
 _MIN_HELD_OUT_OF_A_CLASS = 5
@@ -128,11 +139,11 @@ def _fill_folds_in_time(
     facts: NDArray[np.void], timeline: Timeline, cutoff: float, strata: Integers
 ) -> int:
     """Gives the number of folds. Rows that are only learned from get that number as their fold."""
-    held_out, searched = sides = timeline.holdout(cutoff)
-    folds = timeline.folds(searched) if _are_enough(sides, strata, facts["unit"]) else []
+    held_out, searched = sides = holdout_in_time(timeline, cutoff)
+    folds = folds_in_time(timeline, searched) if _are_enough(sides, strata, facts["unit"]) else []
     if not folds:
         held_out, searched = np.zeros_like(held_out), np.ones_like(searched)
-        folds = timeline.folds(searched)
+        folds = folds_in_time(timeline, searched)
     if not folds:
         raise DataError(
             "time_column has too few distinct values to set later rows apart."

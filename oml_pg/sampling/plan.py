@@ -5,13 +5,14 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from oml_pg.db.connection import Connection, fetch_row
-from oml_pg.db.quoting import literal
+from oml_pg.db.quoting import float_literal, literal
 from oml_pg.errors import DataError
 from oml_pg.features.target import is_labelled
 from oml_pg.frame.canonical import as_number, as_text, hash_quantile, key_text, seeded_hash
+from oml_pg.frame.cleaning import with_window
 from oml_pg.frame.dataframe import find_column, find_columns
 from oml_pg.frame.plan import Column, Rows, raw, render
-from oml_pg.frame.types import FLOAT8, INT8, MOMENTS, NUMBERS, Kind
+from oml_pg.frame.types import INT8, MOMENTS, NUMBERS, Kind
 from oml_pg.sampling.time_split import HELD_OUT_GROUPS_FROM, measure_gap
 
 HELD_OUT_SHARE = 0.2
@@ -92,13 +93,24 @@ class BoundPlan:
 
     def held_out(self, rows: Rows) -> tuple[Rows, str]:
         """These rows, made ready for the condition that the plan holds a row out."""
-        is_beyond = f"{self.position} >= {_float(self.cutoff)}"
-        if not (self.by_time and self.has_groups):
+        is_beyond = f"{self.position} >= {float_literal(self.cutoff)}"
+        if not self.by_time:
             return rows, is_beyond
-        first = raw(f"min({self.position}) OVER (PARTITION BY {self.unit})")
-        rows, began = rows.with_source_column(Column("began", first, FLOAT8))
-        is_new = f"{began.sql} >= {_float(self.cutoff - self.gap)}"
-        return rows, f"{is_beyond} AND ({is_new} OR {self.unit} >= {_float(HELD_OUT_GROUPS_FROM)})"
+        is_drawn = f"{self.unit} >= {float_literal(HELD_OUT_GROUPS_FROM)}"
+        return self.split_in_time(rows, self.cutoff, is_beyond, is_drawn)[:2]
+
+    def split_in_time(
+        self, rows: Rows, start: float, is_tested: str, is_drawn: str
+    ) -> tuple[Rows, str, str]:
+        """`Timeline.split` in SQL: the rows, and the conditions for testing and for learning."""
+        is_learned = f"{self.position} < {float_literal(start - self.gap)}"
+        if not self.has_groups:
+            return rows, is_tested, is_learned
+        group = f"OVER (PARTITION BY {self.unit})"
+        rows, has_learned = with_window(rows, f"bool_or({is_learned}) {group}")
+        rows, has_tested = with_window(rows, f"bool_or({is_tested}) {group}")
+        is_tested += f" AND (NOT {has_learned} OR {is_drawn})"
+        return rows, is_tested, f"{is_learned} AND NOT ({has_tested} AND {is_drawn})"
 
     def order(self, seed: int) -> str:
         return seeded_hash(self.case_key, "order", seed)
@@ -112,10 +124,6 @@ class BoundPlan:
         if len(set(limits)) > 1:
             limit = f"({literal(limits)}::int8[])[{class_sql}::integer + 1]"
         return self.rows.where(raw(f"{self.order(seed)} <= {limit}"))
-
-
-def _float(value: float) -> str:
-    return f"{literal(repr(value))}::float8"
 
 
 def pattern_hash(columns: Sequence[Column]) -> str:

@@ -2,22 +2,19 @@
 
 import math
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import timedelta
 from numbers import Real
 
 import numpy as np
 import psycopg
-from numpy.typing import NDArray
 
-from oml_pg.dataset import Floats, Integers
+from oml_pg.dataset import Floats, Mask
 from oml_pg.db.connection import Connection, fetch_row
 from oml_pg.errors import OptionError
 from oml_pg.frame.canonical import hash_quantile
 from oml_pg.frame.plan import Column
 from oml_pg.frame.types import MOMENTS, Kind
-
-Mask = NDArray[np.bool_]
+from oml_pg.splits import Timeline, deal
 
 HELD_OUT_GROUPS_FROM = float(hash_quantile(0.7))
 """A group with rows on both sides of the cut-off is held out if its hash is this or more."""
@@ -71,39 +68,20 @@ def blocks_in_time(moments: Floats, fallback: Floats, share: float = 1.0) -> Flo
     return np.searchsorted(edges, moments).astype(np.float64)
 
 
-@dataclass(frozen=True)
-class Timeline:
-    moments: Floats
-    gap: float
-    groups: Floats | None
-    """The hash of each row's group."""
+def holdout_in_time(timeline: Timeline, cutoff: float) -> tuple[Mask, Mask]:
+    """The held-out rows, and those that the search may use."""
+    every, later = np.ones(len(timeline.moments), bool), timeline.moments >= cutoff
+    drawn = ~every if timeline.groups is None else timeline.groups >= HELD_OUT_GROUPS_FROM
+    tested, learned = timeline.split(every, cutoff, later, drawn)
+    # Also without a later row, so that the gate can count on these groups once they have one.
+    return tested, learned & ~drawn
 
-    def holdout(self, cutoff: float) -> tuple[Mask, Mask]:
-        """The held-out rows, and those that the search may use."""
-        drawn = None if self.groups is None else self.groups >= HELD_OUT_GROUPS_FROM
-        tested, learned = self._split(np.ones(len(self.moments), bool), cutoff, math.inf, drawn)
-        # Also without a later row, so that the gate can count on these groups once they have one.
-        return tested, learned if drawn is None else learned & ~drawn
 
-    def folds(self, searched: Mask) -> list[tuple[Mask, Mask]]:
-        """Up to three late periods, the latest first: their rows, and those to learn from."""
-        starts = np.unique(np.quantile(self.moments[searched], _FOLD_STARTS, method="higher"))[::-1]
-        turns: Integers | None = None
-        if self.groups is not None:
-            turns = np.unique(self.groups, return_inverse=True)[1] % len(_FOLD_STARTS)
-        splits = [
-            self._split(searched, start, stop, None if turns is None else turns == turn)
-            for turn, (start, stop) in enumerate(zip(starts, [math.inf, *starts], strict=False))
-        ]
-        return [s for s in splits if s[0].any() and s[1].sum() >= _LEAST_LEARNED_ROWS]
-
-    def _split(
-        self, rows: Mask, start: float, stop: float, drawn: Mask | None
-    ) -> tuple[Mask, Mask]:
-        """A group with rows on both sides is tested if it is `drawn`, and else learned from."""
-        learned = rows & (self.moments < start - self.gap)
-        tested = rows & (self.moments >= start) & (self.moments < stop)
-        if self.groups is not None and drawn is not None:
-            tested &= drawn | ~np.isin(self.groups, self.groups[learned])
-            learned &= ~np.isin(self.groups, self.groups[tested])
-        return tested, learned
+def folds_in_time(timeline: Timeline, searched: Mask) -> list[tuple[Mask, Mask]]:
+    """Up to three late periods, the latest first: their rows, and those to learn from."""
+    turns = 0 if timeline.groups is None else deal(timeline.groups, len(_FOLD_STARTS))
+    latest_first = reversed([*timeline.periods(searched, _FOLD_STARTS)])
+    splits = [
+        timeline.split(searched, *period, turns == n) for n, period in enumerate(latest_first)
+    ]
+    return [s for s in splits if s[0].any() and s[1].sum() >= _LEAST_LEARNED_ROWS]

@@ -2,15 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import product
 
 import numpy as np
-from numpy.typing import NDArray
 
-from oml_pg.dataset import Dataset, Floats, Integers
+from oml_pg.dataset import Dataset, Floats, Integers, Mask
 from oml_pg.errors import DataError
-
-Mask = NDArray[np.bool_]
+from oml_pg.splits import Timeline, deal
 
 INNER_FOLDS = 4
 
@@ -38,7 +36,7 @@ class InnerFolds:
         if self.in_time_order:
             masks = list(self._in_time())
         else:
-            fold = _turns(self.places, INNER_FOLDS)
+            fold = deal(self.places, INNER_FOLDS)
             masks = [(fold != n, fold == n) for n in range(INNER_FOLDS)]
         splits = [(np.flatnonzero(a), np.flatnonzero(b)) for a, b in masks if a.any() and b.any()]
         if not splits:
@@ -49,18 +47,11 @@ class InnerFolds:
 
     def _in_time(self) -> Iterator[tuple[Mask, Mask]]:
         """With groups, periods are twice as long, and each half of the groups is scored apart."""
-        places, groups = self.places, self.groups
-        shares = np.linspace(0.3, 1, INNER_FOLDS // (1 if groups is None else 2), endpoint=False)
-        starts = np.unique(np.quantile(places, shares, method="higher"))
-        for start, stop in pairwise([*starts, np.inf]):
-            earlier, period = places < start - self.gap, (places >= start) & (places < stop)
-            if groups is None:
-                yield earlier, period
-                continue
-            for half in range(2):
-                scored = period & (_turns(groups, 2) == half)
-                yield earlier & ~np.isin(groups, groups[scored]), scored
-
-
-def _turns(hashes: Floats, count: int) -> Integers:
-    return np.unique(hashes, return_inverse=True)[1] % count
+        timeline, every = (
+            Timeline(self.places, self.gap, self.groups),
+            np.ones_like(self.places, bool),
+        )
+        parts = [every] if self.groups is None else [deal(self.groups, 2) == n for n in range(2)]
+        shares = np.linspace(0.3, 1, INNER_FOLDS // len(parts), endpoint=False).tolist()
+        for (start, period), part in product(timeline.periods(every, shares), parts):
+            yield timeline.split(every, start, period & part)[::-1]

@@ -13,11 +13,15 @@ import oml_pg as oml
 from oml_pg.dataset import HELD_OUT
 from oml_pg.db.connection import fetch_row
 from oml_pg.executor import LocalPool
+from oml_pg.frame.fetch import fetch_aggregates
+from oml_pg.frame.plan import raw, render
 from oml_pg.frame.proxy import plan_of
 from oml_pg.sampling import tablesample
+from oml_pg.sampling.plan import SplitPlan
 from oml_pg.sampling.reading import read_matrix
 from oml_pg.sampling.shards import read_shards
 from oml_pg.sampling.snapshot import open_snapshot
+from oml_pg.splits import Timeline
 from oml_pg.training import data
 
 ROWS = "SELECT n AS id, n::float8 AS copy, n % 2 AS y FROM generate_series(1, 10000) n"
@@ -251,3 +255,19 @@ def test_a_view_is_run_once(db):
     assert db.value("SELECT last_value FROM runs") == 1
     assert model.left_out["p"] == "the type point is not supported"
     assert not [name for name in db.objects() if "scratch" in name]
+
+
+def test_arrays_and_sql_split_by_time_and_group_alike(db):
+    rows, columns = plan_of(oml.sync(query=PANEL))
+    plan = SplitPlan(("customer", "day"), True, group="customer", time="day", gap=1)
+    bound = plan.bind(rows, columns)
+    (start,) = fetch_aggregates(rows, [f"avg({bound.position})"])
+    is_later, is_drawn = f"{bound.position} >= {start}", f"{bound.unit} > 0"
+    rows, *sides = bound.split_in_time(rows, start, is_later, is_drawn)
+    query = render(rows.select(*map(raw, [bound.position, bound.unit, *sides])))
+    moments, groups, *in_sql = map(np.array, zip(*db(query), strict=True))
+    every = np.ones(len(moments), bool)
+    in_arrays = Timeline(moments, 1, groups).split(every, start, moments >= start, groups > 0)
+    assert 0 < in_arrays[0].sum() < (moments >= start).sum()
+    assert 0 < in_arrays[1].sum() < (moments < start - 1).sum()
+    np.testing.assert_array_equal(in_sql, in_arrays)

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from oml_pg.dataset import LARGEST_INPUT, Floats
-from oml_pg.db.quoting import literal
+from oml_pg.db.quoting import float_literal, literal
 from oml_pg.features.expressions import feature_sql
 from oml_pg.frame.plan import Column
 from oml_pg.model.operators import Lookup, Standardize
 from oml_pg.model.pivots import Distances
 from oml_pg.scoring.predictor import Predictor
-from oml_pg.scoring.sql.program import chain, number
+from oml_pg.scoring.sql.program import chain
 
 
 def squared_distance_sql(predictor: Predictor, columns: Sequence[Column], cluster: str) -> str:
@@ -19,7 +19,7 @@ def squared_distance_sql(predictor: Predictor, columns: Sequence[Column], cluste
     (node,) = (n for n in predictor.graph.nodes() if isinstance(n.operator, Distances))
     assert isinstance(node.operator, Distances)
     parts = np.hsplit(node.operator.pivots, np.cumsum([one.width for one in node.inputs])[:-1])
-    terms = []
+    terms, largest = [], float_literal(LARGEST_INPUT)
     for value, source, centroids in zip(
         feature_sql(predictor.features, columns), node.inputs, parts, strict=True
     ):
@@ -29,8 +29,10 @@ def squared_distance_sql(predictor: Predictor, columns: Sequence[Column], cluste
             terms.append(f"{_array(by_code)}[{code}][{cluster}]")
         else:
             assert isinstance(encoder, Standardize)
-            scaled = f"({value} - {number(encoder.center[0])}) * {number(encoder.factor[0])}"
-            known = f"CASE WHEN abs({value}) <= {number(LARGEST_INPUT)} THEN {scaled} ELSE 0 END"
+            scaled = f"({value} - {float_literal(encoder.center[0])}) * {float_literal(encoder.factor[0])}"
+            known = (
+                f"CASE WHEN abs({value}) <= {float_literal(LARGEST_INPUT)} THEN {scaled} ELSE 0 END"
+            )
             terms.append(f"power({known} - {_array(centroids[:, 0])}[{cluster}], 2)")
     return chain("+", terms)
 

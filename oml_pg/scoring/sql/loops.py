@@ -5,9 +5,10 @@ from statistics import NormalDist
 
 import numpy as np
 
+from oml_pg.db.quoting import float_literal
 from oml_pg.model.neighbours import NEAR, Neighbours
 from oml_pg.model.quantiles import SLACK, LeafQuantile, NormalQuantile
-from oml_pg.scoring.sql.program import Program, chain, number
+from oml_pg.scoring.sql.program import Program, chain
 
 LEVEL_PARAMETERS = "quantile_level float8, normal_deviations float8"
 """PostgreSQL has no inverse of the normal distribution, so the caller gives that too."""
@@ -21,7 +22,7 @@ def neighbours(operator: Neighbours, x: Sequence[str], program: Program) -> list
 
     gaps = [f"({v} - {at_point(own)}) ^ 2" for v, own in zip(x, operator.points.T, strict=True)]
     squares, each = program.declare("float8[]"), f"FOR place IN 1..{len(operator.points)} LOOP"
-    program.add(f"{each} {squares}[place] := {chain('+', gaps)} + {number(NEAR)}; END LOOP;")
+    program.add(f"{each} {squares}[place] := {chain('+', gaps)} + {float_literal(NEAR)}; END LOOP;")
     edge = program.bind(
         f"(SELECT square FROM unnest({squares}) AS square"
         f" ORDER BY square OFFSET {operator.count - 1:d} LIMIT 1)"
@@ -70,7 +71,7 @@ def leaf_quantile(operator: LeafQuantile, x: Sequence[str], program: Program) ->
     level = "quantile_level" if operator in program.levelled else program.scalar(operator.level)
     narrowing = program.scalar(operator.narrowing)
     below, above = (f"({part}) ^ {narrowing}" for part in (level, f"1 - {level}"))
-    wanted = program.bind(f"{below} / ({below} + {above}) - {number(SLACK)}")
+    wanted = program.bind(f"{below} / ({below} + {above}) - {float_literal(SLACK)}")
     total = program.declare("float8")
     # Every mention of an array is a copy of it in the plan, so the large ones are named once.
     program.add(

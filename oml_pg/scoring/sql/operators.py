@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import singledispatch
 
+from oml_pg.db.quoting import float_literal
 from oml_pg.model.cost import is_layer, skips_zeros
 from oml_pg.model.graph import Node
 from oml_pg.model.operators import (
@@ -34,7 +35,7 @@ from oml_pg.model.tree_forms import tree_forms
 from oml_pg.model.trees import Trees
 from oml_pg.scoring.sql import loops, pivots
 from oml_pg.scoring.sql.layers import dense_layer, sparse_layer
-from oml_pg.scoring.sql.program import Program, Screened, chain, number
+from oml_pg.scoring.sql.program import Program, Screened, chain
 from oml_pg.scoring.sql.trees import translate_trees
 
 _LONGEST_INLINED = 1000
@@ -200,18 +201,18 @@ def _curves(operator: Curves, x: Sequence[str], program: Program) -> list[str]:
 
 @_translate.register
 def _products(operator: Products, x: Sequence[str], program: Program) -> list[str]:
+    least, high, low = map(float_literal, (LEAST_FACTOR, LARGEST_FACTOR, -LARGEST_FACTOR))
+
     def factor(column: int) -> str:
         value = program.bind(x[column])
-        return program.bind(
-            f"(CASE WHEN abs({value}) < {number(LEAST_FACTOR)} THEN 0 ELSE"
-            f" greatest(least({value}, {number(LARGEST_FACTOR)}), {number(-LARGEST_FACTOR)}) END)"
-        )
+        clamped = f"greatest(least({value}, {high}), {low})"
+        return program.bind(f"(CASE WHEN abs({value}) < {least} THEN 0 ELSE {clamped} END)")
 
     return [f"({factor(left)} * {factor(right)})" for left, right in operator.pairs.tolist()]
 
 
 # Added and taken away, it rounds to 0 the tiny values on which SQL would underflow.
-_FLUSH = number(1e-200)
+_FLUSH = float_literal(1e-200)
 
 
 @_translate.register

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oml_pg.dataset import LARGEST_INPUT
-from oml_pg.db.quoting import identifier, literal
+from oml_pg.db.quoting import float_literal, identifier
 
 PARAMETER_TYPES = {
     "scalar": "float8",
@@ -51,7 +51,7 @@ class Screened(str):
     raw: str
 
     def __new__(cls, raw: str) -> "Screened":
-        sql = f"(CASE WHEN abs({raw}) <= {number(LARGEST_INPUT)} THEN {raw} ELSE 'NaN' END)"
+        sql = f"(CASE WHEN abs({raw}) <= {float_literal(LARGEST_INPUT)} THEN {raw} ELSE 'NaN' END)"
         screened = super().__new__(cls, sql)
         screened.raw = raw
         return screened
@@ -145,11 +145,6 @@ def _binary_array(values: NDArray[Any], dtype: str, oid: int, first: int = 1) ->
     elements = np.empty(values.size, [("length", ">i4"), ("value", dtype)])
     elements["length"], elements["value"] = np.dtype(dtype).itemsize, values.ravel()
     return _array_header(values.shape, oid, first) + elements.tobytes()
-
-
-def number(value: float) -> str:
-    """For a constant of the method, or one in a query. `Program.scalar` takes a fitted one."""
-    return f"{literal(repr(float(value)))}::float8"
 
 
 def chain(operator: str, terms: Sequence[str]) -> str:

@@ -5,13 +5,14 @@ from numbers import Real
 from statistics import NormalDist
 from typing import Any
 
+from oml_pg.db.quoting import float_literal
 from oml_pg.errors import OptionError
 from oml_pg.frame.plan import Column, raw
 from oml_pg.frame.types import FLOAT8
 from oml_pg.model.quantiles import final_quantiles, has_quantiles
 from oml_pg.scoring.predictor import Predictor
 from oml_pg.scoring.sql.loops import LEVEL_PARAMETERS
-from oml_pg.scoring.sql.program import Definition, Program, number
+from oml_pg.scoring.sql.program import Definition, Program
 
 MAX_LEVELS = 1000
 
@@ -43,7 +44,7 @@ def quantile_columns(predictor: Predictor, call: str, levels: object) -> list[Co
 
 def level_arguments(level: float) -> str:
     """What follows the two arrays in a call of the overload."""
-    return f", {number(level)}, {number(NormalDist().inv_cdf(level))}"
+    return f", {float_literal(level)}, {float_literal(NormalDist().inv_cdf(level))}"
 
 
 def _checked(levels: object) -> list[float]:

@@ -12,14 +12,14 @@ import numpy as np
 
 from oml_pg.catalog.runs import defined
 from oml_pg.catalog.versions import Summary
-from oml_pg.dataset import HELD_OUT, Dataset, Floats, Integers
+from oml_pg.dataset import HELD_OUT, Dataset, Floats, Integers, Mask
 from oml_pg.frame.plan import Column, Rows, raw
 from oml_pg.frame.types import BOOLEAN
 from oml_pg.metrics.intervals import Scored, lead_over, margin_of_error
 from oml_pg.metrics.table import Metric
 from oml_pg.model.graph import evaluate
 from oml_pg.sampling.plan import HELD_OUT_SHARE, BoundPlan
-from oml_pg.sampling.time_split import Mask, blocks_in_time
+from oml_pg.sampling.time_split import blocks_in_time
 from oml_pg.scoring.predictor import Predictor
 from oml_pg.versions.promotion.incumbent import Incumbent, answers_for
 from oml_pg.versions.promotion.seen_rows import are_unseen, orders_of

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from oml_pg.dataset import Dataset, Floats, Integers
+from oml_pg.dataset import Dataset, Floats, Integers, Mask
 from oml_pg.features.target import Target
 from oml_pg.frame.canonical import hash_quantile
 from oml_pg.sampling.plan import SplitPlan
-from oml_pg.sampling.time_split import Mask
 
 _MOST_REMEMBERED, _LEAST_ROWS = 5000, 30
 _HARDLY_ANY, _MOSTLY = 0.02, 0.8
