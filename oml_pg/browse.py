@@ -19,30 +19,30 @@ __all__ = ["choices", "columns", "peek", "profile", "tables", "time_limit"]
 
 
 def tables(search: str = "", *, limit: int | None = None, offset: int = 0) -> pd.DataFrame:
-    """The tables and views that this role may read and whose `schema.table` holds `search`."""
+    """List the readable tables and views whose name has `search`: `oml.browse.tables("cust")`."""
     return list_tables(current_session(), search, limit, offset)
 
 
 def columns(x: Proxy) -> pd.DataFrame:
-    """Each column's name and PostgreSQL type, and whether it is part of the primary key."""
+    """List each column's type and whether it is in the key: `oml.browse.columns(customers)`."""
     return describe_columns(*plan_of(x))
 
 
 def peek(x: Proxy, n_rows: int = 5000) -> Peek:
-    """About `n_rows` rows, without a scan: drawn at random from a table, else the first rows."""
+    """Get about `n_rows` rows with no scan, at random if possible: `oml.browse.peek(customers)`."""
     require_count("n_rows", n_rows)
     return peek_at(x, n_rows)
 
 
 def profile(x: Proxy) -> pd.DataFrame:
-    """Each column's statistics and histogram, computed in SQL. Give a large frame's `peek`."""
+    """Compute each column's statistics and histogram in SQL: `oml.browse.profile(customers)`."""
     rows, chosen = plan_of(x)
     require_catalog(rows.session)
     return profile_columns(rows, chosen)
 
 
 def choices() -> dict[str, list[str]]:
-    """The `algorithms` that a job may name, and the metrics of each task."""
+    """List the algorithms that a job may name, and each task's metrics: `oml.browse.choices()`."""
     return {
         "algorithms": call(current_session(), "oml.option_choices('algorithm')"),
         "classification": [name for name, metric in METRICS.items() if metric.fits(2)],
@@ -51,5 +51,9 @@ def choices() -> dict[str, list[str]]:
 
 
 def time_limit(seconds: float) -> AbstractContextManager[None]:
-    """Inside, this thread's queries are cancelled after `seconds`, with a `TimeLimitError`."""
+    """Cancel this thread's queries after `seconds`, with a `TimeLimitError`.
+
+    Examples:
+        >>> with oml.browse.time_limit(5): len(customers)
+    """
     return limited(current_session(), seconds)

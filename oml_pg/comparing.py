@@ -1,41 +1,46 @@
 """The API for cross-validation and for comparing models."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Unpack
 
 from oml_pg.api.models import Model
 from oml_pg.compat.predicting import Predicting
 from oml_pg.errors import OptionError
 from oml_pg.frame.proxy import Proxy
-from oml_pg.options import TrainOptions
+from oml_pg.options import ModelKeywords, TrainOptions
 from oml_pg.scoring.comparison import Comparison
+from oml_pg.signatures import show_keywords
 from oml_pg.training.cross_validation import CrossValidation, cross_validate_frame
 from oml_pg.training.progress import Listener, listener_for
 
 AnyModel = Model | Predicting
 
 
+@show_keywords(TrainOptions)
 def cross_validate(
     data: Proxy,
     target: str,
     folds: int = 5,
     *,
+    parallel: int | None = None,
     progress: bool | Listener | None = None,
     executor: object = None,
-    **options: Any,
+    **options: Unpack[ModelKeywords],
 ) -> CrossValidation:
-    """How well `oml.train` does with these options, on rows that it never saw. Saves no model.
+    """Measure how well `oml.train` does with these options on unseen rows. No model is saved.
 
-    oml.cross_validate(customers, "churned", folds=5, algorithms="rf").metrics["roc_auc"]
+    Examples:
+        >>> oml.cross_validate(customers, "churned", folds=3, algorithms="glm").metrics["roc_auc"]
     """
-    parsed = TrainOptions.parse({"target": target, **options})
+    parsed = TrainOptions.parse({"target": target, "parallel": parallel, **options})
     return cross_validate_frame(data, parsed, folds, listener_for(progress), executor)
 
 
 def compare(models: Sequence[AnyModel] | Mapping[str, AnyModel], data: Proxy) -> Comparison:
-    """Each model's metrics and confusion matrix on `data`, computed in the database.
+    """Compute each model's metrics and confusion matrix on `data`, in the database.
 
-    oml.compare({"old": oml.load("churn", 1), "new": oml.load("churn", 2)}, this_month).metrics
+    Examples:
+        >>> oml.compare({"old": oml.load("churn", 1), "new": oml.load("churn", 2)}, customers)
     """
     listed = list(models.values()) if isinstance(models, Mapping) else models
     if not isinstance(listed, list | tuple) or not all(isinstance(m, AnyModel) for m in listed):

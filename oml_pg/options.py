@@ -3,9 +3,10 @@
 import math
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
+from datetime import timedelta
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -18,15 +19,50 @@ from oml_pg.metrics.table import find_metric
 from oml_pg.sampling.time_split import plain_gap
 from oml_pg.search.layouts import lay_out
 from oml_pg.search.space_checks import checked_space
+from oml_pg.signatures import require_known
 
 MAX_MODEL_NAME_BYTES = MAX_NAME_BYTES - len("_probability")
 _TASKS = ("classification", "regression")
 _DEFAULT_MAX_WORKERS = 8
+Names = str | Sequence[str] | None
+
+
+class ModelKeywords(TypedDict, total=False):
+    """The options that shape a model, as a caller gives them. An exported file keeps these."""
+
+    case_id: Names
+    features: Names
+    keep: Names
+    roles: Mapping[str, str] | None
+    task: str | None
+    metric: str | None
+    positive: str | float | bool | None
+    order: Sequence[Any] | None
+    algorithms: Names
+    exclude: Names
+    space: Any
+    max_trials: int | None
+    time_budget: float | None
+    max_predict_ms: float | None
+    seed: int | None
+    weight: str | None
+    time_column: str | None
+    time_gap: float | str | timedelta | None
+    group_column: str | None
+    group_duplicates: bool | None
+
+
+class RunKeywords(ModelKeywords, total=False):
+    """With the options that concern only one run."""
+
+    start_from: int | None
+    parallel: int | None
+    deploy: bool | None
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrainOptions:
-    """`docs/reference.md` explains each."""
+    """The options with their defaults, after the checks. `oml.train` explains each."""
 
     target: str
     name: str | None = None
@@ -58,11 +94,9 @@ class TrainOptions:
     @classmethod
     def parse(cls, given: dict[str, Any]) -> "TrainOptions":
         """From keywords or JSON. None stands for the default, and one name for a list of one."""
-        known = [field.name for field in fields(cls)]
+        require_known(given, cls)
         values: dict[str, Any] = {}
         for option, value in given.items():
-            if option not in known:
-                raise OptionError(f"There is no option {option!r}. {suggest(option, known)}")
             if isinstance(value, np.generic):
                 value = value.item()
             if value is not None or option == "target":

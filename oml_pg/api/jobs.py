@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import Any, Unpack
 
 import pandas as pd
 
@@ -12,6 +12,8 @@ from oml_pg.catalog.jobs import call, listing, wait_for
 from oml_pg.db.leases import creation_schema
 from oml_pg.db.session import Session, current_session
 from oml_pg.frame.proxy import Proxy, plan_of
+from oml_pg.options import RunKeywords, TrainOptions
+from oml_pg.signatures import show_keywords
 from oml_pg.training.progress import Listener, listener_for
 from oml_pg.training.run import name_stem
 from oml_pg.worker.snippets import Code, repeating_code
@@ -20,17 +22,19 @@ from oml_pg.worker.submit import changed_options, queue_scoring, queue_training
 
 @dataclass(frozen=True)
 class Job:
-    """A row of `oml.jobs`. It goes on when this process ends."""
+    """A row of `oml.jobs`, which goes on when this process ends: `oml.Job(1).status`."""
 
     id: int
     _session: Session = field(default_factory=current_session, repr=False)
 
     @property
     def status(self) -> str:
+        """One of queued, running, succeeded, failed and cancelled."""
         return str(call(self._session, "(oml.find_job(%s)).status", self.id))
 
     @property
     def error(self) -> str | None:
+        """Why the job failed, or None."""
         error: str | None = call(self._session, "(oml.find_job(%s)).error", self.id)
         return error
 
@@ -55,21 +59,34 @@ class Job:
         return repeating_code(self._session, self.record)
 
     def wait(self, progress: bool | Listener | None = None) -> None:
-        """Raises the job's own error, or says that no worker is alive."""
+        """Wait until the job ends, and raise if it fails or no worker is alive: `job.wait()`."""
         wait_for(self._session, self.id, listener_for(progress))
 
     def cancel(self) -> bool:
-        """False if it had ended already."""
+        """Stop the job, and return False if it had already ended: `job.cancel()`."""
         return bool(call(self._session, "oml.cancel(%s)", self.id))
 
 
-def submit(data: Proxy, target: str, *, name: str | None = None, **options: Any) -> Job:
-    """Have a worker run `oml.train`, whose options this takes."""
+@show_keywords(TrainOptions)
+def submit(
+    data: Proxy,
+    target: str,
+    *,
+    name: str | None = None,
+    schema: str | None = None,
+    **options: Unpack[RunKeywords],
+) -> Job:
+    """Queue a training for a worker. The options are those of `oml.train`.
+
+    Examples:
+        >>> job = oml.submit(customers, "churned", name="churn", time_budget=600)
+    """
     rows = plan_of(data)[0]
     if name is None:
-        schema = creation_schema(rows.session, options.get("schema"))
-        name = call(rows.session, "oml.free_model_name(%s, %s)", schema, name_stem(rows, target))
-    return Job(queue_training(data, {"target": target, "name": name, **options}), rows.session)
+        home = creation_schema(rows.session, schema)
+        name = call(rows.session, "oml.free_model_name(%s, %s)", home, name_stem(rows, target))
+    given = {"target": target, "name": name, "schema": schema, **options}
+    return Job(queue_training(data, given), rows.session)
 
 
 def submit_apply(
@@ -85,21 +102,37 @@ def submit_apply(
     append: bool = False,
     parallel: int | None = None,
 ) -> Job:
-    """Have a worker run `model.apply`, with the version that is deployed by then."""
+    """Queue `model.apply` for a worker, which uses the version that is deployed by then.
+
+    Examples:
+        >>> job = oml.submit_apply("churn", customers, "nightly_scores")
+    """
     options = {"version": version, "case_id": case_id, "parallel": parallel}
     options |= {"replace": bool(replace), "append": bool(append)}
     job_id = queue_scoring(name, model_schema, data, schema, table, options)
     return Job(job_id, plan_of(data)[0].session)
 
 
+@show_keywords(None)
 def retrain(
-    name: str, *, source: str | None = None, schema: str | None = None, **options: Any
+    name: str,
+    *,
+    source: str | None = None,
+    schema: str | None = None,
+    **options: Unpack[RunKeywords],
 ) -> Job:
-    """Have a worker train the model again as its deployed version was, but for `options`."""
+    """Queue a training like that of the deployed version, on the same source or on `source`.
+
+    An option of `oml.train` that is left out stays as it was, and None restores its default.
+
+    Examples:
+        >>> job = oml.retrain("churn", time_budget=600)
+    """
     routine = "oml.retrain(%s, %s, %s, %s)"
     return Job(call(current_session(), routine, name, source, changed_options(options), schema))
 
 
+@show_keywords(None)
 def schedule(
     name: str,
     cron: str,
@@ -111,9 +144,16 @@ def schedule(
     score_source: str | None = None,
     source: str | None = None,
     schema: str | None = None,
-    **options: Any,
+    **options: Unpack[RunKeywords],
 ) -> datetime:
-    """Retrain at each tick of `cron`, and give the first. Tables are named as in SQL."""
+    """Run `oml.retrain` whenever `cron` says, and return the time of the first run.
+
+    `min_new_rows` and `min_drift` skip a run when too little has changed. After a run, the rows of
+    `score_source` are scored into `score_table`. Tables are named as in SQL.
+
+    Examples:
+        >>> oml.schedule("churn", "0 3 * * 1", min_new_rows=1000)
+    """
     first_tick: datetime = call(
         current_session(),
         "oml.schedule(%s, %s, %s, %s, %s, %s, %s, %s, %s, %s)",
@@ -124,23 +164,25 @@ def schedule(
 
 
 def unschedule(name: str, *, schema: str | None = None) -> bool:
-    """False if the model had no schedule."""
+    """End a model's schedule, and return False if it had none: `oml.unschedule("churn")`."""
     return bool(call(current_session(), "oml.unschedule(%s, %s)", name, schema))
 
 
 def find_schedule(name: str, *, schema: str | None = None) -> dict[str, Any] | None:
-    """The arguments that set the model's schedule, with `next_run_at` and `last_job_id`."""
+    """A schedule's arguments, `next_run_at` and `last_job_id`: `oml.find_schedule("churn")`."""
     return records.model_schedule(current_session(), name, schema)
 
 
 def jobs(last: int | None = None, *, skip: int = 0) -> pd.DataFrame:
-    """The oldest first: all, or the `last` ones before the `skip` newest."""
+    """List all jobs, oldest first, or the `last` before the `skip` newest: `oml.jobs(last=10)`."""
     return listing(current_session(), "jobs", last, skip)
 
 
 def workers() -> pd.DataFrame:
+    """List the workers, and whether each is alive: `oml.workers()`."""
     return listing(current_session(), "workers")
 
 
 def schedules() -> pd.DataFrame:
+    """List the schedules on which models are retrained: `oml.schedules()`."""
     return listing(current_session(), "schedules")

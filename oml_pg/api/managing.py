@@ -15,13 +15,13 @@ from oml_pg.versions.export import export_version, import_version
 
 
 def load(name: str, version: int | None = None, *, schema: str | None = None) -> Model:
-    """The deployed version of a model, or the version with that number."""
+    """Get the deployed version of a model, or the one with that number: `oml.load("churn")`."""
     session = current_session()
     return Model(session, versions.find_version(session, name, version, schema))
 
 
 def models() -> pd.DataFrame:
-    """Every version of every model that this role may use."""
+    """List every version of every model that this role may use: `oml.models()`."""
     return versions.list_versions(current_session())
 
 
@@ -32,7 +32,7 @@ def drop(
     *,
     schema: str | None = None,
 ) -> None:
-    """Drop one table, view or model. Nothing that depends on it is dropped with it."""
+    """Drop one table, view or model, but nothing that depends on it: `oml.drop(table="old")`."""
     if sum(given is not None for given in (table, view, model)) != 1:
         raise OptionError("Give exactly one of table=, view= and model=.")
     if model is not None:
@@ -42,25 +42,25 @@ def drop(
 
 
 def model_versions(name: str, *, schema: str | None = None) -> pd.DataFrame:
-    """The model's versions, the newest first, each with the job that made it."""
+    """List a model's versions with their jobs, newest first: `oml.model_versions("churn")`."""
     return records.model_versions(current_session(), name, schema)
 
 
 def deployments(name: str, *, schema: str | None = None) -> pd.DataFrame:
-    """Each decision to deploy a version of the model or not, the newest first."""
+    """List the decisions to deploy a version or not, newest first: `oml.deployments("churn")`."""
     return records.model_decisions(current_session(), name, schema)
 
 
 def deploy(
     name: str, version: int, reason: str | None = None, *, schema: str | None = None
 ) -> Model:
-    """Make NAME_predict and its like call this version."""
+    """Make the model's SQL functions call this version: `oml.deploy("churn", 2)`."""
     session = current_session()
     return Model(session, management.deploy(session, name, version, reason, schema))
 
 
 def rollback(name: str, reason: str | None = None, *, schema: str | None = None) -> Model:
-    """Return to the version that was deployed before. Each call goes further back."""
+    """Go back one deployment, and one further with each call: `oml.rollback("churn")`."""
     session = current_session()
     return Model(session, management.roll_back(session, name, reason, schema))
 
@@ -72,25 +72,28 @@ def prune(
     *,
     schema: str | None = None,
 ) -> list[int]:
-    """Remove old versions and give their numbers. The deployed one and the one before it stay.
+    """Remove old versions and return their numbers. The deployed one and the one before it stay.
 
     So do the newest `keep` (default 5), and those in use within `older_than` (default 30 days).
+
+    Examples:
+        >>> oml.prune("churn", keep=3, older_than="90 days")
     """
     return management.prune(current_session(), name, keep, older_than, schema)
 
 
 def drop_model(name: str, *, schema: str | None = None) -> None:
-    """Remove a model with all its versions and functions."""
+    """Remove a model with all its versions and functions: `oml.drop_model("old_churn")`."""
     versions.drop_model(current_session(), name, schema)
 
 
 def grant_model(name: str, role: str, *, schema: str | None = None) -> None:
-    """Let a role score with the model in SQL, also with its later versions."""
+    """Let a role score in SQL, also with later versions: `oml.grant_model("churn", "analyst")`."""
     management.share(current_session(), name, role, True, schema)
 
 
 def revoke_model(name: str, role: str, *, schema: str | None = None) -> None:
-    """Take a grant back, also from connections that are open."""
+    """Take a grant back, also from open connections: `oml.revoke_model("churn", "analyst")`."""
     management.share(current_session(), name, role, False, schema)
 
 
@@ -102,7 +105,7 @@ def export_model(
     schema: str | None = None,
     replace: bool = False,
 ) -> Model:
-    """Write the deployed version, or the one with that number, to a file."""
+    """Write the deployed or another version to a file: `oml.export_model("churn", "a.oml")`."""
     session = current_session()
     found = versions.find_version(session, name, version, schema)
     export_version(session, found, Path(path), replace)
@@ -116,6 +119,10 @@ def import_model(
     schema: str | None = None,
     deploy: bool | None = None,
 ) -> Model:
-    """Add the version in a file. It replaces a deployed version only with `deploy=True`."""
+    """Add the version in a file. It replaces a deployed version only with `deploy=True`.
+
+    Examples:
+        >>> model = oml.import_model("churn.oml", name="churn_copy")
+    """
     session = current_session()
     return Model(session, import_version(session, Path(path), name, schema, deploy))

@@ -28,7 +28,11 @@ from oml_pg.worker.apply import apply_version
 
 
 class Model:
-    """One version of a model. It keeps scoring as that version, whichever is deployed later."""
+    """One version of a model. It keeps scoring as that version, whichever is deployed later.
+
+    Examples:
+        >>> oml.load("churn").metrics["roc_auc"]
+    """
 
     def __init__(self, session: Session, version: versions.Version) -> None:
         self._session, self._version = session, version
@@ -61,6 +65,7 @@ class Model:
 
     @property
     def deployed(self) -> bool:
+        """Whether the model's SQL functions call this version now."""
         return versions.is_deployed(self._session, self._version)
 
     @property
@@ -70,6 +75,7 @@ class Model:
 
     @property
     def created_at(self) -> datetime:
+        """When this version was saved."""
         return origins.find_origin(self._session, self._version).created_at
 
     @property
@@ -84,21 +90,24 @@ class Model:
 
     @property
     def inputs(self) -> list[Input]:
-        """The same columns, with their types and known levels."""
+        """The columns that scoring needs, with their types and known levels."""
         return inputs_of(self._scorer.predictor)
 
     @property
     def classes(self) -> list[Any]:
+        """The target's labels in sorted order. A regression has none."""
         target = self._scorer.predictor.target
         return sorted(map(target.label, target.classes))
 
     @property
     def positive(self) -> Any:
+        """The positive one of two classes, else None."""
         target = self._scorer.predictor.target
         return None if target.positive is None else target.label(target.positive)
 
     @property
     def threshold(self) -> float | None:
+        """The probability above which the positive class is predicted, if there is one."""
         return None if self.positive is None else self._scorer.predictor.threshold
 
     @cached_property
@@ -116,38 +125,52 @@ class Model:
     def predict(
         self, x: Proxy, supplemental_cols: Proxy | None = None, proba: bool = False
     ) -> DataFrame:
-        """A lazy frame: the supplemental columns, PREDICTION and, with `proba`, PROBABILITY."""
+        """Predict each row, as a lazy frame with PREDICTION and, with `proba`, PROBABILITY.
+
+        Examples:
+            >>> model.predict(customers, supplemental_cols=customers[["id"]], proba=True)
+        """
         return self._scorer.predict(x, supplemental_cols, proba)
 
     def predict_proba(self, x: Proxy, supplemental_cols: Proxy | None = None) -> DataFrame:
-        """A lazy frame: the supplemental columns, then PROBABILITY_OF_<class> for each class."""
+        """A lazy frame with PROBABILITY_OF_<class> columns: `model.predict_proba(customers)`."""
         return self._scorer.predict_proba(x, supplemental_cols)
 
     def predict_row(self, values: Mapping[str, object]) -> Answer:
-        """One row's prediction and reasons. Text is read as its column's type."""
+        """Predict and explain one row. Text is read as its column's type.
+
+        Examples:
+            >>> model.predict_row({"age": 41, "income": 52000, "plan": "basic"})
+        """
         return answer_for(self._scorer, values)
 
     def predict_interval(
         self, x: Proxy, level: float = 0.9, supplemental_cols: Proxy | None = None
     ) -> DataFrame:
-        """A lazy frame: the supplemental columns, LOWER and UPPER."""
+        """Prediction intervals as LOWER and UPPER: `regressor.predict_interval(customers)`."""
         return intervals(self._scorer, x, level, supplemental_cols)
 
     def explain(
         self, x: Proxy, supplemental_cols: Proxy | None = None, top: int = DEFAULT_TOP
     ) -> DataFrame:
-        """`predict`, then NAME_i, VALUE_i and WEIGHT_i for each row's strongest columns."""
+        """Predict each row and give the reasons, as a lazy frame.
+
+        NAME_i, VALUE_i and WEIGHT_i describe the `top` columns that weigh most in the prediction.
+
+        Examples:
+            >>> model.explain(customers, top=3)
+        """
         return with_reasons(self._scorer, self.predict(x, supplemental_cols), x, top)
 
     @property
     def importance(self) -> pd.DataFrame:
-        """Each column's mean absolute weight in `explain`, the highest first."""
+        """The feature importance: each column's mean absolute weight in `explain`."""
         return pd.DataFrame(self._scorer.predictor.ranking, columns=["variable", "importance"])
 
     def predict_quantiles(
         self, x: Proxy, quantiles: float | Sequence[float], supplemental_cols: Proxy | None = None
     ) -> DataFrame:
-        """A lazy frame: the supplemental columns, then QUANTILE_<q> for each of `quantiles`."""
+        """A lazy frame with QUANTILE_<q>: `regressor.predict_quantiles(customers, [0.1, 0.9])`."""
         return self._scorer.quantiles(x, supplemental_cols, quantiles)
 
     @property
@@ -156,13 +179,13 @@ class Model:
         return stored_coefficients(self._version.summary.details)
 
     def evaluate(self, x: Proxy) -> Evaluation:
-        """Score the rows of `x` against its target column, in the database."""
+        """Compare predictions with the target, in SQL: `model.evaluate(customers).metrics`."""
         if self.task == "clustering":
             raise OptionError("A clustering has no target to evaluate. Use oml.km's score(x).")
         return Evaluation(self._scorer, x)
 
     def drift(self, x: Proxy, max_rows: int | None = 100_000) -> pd.DataFrame:
-        """A row a feature: how `x`, or a random sample of it, differs from the training rows."""
+        """Measure how far each feature has moved since training: `model.drift(customers)`."""
         return self._scorer.drift(x, max_rows)
 
     def apply(
@@ -182,6 +205,9 @@ class Model:
         Its columns are the case id, prediction, probability_<positive class> for two classes,
         confidence for any classifier, model_version and scored_at. `replace` refills, and `append`
         adds to, a table that this model has written before. No other table is ever written.
+
+        Examples:
+            >>> model.apply(customers, "scores")
         """
         return apply_version(
             self._scorer,
@@ -201,7 +227,7 @@ class Model:
     @overload
     def report(self, path: str | os.PathLike[str]) -> Path: ...
     def report(self, path: str | os.PathLike[str] | None = None) -> str | Path:
-        """Write one self-contained HTML page and give its path. Without a path, give the HTML."""
+        """Write an HTML page, or without a path return its text: `model.report("churn.html")`."""
         from oml_pg.report import page  # Matplotlib is slow to import.
 
         return page.render(self) if path is None else page.write(self, path)

@@ -2,31 +2,65 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Unpack
 
 from oml_pg.api.models import Model
 from oml_pg.frame.proxy import Proxy, plan_of
-from oml_pg.options import TrainOptions
+from oml_pg.options import RunKeywords, TrainOptions
+from oml_pg.signatures import show_keywords
 from oml_pg.training.pipeline import train_version
 from oml_pg.training.progress import Listener, listener_for
 from oml_pg.training.register import register_version
 
 
+@show_keywords(TrainOptions)
 def train(
     data: Proxy,
     target: str,
     *,
+    name: str | None = None,
+    schema: str | None = None,
     progress: bool | Listener | None = None,
     executor: object = None,
-    **options: Any,
+    **options: Unpack[RunKeywords],
 ) -> Model:
-    """Search for the best model of `target`, and save it as a SQL function.
+    """Search for the best model of the column `target`, and save it as a SQL function.
 
-        model = oml.train(customers, target="churned", name="churn", case_id="id", time_budget=60)
+    Every option may be left out, and None stands for its default.
 
-    `docs/reference.md` lists the options.
+    Keyword Args:
+        name: The model's name. A name in use adds a version. Default: `<table>_<target>`.
+        schema: Where the model's functions are created. Default: the first on the search path.
+        progress: True, False or a function that takes each line. Default: on in a terminal.
+        executor: A Dask client or a scheduler's address. Default: this machine.
+        case_id: The columns that identify a row. Default: the primary key, else all its values.
+        features: The only columns that the model may use. Default: all.
+        keep: Columns to use although they are the key, or look like ids or leakage.
+        roles: Reads a column as "number", "category", "text" or "ignore". Default: by its type.
+        task: "classification" or "regression". Default: inferred from the target.
+        metric: What the search maximises. Default: ROC AUC, else negated log loss or RMSE.
+        positive: The positive one of two classes. Default: 1, true, else the rarer label.
+        order: The classes from lowest to highest, for `ordinal`. Default: the type's own order.
+        algorithms: Try only these algorithms. Default: the built-in portfolio.
+        exclude: Do not try these algorithms.
+        space: Pipelines to search in place of the portfolio, built with `oml.space`.
+        max_trials: How many candidates to try. Default: a number that grows with the table.
+        time_budget: Seconds from the call to the saved model. Default: no limit.
+        max_predict_ms: The most milliseconds that scoring a row in SQL may cost. Default: 1.
+        seed: Sets the sample, the folds and the fits, but never the holdout. Default: 0.
+        weight: A column of row weights. Rows with weight 0 are left out.
+        time_column: Validate on the latest rows by this column.
+        time_gap: The time to leave out before those rows, such as "7 days".
+        group_column: Rows with the same value in this column share a fold.
+        group_duplicates: Whether equal rows share a fold. Default: if unusually many repeat.
+        start_from: A version of this model whose best settings are tried first.
+        parallel: The number of worker processes. Default: one for each core, up to 8.
+        deploy: Whether SQL calls the new version. Default: the promotion gate decides.
+
+    Examples:
+        >>> model = oml.train(customers, "churned", name="churn", time_budget=10)
     """
-    parsed = TrainOptions.parse({"target": target, **options})
+    parsed = TrainOptions.parse({"target": target, "name": name, "schema": schema, **options})
     version = train_version(data, parsed, listener_for(progress), executor=executor)
     model = Model(plan_of(data)[0].session, version)
     if parsed.deploy is None and progress is None and (reason := model.held_back):
@@ -47,7 +81,11 @@ def register(
     case_id: str | Sequence[str] | None = None,
     deploy: bool | None = None,
 ) -> Model:
-    """Save a fitted LightGBM or scikit-learn model as a SQL function, checked on `data`."""
+    """Save a fitted LightGBM or scikit-learn model as a SQL function, checked on `data`.
+
+    Examples:
+        >>> oml.register(estimator, customers, "my_churn", target="churned")
+    """
     options = {"name": name, "schema": schema, "case_id": case_id, "deploy": deploy}
     version = register_version(estimator, data, target, features, classes, options)
     return Model(plan_of(data)[0].session, version)

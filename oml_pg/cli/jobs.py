@@ -1,7 +1,7 @@
 """The commands for workers, jobs and schedules."""
 
 import logging
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -78,7 +78,7 @@ def retrain(
 ) -> None:
     """Have a worker train a model again, as its deployed version was."""
     oml.connect(dsn, local=local)
-    changes = {"features": features} if features else {}
+    changes: dict[str, Any] = {"features": features} if features else {}
     print_queued(oml.retrain(name, source=source, schema=model_schema, **changes))
 
 

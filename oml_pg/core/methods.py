@@ -9,7 +9,7 @@ __all__ = ["cursor", "dir"]
 
 
 def dir() -> list[str]:
-    """The names of the caller's variables that hold proxies, models or other oml objects."""
+    """List the caller's variables that hold proxies, models or other oml objects: `oml.dir()`."""
     caller = sys._getframe(1)
     return sorted(
         name

@@ -156,21 +156,27 @@ def connect(
     automl: bool | str | None = None,
     *,
     local: bool = False,
+    sslmode: str | None = None,
+    connect_timeout: int | None = None,
     **kwargs: Any,
 ) -> None:
     """Make a database the current one, and close the one before.
 
     The first argument is a DSN or, as in OML4Py, a user. `service_name` or `sid` names the
-    database, and `kwargs` are libpq's parameters. AutoML is always on, whatever `automl` says.
+    database, and `kwargs` are libpq's other parameters. AutoML is on, whatever `automl` says.
     Without any of these, OML_PG_DSN is used, then libpq's PG* variables. `local=True` starts a
     private cluster, which keeps its data between runs and stops when its last user ends.
+
+    Examples:
+        >>> oml.connect("postgresql://me@host/shop")
     """
     global _current
     if {encoding.upper(), nencoding.upper()} - {"UTF-8", "UTF8"}:
         raise OptionError("Text always travels as UTF-8. Leave encoding and nencoding out.")
     if dsn is None and user is not None and _NO_USER_NAME.search(user):
         user, dsn = None, user
-    keywords = {"user": user, "password": password, "host": host, "port": port}
+    keywords: dict[str, Any] = {"user": user, "password": password, "host": host, "port": port}
+    keywords |= {"sslmode": sslmode, "connect_timeout": connect_timeout}
     dsn = _conninfo(dsn, {**keywords, "dbname": service_name or sid, **kwargs})
     if local and dsn is not None:
         raise OptionError("Give either a DSN or local=True, not both.")
@@ -208,7 +214,7 @@ def _conninfo(dsn: str | None, keywords: dict[str, Any]) -> str | None:
 
 @atexit.register
 def disconnect(cleanup: bool = True) -> None:
-    """Close the current connection and drop the tables that `push` made.
+    """Close the current connection and drop the tables that `push` made: `oml.disconnect()`.
 
     Without `cleanup` they stay until their leases run out.
     """
@@ -219,12 +225,12 @@ def disconnect(cleanup: bool = True) -> None:
 
 
 def isconnected(check_automl: bool = False) -> bool:
-    """`check_automl` changes nothing: every connection can run AutoML."""
+    """Tell whether there is a connection. All can run AutoML: `oml.isconnected()`."""
     return _current is not None
 
 
 def cursor() -> psycopg.Cursor[tuple[Any, ...]]:
-    """A DB-API cursor that commits each statement."""
+    """Get a DB-API cursor that commits each statement: `oml.cursor().execute("ANALYZE")`."""
     return current_session().cursor()
 
 

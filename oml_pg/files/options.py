@@ -3,9 +3,27 @@
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, TypedDict
 
-from oml_pg.errors import OptionError, suggest
+from oml_pg.errors import OptionError
+from oml_pg.signatures import require_known
+
+
+class FileKeywords(TypedDict, total=False):
+    """The options as a caller gives them."""
+
+    encoding: str | None
+    delimiter: str | None
+    quote: str | None
+    sheet: str | int | None
+    skip: int | None
+    footer: int | None
+    header: bool | None
+    fix_names: bool | None
+    decimal: str | None
+    thousands: str | None
+    date_format: str | Sequence[str] | None
+    null: str | Sequence[str] | None
 
 
 @dataclass(frozen=True)
@@ -27,9 +45,7 @@ class FileOptions:
 
     @classmethod
     def of(cls, keywords: Mapping[str, Any]) -> "FileOptions":
-        known = [field.name for field in fields(cls)]
-        if unknown := [name for name in keywords if name not in known]:
-            raise OptionError(f"There is no option {unknown[0]!r}. {suggest(unknown[0], known)}")
+        require_known(keywords, cls)
         given = {name: value for name, value in keywords.items() if value is not None}
         for name in given.keys() & {"date_format", "null"}:
             several = isinstance(given[name], list | tuple | set)

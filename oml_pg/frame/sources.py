@@ -42,9 +42,10 @@ def sync(
     view: str | None = None,
     query: str | None = None,
 ) -> DataFrame | dict[str, DataFrame]:
-    """A proxy for a table, a view or a query; with `regex_match`, one for each matching name.
+    """Get a proxy for a table, a view or a query: `customers = oml.sync(table="customers")`.
 
     A name that does not exist is read as `schema.table`, or, if in upper case, in lower case.
+    With `regex_match`, the result is a dict with a proxy for each matching name.
     """
     if sum(given is not None for given in (table, view, query)) != 1:
         raise OptionError("Give exactly one of table=, view= and query=.")

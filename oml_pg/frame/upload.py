@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import pandas as pd
 
@@ -12,7 +12,7 @@ from oml_pg.db.connection import Connection
 from oml_pg.db.quoting import check_name, identifier, literal
 from oml_pg.db.session import current_session
 from oml_pg.errors import DataError, NotFoundError, OptionError, suggest
-from oml_pg.files.options import FileOptions
+from oml_pg.files.options import FileKeywords, FileOptions
 from oml_pg.files.staging import staged
 from oml_pg.frame.copying import copy_converted, copy_file, copy_frame
 from oml_pg.frame.dataframe import DataFrame
@@ -25,6 +25,7 @@ from oml_pg.frame.relations import find_relation, look_up, relation_rows, split_
 from oml_pg.frame.reloading import reloading
 from oml_pg.frame.sources import sync
 from oml_pg.frame.storing import Destination
+from oml_pg.signatures import show_keywords
 
 Data = pd.DataFrame | Sequence[Sequence[Any]] | str | os.PathLike[str]
 PerColumn = Mapping[str, str] | Sequence[str]
@@ -34,6 +35,7 @@ _DROPPED_AS = {"v": "VIEW", "m": "MATERIALIZED VIEW", "f": "FOREIGN TABLE"}
 _TYPES_OF_FILES = ("date", "time", "uuid", "jsonb")
 
 
+@show_keywords(FileOptions)
 def create(
     x: Data,
     table: str,
@@ -44,17 +46,18 @@ def create(
     *,
     schema: str | None = None,
     replace: bool = False,
-    **file_options: Any,
+    **file_options: Unpack[FileKeywords],
 ) -> DataFrame:
     """Copy a file, a pandas frame without its index, or a list of tuples into a new table.
 
     The rows appear whole or not at all. With `append` they join a table that exists, and with
     `replace` they take the place of its rows. Either way the table keeps its own columns and types.
     `comments` is one for the table, or a dict or list of them for columns. `oranumber` changes
-    nothing: floats are stored exactly, in their own width.
+    nothing: floats are stored exactly, in their own width. A file is CSV, Excel or Parquet, and
+    the keywords from `encoding` on settle what it leaves open.
 
-    A file is CSV, Excel or Parquet. `file_options` settle what it leaves open: encoding, delimiter,
-    quote, sheet, skip, footer, header, fix_names, decimal, thousands, date_format and null.
+    Examples:
+        >>> orders = oml.create("orders.csv", "orders", date_format="%d/%m/%Y")
     """
     session, options = current_session(), _file_options(x, file_options)
     schema, table = split_name(session, schema, table)
@@ -78,15 +81,16 @@ def create(
     return _upload(x, destination, dbtypes, comments, options)
 
 
+@show_keywords(FileOptions)
 def push(
     x: Data,
     oranumber: bool = True,
     dbtypes: PerColumn | None = None,
     *,
     schema: str | None = None,
-    **file_options: Any,
+    **file_options: Unpack[FileKeywords],
 ) -> DataFrame:
-    """Like `create`, into a scratch table that lasts while a proxy refers to it."""
+    """Like `create`, into a table that lasts while a proxy refers to it: `oml.push([(1, "a")])`."""
     options = _file_options(x, file_options)
     destination = Destination.choose(current_session(), schema, None)
     return _upload(x, destination, dbtypes, None, options)

@@ -68,7 +68,7 @@ def start_experiment(request: PageRequest) -> str:
 
     if not (target := column(request.text("target"))):
         raise OptionError("Choose the column to predict.")
-    special = {option: column(request.text(option)) or None for option in _COLUMN_OPTIONS}
+    special: dict[str, Any] = {o: column(request.text(o)) or None for o in _COLUMN_OPTIONS}
     ticked = set(map(column, request.texts("columns")))
     if not ticked and not request.text("lists_columns"):  # A script that names only the target.
         ticked = set(frame.columns)

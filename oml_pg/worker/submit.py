@@ -1,6 +1,6 @@
 """Hands training or bulk scoring of a frame to the workers."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import asdict
 from typing import Any
 
@@ -14,6 +14,7 @@ from oml_pg.frame.relations import split_name
 from oml_pg.options import TrainOptions, require_count
 from oml_pg.sampling.time_split import plain_gap
 from oml_pg.search.space_checks import checked_space
+from oml_pg.signatures import require_known
 
 
 def queue_training(frame: Proxy, given: dict[str, Any]) -> int:
@@ -41,8 +42,9 @@ def queue_scoring(
     return int(call(session, routine, model, model_schema, reads, options))
 
 
-def changed_options(given: dict[str, Any]) -> dict[str, Any]:
+def changed_options(given: Mapping[str, Any]) -> dict[str, Any]:
     """Some of the options of `oml.train` as JSON. The catalog checks them, with the rest."""
+    require_known(given, TrainOptions)
     plain = {"space": checked_space, "time_gap": plain_gap}
     return {k: plain[k](v) if k in plain and v is not None else v for k, v in given.items()}
 
