@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any, overload
+from typing import Any, cast, overload
 
 import pandas as pd
 
@@ -48,10 +48,10 @@ class Model:
         }
         self.pipeline: str = summary.details["pipeline"]
         self.left_out: dict[str, str] = dict(summary.details["left_out"])
-        self.rows: dict[str, int] = summary.details["rows"]
+        self.rows = cast(dict[str, int], summary.details["rows"])
         self.kernel_probabilities = summary.details.get("kernel_probabilities")
-        self.findings: list[dict[str, Any]] = summary.details["findings"]
-        self.chart_data: dict[str, Any] = summary.details.get("holdout", {})
+        self.findings = cast(list[dict[str, Any]], summary.details["findings"])
+        self.chart_data = cast(dict[str, Any], summary.details.get("holdout", {}))
         self.cluster_sizes: list[int] = summary.details.get("cluster_sizes", [])
         low, high, self.baseline_score = (
             math.nan if value is None else float(value)

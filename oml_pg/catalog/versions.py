@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, fields, replace
 from numbers import Integral
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import pandas as pd
 import psycopg
@@ -19,6 +19,9 @@ from oml_pg.frame.types import ColumnType
 from oml_pg.scoring.predictor import Predictor
 from oml_pg.scoring.queries import Scorer
 from oml_pg.scoring.sql.program import Names
+
+if TYPE_CHECKING:
+    from oml_pg.catalog.details import Details
 
 # The catalog's owner is exempt from its row-level security.
 _OURS = "pg_catalog.pg_has_role(owner, 'USAGE')"
@@ -36,7 +39,7 @@ class Summary:
     score_source: str
     metrics: dict[str, float | None]
     predict_ms: float
-    details: dict[str, Any]
+    details: "Details"
 
 
 @dataclass(frozen=True)

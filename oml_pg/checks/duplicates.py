@@ -47,8 +47,8 @@ def check_duplicates(
     copies = find_copies(
         probe.connection, probe.sample, columns, probe.target, 1.0 if are_one_case else rate
     )
-    earlier = incumbent.summary.details.get("split", {}) if incumbent else {}
-    known = tuple(earlier.get("copies", ()))
+    earlier = incumbent.summary.details["split"] if incumbent else None
+    known, common = (tuple(earlier["copies"]), tuple(earlier["common"])) if earlier else ((), ())
     others = [column for column in columns if column.name not in stamps]
     if 1 < len(others) < len(columns):
         stamped = find_copies(probe.connection, probe.sample, others, probe.target, rate)
@@ -62,7 +62,7 @@ def check_duplicates(
             plan = replace(plan, copies=names)
         elif known == names or (copies and known and set(known) < set(names)):
             # The holdout must not move because copies have become rarer, or a column was added.
-            plan = replace(plan, copies=known, common=tuple(earlier["common"]))
+            plan = replace(plan, copies=known, common=common)
         elif copies and not are_one_case:
             plan = replace(plan, copies=names, common=copies.common)
     if copies is None:

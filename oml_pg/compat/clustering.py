@@ -69,7 +69,7 @@ class km(Predicting):
             tables = cluster_tables(features, rows, found, settings.get("bins", BINS))
             computed = {"CLUS_NUM_CLUSTERS": str(len(tables["clusters"]))}
             record = {"class": "km", "given": self._params, "computed": computed}
-            return {"model_class": {**record, "tables": to_json(tables)}}
+            return {**record, "tables": to_json(tables)}
 
         self._state = Fitted.of(session, fit_clusters(x, options, settings, describe), lease)
         return self

@@ -151,7 +151,7 @@ class random_machines(Predicting):
     @property
     def kernel_probabilities(self) -> dict[str, float]:
         """The chance with which a member drew each kernel."""
-        return dict(self._fitted.version.summary.details["kernel_probabilities"])
+        return dict(self._fitted.version.summary.details["kernel_probabilities"] or {})
 
 
 class glm(Predicting):

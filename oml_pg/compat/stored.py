@@ -181,13 +181,12 @@ class Stored:
                 native = {**native, "class_weights": class_weights(by_class, prepared, as_priors)}
 
             def describe(predictor: Predictor, rows: Batch) -> dict[str, Any]:
-                record = {
+                return {
                     "class": type(self).__name__,
                     "given": self._params,
                     "computed": {n: str(v) for n, v in to_oracle(algorithm, native, shape).items()},
                     "tables": to_json(self._measure(Evidence(predictor, rows, native, prepared))),
                 }
-                return {"model_class": record}
 
             version, decision = fit_fixed(training, native, describe)
         self._state = Fitted.of(session, version, lease)
@@ -255,7 +254,7 @@ class Stored:
     def _tables(self) -> Tables:
         fitted = self._fitted
         summary = fitted.version.summary
-        statistics = {"NUM_ROWS": summary.details["rows"]["fitted"]}
+        statistics: dict[str, Any] = {"NUM_ROWS": summary.details["rows"]["fitted"]}
         if self.mining_function:
             statistics[f"{summary.score_source}_{summary.metric}".upper()] = summary.score
         values = pd.array(list(statistics.values()), float)

@@ -1,6 +1,7 @@
 """Brings a plan's rows into pandas."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -50,14 +51,17 @@ def python_values(values: "pd.Series[Any]") -> list[Any]:
     return list(cells)
 
 
-def fetch_frame(rows: Rows, columns: Sequence[Column]) -> pd.DataFrame:
+def fetch_frame(
+    rows: Rows, columns: Sequence[Column], within: Connection | None = None
+) -> pd.DataFrame:
+    """`within` is a connection with an open transaction to read in."""
     floats = [index for index, column in enumerate(columns) if column.type.name == "float8"]
     others = sorted(set(range(len(columns))) - set(floats))
     outputs = [_readable(columns[index]) for index in others]
     outputs.append(pack(columns[index].sql for index in floats))
     fields: list[list[Any]] = [[] for _ in others]
     blocks = [np.empty((0, len(floats)))]
-    with rows.session.transaction() as connection:
+    with nullcontext(within) if within else rows.session.transaction() as connection:
         query = render(rows.select(*map(raw, outputs), ordered=not rows.is_plain_scan))
         pin_settings(connection, query)
         if rows.is_plain_scan:

@@ -12,29 +12,31 @@ from oml_pg.catalog.versions import Version
 from oml_pg.dataset import Floats
 from oml_pg.errors import DataError
 from oml_pg.features.expressions import Feature
-from oml_pg.features.selection import Selection, is_named_like_an_id, select_features
+from oml_pg.features.selection import Selection, is_named_like_an_id
 from oml_pg.features.target import Target
-from oml_pg.frame.proxy import Proxy
+from oml_pg.frame.proxy import Proxy, plan_of
 from oml_pg.frame.types import INT4, Kind
 from oml_pg.options import TrainOptions
 from oml_pg.scoring.predictor import Predictor
-from oml_pg.training.direct import Outcome, Source, open_source, save_outcome
+from oml_pg.training.source import Source, open_source
+from oml_pg.training.summary import Fit, Scores, version_without_search
+from oml_pg.versions.save import save_in_own_run
 
 CLUSTER_ID = "CLUSTER_ID"
 MAX_CELLS = 12_000_000
 MAX_CENTROID_VALUES = 100_000
 _MAX_ROWS = 1_000_000
-_PROFILED_ROWS, _PROFILED_CELLS = 50_000, 1_000_000
 _PROBES = 32
 
-Describe = Callable[[list[Feature], Floats, Clustering], dict[str, Any]]
+Describe = Callable[[list[Feature], Floats, Clustering], Any]
 
 
 def fit_clusters(
     frame: Proxy, options: TrainOptions, settings: Settings, describe: Describe
 ) -> Version:
-    """`describe` gets the features, their rows and the clusters, and gives JSON to keep."""
-    with open_source(frame, options) as source:
+    """`describe` gets the features, their rows and the clusters, and gives the class's record."""
+    with open_source(*plan_of(frame), options) as opened:
+        source = opened.planned()
         selection = _select(source)
         features = selection.features
         width = sum(min(feature.n_codes, MAX_INDICATORS) or 1 for feature in features)
@@ -62,35 +64,22 @@ def fit_clusters(
     if count < settings.get("n_clusters", 0):
         warnings.warn(f"Only {count} rows differ, so there are {count} clusters.", stacklevel=3)
     target = Target(CLUSTER_ID, INT4, tuple(str(number + 1) for number in range(count)))
-    outcome = Outcome(
-        Predictor(tuple(features), target, found.graph, 0.5),
-        selection,
-        task="clustering",
-        algorithm="km",
-        metric="silhouette",
-        metrics={"silhouette": found.silhouettes[count]},
-        score_source="training_rows",
-        x=x,
-        probes=probes,
-        library_outputs=found.library_outputs,
-        n_fitted=len(x),
-        n_scored=min(len(x), JUDGED_ROWS),
-        details={
-            "pipeline": f"km(features), {count} clusters",
-            "cluster_sizes": np.bincount(found.labels).tolist(),
-            **describe(features, x, found),
-        },
-    )
-    return save_outcome(frame, "cluster", options, source, outcome)
+    model = Predictor(tuple(features), target, found.graph, 0.5)
+    fit = Fit("clustering", "km", f"km(features), {count} clusters", len(x))
+    metrics: dict[str, float | None] = {"silhouette": found.silhouettes[count]}
+    scores = Scores("silhouette", metrics, "training_rows", min(len(x), JUDGED_ROWS))
+    checked = probes, found.library_outputs
+    new = version_without_search(source, selection, x, model, fit, scores, checked)
+    new.summary.details["cluster_sizes"] = np.bincount(found.labels).tolist()
+    new.summary.details["model_class"] = describe(features, x, found)
+    return save_in_own_run(frame, "cluster", options, new)
 
 
 def _select(source: Source) -> Selection:
     plan, columns = source.plan, source.columns
     reserved = {plan.case[0]: "the case id"} if plan.has_case_id and len(plan.case) == 1 else {}
     keep = [column.name for column in columns if not is_named_like_an_id(column.name)]
-    sample = source.sample(min(_PROFILED_ROWS, max(2000, _PROFILED_CELLS // len(columns))))
-    with sample.session.connection() as connection:
-        found = select_features(connection, sample, columns, reserved, keep, source.n_rows)
+    found = source.select_features(reserved, keep, source.n_rows, {})
     # A column has one say in the distance, so a date counts as a moment and not also as its parts.
     whole = [place for place, feature in enumerate(found.features) if feature.part is None]
     used = {found.features[place].column for place in whole}

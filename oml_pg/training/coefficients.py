@@ -1,7 +1,7 @@
 """`model.coefficients`: measured when a regression is trained alone, and kept with its version."""
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,9 @@ from oml_pg.scoring.predictor import Predictor
 from oml_pg.search.blending import Choice
 from oml_pg.search.context import SearchContext
 from oml_pg.search.refitting import Refit
+
+if TYPE_CHECKING:
+    from oml_pg.catalog.details import Coefficients, Details
 
 _TESTED = ("glm", "stepwise", "poisson")
 
@@ -32,31 +35,30 @@ def testable(context: SearchContext, choices: list[Choice]) -> list[Choice]:
 
 def describe_coefficients(
     context: SearchContext, choice: Choice, refit: Refit, predictor: Predictor
-) -> dict[str, Any]:
-    """JSON for the version's details."""
+) -> "Coefficients | None":
     trial, dataset = next(iter(choice.weights)), context.dataset
     settings = trial.candidate.settings
     if not has_coefficients(context):
-        return {}
+        return None
     was_refitted = refit.has_refitted(trial)
     fitted_on = slice(refit.n_rows) if was_refitted else dataset.rows_to_predict(0)[: refit.n_rows]
     rows, reference = chosen_rows(dataset.take(fitted_on), settings), 0
     if n_classes := dataset.shape.n_classes:
         sizes = np.bincount(rows.y.astype(np.intp), rows.weight, n_classes)
         if not sizes.all():
-            return {}
+            return None
         # Of two classes, the coefficients are for the positive one.
         reference = int(sizes.argmax()) if n_classes > 2 else 0
     table, _ = measure(Evidence(predictor, rows, reference, settings.get("penalty")))
     cells = [[_as_json(cell) for cell in row] for row in table.to_numpy().tolist()]
-    return {"coefficients": {"columns": list(table.columns), "data": cells}}
+    return {"columns": list(table.columns), "data": cells}
 
 
-def _as_json(cell: object) -> object:
+def _as_json(cell: Any) -> Any:
     return None if isinstance(cell, float) and not math.isfinite(cell) else cell
 
 
-def stored_coefficients(details: dict[str, Any]) -> pd.DataFrame:
+def stored_coefficients(details: "Details") -> pd.DataFrame:
     if "coefficients" not in details:
         raise OptionError(
             "This model has no table of coefficients. Train with just one of "

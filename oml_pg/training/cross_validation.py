@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from oml_pg.catalog.versions import Version, load_predictor
-from oml_pg.db import leases
 from oml_pg.errors import DataError, OptionError
 from oml_pg.executor import LocalPool
 from oml_pg.features.expressions import feature_sql
@@ -24,7 +23,7 @@ from oml_pg.sampling.folds import outer_folds
 from oml_pg.sampling.reading import read_matrix
 from oml_pg.sampling.snapshot import open_snapshot
 from oml_pg.scoring.predictor import Predictor
-from oml_pg.training.pipeline import train_version
+from oml_pg.training.pipeline import search
 from oml_pg.training.progress import Listener
 from oml_pg.training.run import training_run
 from oml_pg.versions.promotion.incumbent import answers_for
@@ -59,14 +58,10 @@ def cross_validate_frame(
         raise OptionError("cross_validate saves no model. Leave out name and deploy.")
     # The whole table settles what all folds must agree on: the question, and what a case is.
     unhurried = replace(options, time_budget=None)
-    with training_run(
-        frame, unhurried, lambda line: None, kind="cross_validate", executor=executor
-    ) as whole:
-        plan, target, metric = (
-            whole.prepared.plan,
-            whole.prepared.stats.target,
-            whole.context.metric,
-        )
+    run = partial(training_run, kind="cross_validate", executor=executor)
+    with run(frame, unhurried, lambda line: None) as whole:
+        plan, target = whole.prepared.plan, whole.prepared.stats.target
+        metric = whole.prepared.metric
     options = replace(options, task=target.task, metric=metric.name, positive=target.positive)
 
     rows, columns = plan_of(frame)
@@ -81,33 +76,18 @@ def cross_validate_frame(
     for number, (learned, scored) in enumerate(folds, 1):
         listener(f"Fold {number} of {n_folds}.")
         try:
-            version, model = _train(DataFrame(learned, columns), options, listener, executor)
+            with run(DataFrame(learned, columns), options, listener) as training:
+                found = search(training, lambda new: new)
         except (DataError, OptionError) as error:
             raise DataError(f"In the training rows of fold {number}: {error}") from error
         facts = {
-            "algorithm": version.summary.algorithm,
-            "training_rows": version.summary.details["rows"]["fitted"],
+            "algorithm": found.summary.algorithm,
+            "training_rows": found.summary.details["rows"]["fitted"],
         }
         parallel = options.parallel if executor is None else 1
-        results.append(facts | _score(model, scored, columns, target, weight, parallel))
+        results.append(facts | _score(found.final, scored, columns, target, weight, parallel))
     numbers = pd.RangeIndex(1, len(results) + 1, name="fold")
     return CrossValidation(metric.name, pd.DataFrame(results, numbers))
-
-
-def _train(
-    frame: Proxy, options: TrainOptions, listener: Listener, executor: object
-) -> tuple[Version, Predictor]:
-    """Exactly what `oml.train` does, under a leased name, so that the model does not last."""
-    session = plan_of(frame)[0].session
-    schema = leases.creation_schema(session, options.schema)
-    name, lease = leases.lease_scratch_name(session, "model", schema)
-    try:
-        leased = replace(options, name=name, schema=schema)
-        version = train_version(frame, leased, listener, executor=executor)
-        with session.connection() as connection:
-            return version, load_predictor(connection, version)
-    finally:
-        leases.release(session, lease)
 
 
 def _score(

@@ -21,17 +21,18 @@ from oml_pg.search.fitting import FitResult
 from oml_pg.search.nested_cv import score_nested
 from oml_pg.search.refitting import Refit
 from oml_pg.training.run import Training
-from oml_pg.training.summary import save_version
+from oml_pg.training.summary import version_from_search
+from oml_pg.versions.save import save_version
 
 _UNLIMITED = Limits(microseconds=math.inf, effort=math.inf)
 
 
 def fit_fixed(
-    training: Training, settings: Settings, describe: Callable[[Predictor, Batch], dict[str, Any]]
+    training: Training, settings: Settings, describe: Callable[[Predictor, Batch], Any]
 ) -> tuple[Version, str]:
     """Fits the run's one algorithm. Gives the version, and what was decided about deploying it.
 
-    `describe` gets the model and the rows that it learned from, and gives JSON to keep with it.
+    `describe` gets the model and the rows that it learned from, and gives its class's record.
     """
     context, prepared = training.context, training.prepared
     (algorithm,), dataset = context.algorithms, context.dataset
@@ -66,16 +67,10 @@ def fit_fixed(
         )
     rows = chosen_rows(dataset.take(slice(final.n_rows)), settings)
     refit = Refit(final.graph, final.library_outputs, trial.results[0].graph, len(rows))
-    return save_version(
-        training.run,
-        prepared,
-        scorer,
-        choice,
-        refit,
-        training.options.deploy,
-        lambda predictor: describe(predictor, rows),
-        score_nested(context, scorer, [trial], calibrates=False),
-    )
+    nested = score_nested(context, scorer, [trial], calibrates=False)
+    new = version_from_search(prepared, scorer, choice, refit, nested)
+    new.summary.details["model_class"] = describe(new.final, rows)
+    return save_version(training.run, new, training.options.deploy)
 
 
 def _limits(context: SearchContext, n_folds: int) -> Limits:

@@ -1,7 +1,9 @@
 """Runs the stages in order: prepare, screen, race, refit, calibrate, save."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import TypeVar
 
 from oml_pg.catalog.runs import Run
 from oml_pg.catalog.versions import Version
@@ -19,7 +21,10 @@ from oml_pg.training.coefficients import describe_coefficients, has_coefficients
 from oml_pg.training.feature_selection import narrowed
 from oml_pg.training.progress import Listener, describe_score
 from oml_pg.training.run import Training, training_run
-from oml_pg.training.summary import save_version
+from oml_pg.training.summary import version_from_search
+from oml_pg.versions.save import NewVersion, save_version
+
+T = TypeVar("T")
 
 
 def train_version(
@@ -29,23 +34,37 @@ def train_version(
     claimed: Run | None = None,
     executor: object = None,
 ) -> Version:
-    with training_run(frame, options, listener, claimed=claimed, executor=executor) as opened:
-        training = narrowed(opened)
-        early = EarlyTrials(training.context)
-        screening = Screening(replace(training.context, on_trial=early.note))
-        finalists = screening.run()
-        while finalists:
-            if version := finish(training, finalists, early):
-                return version
-            finalists = screening.choose_finalists()
-        raise SearchError(
-            "Every candidate was rejected, because its SQL and its arrays disagree. "
-            "This is a fault in oml_pg; oml.trials has the details."
-        )
+    with training_run(frame, options, listener, claimed=claimed, executor=executor) as training:
+        save = partial(save_version, training.run, deploy=options.deploy)
+        version, decision = search(training, save)
+        training.say(f"Score: {describe_score(version.summary)}.")
+        training.say(f"Saved {version.model!r} version {version.number}. {decision}")
+        return version
 
 
-def finish(training: Training, finalists: list[Trial], early: EarlyTrials) -> Version | None:
-    """Save the best that these trials give. None: one of them was rejected, so choose again."""
+def search(training: Training, accept: Callable[[NewVersion], T]) -> T:
+    """Hands the best model to `accept`, and the next best if that raises `MismatchError`."""
+    training = narrowed(training)
+    early = EarlyTrials(training.context)
+    screening = Screening(replace(training.context, on_trial=early.note))
+    finalists = screening.run()
+    while finalists:
+        if (accepted := _finish(training, finalists, early, accept)) is not None:
+            return accepted
+        finalists = screening.choose_finalists()
+    raise SearchError(
+        "Every candidate was rejected, because its SQL and its arrays disagree. "
+        "This is a fault in oml_pg; oml.trials has the details."
+    )
+
+
+def _finish(
+    training: Training,
+    finalists: list[Trial],
+    early: EarlyTrials,
+    accept: Callable[[NewVersion], T],
+) -> T | None:
+    """None if one of these trials was rejected, so that the choice must be made again."""
     context, run, say = training.context, training.run, training.say
     say(f"Finalists: trials {', '.join(str(trial.number) for trial in finalists)}.")
     scorer = race(context, finalists)
@@ -62,11 +81,10 @@ def finish(training: Training, finalists: list[Trial], early: EarlyTrials) -> Ve
             nested = score_nested(
                 context, scorer, early.scored_by(scorer) or finalists, calibrates=calibrates
             )
-            describe = partial(describe_coefficients, context, choice, fitted)
-            prepared, deploy = training.prepared, training.options.deploy
-            version, decision = save_version(
-                run, prepared, scorer, choice, fitted, deploy, describe, nested
-            )
+            new = version_from_search(training.prepared, scorer, choice, fitted, nested)
+            if table := describe_coefficients(context, choice, fitted, new.final):
+                new.summary.details["coefficients"] = table
+            return accept(new)
         except MismatchError as error:
             warn_of_mismatch(choice.candidate, error)
             if len(choice.weights) == 1:
@@ -74,8 +92,4 @@ def finish(training: Training, finalists: list[Trial], early: EarlyTrials) -> Ve
                 trial.fail(error)
                 context.on_trial(trial)
                 break
-        else:
-            say(f"Score: {describe_score(version.summary)}.")
-            say(f"Saved {version.model!r} version {version.number}. {decision}")
-            return version
     return None

@@ -34,8 +34,10 @@ from oml_pg.model.graph import Node, evaluate
 from oml_pg.model.operators import Features
 from oml_pg.options import TrainOptions
 from oml_pg.scoring.predictor import Predictor
-from oml_pg.training.direct import Outcome, Source, open_source, save_outcome
 from oml_pg.training.estimators import find_target, input_names, own_outputs
+from oml_pg.training.source import Source, open_source
+from oml_pg.training.summary import Fit, Scores, version_without_search
+from oml_pg.versions.save import save_in_own_run
 
 _MAX_ROWS, _MAX_CELLS = 10_000, 1_000_000
 _PROBES = 100
@@ -75,7 +77,8 @@ def register_version(
         raise OptionError(f"The estimator reads {target!r}, so that cannot be its target.")
 
     n_rows = min(_MAX_ROWS, max(_PROBES, _MAX_CELLS // len(used)))
-    with open_source(frame, options) as source:
+    with open_source(rows, columns, options) as opened:
+        source = opened.planned()
         selection = _profiled(source, [r for r in readings if r.name in used], n_rows)
         left_out = {name: "the estimator does not use it" for name in offered if name not in used}
         selection = replace(selection, left_out=left_out)
@@ -95,22 +98,15 @@ def register_version(
 
     y = others.iloc[:, 0].to_numpy(float)
     metrics, n_scored = ({}, 0) if target is None else _scores(goal, y, evaluate(graph, x))
-    outcome = Outcome(
-        Predictor(tuple(selection.features), goal, graph, 0.5),
-        selection,
-        task=goal.task,
-        algorithm=type(last_step(estimator)).__name__,
-        metric=metric_for(None, len(goal.classes)).name,
-        metrics=metrics,
-        score_source="none" if target is None else "given_rows",
-        x=x,
-        probes=np.vstack([one.x[:_PROBES] for one in (real, *odd)]),
-        library_outputs=np.vstack([one.outputs[:_PROBES] for one in (real, *odd)]),
-        n_fitted=0,
-        n_scored=n_scored,
-        details={"pipeline": describe(estimator), "registered": True},
-    )
-    return save_outcome(frame, "register", options, source, outcome)
+    model = Predictor(tuple(selection.features), goal, graph, 0.5)
+    fit = Fit(goal.task, type(last_step(estimator)).__name__, describe(estimator), n_rows=0)
+    metric, scored = metric_for(None, len(goal.classes)), "none" if target is None else "given_rows"
+    probes = np.vstack([one.x[:_PROBES] for one in (real, *odd)])
+    outputs = np.vstack([one.outputs[:_PROBES] for one in (real, *odd)])
+    scores = Scores(metric.name, metrics, scored, n_scored)
+    new = version_without_search(source, selection, x, model, fit, scores, (probes, outputs))
+    new.summary.details["registered"] = True
+    return save_in_own_run(frame, "register", options, new)
 
 
 def _used_columns(
@@ -143,11 +139,8 @@ def _profiled(source: Source, readings: Sequence[Reading], n_rows: int) -> Selec
         else f"oml.profile_levels(array_agg({feature.input_sql(column.sql)}), {MAX_LEVELS})"
         for column, feature in zip(columns, features, strict=True)
     ]
-    sample = source.sample(n_rows)
-    with sample.session.connection() as connection:
-        profiles = dict(
-            zip((c.name for c in columns), aggregate(connection, sample, calls), strict=True)
-        )
+    found = aggregate(source.connection, source.sample(n_rows), calls)
+    profiles = dict(zip((column.name for column in columns), found, strict=True))
     for place, (feature, reading) in enumerate(zip(features, readings, strict=True)):
         if feature.levels is not None:
             counts = dict(profiles[feature.name]["levels"])

@@ -8,30 +8,28 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import asdict, dataclass, replace
 
 from oml_pg.catalog.runs import Run, running
-from oml_pg.catalog.versions import Version, deployed_version
+from oml_pg.catalog.versions import Version, deployed_version, find_version
 from oml_pg.db.install import require_catalog
 from oml_pg.db.leases import creation_schema
 from oml_pg.db.quoting import shorten
+from oml_pg.db.session import Session
 from oml_pg.executor import Executor, LocalPool, open_cluster
 from oml_pg.executor.memory import describe_limit
-from oml_pg.frame.dataframe import find_columns
 from oml_pg.frame.plan import Rows
 from oml_pg.frame.proxy import Proxy, plan_of
 from oml_pg.frame.recipes import recipe_of
 from oml_pg.model.trees import load_evaluator
 from oml_pg.options import MAX_MODEL_NAME_BYTES, TrainOptions, count_workers
-from oml_pg.sampling.staging import staged
 from oml_pg.sampling.validation import Validation
 from oml_pg.search.budget import Budget, ClockBudget, EffortBudget
 from oml_pg.search.context import SearchContext
 from oml_pg.search.fitting import load_libraries
 from oml_pg.search.meta import expected_regrets
 from oml_pg.search.trial import Trial
+from oml_pg.search.warm_start import Winner
+from oml_pg.training.algorithms import what_to_search
 from oml_pg.training.data import Prepared, prepare
 from oml_pg.training.progress import Listener, describe_data, describe_trial
-from oml_pg.training.provenance import has_row_security
-from oml_pg.training.regression import subjects
-from oml_pg.training.warm_start import earlier_winners
 
 _SAVING_SECONDS = 0.6
 
@@ -62,9 +60,6 @@ def training_run(
         listener(f"[{time.monotonic() - started:5.1f} s] {line}")
 
     rows, columns = plan_of(frame)
-    find_columns(columns, [options.target, *options.keep, *(options.roles or ())])
-    named = options.named_columns
-    find_columns([*columns, *rows.source_columns], named)
     schema = creation_schema(rows.session, options.schema)
     with open_pool(options.parallel, executor) as pool:
         if pool.n_workers < pool.max_threads:
@@ -73,16 +68,12 @@ def training_run(
         for _ in range(pool.n_workers):
             pool.submit(load_libraries)
         require_catalog(rows.session)
-        incumbent = _incumbent(rows, schema, options)
-        winners = earlier_winners(rows.session, schema, options)
+        incumbent = _incumbent(rows.session, schema, options)
+        winners = _earlier_winners(rows.session, schema, options)
         load_evaluator()
-        with staged(
-            rows, columns, [options.target, *named, *(options.roles or ())], schema
-        ) as source:
-            prepared = prepare(*source, options, pool, incumbent, validation)
-        prepared = replace(prepared, row_security_active=has_row_security(rows))
+        prepared = prepare(rows, columns, options, pool, incumbent, validation)
         dataset = prepared.dataset
-        algorithms, layouts = subjects(options, dataset)
+        algorithms, layouts = what_to_search(options, dataset)
         ranked = expected_regrets(algorithms, prepared.meta_features.values)
         algorithms = [algorithm for algorithm, _ in ranked]
         for line in describe_data(prepared):
@@ -123,15 +114,19 @@ def _own_run(
     )
 
 
-def _incumbent(rows: Rows, schema: str, options: TrainOptions) -> Version | None:
+def _incumbent(session: Session, schema: str, options: TrainOptions) -> Version | None:
     """The version that the new one has to be compared with."""
-    if options.name is None:
+    if options.name is None or options.deploy is not None:
         return None
-    with rows.session.connection() as connection:
-        connection.execute("SELECT oml.check_model_name(%s, %s)", [schema, options.name])
-        return (
-            deployed_version(connection, schema, options.name) if options.deploy is None else None
-        )
+    with session.connection() as connection:
+        return deployed_version(connection, schema, options.name)
+
+
+def _earlier_winners(session: Session, schema: str, options: TrainOptions) -> list[Winner]:
+    if options.name is None or options.start_from is None:
+        return []
+    version = find_version(session, options.name, options.start_from, schema)
+    return [dict(winner) for winner in version.summary.details.get("winners", ())]
 
 
 def name_stem(rows: Rows, target: str) -> str:

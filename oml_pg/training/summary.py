@@ -1,53 +1,122 @@
-"""Turns the choice of a search into a version, with its scores."""
+"""Builds a version with its summary: from a search, or from a model that was fitted whole."""
 
-from collections.abc import Callable
 from dataclasses import asdict, replace
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from oml_pg.algorithms.random_machines import mixed_probabilities
-from oml_pg.catalog.runs import Run, defined
+from oml_pg.catalog.runs import defined
 from oml_pg.catalog.versions import Summary, Version
 from oml_pg.checks.findings import doubt_of_score
-from oml_pg.dataset import HELD_OUT, Batch, Dataset
+from oml_pg.dataset import HELD_OUT, Batch, Dataset, Floats
 from oml_pg.explain.importance import measured, rows_to_measure
+from oml_pg.features.drift import training_bins
+from oml_pg.features.selection import Selection
 from oml_pg.metrics.curves import summarize_rows
 from oml_pg.metrics.intervals import Scored, baseline, score_interval
 from oml_pg.metrics.table import score_all
 from oml_pg.model.agreement import probe_rows
 from oml_pg.model.cost import cost
 from oml_pg.model.graph import evaluate
+from oml_pg.sampling.plan import SplitPlan
 from oml_pg.scoring.predictor import Predictor
 from oml_pg.search.blending import Choice, OutOfFoldScorer
 from oml_pg.search.fitting import validation_rows
 from oml_pg.search.refitting import Refit
 from oml_pg.search.warm_start import winners_of
 from oml_pg.training.data import Prepared
-from oml_pg.training.provenance import source_details
+from oml_pg.training.source import Source
 from oml_pg.versions.promotion.gate import Challenger, Decision, decide_promotion
 from oml_pg.versions.promotion.paired_scores import OutOfFold
 from oml_pg.versions.promotion.seen_rows import remember_rows
-from oml_pg.versions.save import store_version
+from oml_pg.versions.save import NewVersion, not_compared
 
 _MAX_SCORED_ROWS = 100_000
+_BINNED_ROWS, _BINNED_CELLS = 50_000, 1_000_000
 
 
-def save_version(
-    run: Run,
-    prepared: Prepared,
-    scorer: OutOfFoldScorer,
-    choice: Choice,
-    refit: Refit,
-    deploy: bool | None,
-    describe: Callable[[Predictor], dict[str, Any]] = lambda predictor: {},
-    nested: Scored | None = None,
-) -> tuple[Version, str]:
-    """Gives the version, and what was decided about deploying it. May raise `MismatchError`.
+class Scores(NamedTuple):
+    metric: str
+    metrics: dict[str, float | None]
+    source: str
+    n_rows: int
 
-    `describe` gives more JSON to keep in the version's details. `nested` gives the score of a
-    table without a holdout.
-    """
+
+class Fit(NamedTuple):
+    """What a model is, and how many rows it learned from."""
+
+    task: str
+    algorithm: str
+    pipeline: str
+    n_rows: int
+
+
+class Sample(NamedTuple):
+    """What a summary tells of the rows that were read."""
+
+    selection: Selection
+    plan: SplitPlan
+    n_labelled: int
+    n_unlabelled: int
+    n_rows: int
+    binned: Batch
+
+
+def summarize(model: Predictor, fit: Fit, scores: Scores, sample: Sample) -> Summary:
+    """What every version has. A search and a model class add to its details."""
+    return Summary(
+        task=fit.task,
+        target=model.target.column,
+        algorithm=fit.algorithm,
+        metric=scores.metric,
+        score=scores.metrics.get(scores.metric),
+        score_source=scores.source,
+        metrics=scores.metrics,
+        predict_ms=cost(model.graph) / 1000,
+        details={
+            "pipeline": fit.pipeline,
+            "weights": [],
+            "findings": [],
+            "score_interval": (None, None),
+            "baseline_score": None,
+            "left_out": list(sample.selection.left_out.items()),
+            "rows": {
+                "labelled": sample.n_labelled,
+                "null_target": sample.n_unlabelled,
+                "sampled": sample.n_rows,
+                "fitted": fit.n_rows,
+                "scored": scores.n_rows,
+            },
+            "share_scanned": 1.0,
+            "split": cast(Any, asdict(sample.plan)),
+            "profile": cast(Any, sample.selection.profiles),
+            "bins": cast(Any, training_bins(model.features, sample.binned.x, sample.binned.weight)),
+            "importance": model.ranking,
+        },
+    )
+
+
+def version_without_search(
+    source: Source,
+    selection: Selection,
+    x: Floats,
+    model: Predictor,
+    fit: Fit,
+    scores: Scores,
+    checked: tuple[Floats, Floats],
+) -> NewVersion:
+    """`x` is the sample's features. `checked` are some such rows, and the right outputs."""
+    model, binned = measured(model, x), Batch(x, np.zeros(len(x)), np.ones(len(x)))
+    sample = Sample(selection, source.plan, source.n_rows, 0, len(x), binned)
+    challenge = not_compared("It held out no rows on which to compare it with")
+    return NewVersion(summarize(model, fit, scores, sample), model, model, *checked, challenge)
+
+
+def version_from_search(
+    prepared: Prepared, scorer: OutOfFoldScorer, choice: Choice, refit: Refit, nested: Scored | None
+) -> NewVersion:
+    """`nested` gives the score of a table without a holdout."""
     features, target = tuple(prepared.selection.features), prepared.stats.target
     threshold = scorer.threshold(choice) if refit.threshold is None else refit.threshold
     final = Predictor(features, target, refit.final, threshold)
@@ -58,12 +127,7 @@ def save_version(
     constant = baseline(prepared.metric, scored, known["y"], known["weight"])
     folds = _out_of_fold(prepared, scorer, choice, nested)
     challenger = Challenger(final, before_refit, scored, constant, prepared.metric, folds)
-    summary = _summarize(prepared, choice, refit, challenger)
-    summary.details.update(describe(final), importance=final.ranking)
-    doubts = doubt_of_score(summary.metrics, len(scored.y), final.ranking, prepared.findings)
-    summary.details["findings"] += map(asdict, doubts)
-    if scored.is_cross_validated:
-        summary.details["seen"] = remember_rows(prepared.dataset, prepared.plan)
+    summary = _search_summary(prepared, choice, refit, challenger)
     gate_inputs = prepared.gate_inputs
     decision = gate_inputs and decide_promotion(gate_inputs, challenger)
 
@@ -75,9 +139,7 @@ def save_version(
         )
 
     probes = probe_rows(prepared.dataset)
-    return store_version(
-        run, summary, final, before_refit, probes, refit.library_outputs, deploy, challenge
-    )
+    return NewVersion(summary, final, before_refit, probes, refit.library_outputs, challenge)
 
 
 def _out_of_fold(
@@ -109,50 +171,57 @@ def _scored_rows(dataset: Dataset, model: Predictor) -> Scored:
     return Scored(batch.y, outputs, batch.weight, facts["unit"], model.threshold, in_a_fold)
 
 
-def _summarize(prepared: Prepared, choice: Choice, refit: Refit, challenger: Challenger) -> Summary:
+def _search_summary(
+    prepared: Prepared, choice: Choice, refit: Refit, challenger: Challenger
+) -> Summary:
     dataset, stats, metric = prepared.dataset, prepared.stats, prepared.metric
-    scored = challenger.scored
-    low, high = score_interval(metric, scored)
-    constant = challenger.baseline.score(metric)
+    scored, model = challenger.scored, challenger.final
     scores = score_all(
         dataset.shape.n_classes, scored.y, scored.outputs, scored.weight, scored.threshold
     )
     metrics = {name: defined(score) for name, score in scores.items()}
-    return Summary(
-        task=stats.target.task,
-        target=stats.target.column,
-        algorithm=choice.candidate.step.name,
-        metric=prepared.metric.name,
-        score=metrics[prepared.metric.name],
-        score_source="cross_validation" if scored.is_cross_validated else "holdout",
-        metrics=metrics,
-        predict_ms=cost(refit.final) / 1000,
-        details={
-            "pipeline": str(choice.candidate),
-            "weights": [[trial.number, weight] for trial, weight in choice.weights.items()],
-            "winners": winners_of(choice.weights),
+    source = "cross_validation" if scored.is_cross_validated else "holdout"
+    counts = stats.n_labelled, stats.n_unlabelled, dataset.shape.n_rows
+    summary = summarize(
+        model,
+        Fit(stats.target.task, choice.candidate.step.name, str(choice.candidate), refit.n_rows),
+        Scores(metric.name, metrics, source, len(scored.y)),
+        Sample(prepared.selection, prepared.plan, *counts, _rows_for_drift(prepared)),
+    )
+    (low, high), constant = score_interval(metric, scored), challenger.baseline.score(metric)
+    doubts = doubt_of_score(metrics, len(scored.y), model.ranking, prepared.findings)
+    summary.details.update(
+        {
+            "weights": [(trial.number, weight) for trial, weight in choice.weights.items()],
+            "winners": cast(Any, winners_of(choice.weights)),
             "kernel_probabilities": mixed_probabilities(
                 ((trial if refit.has_refitted(trial) else trial.results[0]).learned, weight)
                 for trial, weight in choice.weights.items()
             ),
-            "left_out": list(prepared.selection.left_out.items()),
-            "rows": {
-                "labelled": stats.n_labelled,
-                "null_target": stats.n_unlabelled,
-                "sampled": dataset.shape.n_rows,
-                "fitted": refit.n_rows,
-                "scored": len(scored.y),
-            },
-            "score_interval": [defined(low), defined(high)],
+            "score_interval": (defined(low), defined(high)),
             "baseline_score": defined(constant),
             "beats_baseline": low > constant or challenger.beats_baseline(),
             "cases": prepared.cases,
             "calibrated": refit.threshold is not None,
-            "findings": list(map(asdict, prepared.findings)),
-            "holdout": summarize_rows(scored, stats.target.classes),
+            "findings": [cast(Any, asdict(one)) for one in (*prepared.findings, *doubts)],
+            "holdout": cast(Any, summarize_rows(scored, stats.target.classes)),
             "share_scanned": prepared.share_scanned,
-            "split": asdict(prepared.plan),
-            "profile": prepared.selection.profiles,
-            **source_details(prepared),
-        },
+            "row_security_active": prepared.row_security_active,
+        }
     )
+    if scored.is_cross_validated:
+        summary.details["seen"] = remember_rows(dataset, prepared.plan)
+    return summary
+
+
+def _rows_for_drift(prepared: Prepared) -> Batch:
+    dataset, n_rows = prepared.dataset, prepared.dataset.shape.n_rows
+    n_binned = min(n_rows, _BINNED_ROWS, max(5000, _BINNED_CELLS // dataset.shape.n_features))
+    # Not the first rows: the levels were chosen on those, so too few of their values would be new.
+    rows = dataset.take(np.sort(np.random.default_rng(0).choice(n_rows, n_binned, replace=False)))
+    if not prepared.plan.weight:
+        return rows
+    # The weights undo the sampling by class. A user's own would not do: drift counts rows.
+    classes = (rows.y if dataset.shape.n_classes else np.zeros(len(rows))).astype(np.intp)
+    weight = np.asarray(prepared.stats.class_rows)[classes] / np.bincount(classes)[classes]
+    return replace(rows, weight=weight)

@@ -7,7 +7,7 @@ training, a model's blob for each stage, and `sha256` over all of these.
 import hashlib
 import json
 import os
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -25,8 +25,7 @@ from oml_pg.db.session import Session
 from oml_pg.errors import FormatError, MismatchError, OptionError
 from oml_pg.model.graph import evaluate
 from oml_pg.scoring.predictor import Predictor
-from oml_pg.versions.promotion.gate import Decision
-from oml_pg.versions.save import store_version
+from oml_pg.versions.save import NewVersion, not_compared, save_version
 
 FORMAT = 1
 _STAGES = ("final", "before_refit")
@@ -116,7 +115,7 @@ def import_version(
         final = Predictor.from_blob(blobs["final"])
         before_refit = Predictor.from_blob(blobs.get("before_refit", blobs["final"]))
         check_contents(document, final, before_refit)
-        origin = {key: document.pop(key) for key in ("model", "version")}
+        origin: Any = {key: document.pop(key) for key in ("model", "version")}
         options = {**document.pop("options"), "deploy": deploy}
         summary = Summary(**document)
         probes = made_up_rows(final, summary)
@@ -130,17 +129,11 @@ def import_version(
     schema = creation_schema(session, schema)
     session.query("SELECT oml.check_model_name(%s, %s)", [schema, name])
     check_types(session, final)
-    summary = replace(summary, details={**summary.details, "imported": origin})
-
-    def challenge(standing: Version) -> Decision:
-        return Decision(
-            False, f"It was imported, with no rows to compare it with version {standing.number}."
-        )
-
+    summary.details["imported"] = origin
+    challenge = not_compared("It was imported, with no rows to compare it with")
+    new = NewVersion(summary, final, before_refit, probes, outputs, challenge)
     with running(session, "import", schema, name, path.name, options) as run:
         try:
-            return store_version(
-                run, summary, final, before_refit, probes, outputs, deploy, challenge
-            )[0]
+            return save_version(run, new, deploy)[0]
         except MismatchError as error:
             raise FormatError(f"{path} holds a model that does not work. {error}") from error

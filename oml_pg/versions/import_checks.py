@@ -65,8 +65,8 @@ def made_up_rows(predictor: Predictor, summary: Summary) -> Floats:
         if feature.levels is None:
             profile = summary.details["profile"][feature.name]
             # A registered model's column may have been NULL in every row.
-            low, high = (0, 1) if profile["min"] is None else (profile["min"], profile["max"])
-            columns.append(random.uniform(low, high, _PROBES))
+            low, high = profile["min"], profile["max"]
+            columns.append(random.uniform(low or 0, 1 if high is None else high, _PROBES))
         else:
             columns.append(random.integers(0, feature.n_codes, _PROBES).astype(float))
     rows = np.column_stack(columns)

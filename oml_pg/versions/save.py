@@ -1,50 +1,59 @@
 """Writes a version: recorded, compiled to SQL, checked and deployed in one transaction."""
 
+import warnings
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from oml_pg.catalog import versions
-from oml_pg.catalog.runs import Run
+from oml_pg.catalog.runs import Run, running
 from oml_pg.catalog.versions import Summary, Version
 from oml_pg.dataset import Floats
 from oml_pg.errors import CatalogError
+from oml_pg.frame.proxy import Proxy, plan_of
+from oml_pg.options import TrainOptions
 from oml_pg.scoring.predictor import Predictor
 from oml_pg.scoring.sql.functions import create_version_objects
 from oml_pg.scoring.verification import verify
 from oml_pg.versions.promotion.gate import Decision
 
 
-def store_version(
-    run: Run,
-    summary: Summary,
-    final: Predictor,
-    before_refit: Predictor,
-    probes: Floats,
-    library_outputs: Floats,
-    deploy: bool | None,
-    challenge: Callable[[Version], Decision],
-) -> tuple[Version, str]:
-    """Gives the version, and what was decided about deploying it. May raise `MismatchError`.
+@dataclass(frozen=True)
+class NewVersion:
+    summary: Summary
+    final: Predictor
+    before_refit: Predictor
+    probes: Floats
+    """Rows of features on which SQL is checked."""
+    library_outputs: Floats
+    """The right answers for those."""
+    challenge: Callable[[Version], Decision]
+    """Whether to replace that deployed version, and why."""
 
-    `library_outputs` are the right answers for the rows of features in `probes`. `challenge` says
-    whether to replace a deployed version, and why, unless `deploy` decides.
-    """
-    blobs = {"final": final.to_blob()}
-    if (earlier := before_refit.to_blob()) != blobs["final"]:
+
+def not_compared(reason: str) -> Callable[[Version], Decision]:
+    """The `challenge` of a version with no held-out rows. `reason` ends before the other's name."""
+    return lambda standing: Decision(False, f"{reason} version {standing.number}.")
+
+
+def save_version(run: Run, new: NewVersion, deploy: bool | None) -> tuple[Version, str]:
+    """Gives the version, and what was decided about deploying it. May raise `MismatchError`."""
+    blobs = {"final": new.final.to_blob()}
+    if (earlier := new.before_refit.to_blob()) != blobs["final"]:
         blobs["before_refit"] = earlier
     # Check what later readers will get, not what is in memory now.
     stored = Predictor.from_blob(blobs["final"])
     with run.session.transaction() as connection:
         run.fence(connection)
-        version = versions.add_version(connection, run, summary, stored, blobs)
+        version = versions.add_version(connection, run, new.summary, stored, blobs)
         create_version_objects(connection, version.names, stored)
-        verify(connection, version.names, stored, probes, library_outputs)
+        verify(connection, version.names, stored, new.probes, new.library_outputs)
         connection.execute("SELECT oml.inherit_grants(%s)", [version.id])
         standing = versions.deployed_version(connection, run.schema, run.model)
         if deploy is not None:
             decision = Decision(deploy, f"Asked for with deploy={deploy}.")
         else:
             first = Decision(True, "No other version was deployed.")
-            decision = challenge(standing) if standing else first
+            decision = new.challenge(standing) if standing else first
         deployed, reason = versions.record_decision(connection, version, *decision[:2])
         versions.record_scores(connection, version, *decision[2:])
         refusal = None
@@ -54,3 +63,18 @@ def store_version(
     if refusal:
         raise CatalogError(refusal)
     return version, f"{'Deployed' if deployed else 'Not deployed'}. {reason}"
+
+
+def save_in_own_run(frame: Proxy, kind: str, options: TrainOptions, new: NewVersion) -> Version:
+    """For a version that comes from no search. `options` has its name and schema."""
+    session, schema, name = plan_of(frame)[0].session, str(options.schema), str(options.name)
+    given = {option: getattr(options, option) for option in ("name", "schema", "case_id", "deploy")}
+    with running(session, kind, schema, name, frame.sql, given) as run:
+        version, decision = save_version(run, new, options.deploy)
+    if options.deploy is None and not versions.is_deployed(session, version):
+        warnings.warn(
+            f"The name {version.model!r} was in use, so this is its version {version.number}, and "
+            f"SQL still calls an earlier one. {decision} Pass deploy=True to replace that.",
+            stacklevel=4,
+        )
+    return version

@@ -87,7 +87,7 @@ def test_a_missing_table_or_model_is_named(frame):
     with pytest.raises(oml.Error, match=r"""no table or view "T"\. Did you mean 't'"""):
         oml.drop(table="T")
     assert oml.sync(table="public.t").columns == frame.columns
-    with pytest.raises(oml.Error, match='no table or view "public"."absent"'):
+    with pytest.raises(oml.Error, match=r'no table or view "public"\."absent"'):
         oml.sync(table="public.absent")
     with pytest.raises(oml.Error, match='relation "absent" does not exist'):
         oml.sync(query="SELECT * FROM absent")

@@ -19,6 +19,7 @@ from oml_pg.cli.commands import app
 from oml_pg.db.local import LocalCluster
 from oml_pg.errors import FormatError
 from oml_pg.frame.types import ColumnType, Kind
+from oml_pg.versions.export import unpack
 
 ATTACK = "x\"'); DROP TABLE customers; --$$"
 

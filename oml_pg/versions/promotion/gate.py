@@ -1,13 +1,15 @@
 """The promotion gate: whether a new version may replace the deployed one."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
+from oml_pg.catalog.versions import Version
+from oml_pg.checks.findings import Finding
 from oml_pg.metrics.intervals import Scored, lead_over
 from oml_pg.metrics.table import Metric
 from oml_pg.scoring.predictor import Predictor
-from oml_pg.versions.promotion.incumbent import Incumbent
+from oml_pg.versions.promotion.incumbent import Incumbent, open_incumbent
 from oml_pg.versions.promotion.paired_scores import (
     ComparedRows,
     Decision as Decision,
@@ -41,7 +43,13 @@ class GateInputs:
         )
 
 
-def read_gate_inputs(source: TrainingSource, incumbent: Incumbent) -> GateInputs:
+def read_gate_inputs(
+    source: TrainingSource, version: Version, withheld: Collection[str], findings: Sequence[Finding]
+) -> GateInputs:
+    """`withheld` are the columns that the options exclude."""
+    leaks = [str(finding.column) for finding in findings if finding.left_out]
+    rows = source.snapshot.connection, version, source.plan.rows, source.columns
+    incumbent = open_incumbent(*rows, withheld, leaks)
     old, new = incumbent.final.target, source.stats.target
     if (old.column, old.task) != (new.column, new.task):
         return GateInputs(incumbent)

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any, cast
 
 import numpy as np
 
@@ -51,7 +52,8 @@ class Incumbent:
         """When it was trained. Only the interval can tell for a version that does not say."""
         details = self.version.summary.details
         low, baseline = details["score_interval"][0], details["baseline_score"]
-        return bool(details.get("beats_baseline", None not in (low, baseline) and low > baseline))
+        is_above = low is not None and baseline is not None and low > baseline
+        return details.get("beats_baseline", is_above)
 
     def mean_label(self, target: Target) -> Floats:
         """Of the rows that gave its score, in the form of outputs for `target`. NaN if unknown."""
@@ -76,7 +78,7 @@ def open_incumbent(
     """`withheld` are the columns that the options exclude, and `leaks` those that the checks do."""
     final = load_predictor(connection, version)
     before_refit = load_predictor(connection, version, "before_refit")
-    split, plan = SplitPlan(**version.summary.details["split"]), None
+    split, plan = SplitPlan(**cast(Any, version.summary.details["split"])), None
     with suppress(NotFoundError):
         plan = split.bind(rows, columns)
     given = {column.sql for column in columns if column.name not in withheld}

@@ -2,7 +2,7 @@
 
 import zlib
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,11 +11,14 @@ from oml_pg.features.target import Target
 from oml_pg.frame.canonical import hash_quantile
 from oml_pg.sampling.plan import SplitPlan
 
+if TYPE_CHECKING:
+    from oml_pg.catalog.details import Cases, Seen
+
 _MOST_REMEMBERED, _LEAST_ROWS = 5000, 30
 _HARDLY_ANY, _MOSTLY = 0.02, 0.8
 
 
-def remember_rows(dataset: Dataset, plan: SplitPlan) -> dict[str, Any] | None:
+def remember_rows(dataset: Dataset, plan: SplitPlan) -> "Seen | None":
     """For a version without a holdout: all that it learned from, by time, group or case."""
     positions = dataset.facts["position"]
     if plan.time:
@@ -24,13 +27,13 @@ def remember_rows(dataset: Dataset, plan: SplitPlan) -> dict[str, Any] | None:
     return {"hashes": hashes.tolist()} if len(hashes) <= _MOST_REMEMBERED else None
 
 
-def are_unseen(seen: dict[str, Any], positions: Floats) -> Mask:
+def are_unseen(seen: "Seen", positions: Floats) -> Mask:
     if "latest" in seen:
         return positions > float(seen["latest"])
     return ~np.isin(_short_hashes(positions), seen["hashes"])
 
 
-def remember_cases(dataset: Dataset, target: Target, seed: int, rate: float) -> dict[str, Any]:
+def remember_cases(dataset: Dataset, target: Target, seed: int, rate: float) -> "Cases":
     """Hashes of the first cases in sample order, each with its label.
 
     That order is the same in a later run, so among its rows up to `below`, those with another
@@ -82,7 +85,7 @@ class Changes:
 
 
 def changes_since(
-    cases: dict[str, Any] | None, orders: Floats, y: Floats, target: Target, rate: float
+    cases: "Cases | None", orders: Floats, y: Floats, target: Target, rate: float
 ) -> Changes:
     """`rate` is the least at which a class is in this sample."""
     if cases is None:

@@ -1,0 +1,47 @@
+"""What the options ask the search to try."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from oml_pg.algorithms.base import Algorithm
+from oml_pg.algorithms.glm import AT_OPTIMUM, GLM
+from oml_pg.algorithms.poisson import require_counts
+from oml_pg.algorithms.registry import choose_algorithms
+from oml_pg.algorithms.space import Categorical
+from oml_pg.dataset import Dataset
+from oml_pg.options import TrainOptions
+from oml_pg.search.layouts import Layout, lay_out
+from oml_pg.search.parts import read_space
+from oml_pg.search.typing_rules import Rules
+
+
+def asks_for_regression(options: TrainOptions) -> bool:
+    """Then a target of a few whole numbers holds counts, not classes."""
+    return not _has_model(options, for_regression=False)
+
+
+def _has_model(options: TrainOptions, for_regression: bool, without: Sequence[str] = ()) -> bool:
+    if options.space is not None:
+        rules = Rules(for_regression, options.algorithms, [*options.exclude, *without])
+        return rules.is_model(read_space(options.space), None)
+    algorithms = choose_algorithms(options.algorithms, options.exclude)
+    return any(one.suits(for_regression) and one.name not in without for one in algorithms)
+
+
+def named_steps(options: TrainOptions) -> set[str]:
+    """The steps that the options ask for by name."""
+    return set(options.algorithms or read_space(options.space).step_names) - set(options.exclude)
+
+
+def what_to_search(options: TrainOptions, dataset: Dataset) -> tuple[list[Algorithm], list[Layout]]:
+    """Adjusts a lone algorithm, or refuses a target that it cannot take."""
+    limits = options.algorithms, options.exclude, not dataset.shape.n_classes
+    layouts, algorithms = lay_out(options.space, *limits), choose_algorithms(*limits)
+    if not dataset.shape.n_classes and not _has_model(options, True, without=["poisson"]):
+        require_counts(dataset.facts["y"].min())
+    if len(layouts) == 1 and layouts[0].is_one_step and layouts[0].algorithm is GLM:
+        layouts, algorithms = [], [GLM]  # It has no settings for a space to narrow.
+    if algorithms == [GLM] and not layouts and dataset.shape.n_classes:
+        space = {name: Categorical((value,)) for name, value in AT_OPTIMUM.items()}
+        algorithms = [replace(GLM, space=space, portfolio=lambda shape: [AT_OPTIMUM])]
+    return algorithms, layouts

@@ -1,0 +1,140 @@
+"""Settles the task, the classes and the metric, and which rows have a label."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from oml_pg.db.connection import Connection, fetch_row
+from oml_pg.errors import DataError, OptionError
+from oml_pg.features.selection import is_named_like_an_id
+from oml_pg.features.target import MIN_ROWS, Target, TargetStats, is_labelled, target_stats
+from oml_pg.frame.canonical import as_number
+from oml_pg.frame.dataframe import find_column
+from oml_pg.frame.plan import Column, Rows, raw, render
+from oml_pg.frame.types import NUMBERS, Kind
+from oml_pg.metrics.table import Loss, Metric, find_metric, metric_for
+from oml_pg.options import TrainOptions
+from oml_pg.sampling.plan import with_weight
+from oml_pg.sampling.tablesample import PageSample, sample_pages
+from oml_pg.training.algorithms import asks_for_regression, named_steps
+from oml_pg.training.source import Source
+
+_PROBED_ROWS = 2000
+
+
+@dataclass(frozen=True)
+class Labelling:
+    stats: TargetStats
+    metric: Metric
+    has_ordered_classes: bool
+    unlabelled: Rows
+    pages: PageSample
+    """Only some of the table's, if the time budget allows no more."""
+
+
+def read_labels(source: Source) -> tuple[Source, Labelling]:
+    """Gives the source with its labelled rows only. Refuses a target that cannot be learned."""
+    connection, options, columns = source.connection, source.options, source.columns
+    target = find_column(columns, options.target)
+    task = _task(options, target)
+    _refuse_an_id(connection, source.rows, target)
+    pages = sample_pages(
+        source.snapshot, source.rows, target, task, options.time_budget, options.seed
+    )
+    rows = pages.rows
+    if options.weight:
+        weight = find_column([*columns, *rows.source_columns], options.weight)
+        rows = with_weight(connection, rows, weight, target)
+    stats = target_stats(connection, rows, target, task, options.positive)
+    stats, is_ordered = _rank_classes(connection, stats, options)
+    metric = metric_for(options.metric, len(stats.target.classes))
+    unlabelled = rows.where(raw(f"({render(is_labelled(target))}) IS NOT TRUE"))
+    rows = rows.where(is_labelled(target))
+    if metric.loss is Loss.SQUARED_LOG:
+        _require_logarithms(connection, rows, target)
+    source = replace(
+        source, rows=rows, class_rows=stats.class_rows, target_sql=stats.target.sql(target)
+    )
+    return source, Labelling(stats, metric, is_ordered, unlabelled, pages)
+
+
+def _task(options: TrainOptions, target: Column) -> str | None:
+    """A regression metric settles what a column of a few whole numbers leaves open."""
+    for_regression = options.metric is not None and find_metric(options.metric).fits(0)
+    for_regression = for_regression or asks_for_regression(options)
+    return options.task or (
+        "regression" if for_regression and target.type.kind in NUMBERS else None
+    )
+
+
+def _refuse_an_id(connection: Connection, rows: Rows, target: Column) -> None:
+    cause = "the primary key" if [key.sql for key in rows.key] == [target.sql] else None
+    if not cause and target.type.kind is Kind.INTEGER and is_named_like_an_id(target.name):
+        some = rows.select(target.expression.label("y")).limit(_PROBED_ROWS)
+        query = f"SELECT count(y), count(DISTINCT y) FROM ({render(some)}) AS probe"
+        n_values, n_distinct = fetch_row(connection, query)
+        cause = "named like one, and never repeats" if n_values == n_distinct >= MIN_ROWS else None
+    if cause:
+        raise DataError(
+            f"The target {target.name!r} is an id: it is {cause}. An id names a row, and cannot "
+            "be predicted. Choose the column that holds the outcome."
+        )
+
+
+def _require_logarithms(connection: Connection, rows: Rows, target: Column) -> None:
+    (lowest,) = fetch_row(connection, render(rows.select(raw(f"min({as_number(*target.value)})"))))
+    if lowest <= -1:
+        raise DataError(
+            f"neg_mean_squared_log_error needs a target above -1, and {target.name!r} goes down "
+            f"to {lowest:g}. Choose another metric."
+        )
+
+
+def _rank_classes(
+    connection: Connection, stats: TargetStats, options: TrainOptions
+) -> tuple[TargetStats, bool]:
+    """Gives the statistics, and whether its classes now run from the lowest to the highest."""
+    order: Sequence[object] | None = options.order
+    if order is None and len(stats.target.classes) > 2 and "ordinal" in named_steps(options):
+        order = _own_order(connection, stats.target) or None
+    return (stats, False) if order is None else (_in_order(stats, order), True)
+
+
+def _in_order(stats: TargetStats, order: Sequence[object]) -> TargetStats:
+    """`order` may list labels that no row has."""
+    target = stats.target
+    if not target.classes:
+        raise OptionError("order= lists classes, and a regression has none. Leave it out.")
+    ranks = []
+    for text in target.classes:
+        places = [n for n, given in enumerate(order) if given in (text, target.label(text))]
+        if len(places) != 1:
+            raise OptionError(
+                f"order= must list each class of {target.column!r} once, and it lists "
+                f"{target.label(text)!r} {len(places)} times."
+            )
+        ranks.append(places[0])
+    if len(ranks) == 2:  # The model is the same either way, and the positive class stays last.
+        return stats
+    _, classes, counts = zip(
+        *sorted(zip(ranks, target.classes, stats.class_rows, strict=True)), strict=True
+    )
+    return replace(stats, target=replace(target, classes=classes), class_rows=counts)
+
+
+def _own_order(connection: Connection, target: Target) -> list[object]:
+    """That of numbers, or of an enum. The alphabet's order is none."""
+    if target.type.kind in NUMBERS:
+        return sorted(map(target.label, target.classes))
+    found = connection.execute(
+        "SELECT enumlabel FROM pg_catalog.pg_enum WHERE enumtypid = %s::pg_catalog.regtype"
+        " ORDER BY enumsortorder",
+        [target.type.sql],
+    ).fetchall()
+    if not found:
+        warnings.warn(
+            f"The labels of {target.column!r} have no order of their own, so ordinal learns one "
+            "from the rows. To state it, give order=[lowest, ..., highest].",
+            stacklevel=9,
+        )
+    return [label for (label,) in found]
