@@ -10,7 +10,7 @@ import numpy as np
 
 from oml_pg.algorithms.points import as_forbidden, check_conditions, for_task, in_order
 from oml_pg.algorithms.space import Condition, Parameter, Settings, Space
-from oml_pg.dataset import Batch, Floats, Shape
+from oml_pg.dataset import Batch, Floats, Integers, Shape
 from oml_pg.errors import OptionError, TooCostlyError
 from oml_pg.metrics.table import Loss
 from oml_pg.model.cost import cost
@@ -117,9 +117,14 @@ class Problem:
     def first_rows(self, count: float) -> Batch:
         """With one row more for each class that they lack."""
         kept = np.arange(len(self.train)) < count
-        if self.shape.n_classes:
-            kept[np.unique(self.train.y, return_index=True)[1]] = True
+        kept[self.first_of_each_class] = True
         return self.train if kept.all() else self.train[kept]
+
+    @property
+    def first_of_each_class(self) -> Integers:
+        """Rows of `train`. Regression has none."""
+        y = self.train.y if self.shape.n_classes else self.train.y[:0]
+        return np.unique(y, return_index=True)[1]
 
 
 @dataclass(frozen=True)
@@ -144,6 +149,8 @@ class Transformer:
     space: Space = field(default_factory=dict)
     codes: Callable[[tuple[int, ...], Settings], tuple[int, ...]] = lambda n_codes, _: n_codes
     """`Shape.n_codes` of an output with categories, from that of the input."""
+    max_rows: Callable[[Shape], int] = lambda shape: shape.n_rows
+    """Beyond which its output would take too much memory."""
 
 
 @dataclass(frozen=True)
@@ -197,6 +204,29 @@ class Algorithm:
         """Why it does not suit the other task."""
         own, other = ("classification", "regression")[:: 1 if self.does_classification else -1]
         return f"{self.name} does only {own}, and this task is {other}."
+
+
+Portfolio = Sequence[Settings | tuple[Any, ...]]
+"""Each entry is settings, or a value for each parameter in the order of the space."""
+
+
+def define_algorithm(
+    name: str,
+    preparation: Transformer,
+    space: Space,
+    portfolio: Portfolio | Callable[[Shape], Portfolio],
+    fit: Callable[[Problem, Settings], Fit],
+    **options: Any,
+) -> Algorithm:
+    """Unless `options` say otherwise, it takes what `preparation` gives, and as many rows."""
+
+    def settings(shape: Shape) -> list[Settings]:
+        entries = portfolio(shape) if callable(portfolio) else portfolio
+        return [dict(zip(space, e, strict=True) if isinstance(e, tuple) else e) for e in entries]
+
+    options.setdefault("max_rows", preparation.max_rows)
+    takes = options.pop("takes", preparation.gives)
+    return Algorithm(name, takes, preparation, space, settings, fit, **options)
 
 
 def trim_to_cost(build: Callable[[int], Node], size: int, limits: Limits) -> tuple[Node, int]:

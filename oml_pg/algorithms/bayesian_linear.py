@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal, scikit_outputs
-from oml_pg.algorithms.preprocessing.encoders import STANDARDIZE, dense_max_rows
+from oml_pg.algorithms.base import Fit, Portfolio, Problem, define_algorithm, scikit_outputs
+from oml_pg.algorithms.preprocessing.encoders import STANDARDIZE
 from oml_pg.algorithms.space import Continuous, Settings, Space
 from oml_pg.errors import DataError
 from oml_pg.model.graph import Node
@@ -14,6 +14,7 @@ MAX_TERMS = 3000  # The posterior takes the square of this.
 
 # The rows decide the penalty. This is how firmly a prior holds the weights' precision near 1.
 SPACE: Space = {"prior_strength": Continuous(1e-6, 10.0, log=True)}
+PORTFOLIO: Portfolio = [{"prior_strength": 1e-6}]
 
 
 def _fit(problem: Problem, settings: Settings) -> Fit:
@@ -40,14 +41,12 @@ def _fit(problem: Problem, settings: Settings) -> Fit:
     )
 
 
-BAYESIAN_LINEAR = Algorithm(
+BAYESIAN_LINEAR = define_algorithm(
     "bayesian_linear",
-    Signal.COMPLETE_NUMBERS,
     STANDARDIZE,
     SPACE,
-    lambda shape: [{"prior_strength": 1e-6}],
+    PORTFOLIO,
     _fit,
-    dense_max_rows,
     tuning_gain=0.01,
     is_default=False,
     does_classification=False,

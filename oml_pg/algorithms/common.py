@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from oml_pg.algorithms.base import Problem
+from oml_pg.algorithms.preprocessing.encoders import typical_values
 from oml_pg.algorithms.space import Categorical, Continuous, Discrete, Settings, Space
-from oml_pg.dataset import LARGEST_INPUT, Batch, Floats
+from oml_pg.dataset import LARGEST_INPUT, Batch
 from oml_pg.errors import DataError
 from oml_pg.model.graph import Node
 from oml_pg.model.operators import Impute
@@ -59,16 +60,5 @@ def adjusted(problem: Problem, settings: Settings) -> Problem:
     problem = replace(problem, seed=settings.get("seed", problem.seed) % 2**31)
     if settings.get("missing") != "mean_mode":
         return problem
-    impute = Impute(np.array(list(map(_mean_or_mode, problem.train.x.T, problem.shape.n_codes))))
-    return replace(
-        problem,
-        inputs=(Node(impute, problem.inputs),),
-        train=replace(problem.train, x=impute.apply(problem.train.x)),
-        valid=problem.valid and replace(problem.valid, x=impute.apply(problem.valid.x)),
-    )
-
-
-def _mean_or_mode(column: Floats, n_codes: int) -> float:
-    if not len(values := column[~np.isnan(column)]):
-        return 0.0
-    return float(np.bincount(values.astype(np.intp)).argmax() if n_codes else values.mean())
+    impute = Impute(typical_values(problem, np.mean))
+    return problem.through([Node(impute, problem.inputs)], impute.apply(problem.train.x))

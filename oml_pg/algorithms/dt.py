@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal, scikit_outputs
+from oml_pg.algorithms.base import Fit, Portfolio, Problem, define_algorithm, scikit_outputs
 from oml_pg.algorithms.preprocessing.encoders import ORDER_LEVELS
 from oml_pg.algorithms.solvers.calibration import Scorer, as_logits, calibrate
 from oml_pg.algorithms.solvers.scikit_trees import SplitPoints, growth_parameters, join_trees
@@ -23,9 +23,9 @@ SPACE: Space = {
 }
 
 
-def _portfolio(shape: Shape) -> list[Settings]:
+def _portfolio(shape: Shape) -> Portfolio:
     leaf = int(np.clip(math.sqrt(shape.n_rows / shape.n_outputs) / 6, 1, 200))
-    return [dict(zip(SPACE, row, strict=True)) for row in [(14, leaf, 10.0), (6, leaf, 3.0)]]
+    return [(14, leaf, 10.0), (6, leaf, 3.0)]
 
 
 def _fit(problem: Problem, settings: Settings) -> Fit:
@@ -87,6 +87,6 @@ def _smooth(tree: Any, prior_rows: float) -> None:
         parents = children
 
 
-DT = Algorithm(
-    "dt", Signal.NUMBERS, ORDER_LEVELS, SPACE, _portfolio, _fit, tuning_gain=0.2, is_default=False
+DT = define_algorithm(
+    "dt", ORDER_LEVELS, SPACE, _portfolio, _fit, tuning_gain=0.2, is_default=False
 )

@@ -6,7 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal, scikit_outputs, trim_to_cost
+from oml_pg.algorithms.base import (
+    Algorithm,
+    Fit,
+    Portfolio,
+    Problem,
+    define_algorithm,
+    scikit_outputs,
+    trim_to_cost,
+)
 from oml_pg.algorithms.preprocessing.encoders import ORDER_LEVELS
 from oml_pg.algorithms.solvers.scikit_trees import SplitPoints, growth_parameters, join_trees
 from oml_pg.algorithms.space import Continuous, Discrete, Settings, Space
@@ -26,7 +34,7 @@ SPACE: Space = {
 }
 
 
-def _portfolio(shape: Shape, is_random: bool) -> list[Settings]:
+def _portfolio(shape: Shape, is_random: bool) -> Portfolio:
     share = shape.n_features**-0.5 if shape.n_classes else 0.4
     share = float(np.clip(share * (1.7 if is_random else 1), 0.05, 1))
     # Breiman grows a classifier's trees in full. Extra trees stand for the smoother forest.
@@ -99,9 +107,8 @@ def _smoothing(n_trees: int, shape: Shape) -> Affine:
 
 
 def _declare(name: str, is_random: bool) -> Algorithm:
-    return Algorithm(
+    return define_algorithm(
         name,
-        Signal.NUMBERS,
         ORDER_LEVELS,
         SPACE,
         partial(_portfolio, is_random=is_random),

@@ -3,19 +3,18 @@
 import math
 import re
 from dataclasses import dataclass, replace
-from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal, trim_to_cost
+from oml_pg.algorithms.base import Fit, Portfolio, Problem, define_algorithm, trim_to_cost
 from oml_pg.algorithms.preprocessing.encoders import ORDER_LEVELS
 from oml_pg.algorithms.space import Categorical, Continuous, Discrete, Settings, Space
 from oml_pg.dataset import LARGEST_INPUT, Batch, Floats, Shape
 from oml_pg.metrics.table import Loss
 from oml_pg.model.cost import tree_cost
 from oml_pg.model.graph import Node
-from oml_pg.model.operators import Affine, Operator
+from oml_pg.model.operators import Affine, Operator, apply_all
 from oml_pg.model.trees import Trees
 
 _MAX_ROUNDS = 3000
@@ -53,18 +52,17 @@ def usual_leaves(shape: Shape) -> int:
     return int(np.clip(math.sqrt(shape.n_rows) / 3, 6, 100))
 
 
-def _portfolio(shape: Shape) -> list[Settings]:
+def _portfolio(shape: Shape) -> Portfolio:
     leaves = usual_leaves(shape)
     floor = int(np.clip(shape.n_rows // 40, 2, 20))
     # With few columns, a tree that lacks one cannot learn their interaction.
     columns = float(np.clip(6 / shape.n_features, 0.7, 1))
-    rows = [
+    return [
         (0.07, leaves, floor, columns, 1.0, 1.0, False),
         (0.08, max(4, leaves // 5), floor, 0.4, 0.9, 3.0, False),
         (0.07, leaves * 3 // 2, max(2, floor // 4), 0.9, 1.0, 0.3, True),
         (0.04, leaves * 2, max(2, floor // 2), 0.45, 0.8, 3.0, False),
     ]
-    return [dict(zip(SPACE, row, strict=True)) for row in rows]
 
 
 def _fit(problem: Problem, settings: Settings) -> Fit:
@@ -116,7 +114,7 @@ def boost(problem: Problem, settings: Settings, objective: Objective) -> Fit:
     def library(x: Floats) -> Floats:
         raw = booster.predict(x[:, :width], num_iteration=kept_rounds, raw_score=True)
         scores = np.reshape(raw, (len(x), -1)) + (x[:, width:] if start else 0)
-        return reduce(lambda values, operator: operator.apply(values), objective.link, scores)
+        return apply_all(objective.link, scores)
 
     graph, kept_rounds = trim_to_cost(build, len(trees) // n_outputs, limits)
     return Fit(
@@ -203,4 +201,4 @@ def join_boosted(trees: list[dict[str, str]]) -> Trees:
     )
 
 
-GBM = Algorithm("gbm", Signal.NUMBERS, ORDER_LEVELS, SPACE, _portfolio, _fit, pinned=_pinned)
+GBM = define_algorithm("gbm", ORDER_LEVELS, SPACE, _portfolio, _fit, pinned=_pinned)

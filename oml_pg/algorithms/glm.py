@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal, scikit_outputs
-from oml_pg.algorithms.preprocessing.encoders import STANDARDIZE, dense_max_rows
+from oml_pg.algorithms.base import Fit, Problem, define_algorithm, scikit_outputs
+from oml_pg.algorithms.preprocessing.encoders import STANDARDIZE
 from oml_pg.algorithms.solvers.term_selection import select_terms
 from oml_pg.algorithms.space import Continuous, Settings
 from oml_pg.model.graph import Node
@@ -62,16 +62,12 @@ def fit_weights(problem: Problem, settings: Settings) -> Fit:
     )
 
 
-GLM = Algorithm(
-    "glm", Signal.COMPLETE_NUMBERS, STANDARDIZE, {}, lambda shape: [{}], _fit, dense_max_rows
-)
-GLM_RIDGE = Algorithm(
+GLM = define_algorithm("glm", STANDARDIZE, {}, [{}], _fit)
+GLM_RIDGE = define_algorithm(
     "glm_ridge",
-    Signal.COMPLETE_NUMBERS,
     STANDARDIZE,
     {"penalty": Continuous(0.01, 1000.0, log=True)},
-    lambda shape: [{"penalty": 3.0}],
+    [{"penalty": 3.0}],
     _fit,
-    dense_max_rows,
     tuning_gain=0.03,
 )

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from oml_pg.algorithms import gbm
-from oml_pg.algorithms.base import Algorithm, Fit, Limits, Problem, Signal
+from oml_pg.algorithms.base import Fit, Limits, Portfolio, Problem, define_algorithm
 from oml_pg.algorithms.glm import fit_weights
 from oml_pg.algorithms.preprocessing.encoders import (
     SQUASH,
@@ -45,10 +45,10 @@ SPACE: Space = {
 }
 
 
-def _portfolio(shape: Shape) -> list[Settings]:
+def _portfolio(shape: Shape) -> Portfolio:
     leaves = gbm.usual_leaves(shape)
     few, floor = max(3, leaves * 2 // 5), int(np.clip(shape.n_rows // 40, 2, 20))
-    rows = [
+    return [
         (0.07, leaves, min(5, floor), 0.4, 1.0, 1.0, False, 30.0, True, True, False),
         (0.07, few, min(5, floor), 0.8, 1.0, 1.0, False, 30.0, True, False, True),
         (0.05, 2 * leaves, 2, 0.8, 1.0, 10.0, False, 20.0, False, True, True),
@@ -56,7 +56,6 @@ def _portfolio(shape: Shape) -> list[Settings]:
         (0.04, leaves, 2, 0.5, 1.0, 10.0, False, 5.0, False, True, True),
         (0.07, 2 * leaves, floor, 0.8, 0.7, 10.0, False, 5.0, True, False, False),
     ]
-    return [dict(zip(SPACE, row, strict=True)) for row in rows]
 
 
 def _fit(problem: Problem, settings: Settings) -> Fit:
@@ -186,13 +185,6 @@ def _unit_of_logs(values: Floats) -> float:
     return max(0.2 * float(np.median(values[values > 0])), 1e-30) if is_skewed else 100 * largest
 
 
-HYBRID_GBM = Algorithm(
-    "hybrid_gbm",
-    Signal.FEATURES,
-    UNCHANGED,
-    SPACE,
-    _portfolio,
-    _fit,
-    _max_rows,
-    variant_of="gbm",
+HYBRID_GBM = define_algorithm(
+    "hybrid_gbm", UNCHANGED, SPACE, _portfolio, _fit, max_rows=_max_rows, variant_of="gbm"
 )

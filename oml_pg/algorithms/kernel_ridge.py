@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal
+from oml_pg.algorithms.base import Fit, Portfolio, Problem, define_algorithm
 from oml_pg.algorithms.preprocessing.encoders import SQUASH, dense_max_rows
 from oml_pg.algorithms.solvers.calibration import fit_logits, places_in_class
 from oml_pg.algorithms.space import Continuous, Discrete, Settings, Space
@@ -30,10 +30,7 @@ SPACE: Space = {
     "kernel_width": Continuous(0.4, 4.0, log=True),
     "pivots": Discrete(100, 1000, log=True),
 }
-
-
-def _portfolio(shape: Shape) -> list[Settings]:
-    return [dict(zip(SPACE, row, strict=True)) for row in [(1.0, 500), (2.0, 300)]]
+PORTFOLIO: Portfolio = [(1.0, 500), (2.0, 300)]
 
 
 @dataclass(frozen=True)
@@ -190,13 +187,12 @@ def _left_out_scores(solution: _Solution, rows: Batch) -> Floats:
     return np.asarray(rows.y - (rows.y - near @ solution.weights) / room)
 
 
-KERNEL_RIDGE = Algorithm(
+KERNEL_RIDGE = define_algorithm(
     "kernel_ridge",
-    Signal.COMPLETE_NUMBERS,
     SQUASH,
     SPACE,
-    _portfolio,
+    PORTFOLIO,
     _fit,
-    lambda shape: min(_MAX_ROWS, dense_max_rows(shape)),
+    max_rows=lambda shape: min(_MAX_ROWS, dense_max_rows(shape)),
     tuning_gain=0.2,
 )

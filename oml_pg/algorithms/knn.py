@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal, trim_to_cost
+from oml_pg.algorithms.base import Fit, Portfolio, Problem, define_algorithm, trim_to_cost
 from oml_pg.algorithms.preprocessing.encoders import ORDER_LEVELS
 from oml_pg.algorithms.solvers.distances import FOCUS, distances_effort, place_rows, scikit_means
 from oml_pg.algorithms.space import Categorical, Discrete, Settings, Space
@@ -22,10 +22,9 @@ SPACE: Space = {
 }
 
 
-def _portfolio(shape: Shape) -> list[Settings]:
+def _portfolio(shape: Shape) -> Portfolio:
     count = int(np.clip(math.sqrt(shape.n_rows / shape.n_outputs) / 2, 5, 15))
-    rows = [(count, "distance", 0.5), (5, "uniform", 0.0)]
-    return [dict(zip(SPACE, row, strict=True)) for row in rows]
+    return [(count, "distance", 0.5), (5, "uniform", 0.0)]
 
 
 def _fit(problem: Problem, settings: Settings) -> Fit:
@@ -84,9 +83,8 @@ def _with_doubt(
     return np.asarray((1 - doubt) * classes + doubt * shares)
 
 
-KNN = Algorithm(
+KNN = define_algorithm(
     "knn",
-    Signal.NUMBERS,
     ORDER_LEVELS,
     SPACE,
     _portfolio,

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal, trim_to_cost
+from oml_pg.algorithms.base import Fit, Portfolio, Problem, define_algorithm, trim_to_cost
 from oml_pg.algorithms.preprocessing.encoders import ORDER_LEVELS
 from oml_pg.algorithms.solvers.distances import FOCUS, distances_effort, place_rows, scikit_means
 from oml_pg.algorithms.space import Continuous, Settings, Space
@@ -26,6 +26,7 @@ SPACE: Space = {
     "penalty": Continuous(1e-6, 1.0, log=True),
     "focus": FOCUS,
 }
+PORTFOLIO: Portfolio = [(0.3, 0.003, 0.4), (0.07, 0.01, 0.4)]
 
 
 def _fit(problem: Problem, settings: Settings) -> Fit:
@@ -73,14 +74,11 @@ def _local_plane(rows: Batch, anchor: Floats, n_near: int, penalty: float) -> Fl
     return np.append(level - slopes @ center, slopes)
 
 
-LOESS = Algorithm(
+LOESS = define_algorithm(
     "loess",
-    Signal.NUMBERS,
     ORDER_LEVELS,
     SPACE,
-    lambda shape: [
-        dict(zip(SPACE, row, strict=True)) for row in [(0.3, 0.003, 0.4), (0.07, 0.01, 0.4)]
-    ],
+    PORTFOLIO,
     _fit,
     max_rows=lambda shape: _MAX_ROWS,
     tuning_gain=0.5,

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal
+from oml_pg.algorithms.base import Fit, Portfolio, Problem, define_algorithm
 from oml_pg.algorithms.glm import AT_OPTIMUM, fit_weights
 from oml_pg.algorithms.preprocessing.encoders import (
     STANDARDIZE,
@@ -33,6 +33,7 @@ SPACE: Space = {
     "degree": Discrete(1, MAX_DEGREE),
     "knot_cost": Continuous(1.0, 8.0, log=True),
 }
+PORTFOLIO: Portfolio = [(40, 2, 3.0), (40, 1, 2.0)]
 
 Term = tuple[int, ...]
 """The hinges whose product it is."""
@@ -162,14 +163,13 @@ def _prune(products: Floats, n_terms: int, n_rows: int, knot_cost: float) -> Int
     return best
 
 
-MARS = Algorithm(
+MARS = define_algorithm(
     "mars",
-    Signal.COMPLETE_NUMBERS,
     STANDARDIZE,
     SPACE,
-    lambda shape: [dict(zip(SPACE, row, strict=True)) for row in [(40, 2, 3.0), (40, 1, 2.0)]],
+    PORTFOLIO,
     _fit,
-    lambda shape: min(dense_max_rows(shape), 10 * _MAX_CELLS // _MAX_TERMS // MAX_DEGREE),
+    max_rows=lambda shape: min(dense_max_rows(shape), 10 * _MAX_CELLS // _MAX_TERMS // MAX_DEGREE),
     tuning_gain=0.3,
     is_default=False,
 )

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal
+from oml_pg.algorithms.base import Fit, Portfolio, Problem, define_algorithm
 from oml_pg.algorithms.preprocessing.encoders import UNCHANGED, bin_edges
 from oml_pg.algorithms.solvers.calibration import Scorer, as_logits, calibrate, count_fits
 from oml_pg.algorithms.space import Continuous, Discrete, Settings, Space
@@ -17,7 +17,7 @@ _MAX_SCORES = 20_000_000
 SPACE: Space = {"bins": Discrete(2, 64, log=True), "smoothing": Continuous(0.05, 20.0, log=True)}
 
 
-def _portfolio(shape: Shape) -> list[Settings]:
+def _portfolio(shape: Shape) -> Portfolio:
     bins = int(np.clip(1.5 * (shape.n_rows / shape.n_outputs) ** (1 / 3), 3, 64))
     return [{"bins": bins, "smoothing": 1.0}]
 
@@ -84,9 +84,8 @@ def _scorer(model: Any) -> Scorer:
     return lambda codes: as_logits(model.predict_joint_log_proba(codes))
 
 
-NB = Algorithm(
+NB = define_algorithm(
     "nb",
-    Signal.FEATURES,
     UNCHANGED,
     SPACE,
     _portfolio,

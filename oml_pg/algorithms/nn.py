@@ -7,8 +7,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal
-from oml_pg.algorithms.preprocessing.encoders import SQUASH, dense_max_rows
+from oml_pg.algorithms.base import Fit, Portfolio, Problem, define_algorithm
+from oml_pg.algorithms.preprocessing.encoders import SQUASH
 from oml_pg.algorithms.solvers.networks import Design, Network
 from oml_pg.algorithms.solvers.numeric_embeddings import NumericEmbeddings, Values
 from oml_pg.algorithms.space import Continuous, Discrete, Settings, Space
@@ -49,10 +49,9 @@ SPACE: Space = {
 }
 
 
-def _portfolio(shape: Shape) -> list[Settings]:
+def _portfolio(shape: Shape) -> Portfolio:
     small = shape.n_rows < 3000
-    rows = [(2, 64 if small else 128, 5e-3, 0.03 if small else 0.01), (2, 48, 8e-3, 0.3)]
-    return [dict(zip(SPACE, row, strict=True)) for row in rows]
+    return [(2, 64 if small else 128, 5e-3, 0.03 if small else 0.01), (2, 48, 8e-3, 0.3)]
 
 
 def fit_network(problem: Problem, settings: Settings) -> Fit:
@@ -179,13 +178,4 @@ def _loss(outputs: Floats, valid: Batch, problem: Problem) -> float:
     return float(np.average(losses, weights=valid.weight))
 
 
-NN = Algorithm(
-    "nn",
-    Signal.COMPLETE_NUMBERS,
-    SQUASH,
-    SPACE,
-    _portfolio,
-    fit_network,
-    dense_max_rows,
-    pinned=_pinned,
-)
+NN = define_algorithm("nn", SQUASH, SPACE, _portfolio, fit_network, pinned=_pinned)

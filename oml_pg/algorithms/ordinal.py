@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal
-from oml_pg.algorithms.preprocessing.encoders import STANDARDIZE, bin_edges, dense_max_rows
+from oml_pg.algorithms.base import Fit, Portfolio, Problem, define_algorithm
+from oml_pg.algorithms.preprocessing.encoders import STANDARDIZE, bin_edges
 from oml_pg.algorithms.space import Continuous, Settings, Space
 from oml_pg.dataset import Batch, Floats, Integers
 from oml_pg.model.graph import Node
@@ -13,6 +13,7 @@ MAX_NUMBER_RANKS = 50
 _DOUBT = 1e-9  # Keeps a difference of two rounded probabilities above 0.
 
 SPACE: Space = {"penalty": Continuous(0.001, 1000.0, log=True)}
+PORTFOLIO: Portfolio = [{"penalty": 1.0}]
 
 
 def _fit(problem: Problem, settings: Settings) -> Fit:
@@ -108,14 +109,6 @@ def _maximize_likelihood(
     return found.x[:width], cuts_of(found.x), found.nfev
 
 
-ORDINAL = Algorithm(
-    "ordinal",
-    Signal.COMPLETE_NUMBERS,
-    STANDARDIZE,
-    SPACE,
-    lambda shape: [{"penalty": 1.0}],
-    _fit,
-    dense_max_rows,
-    tuning_gain=0.03,
-    is_default=False,
+ORDINAL = define_algorithm(
+    "ordinal", STANDARDIZE, SPACE, PORTFOLIO, _fit, tuning_gain=0.03, is_default=False
 )

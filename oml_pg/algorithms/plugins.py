@@ -12,14 +12,9 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal
+from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal, define_algorithm
 from oml_pg.algorithms.points import middle, valid_point
-from oml_pg.algorithms.preprocessing.encoders import (
-    ORDER_LEVELS,
-    STANDARDIZE,
-    UNCHANGED,
-    dense_max_rows,
-)
+from oml_pg.algorithms.preprocessing.encoders import ORDER_LEVELS, STANDARDIZE, UNCHANGED
 from oml_pg.algorithms.preprocessing.transformers import UNIT_RANGE
 from oml_pg.algorithms.space import Categorical, Settings, Space
 from oml_pg.dataset import Shape
@@ -41,11 +36,7 @@ def declare(
 ) -> Algorithm:
     """An `Algorithm` with the preparation that `takes` calls for. `options` are other fields."""
     preparation = next((step for step in _PREPARATIONS if step.gives.satisfies(takes)), UNIT_RANGE)
-    if preparation in (STANDARDIZE, UNIT_RANGE):
-        options.setdefault("max_rows", dense_max_rows)
-    return Algorithm(
-        name, takes, preparation, space or {}, lambda shape: list(portfolio), fit, **options
-    )
+    return define_algorithm(name, preparation, space or {}, portfolio, fit, takes=takes, **options)
 
 
 def admit(algorithm: Algorithm, taken: Collection[str]) -> Algorithm:

@@ -1,17 +1,15 @@
 """Poisson regression with a log link, fitted by scikit-learn on the target in its own unit."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal
+from oml_pg.algorithms.base import Fit, Problem, define_algorithm
 from oml_pg.algorithms.glm import LEAST_PENALTY, MAX_NEWTON_WEIGHTS
-from oml_pg.algorithms.preprocessing.encoders import STANDARDIZE, dense_max_rows
+from oml_pg.algorithms.preprocessing.encoders import STANDARDIZE
 from oml_pg.algorithms.space import Settings
 from oml_pg.dataset import Floats
 from oml_pg.errors import DataError
 from oml_pg.model.graph import Node
-from oml_pg.model.operators import LARGEST_LOGIT, Affine, Link, Operator
+from oml_pg.model.operators import LARGEST_LOGIT, Affine, Link, Operator, apply_all
 
 _ROUNDING = 1e-12
 
@@ -28,7 +26,7 @@ def _fit(problem: Problem, settings: Settings) -> Fit:
     from sklearn.linear_model import PoissonRegressor
 
     train, width = problem.train, problem.train.x.shape[1]
-    counts = _through(problem.restore, train.y[:, None])[:, 0]
+    counts = apply_all(problem.restore, train.y[:, None])[:, 0]
     rounding = _ROUNDING * np.abs(counts).max()
     require_counts(counts.min() if counts.min() < -rounding else 0)
     # In units of the mean, so that the penalty and the tolerance mean the same for any target.
@@ -50,15 +48,9 @@ def _fit(problem: Problem, settings: Settings) -> Fit:
 
     return Fit(
         Node(scores, problem.inputs).then(*to_target),
-        lambda x: _through(to_target[1:], predicted(x)),
+        lambda x: apply_all(to_target[1:], predicted(x)),
         effort=0.01 + model.n_iter_ * train.x.size * (1e-8 + 1e-10 * width),
     )
-
-
-def _through(operators: Sequence[Operator], x: Floats) -> Floats:
-    for operator in operators:
-        x = operator.apply(x)
-    return x
 
 
 def _inverse(operator: Operator) -> Operator:
@@ -67,14 +59,6 @@ def _inverse(operator: Operator) -> Operator:
     return Link("log1p")
 
 
-POISSON = Algorithm(
-    "poisson",
-    Signal.COMPLETE_NUMBERS,
-    STANDARDIZE,
-    {},
-    lambda shape: [{}],
-    _fit,
-    dense_max_rows,
-    is_default=False,
-    does_classification=False,
+POISSON = define_algorithm(
+    "poisson", STANDARDIZE, {}, [{}], _fit, is_default=False, does_classification=False
 )

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal, trim_to_cost
+from oml_pg.algorithms.base import Fit, Portfolio, Problem, define_algorithm, trim_to_cost
 from oml_pg.algorithms.preprocessing.encoders import ORDER_LEVELS
 from oml_pg.algorithms.solvers.scikit_trees import join_trees
 from oml_pg.algorithms.space import Continuous, Discrete, Settings, Space
@@ -23,6 +23,7 @@ SPACE: Space = {
     # Smaller leaves give quantiles that lie too close together.
     "min_samples_leaf": Discrete(5, 100, log=True),
 }
+PORTFOLIO: Portfolio = [{"max_features": 0.5, "min_samples_leaf": 5}]
 
 
 def _fit(problem: Problem, settings: Settings) -> Fit:
@@ -110,12 +111,11 @@ def _cumulative_shares(
     return keys.astype(np.float64), running - running[entry[len(leaf) :]][keys // stride]
 
 
-QUANTILE_FOREST = Algorithm(
+QUANTILE_FOREST = define_algorithm(
     "quantile_forest",
-    Signal.NUMBERS,
     ORDER_LEVELS,
     SPACE,
-    lambda shape: [{"max_features": 0.5, "min_samples_leaf": 5}],
+    PORTFOLIO,
     _fit,
     max_rows=lambda shape: MAX_KEPT_ROWS,
     tuning_gain=0.2,

@@ -10,8 +10,8 @@ from functools import partial
 
 import numpy as np
 
-from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal
-from oml_pg.algorithms.preprocessing.encoders import SQUASH, dense_max_rows
+from oml_pg.algorithms.base import Fit, Portfolio, Problem, define_algorithm
+from oml_pg.algorithms.preprocessing.encoders import SQUASH
 from oml_pg.algorithms.solvers.calibration import calibrate, places_in_class
 from oml_pg.algorithms.solvers.kernel_svm import (
     KERNELS,
@@ -21,7 +21,7 @@ from oml_pg.algorithms.solvers.kernel_svm import (
 )
 from oml_pg.algorithms.solvers.linear_svm import EPSILON
 from oml_pg.algorithms.space import Continuous, Discrete, Settings, Space
-from oml_pg.dataset import Floats, Integers, Shape
+from oml_pg.dataset import Floats, Integers
 from oml_pg.model.cost import cost, kernels_cost, weights_cost
 from oml_pg.model.graph import Node, blend
 from oml_pg.model.operators import Affine, Select
@@ -42,11 +42,7 @@ SPACE: Space = {
     "pivots": Discrete(100, 1000, log=True),
     "epsilon": EPSILON,
 }
-
-
-def _portfolio(shape: Shape) -> list[Settings]:
-    rows = [(10.0, 1.0, 600, 0.1), (3.0, 0.5, 600, 0.1)]
-    return [dict(zip(SPACE, row, strict=True)) for row in rows]
+PORTFOLIO: Portfolio = [(10.0, 1.0, 600, 0.1), (3.0, 0.5, 600, 0.1)]
 
 
 @dataclass(frozen=True)
@@ -218,14 +214,7 @@ def _graph(problem: Problem, kernels: Kernels, members: Sequence[_Member], weigh
     return blend(parts, weights.tolist())
 
 
-RANDOM_MACHINES = Algorithm(
-    "random_machines",
-    Signal.COMPLETE_NUMBERS,
-    SQUASH,  # Or one outlier in a new row would make the polynomial members explode.
-    SPACE,
-    _portfolio,
-    _fit,
-    dense_max_rows,
-    tuning_gain=0.5,
-    is_default=False,
+# Without SQUASH, one outlier in a new row would make the polynomial members explode.
+RANDOM_MACHINES = define_algorithm(
+    "random_machines", SQUASH, SPACE, PORTFOLIO, _fit, tuning_gain=0.5, is_default=False
 )

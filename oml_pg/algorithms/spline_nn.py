@@ -1,9 +1,9 @@
 """A network made for tables: it learns curves of its numbers and a factor for each input."""
 
-from oml_pg.algorithms.base import Algorithm, Signal
+from oml_pg.algorithms.base import Portfolio, define_algorithm
 from oml_pg.algorithms.nn import fit_network
-from oml_pg.algorithms.preprocessing.encoders import SQUASH, dense_max_rows
-from oml_pg.algorithms.space import Continuous, Discrete, Settings, Space
+from oml_pg.algorithms.preprocessing.encoders import SQUASH
+from oml_pg.algorithms.space import Continuous, Discrete, Space
 from oml_pg.dataset import Shape
 
 SPACE: Space = {
@@ -19,7 +19,7 @@ SPACE: Space = {
 }
 
 
-def _portfolio(shape: Shape) -> list[Settings]:
+def _portfolio(shape: Shape) -> Portfolio:
     rows = [
         (1, 112, 16, 4e-3, 0.3, 0.0, 0.0, 0.02, 1.0),
         (2, 64, 16, 6e-3, 0.02, 0.0, 0.02, 0.04, 3.0),
@@ -31,16 +31,7 @@ def _portfolio(shape: Shape) -> list[Settings]:
     if shape.n_classes > 2 and not any(shape.n_codes):
         # Measurements of many classes are mostly smooth, and noise helps them more than curves.
         rows[1], rows[2] = rows[2], rows[1]
-    return [dict(zip(SPACE, row, strict=True)) for row in rows]
+    return rows
 
 
-SPLINE_NN = Algorithm(
-    "spline_nn",
-    Signal.COMPLETE_NUMBERS,
-    SQUASH,
-    SPACE,
-    _portfolio,
-    fit_network,
-    dense_max_rows,
-    variant_of="nn",
-)
+SPLINE_NN = define_algorithm("spline_nn", SQUASH, SPACE, _portfolio, fit_network, variant_of="nn")

@@ -1,10 +1,9 @@
 """A support vector machine on a low-rank (Nyström) approximation of the Gaussian kernel."""
 
-from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal
-from oml_pg.algorithms.preprocessing.encoders import STANDARDIZE, dense_max_rows
+from oml_pg.algorithms.base import Fit, Portfolio, Problem, define_algorithm
+from oml_pg.algorithms.preprocessing.encoders import STANDARDIZE
 from oml_pg.algorithms.solvers.linear_svm import EPSILON, fit_margins, margins_effort
 from oml_pg.algorithms.space import Continuous, Discrete, Settings, Space
-from oml_pg.dataset import Shape
 from oml_pg.model.cost import pivot_cost, weights_cost
 from oml_pg.model.graph import Node
 from oml_pg.model.operators import Affine, Gaussian
@@ -18,11 +17,7 @@ SPACE: Space = {
     "pivots": Discrete(50, 600, log=True),
     "epsilon": EPSILON,
 }
-
-
-def _portfolio(shape: Shape) -> list[Settings]:
-    rows = [(2.0, 1.5, 200, 0.1), (10.0, 1.0, 400, 0.1), (3.0, 3.5, 200, 0.1)]
-    return [dict(zip(SPACE, row, strict=True)) for row in rows]
+PORTFOLIO: Portfolio = [(2.0, 1.5, 200, 0.1), (10.0, 1.0, 400, 0.1), (3.0, 3.5, 200, 0.1)]
 
 
 def _fit(problem: Problem, settings: Settings) -> Fit:
@@ -51,14 +46,6 @@ def _fit(problem: Problem, settings: Settings) -> Fit:
     )
 
 
-SVM_GAUSSIAN = Algorithm(
-    "svm_gaussian",
-    Signal.COMPLETE_NUMBERS,
-    STANDARDIZE,
-    SPACE,
-    _portfolio,
-    _fit,
-    dense_max_rows,
-    tuning_gain=0.5,
-    is_default=False,
+SVM_GAUSSIAN = define_algorithm(
+    "svm_gaussian", STANDARDIZE, SPACE, PORTFOLIO, _fit, tuning_gain=0.5, is_default=False
 )

@@ -1,12 +1,13 @@
 """A linear support vector machine."""
 
-from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal
-from oml_pg.algorithms.preprocessing.encoders import STANDARDIZE, dense_max_rows
+from oml_pg.algorithms.base import Fit, Portfolio, Problem, define_algorithm
+from oml_pg.algorithms.preprocessing.encoders import STANDARDIZE
 from oml_pg.algorithms.solvers.linear_svm import EPSILON, fit_margins, margins_effort
 from oml_pg.algorithms.space import Continuous, Settings, Space
 from oml_pg.model.graph import Node
 
 SPACE: Space = {"complexity": Continuous(1e-3, 30.0, log=True), "epsilon": EPSILON}
+PORTFOLIO: Portfolio = [{"complexity": 0.1, "epsilon": 0.1}]
 
 
 def _fit(problem: Problem, settings: Settings) -> Fit:
@@ -22,14 +23,6 @@ def _fit(problem: Problem, settings: Settings) -> Fit:
     )
 
 
-SVM_LINEAR = Algorithm(
-    "svm_linear",
-    Signal.COMPLETE_NUMBERS,
-    STANDARDIZE,
-    SPACE,
-    lambda shape: [{"complexity": 0.1, "epsilon": 0.1}],
-    _fit,
-    dense_max_rows,
-    tuning_gain=0.03,
-    is_default=False,
+SVM_LINEAR = define_algorithm(
+    "svm_linear", STANDARDIZE, SPACE, PORTFOLIO, _fit, tuning_gain=0.03, is_default=False
 )

@@ -40,8 +40,7 @@ def _fit(unfitted: Any, problem: Problem, settings: Settings) -> Fit:
         # Drawing rows by their weights has the same effect on average.
         chances = train.weight / train.weight.sum()
         drawn = np.random.default_rng(problem.seed).choice(len(train), len(train), p=chances)
-        firsts = np.unique(train.y, return_index=True)[1][: problem.shape.n_classes]
-        rows = train[np.append(drawn, firsts)]
+        rows = train[np.append(drawn, problem.first_of_each_class)]
         estimator.fit(rows.x, rows.y)
     else:
         estimator.fit(train.x, train.y)

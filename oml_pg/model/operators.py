@@ -5,7 +5,7 @@ and arrays, which is all that a stored model may hold.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,6 +36,12 @@ class Operator(ABC):
 
     @abstractmethod
     def apply(self, x: Floats) -> Floats: ...
+
+
+def apply_all(operators: Iterable[Operator], x: Floats) -> Floats:
+    for operator in operators:
+        x = operator.apply(x)
+    return x
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from oml_pg.dataset import HELD_OUT, Floats
 from oml_pg.model.agreement import probe_rows, require_agreement
 from oml_pg.model.cost import cost
 from oml_pg.model.graph import Node, evaluate
-from oml_pg.model.operators import Features, Operator
+from oml_pg.model.operators import Features, Operator, apply_all
 from oml_pg.search.blending import Choice, OutOfFoldScorer
 from oml_pg.search.context import SearchContext
 from oml_pg.search.refitting import Refit
@@ -23,9 +23,7 @@ class Calibration:
     threshold: float
 
     def apply(self, outputs: Floats) -> Floats:
-        for operator in self.operators:
-            outputs = operator.apply(outputs)
-        return outputs
+        return apply_all(self.operators, outputs)
 
 
 def calibrate_choice(
@@ -45,7 +43,7 @@ def calibrate_choice(
         given = Node(Features(outputs.shape[1]))
         if operators and cost(given.then(*operators)) - cost(given) > room:
             operators = ()
-    outputs = Calibration(operators, 0.5).apply(outputs)
+    outputs = apply_all(operators, outputs)
     return Calibration(operators, scorer.metric.best_threshold(scorer.y, outputs, scorer.weight))
 
 
@@ -72,7 +70,7 @@ def calibrated(
     return replace(
         refit,
         final=refit.final.then(*operators),
-        library_outputs=calibration.apply(outputs),
+        library_outputs=apply_all(operators, outputs),
         before_refit=refit.before_refit.then(*operators),
         threshold=calibration.threshold,
     )

@@ -18,7 +18,7 @@ from oml_pg.errors import OptionError
 from oml_pg.model.agreement import require_agreement
 from oml_pg.model.cost import cost, weights_cost
 from oml_pg.model.graph import Node, evaluate
-from oml_pg.model.operators import Affine, Features, Link, Operator, Select
+from oml_pg.model.operators import Affine, Features, Link, Operator, Select, apply_all
 from oml_pg.search.candidate import Candidate
 from oml_pg.search.classes import certainty, without_gaps
 from oml_pg.search.inner_folds import INNER_FOLDS, InnerFolds
@@ -127,8 +127,7 @@ class _Fitter:
             for inner in models:
                 outputs = evaluate(inner.graph, features)
                 require_agreement(outputs, inner.library(features), "The arrays and the library")
-            outputs = fit.library(evaluate(nodes, features))
-            return reduce(lambda x, operator: operator.apply(x), restore, outputs)
+            return apply_all(restore, fit.library(evaluate(nodes, features)))
 
         (graph,) = _moved([fit.graph.then(*restore)], stand_in, nodes)
         return Fit(graph, library, fit.effort)

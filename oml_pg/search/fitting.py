@@ -7,14 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from oml_pg.algorithms.base import (
-    Algorithm,
-    Limits,
-    Problem,
-    Signal,
-    Transformer,
-    require_affordable,
-)
+from oml_pg.algorithms.base import Algorithm, Limits, Problem, Signal, require_affordable
 from oml_pg.algorithms.common import adjusted, chosen_rows, reweighed
 from oml_pg.algorithms.preprocessing.encoders import dense_max_rows
 from oml_pg.algorithms.space import Settings
@@ -23,7 +16,7 @@ from oml_pg.metrics.table import Loss
 from oml_pg.model.agreement import probe_rows, require_agreement, threshold_rows
 from oml_pg.model.cost import cost
 from oml_pg.model.graph import Node, evaluate
-from oml_pg.model.operators import Affine, Features, Link, Operator
+from oml_pg.model.operators import Affine, Features, Link, Operator, apply_all
 from oml_pg.model.trees import load_evaluator
 from oml_pg.search.candidate import Candidate
 from oml_pg.search.classes import certainty, without_gaps
@@ -92,16 +85,14 @@ def fit_candidate(task: FitTask) -> FitResult:
         elif not task.candidate.is_usual:
             fit = fit_composed(task.candidate, problem, InnerFolds.of(dataset, rows))
         else:
-            problem = _prepare(task.candidate, adjusted(problem, settings))
+            problem = _prepare(algorithm, adjusted(problem, settings))
             fit = algorithm.fit(problem, settings)
     graph = fit.graph.then(*restore)
     require_affordable(microseconds := cost(graph), task.limits)
 
     probes = probe_rows(dataset)
     checked = np.vstack([probes, threshold_rows(graph, probes)])
-    library_outputs = fit.library(evaluate(problem.inputs, checked))
-    for operator in restore:
-        library_outputs = operator.apply(library_outputs)
+    library_outputs = apply_all(restore, fit.library(evaluate(problem.inputs, checked)))
     require_agreement(evaluate(graph, checked), library_outputs, "The arrays and the library")
 
     return FitResult(
@@ -158,18 +149,9 @@ def _pose(
     return replace(problem, limits=limits, restore=tuple(restore)), restore
 
 
-def _prepare(candidate: Candidate, problem: Problem) -> Problem:
-    """The problem as the candidate's last step sees it, with its inputs fitted."""
-    if not candidate.inputs:
-        return problem
-    nodes: list[Node] = []
-    parts = []
-    for source in candidate.inputs:
-        assert isinstance(source.step, Transformer)
-        more, x = source.step.fit(_prepare(source, problem), source.settings)
-        nodes.extend(more)
-        parts.append(x)
-    problem = problem.through(nodes, parts[0] if len(parts) == 1 else np.hstack(parts))
-    if candidate.step.takes is Signal.FEATURES:
+def _prepare(algorithm: Algorithm, problem: Problem) -> Problem:
+    """The problem as the algorithm sees it behind its usual preparation."""
+    problem = problem.through(*algorithm.preparation.fit(problem, {}))
+    if algorithm.takes is Signal.FEATURES:
         return problem
     return replace(problem, shape=replace(problem.shape, n_codes=(0,) * problem.train.x.shape[1]))

@@ -1,6 +1,8 @@
 """Turns features into the numbers that an algorithm needs. Fitted inside each fold."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -86,6 +88,17 @@ def centred_targets(problem: Problem) -> Floats:
     targets = (y == np.arange(n_classes)).astype(np.float64) if n_classes > 2 else y
     centred = targets - np.average(targets, axis=0, weights=problem.train.weight)
     return np.asarray(centred / (centred.std() or 1))
+
+
+def typical_values(problem: Problem, of_numbers: Callable[[Floats], Any]) -> Floats:
+    """What fills each column's gaps. For a category, that is its commonest code."""
+
+    def typical(column: Floats, n_codes: int) -> float:
+        if not len(known := column[~np.isnan(column)]):
+            return 0.0
+        return float(np.bincount(known.astype(np.intp)).argmax() if n_codes else of_numbers(known))
+
+    return np.array(list(map(typical, problem.train.x.T, problem.shape.n_codes)))
 
 
 def _order_levels(problem: Problem, settings: Settings) -> tuple[tuple[Node, ...], Floats]:
@@ -206,9 +219,8 @@ ONE_HOT = Transformer(
     inherits=Signal.NUMBERS,
     space={"max_levels": Discrete(12, 48, log=True)},
 )
-STANDARDIZE = Transformer(
-    "standardize", Signal.FEATURES, Signal.COMPLETE_NUMBERS, partial(_make_dense, squash=False)
+_dense = partial(
+    Transformer, takes=Signal.FEATURES, gives=Signal.COMPLETE_NUMBERS, max_rows=dense_max_rows
 )
-SQUASH = Transformer(
-    "squash", Signal.FEATURES, Signal.COMPLETE_NUMBERS, partial(_make_dense, squash=True)
-)
+STANDARDIZE = _dense("standardize", fit=partial(_make_dense, squash=False))
+SQUASH = _dense("squash", fit=partial(_make_dense, squash=True))

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from oml_pg.algorithms.preprocessing.encoders import (
     bin_edges,
     centred_targets,
     scaler,
+    typical_values,
 )
 from oml_pg.algorithms.space import Categorical, Continuous, Discrete, Settings
 from oml_pg.dataset import Floats
@@ -28,6 +30,7 @@ from oml_pg.model.operators import (
     Operator,
     Select,
     Standardize,
+    apply_all,
 )
 from oml_pg.model.transforms import Products
 
@@ -39,10 +42,8 @@ _MAX_PAIRED_COLUMNS = 200
 
 
 def _through(problem: Problem, *operators: Operator) -> Transformed:
-    x = problem.train.x
-    for operator in operators:
-        x = operator.apply(x)
-    return (Node(operators[0], problem.inputs).then(*operators[1:]),), x
+    node = Node(operators[0], problem.inputs).then(*operators[1:])
+    return (node,), apply_all(operators, problem.train.x)
 
 
 def _is_number(problem: Problem) -> Floats:
@@ -50,15 +51,9 @@ def _is_number(problem: Problem) -> Floats:
 
 
 def _impute(problem: Problem, settings: Settings) -> Transformed:
-    def typical(column: Floats, n_codes: int) -> float:
-        if not len(values := column[~np.isnan(column)]):
-            return 0.0
-        if n_codes:
-            return float(np.bincount(values.astype(np.intp)).argmax())
-        by_strategy = {"mean": np.mean, "median": np.median, "zero": lambda values: 0.0}
-        return float(by_strategy[settings["strategy"]](values))  # type: ignore[operator]
 
-    values = np.array(list(map(typical, problem.train.x.T, problem.shape.n_codes)))
+    strategies: dict[str, Any] = {"mean": np.mean, "median": np.median, "zero": lambda known: 0}
+    values = typical_values(problem, strategies[settings["strategy"]])
     # Adding a speck absorbs the values on which a later multiplication would underflow in SQL.
     absorb = Standardize(-_TINY * _is_number(problem), np.ones(len(values)))
     return _through(problem, Impute(values), absorb)
@@ -162,7 +157,13 @@ def _make_non_negative(problem: Problem, settings: Settings) -> Transformed:
 _COMPLETE = Signal.CATEGORIES | Signal.NEGATIVE
 _SHARE = {"share": Continuous(0.1, 1.0)}
 
-UNIT_RANGE = Transformer("unit_range", Signal.FEATURES, Signal.NON_NEGATIVE, _make_non_negative)
+UNIT_RANGE = Transformer(
+    "unit_range",
+    Signal.FEATURES,
+    Signal.NON_NEGATIVE,
+    _make_non_negative,
+    max_rows=STANDARDIZE.max_rows,
+)
 TRANSFORMERS = {
     step.name: step
     for step in (

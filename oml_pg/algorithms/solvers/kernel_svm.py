@@ -49,11 +49,9 @@ def low_rank_machines(
     if len(distinct) <= n_pivots:
         return on(distinct)
     first, kernel = on(rows.x[: min(n_pivots, _FIRST_PIVOTS)]), KERNELS.index("laplacian")
-    fitted = np.arange(len(rows))
-    if n_classes := problem.shape.n_classes:
-        fitted = np.union1d(fitted, np.unique(problem.train.y, return_index=True)[1])
+    fitted = np.union1d(np.arange(len(rows)), problem.first_of_each_class)
     scores = first.fit(kernel, fitted, np.ones(len(fitted))).apply(first.columns(kernel, rows.x))
-    if n_classes:
+    if n_classes := problem.shape.n_classes:
         signs = 2 * (rows.y[:, None] == np.arange(n_classes)[-scores.shape[1] :]) - 1
         losses = (1 - signs * scores).clip(0).max(axis=1)
     else:

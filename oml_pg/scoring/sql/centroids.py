@@ -29,10 +29,9 @@ def squared_distance_sql(predictor: Predictor, columns: Sequence[Column], cluste
             terms.append(f"{_array(by_code)}[{code}][{cluster}]")
         else:
             assert isinstance(encoder, Standardize)
-            scaled = f"({value} - {float_literal(encoder.center[0])}) * {float_literal(encoder.factor[0])}"
-            known = (
-                f"CASE WHEN abs({value}) <= {float_literal(LARGEST_INPUT)} THEN {scaled} ELSE 0 END"
-            )
+            center, factor = map(float_literal, (encoder.center[0], encoder.factor[0]))
+            scaled = f"({value} - {center}) * {factor}"
+            known = f"CASE WHEN abs({value}) <= {largest} THEN {scaled} ELSE 0 END"
             terms.append(f"power({known} - {_array(centroids[:, 0])}[{cluster}], 2)")
     return chain("+", terms)
 
