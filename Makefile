@@ -4,7 +4,7 @@ READY := .venv/.ready
 PEERS ?= .venv-peers
 IN_PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test test-full test-tools lint benchmarks peers
+.PHONY: demo test test-full test-tools lint docs benchmarks peers
 
 demo: $(READY)
 	$(BIN)/oml-pg demo
@@ -27,11 +27,15 @@ test-tools:
 		echo "The tests on other PostgreSQL versions need micromamba: see https://mamba.readthedocs.io."; }; \
 	exit $$status
 
-lint: $(READY)
+lint: $(READY) docs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# To read it: .venv/bin/mkdocs serve
+docs: $(READY)
+	$(BIN)/mkdocs build --strict
 
 # For some parts only: make benchmarks PARTS="pool scoring"
 benchmarks: $(READY) $(if $(PARTS),$(if $(filter accuracy,$(PARTS)),peers),peers)

@@ -1,4 +1,4 @@
-"""What an algorithm from outside the package is written with. `docs/spaces.md` shows how."""
+"""The names for writing an algorithm of your own. `docs/guides/own-algorithm.md` shows how."""
 
 from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal, scikit_outputs, trim_to_cost
 from oml_pg.algorithms.plugins import declare

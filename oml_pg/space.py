@@ -1,4 +1,4 @@
-"""Search spaces for `oml.train(space=...)`. `docs/spaces.md` explains them.
+"""Search spaces for `oml.train(space=...)`. `docs/reference/spaces.md` explains them.
 
 from oml_pg.space import Choice, Discrete, Pipeline, Step
 

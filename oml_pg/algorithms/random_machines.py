@@ -1,6 +1,6 @@
 """Random Machines (Ara, Maia, Louzada and Macêdo): bagged SVMs that each draw their kernel.
 
-`docs/random-machines.md` has the method, and where this departs from its authors'.
+`docs/design/random-machines.md` has the method, and where this departs from its authors'.
 """
 
 from collections.abc import Iterable, Sequence

@@ -1,4 +1,4 @@
-"""The four classes. `docs/oml4py.md` explains the arguments that they share."""
+"""The four classes. `docs/reference/automl.md` explains the arguments that they share."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager

@@ -24,7 +24,7 @@ _ROWS_TO_VALIDATE = 2500
 
 @dataclass(frozen=True)
 class Request:
-    """`docs/oml4py.md` explains each argument."""
+    """`docs/reference/automl.md` explains each argument."""
 
     X: Proxy
     y: Proxy | str

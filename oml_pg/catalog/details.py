@@ -118,7 +118,7 @@ class CalibrationCurve(TypedDict):
 
 
 class Charts(TypedDict, total=False):
-    """`docs/validation.md` describes each."""
+    """`docs/reference/report.md` describes each."""
 
     confusion: Confusion
     pairs: Pairs

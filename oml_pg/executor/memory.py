@@ -1,6 +1,6 @@
 """What the memory limit leaves for a pool and its rows.
 
-The sizes are measured peaks of resident memory, rounded up; docs/operations.md has the figures.
+The sizes are measured peaks of resident memory, rounded up: see docs/reference/resources.md.
 """
 
 from collections.abc import Iterator

@@ -14,7 +14,7 @@ _POINTS, _BINS, _PAIRS = 100, 10, 500
 
 
 def summarize_rows(scored: Scored, classes: tuple[str, ...]) -> dict[str, Any]:
-    """`docs/validation.md` describes each key."""
+    """`docs/reference/report.md` describes each key."""
     y, outputs, weight = scored.y, scored.outputs, scored.weight / scored.weight.mean()
     if not classes:
         shown = _spread(len(y), _PAIRS)

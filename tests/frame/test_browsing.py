@@ -76,7 +76,7 @@ def test_a_profile_takes_any_values(db):
 def test_the_example_in_the_manual_runs(db, monkeypatch):
     monkeypatch.setenv("OML_PG_DSN", db.dsn())
     create_customers()
-    page = (Path(__file__).parents[2] / "docs/ui.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/web-interface.md").read_text()
     exec(re.search("```python\n(.*?)```", page, re.DOTALL)[1], names := {})
     assert names["answer"].prediction == "yes"
 

@@ -19,27 +19,64 @@ from oml_pg.options import TrainOptions
 LANGUAGES, NOT_CODE = ("python", "sql", "sh"), ("text", "json", "toml")
 # These need a setting of their own: the test that runs them, and how many blocks it runs.
 RUN_ELSEWHERE = {
-    ("docs/algorithms.md", "python"): ("scoring/test_agreement.py", 1),
-    ("docs/comparing.md", "python"): ("training/test_comparing.py", 2),
-    ("docs/jobs.md", "sql"): ("sql/test_job_settings.py", 2),
-    ("docs/models.md", "sql"): ("sql/test_sql_scoring.py", 6),
-    ("docs/operations.md", "sql"): ("sql/test_job_settings.py", 2),
-    ("docs/reasons.md", "sql"): ("training/test_comparing.py", 2),
-    ("docs/report.md", "python"): ("interfaces/test_report.py", 1),
-    ("docs/spaces.md", "python"): ("training/test_plugins.py", 7),
+    ("docs/guides/compare.md", "python"): ("training/test_comparing.py", 2),
+    ("docs/guides/deploy.md", "sql"): ("sql/test_sql_scoring.py", 3),
+    ("docs/guides/explain.md", "sql"): ("training/test_comparing.py", 1),
+    ("docs/guides/monitor.md", "sql"): ("sql/test_sql_scoring.py", 2),
+    ("docs/guides/operations.md", "sql"): ("sql/test_job_settings.py", 2),
+    ("docs/guides/own-algorithm.md", "python"): ("training/test_plugins.py", 2),
+    ("docs/guides/pipelines.md", "python"): ("training/test_plugins.py", 4),
+    ("docs/guides/prediction-intervals.md", "sql"): ("training/test_comparing.py", 1),
+    ("docs/guides/privileges.md", "sql"): ("sql/test_sql_scoring.py", 1),
+    ("docs/guides/report.md", "python"): ("interfaces/test_report.py", 1),
+    ("docs/guides/retrain.md", "sql"): ("sql/test_job_settings.py", 2),
+    ("docs/guides/score.md", "sql"): ("sql/test_sql_scoring.py", 2),
+    ("docs/reference/algorithms.md", "python"): ("scoring/test_agreement.py", 1),
+    ("docs/reference/spaces.md", "python"): ("training/test_plugins.py", 1),
+    ("docs/reference/web-interface.md", "python"): ("frame/test_browsing.py", 1),
     ("docs/tutorial.md", "python"): ("training/test_comparing.py", 4),
     ("docs/tutorial.md", "sql"): ("training/test_comparing.py", 3),
-    ("docs/ui.md", "python"): ("frame/test_browsing.py", 1),
 }
 NOT_RUN = {("docs/benchmarks.md", "sh"): "They measure for minutes, on a quiet machine."}
 SLOW_PAGES = {
     "python": (
-        "docs/columns.md",
-        "docs/model-classes.md",
-        "docs/random-machines.md",
-        "docs/validation.md",
+        "docs/design/random-machines.md",
+        "docs/guides/cluster.md",
+        "docs/guides/columns.md",
+        "docs/guides/explain.md",
+        "docs/guides/train.md",
+        "docs/guides/validate.md",
+        "docs/reference/model-classes.md",
     ),
-    "sh": ("README.md", "docs/jobs.md", "docs/ui.md"),
+    "sh": (
+        "README.md",
+        "docs/guides/operations.md",
+        "docs/guides/retrain.md",
+        "docs/guides/web-interface.md",
+    ),
+}
+# What a data scientist or a DBA would search for, by the page that has to answer.
+SEARCH_TERMS = {
+    "guides/cluster": "k-means, segmentation, unsupervised, anomaly detection, forecasting",
+    "guides/columns": "missing values, imputation, categorical, one-hot, target encoding, "
+    "scaling, preprocessing, feature engineering",
+    "guides/compare": "cross-validation, k-fold, confusion matrix",
+    "guides/deploy": "rollback, champion, challenger, export, ONNX",
+    "guides/explain": "feature importance, permutation importance, SHAP, LIME, reason code, "
+    "partial dependence, interpretable, coefficients",
+    "guides/load-data": "CSV, Excel, Parquet",
+    "guides/monitor": "monitoring, data drift, concept drift, alert",
+    "guides/operations": "backup, restore, pg_dump, upgrade, PgBouncer, replica, Docker, uninstall",
+    "guides/pipelines": "hyperparameter, grid search, ensemble, stacking, bagging, warm start",
+    "guides/prediction-intervals": "prediction interval, uncertainty, conformal, quantile",
+    "guides/privileges": "privilege, permission, grant, superuser, row-level security",
+    "guides/register": "scikit-learn, XGBoost, pickle",
+    "guides/retrain": "cron, pg_cron, schedule, queue",
+    "guides/score": "inference, batch scoring, real-time, dbt, Airflow",
+    "guides/train": "imbalance, SMOTE, threshold, calibration, sample weights, reproducible, "
+    "gradient boosting, random forest",
+    "guides/validate": "leakage, overfitting, train/test split, holdout, confidence interval",
+    "troubleshooting": "troubleshoot, permission denied, OpenMP, libgomp1, libomp, out of memory",
 }
 
 
@@ -73,13 +110,13 @@ def test_the_python_examples_run(page, rows, db):
     few = rows[["age", "churned"]].head(150)
     orders = few.assign(zip=rows["age"] // 10, note=rows["plan"], clerk="x")
     visits = few.assign(day=rows["joined"], customer=rows["id"] // 2)
-    names = {
-        "oml": oml,
-        "pandas_frame": rows,
-        "orders": oml.create(orders.rename(columns={"churned": "returned"}), "orders"),
-        "visits": oml.create(visits, "visits"),
-    }
-    for script in examples(page, "python"):
+    oml.create(orders.rename(columns={"churned": "returned"}), "orders")
+    oml.create(visits, "visits")
+    names = {"oml": oml, "pandas_frame": rows}
+    scripts = examples(page, "python")
+    if scripts[0].startswith('model = oml.load("churn")'):
+        oml.train(oml.sync(table="customers"), "churned", name="churn", **QUICK)
+    for script in scripts:
         exec(on_test_database(script, db).replace("local=True", ""), names)
     if page == "README.md":
         assert db.value("SELECT count(*) FROM scores") == len(rows)
@@ -126,13 +163,15 @@ def test_every_block_is_run_or_marked():
 
 
 def test_the_reference_is_complete():
-    reference = (ROOT / "docs/reference.md").read_text()
+    reference, sql, python = (
+        (ROOT / f"docs/reference/{page}.md").read_text() for page in ("options", "sql", "python")
+    )
     options = [f"`{field.name}`" for field in fields(TrainOptions) if field.name != "target"]
-    listed = reference[reference.index("## Command line") :]
+    listed = sql[sql.index("## Command line") :]
     commands = get_command(app).commands
     assert [name for name in commands if not re.search(f"`(oml-pg )?{name}[` ]", listed)] == []
     metrics = [re.sub("_(macro|micro|weighted)$", "", name) for name in METRICS]
-    assert [name for name in oml.__all__ if f"`{name}`" not in reference] == []
+    assert [name for name in oml.__all__ if f"`{name}`" not in python] == []
     assert [name for name in options + metrics if name not in reference] == []
 
 
@@ -141,12 +180,30 @@ def test_every_page_is_listed_and_every_link_leads_somewhere():
         headings = re.findall("^#+ (.*)", page.read_text(), re.MULTILINE)
         return {re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings}
 
-    pages, readme = sorted(ROOT.glob("docs/*.md")), ROOT / "README.md"
-    assert [page.name for page in pages if f"(docs/{page.name})" not in readme.read_text()] == []
+    python = (ROOT / "docs/reference/python.md").read_text()
+    listed = (ROOT / "README.md").read_text() + python.replace("(api/", "(docs/reference/api/")
+    assert [page for page in PAGES if f"({page})" not in listed] == ["README.md"]
     broken = []
-    for page in [readme, ROOT / "CHANGELOG.md", *pages]:
+    for page in (ROOT / name for name in [*PAGES, "CHANGELOG.md"]):
         for file, anchor in re.findall(r"\]\(([\w/.-]*)(?:#([\w-]+))?\)", page.read_text()):
             target = page.parent / file if file else page
             if not target.exists() or (anchor and anchor not in anchors(target)):
                 broken.append((page.name, file, anchor))
     assert broken == []
+
+
+def test_the_pages_that_the_source_names_exist():
+    files = [*ROOT.glob("oml_pg/**/*.py"), *ROOT.glob("sql/*.sql")]
+    named = {page for file in files for page in re.findall(r"docs/[\w/-]+\.md", file.read_text())}
+    assert named and named - set(PAGES) == set()
+
+
+@pytest.mark.parametrize("page", SEARCH_TERMS)
+def test_a_search_in_the_field_s_words_finds_its_page(page):
+    text = (ROOT / f"docs/{page}.md").read_text()
+    shown = " ".join(re.sub(r"\]\(.*?\)", "", text).split())
+    terms = SEARCH_TERMS[page].split(", ")
+    # An abbreviation keeps its case, or "shape" would answer for SHAP.
+    assert [
+        term for term in terms if term not in (shown.lower() if term.islower() else shown)
+    ] == []

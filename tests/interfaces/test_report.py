@@ -301,7 +301,7 @@ def test_a_notebook_gets_the_page_in_a_sandbox(spend):
 def test_files_from_python_and_the_command_line(churn, module_db, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("OML_PG_DSN", module_db.dsn())
-    (script,) = examples("docs/report.md", "python")
+    (script,) = examples("docs/guides/report.md", "python")
     exec(script, found := {"oml": oml})
     model, expected = found["model"], found["page"].encode()
     assert model.report("a.html") == Path("a.html")

@@ -190,7 +190,7 @@ def test_other_bytes_and_newer_formats_are_refused(monkeypatch):
 
 
 def test_the_page_on_algorithms_runs(db):
-    page = (Path(__file__).parents[2] / "docs/algorithms.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/algorithms.md").read_text()
     *lines, last = re.search("```python\n(.*?)```", page, re.DOTALL)[1].splitlines()
     names = {"oml": oml, "customers": create_customers("spend", n_rows=300)}
     exec("\n".join(lines), names)

@@ -27,12 +27,12 @@ def test_the_manual_s_examples_run(db, tmp_path):
     install.install(current_session())
     with Workers(db, tmp_path) as workers:
         workers.start()
-        for script in examples("docs/jobs.md", "sql"):
+        for script in examples("docs/guides/retrain.md", "sql"):
             for statement in script.replace("time_budget => 3", "time_budget => 1").splitlines():
                 db(statement)
         assert [ended(db, job) for job in (1, 2, 3)] == [("succeeded", None)] * 3
     assert db.value("SELECT count(*) FROM scores") == 300
-    for script in examples("docs/operations.md", "sql"):
+    for script in examples("docs/guides/operations.md", "sql"):
         db(script)
     assert (db.objects(), db.value("SELECT to_regnamespace('oml')")) == (
         ["customers", "scores"],

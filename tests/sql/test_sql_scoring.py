@@ -1,11 +1,9 @@
 """oml.predict, oml.apply, oml.evaluate and oml.drift."""
 
-import re
-from pathlib import Path
-
 import numpy as np
 import psycopg
 import pytest
+from manual import examples
 from stored_models import CHANCES
 from tables import QUICK, create_customers
 
@@ -137,8 +135,9 @@ def test_the_manual_s_examples_run(add, db):
     add("narrow", "wide")
     db("CREATE VIEW holdout AS TABLE customers; CREATE VIEW customers_this_week AS TABLE customers")
     before = db(CHANCES)
-    page = (Path(__file__).parents[2] / "docs/models.md").read_text()
-    *scripts, last = re.findall("```sql\n(.*?)```", page, re.DOTALL)
+    *scripts, last = examples("docs/guides/deploy.md", "sql")
+    for page in ("docs/guides/score.md", "docs/guides/monitor.md", "docs/guides/privileges.md"):
+        scripts += examples(page, "sql")
     for script in scripts:
         db(script.replace("'reporting'", "'bob'"))
     assert (db(CHANCES), db.value("SELECT count(*) FROM scores")) == (before, 1200)

@@ -13,7 +13,7 @@ from workers import OML_PG, eventually
 from oml_pg.cli.commands import app
 
 ROOT = Path(__file__).parents[2]
-PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in ROOT.glob("docs/*.md"))]
+PAGES = ["README.md", *sorted(str(page.relative_to(ROOT)) for page in ROOT.glob("docs/**/*.md"))]
 
 _BLOCK = re.compile(r"(?:<!-- not run: ([^\n]+) -->\n)?^ *```(\w*)\n(.*?)^ *```", re.S | re.M)
 _COMMAND = re.compile(r"oml-pg |pip |make |docker |psql |python|\.venv/")

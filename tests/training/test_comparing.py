@@ -153,14 +153,15 @@ def test_only_models_of_one_question_are_compared(frame, models):
 def test_the_examples_of_reasons_run(frame, models, module_db):
     accounts = create_customers("spend", "accounts", n_rows=300)
     oml.train(accounts, "spend", name="spend", **QUICK)
-    reasons, outliers = map(module_db, examples("docs/reasons.md", "sql"))
+    (reasons,) = map(module_db, examples("docs/guides/explain.md", "sql"))
+    (outliers,) = map(module_db, examples("docs/guides/prediction-intervals.md", "sql"))
     assert len(reasons) == 50 and 5 < len(outliers) < 50
 
 
 @pytest.mark.slow
 def test_the_examples_of_comparing_run(frame):
     names = {"oml": oml, "customers": frame}
-    for script in examples("docs/comparing.md", "python"):
+    for script in examples("docs/guides/compare.md", "python"):
         exec(script, names)
     assert len(names["result"].folds) == 5 and len(names["comparison"].metrics) == 2
 

@@ -41,12 +41,17 @@ def test_the_examples_run(db, monkeypatch):
     monkeypatch.setenv("OML_PG_DSN", db.dsn())
     create_customers(n_rows=900)
     names = {"__name__": "__main__"}
-    for script in examples("docs/spaces.md", "python"):
-        exec(script, names)
+    for page in (
+        "docs/guides/pipelines.md",
+        "docs/reference/spaces.md",
+        "docs/guides/own-algorithm.md",
+    ):
+        for script in examples(page, "python"):
+            exec(script, names)
     trials = names["model"].leaderboard
     assert list(trials["algorithm"]).count("lda") == 3
     assert trials["score"].min() > 0.85
-    (text,) = examples("docs/spaces.md", "json")
+    (text,) = examples("docs/reference/spaces.md", "json")
     stack = oml.train(names["customers"], "churned", space=text, max_trials=1)
     assert stack.metrics["roc_auc"] > 0.85
     assert db("SELECT DISTINCT status FROM oml.trials") == [("succeeded",)]

@@ -86,7 +86,7 @@ def require_translatable(estimator: Any) -> None:
     if obstacles := list(_obstacles(estimator, (), is_last=True)):
         raise OptionError(
             f"There is no translation to SQL for: {'; '.join(obstacles)}. "
-            "docs/register.md lists the steps that have one."
+            "docs/reference/registering.md lists the steps that have one."
         )
 
 

@@ -8,7 +8,7 @@
     watched_numbers(row), watched_texts(row)  what oml.drift counts
 
 `sql/slots.sql` then moves the PL/pgSQL bodies into functions that a model's versions share.
-`docs/architecture.md` says why simpler wirings give wrong answers.
+`docs/design/sql-scoring.md` says why simpler wirings give wrong answers.
 """
 
 from collections.abc import Iterator, Sequence
