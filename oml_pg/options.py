@@ -6,9 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from numbers import Integral, Real
-from typing import Any, TypedDict
+from pathlib import Path
+from typing import Any
 
 import numpy as np
+from typing_extensions import TypedDict
 
 from oml_pg.algorithms.registry import choose_algorithms
 from oml_pg.db.quoting import MAX_NAME_BYTES, check_name
@@ -18,6 +20,7 @@ from oml_pg.features.roles import parse_roles
 from oml_pg.metrics.table import find_metric
 from oml_pg.sampling.time_split import plain_gap
 from oml_pg.search.layouts import lay_out
+from oml_pg.search.parts import Part
 from oml_pg.search.space_checks import checked_space
 from oml_pg.signatures import require_known
 
@@ -40,7 +43,7 @@ class ModelKeywords(TypedDict, total=False):
     order: Sequence[Any] | None
     algorithms: Names
     exclude: Names
-    space: Any
+    space: Part | Sequence[Any] | Mapping[str, Any] | str | Path | None
     max_trials: int | None
     time_budget: float | None
     max_predict_ms: float | None

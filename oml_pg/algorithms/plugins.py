@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import EntryPoint, entry_points
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import cloudpickle
 import numpy as np
@@ -16,9 +16,10 @@ from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal, define_algor
 from oml_pg.algorithms.points import middle, valid_point
 from oml_pg.algorithms.preprocessing.encoders import ORDER_LEVELS, STANDARDIZE, UNCHANGED
 from oml_pg.algorithms.preprocessing.transformers import UNIT_RANGE
-from oml_pg.algorithms.space import Categorical, Settings, Space
+from oml_pg.algorithms.space import Categorical, Condition, Settings, Space
 from oml_pg.dataset import Shape
 from oml_pg.errors import OptionError
+from oml_pg.signatures import require_known, show_keywords
 
 ENTRY_POINTS = "oml_pg.algorithms"
 
@@ -26,15 +27,31 @@ _KEYWORDS = ("pipeline", "choice", "chain", "branches", "stack", "vote", "bag", 
 _PREPARATIONS = (UNCHANGED, ORDER_LEVELS, STANDARDIZE, UNIT_RANGE)
 
 
+class AlgorithmKeywords(TypedDict, total=False):
+    """The optional fields of an `Algorithm`, which explains them."""
+
+    max_rows: Callable[[Shape], int]
+    tuning_gain: float
+    pinned: Callable[[Settings, int], Settings]
+    is_default: bool
+    does_regression: bool
+    does_classification: bool
+    gives: Signal
+    forbidden: Sequence[Condition]
+    variant_of: str | None
+
+
+@show_keywords(Algorithm)
 def declare(
     name: str,
     fit: Callable[[Problem, Settings], Fit],
     space: Space | None = None,
     takes: Signal = Signal.COMPLETE_NUMBERS,
     portfolio: Sequence[Settings] = (),
-    **options: Any,
+    **options: Unpack[AlgorithmKeywords],
 ) -> Algorithm:
-    """An `Algorithm` with the preparation that `takes` calls for. `options` are other fields."""
+    """Make an algorithm of a function that fits: `oml.plugin.declare("lda", fit_lda)`."""
+    require_known(options, Algorithm)
     preparation = next((step for step in _PREPARATIONS if step.gives.satisfies(takes)), UNIT_RANGE)
     return define_algorithm(name, preparation, space or {}, portfolio, fit, takes=takes, **options)
 

@@ -45,6 +45,9 @@ def register_algorithm(algorithm: Algorithm) -> None:
     """Let `algorithms=` and `space=` name an algorithm of your own, in this process.
 
     It takes the place of an earlier one of yours with that name.
+
+    Examples:
+        >>> oml.register_algorithm(oml.plugin.from_estimator("logit", LogisticRegression()))
     """
     admitted = admit(algorithm, taken=[*ALGORITHMS, *TRANSFORMERS])
     _registered[admitted.name] = admitted

@@ -117,7 +117,7 @@ class Range(_Parameter):
 
 @dataclass(frozen=True, repr=False)
 class Continuous(Range):
-    """A number from `low` to `high`, spread evenly or, with `log`, evenly in its logarithm."""
+    """A number in a range, spread evenly or on a log scale: `Continuous(0.01, 10, log=True)`."""
 
     def draw(self, random: np.random.Generator) -> float:
         return self.shortened(self.at(random.random()))
@@ -125,7 +125,7 @@ class Continuous(Range):
 
 @dataclass(frozen=True, repr=False)
 class Discrete(Range):
-    """A whole number from `low` to `high`."""
+    """A whole number from `low` to `high`: `Discrete(2, 8)`."""
 
     low: int
     high: int
@@ -138,7 +138,7 @@ class Discrete(Range):
 
 @dataclass(frozen=True, repr=False)
 class Categorical(_Parameter):
-    """One of `choices`. Without `probabilities`, the tuner learns which to favour."""
+    """One of `choices`, drawn by `probabilities` or else by the tuner: `Categorical([1, 5])`."""
 
     choices: Sequence[Any]
     probabilities: Sequence[float] | None = None

@@ -1,27 +1,38 @@
 """A user's scikit-learn or LightGBM estimator as an algorithm."""
 
+from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
-from oml_pg.algorithms.base import Algorithm, Fit, Problem, scikit_outputs
-from oml_pg.algorithms.plugins import declare
+from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal, scikit_outputs
+from oml_pg.algorithms.plugins import AlgorithmKeywords, declare
 from oml_pg.algorithms.space import Settings, Space
 from oml_pg.algorithms.translation import translate_estimator
+from oml_pg.signatures import show_keywords
 
 
+@show_keywords(None)
 def from_estimator(
-    name: str, estimator: Any, space: Space | None = None, **options: Any
+    name: str,
+    estimator: Any,
+    space: Space | None = None,
+    *,
+    takes: Signal = Signal.COMPLETE_NUMBERS,
+    portfolio: Sequence[Settings] = (),
+    **options: Unpack[AlgorithmKeywords],
 ) -> Algorithm:
-    """`space` names parameters of the unfitted `estimator`. `options` are those of `declare`."""
+    """Make an algorithm of an unfitted estimator, whose parameters `space` names.
+
+    Examples:
+        >>> oml.plugin.from_estimator("logit", LogisticRegression(), {"C": Continuous(0.1, 10)})
+    """
     from sklearn.base import is_classifier
 
-    tasks = {
-        "does_classification": is_classifier(estimator),
-        "does_regression": not is_classifier(estimator),
-    }
-    return declare(name, partial(_fit, estimator), space, **{**tasks, **options})
+    options.setdefault("does_classification", is_classifier(estimator))
+    options.setdefault("does_regression", not is_classifier(estimator))
+    return declare(name, partial(_fit, estimator), space, takes, portfolio, **options)
 
 
 def _fit(unfitted: Any, problem: Problem, settings: Settings) -> Fit:

@@ -76,11 +76,7 @@ def submit(
     schema: str | None = None,
     **options: Unpack[RunKeywords],
 ) -> Job:
-    """Queue a training for a worker. The options are those of `oml.train`.
-
-    Examples:
-        >>> job = oml.submit(customers, "churned", name="churn", time_budget=600)
-    """
+    """Queue `oml.train`, with its options, for a worker: `oml.submit(customers, "churned")`."""
     rows = plan_of(data)[0]
     if name is None:
         home = creation_schema(rows.session, schema)

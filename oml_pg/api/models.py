@@ -28,11 +28,7 @@ from oml_pg.worker.apply import apply_version
 
 
 class Model:
-    """One version of a model. It keeps scoring as that version, whichever is deployed later.
-
-    Examples:
-        >>> oml.load("churn").metrics["roc_auc"]
-    """
+    """One version of a model, whichever is deployed later: `oml.load("churn").metrics`."""
 
     def __init__(self, session: Session, version: versions.Version) -> None:
         self._session, self._version = session, version
@@ -125,11 +121,7 @@ class Model:
     def predict(
         self, x: Proxy, supplemental_cols: Proxy | None = None, proba: bool = False
     ) -> DataFrame:
-        """Predict each row, as a lazy frame with PREDICTION and, with `proba`, PROBABILITY.
-
-        Examples:
-            >>> model.predict(customers, supplemental_cols=customers[["id"]], proba=True)
-        """
+        """A lazy frame with PREDICTION, and PROBABILITY if `proba`: `model.predict(customers)`."""
         return self._scorer.predict(x, supplemental_cols, proba)
 
     def predict_proba(self, x: Proxy, supplemental_cols: Proxy | None = None) -> DataFrame:

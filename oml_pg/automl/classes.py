@@ -60,12 +60,8 @@ class _AutoML:
         return metric
 
     def _run(self, request: Request, **options: Any) -> AbstractContextManager[Training]:
-        shared: dict[str, Any] = {
-            "task": self.mining_function,
-            "metric": self.score_metric,
-            "seed": self.seed,
-        }
-        shared |= {"parallel": self.parallel, "positive": self.positive}
+        shared: dict[str, Any] = {"task": self.mining_function, "metric": self.score_metric}
+        shared |= {"seed": self.seed, "parallel": self.parallel, "positive": self.positive}
         return request.run(type(self).__name__, **(shared | options))
 
     def _fit(self, request: Request, tuned: Tuned, metric: str) -> Predicting:
@@ -83,6 +79,8 @@ class _AutoML:
 
 
 class AlgorithmSelection(_AutoML):
+    """Ranks algorithms: `oml.automl.AlgorithmSelection("classification", "f1")`."""
+
     def select(
         self,
         X: Proxy,
@@ -102,6 +100,9 @@ class AlgorithmSelection(_AutoML):
 
         With `confirm=False` nothing is fitted, and a score is the meta-model's expectation: about
         1 for the best algorithm, and about 0 for one far behind.
+
+        Examples:
+            >>> oml.automl.AlgorithmSelection().select(customers, "churned", k=2, time_budget=10)
         """
         require_count("k", k)
         request = Request(X, y, case_id, cv, X_valid, y_valid, adaptive_sampling, time_budget)
@@ -115,6 +116,8 @@ class AlgorithmSelection(_AutoML):
 
 
 class FeatureSelection(_AutoML):
+    """Finds the columns that matter: `oml.automl.FeatureSelection("classification", "f1")`."""
+
     def reduce(
         self,
         algo_name: str,
@@ -127,18 +130,22 @@ class FeatureSelection(_AutoML):
         y_valid: Proxy | str | None = None,
         time_budget: float | None = None,
     ) -> list[str]:
-        """The fewest columns with which the algorithm does as well, in the table's order."""
+        """The fewest columns with which the algorithm does as well, in the table's order.
+
+        Examples:
+            >>> oml.automl.FeatureSelection().reduce("glm", customers, "churned")
+        """
         request = Request(X, y, case_id, cv, X_valid, y_valid, adaptive_sampling, time_budget)
         with self._run(request, algorithms=algo_name) as training:
-            columns, names = (
-                columns_of(training.prepared),
-                training.prepared.selection.features_by_column,
-            )
+            columns = columns_of(training.prepared)
+            names = training.prepared.selection.features_by_column
             kept = Reduction(training.context, find_algorithm(algo_name), columns).run()
             return [name for position, name in enumerate(names) if position in kept]
 
 
 class ModelTuning(_AutoML):
+    """Tunes the settings of one algorithm: `oml.automl.ModelTuning("regression", "r2")`."""
+
     def tune(
         self,
         algo_name: str,
@@ -155,7 +162,11 @@ class ModelTuning(_AutoML):
         score_metric: str | None = None,
         max_trials: int | None = None,
     ) -> dict[str, Any]:
-        """`best_model`, fitted, and `all_evals`: each trial's score and settings, best first."""
+        """Return the fitted `best_model`, and `all_evals` with each trial's score and settings.
+
+        Examples:
+            >>> oml.automl.ModelTuning().tune("dt", customers, "churned", max_trials=5)
+        """
         metric = self._checked(score_metric or self.score_metric)
         request = Request(X, y, case_id, cv, X_valid, y_valid, adaptive_sampling, time_budget)
         with self._run(
@@ -168,6 +179,8 @@ class ModelTuning(_AutoML):
 
 
 class ModelSelection(_AutoML):
+    """Ranks algorithms and tunes the best: `oml.automl.ModelSelection("regression", "r2")`."""
+
     def select(
         self,
         X: Proxy,
@@ -187,6 +200,9 @@ class ModelSelection(_AutoML):
         """The best fitted model and its algorithm's name, after tuning the top `k` algorithms.
 
         `solver="exhaustive"` tunes every algorithm. `tune=False` gives only the ranking.
+
+        Examples:
+            >>> best = oml.automl.ModelSelection().select(customers, "churned", time_budget=10)
         """
         require_count("k", k)
         if solver not in ("fast", "exhaustive"):
@@ -207,6 +223,8 @@ class ModelSelection(_AutoML):
 
 
 class Pipeline:
+    """Not offered. It raises an error that points to `oml.train`."""
+
     def __init__(self, *arguments: object, **keywords: object) -> None:
         raise OptionError(
             "automl.Pipeline is not offered. oml.train(frame, target) selects, reduces and tunes."

@@ -202,32 +202,6 @@ class Details(TypedDict):
     imported: NotRequired[Origin]
 
 
-class Options(TypedDict, total=False):
-    """Those of `oml.train` that travel with a version. `TrainOptions` has their ranges."""
-
-    target: Name
-    features: Name | list[Name] | None
-    case_id: Name | list[Name] | None
-    keep: Name | list[Name] | None
-    roles: dict[Name, Name] | None
-    task: Name | None
-    metric: Name | None
-    positive: Scalar
-    order: list[Json] | None
-    algorithms: Name | Some[Name] | None
-    exclude: Name | list[Name] | None
-    space: Text | list[Json] | dict[Text, Json] | None
-    max_trials: int | None
-    time_budget: float | None
-    max_predict_ms: float | None
-    seed: int | None
-    weight: Name | None
-    time_column: Name | None
-    time_gap: float | Text | None
-    group_column: Name | None
-    group_duplicates: bool | None
-
-
 @with_config(ConfigDict(strict=True, extra="forbid", allow_inf_nan=False))
 class Exported(Origin):
     """A version's `Summary`, with where it came from and how it was trained."""
@@ -241,4 +215,4 @@ class Exported(Origin):
     metrics: dict[Name, Number | None]
     predict_ms: Size
     details: Details
-    options: Options
+    options: dict[Name, Json]

@@ -7,9 +7,11 @@ import typer
 import oml_pg as oml
 from oml_pg.cli.parameters import Dsn, Local, option
 from oml_pg.errors import OptionError
+from oml_pg.files.options import FileKeywords
 
 
 def load(
+    context: typer.Context,
     file: Annotated[str, typer.Argument(help="A CSV (also gzipped), Excel or Parquet file.")],
     table: Annotated[str, option("The table to create.")],
     schema: Annotated[str | None, option("The table's schema. Default: the search path.")] = None,
@@ -47,18 +49,7 @@ def load(
         replace=replace,
         append=append,
         dbtypes={column: dbtype for column, _, dbtype in pairs},
-        encoding=encoding,
-        delimiter=delimiter,
-        quote=quote,
-        sheet=sheet,
-        skip=skip,
-        footer=footer,
-        header=header,
-        fix_names=fix_names,
-        decimal=decimal,
-        thousands=thousands,
-        date_format=date_format,
-        null=null,
+        **{name: context.params[name] for name in FileKeywords.__annotations__},
     )
     print(f"{table} has {len(frame):,} rows and these columns:")
     for column in plan_of(frame)[1]:

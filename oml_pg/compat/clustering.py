@@ -28,7 +28,7 @@ from oml_pg.training.clustering import CLUSTER_ID, fit_clusters
 
 
 class km(Predicting):
-    """k-means. Without `n_clusters`, the number with the best silhouette is chosen."""
+    """Clustering by k-means, by default with the best silhouette: `oml.km(3).fit(customers)`."""
 
     title = "K-Means"
     clusters, taxonomy, centroids = detail("clusters"), detail("taxonomy"), detail("centroids")
@@ -54,7 +54,10 @@ class km(Predicting):
         *,
         deploy: bool | None = None,
     ) -> Self:
-        """Under a name that is in use, the fit replaces what SQL calls only with `deploy=True`."""
+        """Find the clusters: `clusters = oml.km(3).fit(customers, model_name="segments")`.
+
+        Under a name that is in use, the fit replaces what SQL calls only with `deploy=True`.
+        """
         refuse(ctx_settings=ctx_settings)
         if isinstance(model_name, Proxy):
             raise OptionError("Clustering has no target. Call fit(x) without y.")
@@ -84,6 +87,7 @@ class km(Predicting):
 
     @property
     def leaf_cluster_counts(self) -> pd.DataFrame:
+        """The number of rows in each cluster."""
         return self._table("clusters")[[CLUSTER_ID, "ROW_CNT"]].rename(columns={"ROW_CNT": "CNT"})
 
     @property
@@ -98,19 +102,19 @@ class km(Predicting):
         proba: bool = False,
         topN_attrs: bool | int = False,
     ) -> DataFrame:
-        """A lazy frame: the supplemental columns, CLUSTER_ID, and what the options add."""
+        """A lazy frame with CLUSTER_ID, and what the options add: `clusters.predict(customers)`."""
         rows, columns = plan_of(super().predict(x, supplemental_cols, proba, topN_attrs))
         (cluster,) = (column for column in columns if column.name == "PREDICTION")
         return _in_place_of_prediction(rows, columns, replace(cluster, name=CLUSTER_ID))
 
     def transform(self, x: Proxy, supplemental_cols: Proxy | None = None) -> DataFrame:
-        """A lazy frame with CLUSTER_DISTANCE: how far each scaled row is from its centroid."""
+        """Each scaled row's CLUSTER_DISTANCE from its centroid: `clusters.transform(customers)`."""
         rows, columns, squared = self._squared_distance(x, supplemental_cols)
         distance = Column("CLUSTER_DISTANCE", raw(f"sqrt({squared})"), FLOAT8)
         return _in_place_of_prediction(rows, columns, distance)
 
     def score(self, x: Proxy) -> np.float64:  # type: ignore[override]
-        """The negated sum of the squared distances that `transform` gives."""
+        """The negated sum of squared distances to the centroids: `clusters.score(customers)`."""
         rows, _, squared = self._squared_distance(x, None)
         (total,) = fetch_aggregates(rows, [f"sum({squared})"])
         if total is None:

@@ -35,7 +35,7 @@ class Explanation:
 
 
 class GlobalFeatureImportance:
-    """Ranks a model's columns by how much its score falls when each is shuffled."""
+    """Permutation importance: `oml.mlx.GlobalFeatureImportance("classification", "f1")`."""
 
     def __init__(
         self,
@@ -57,6 +57,11 @@ class GlobalFeatureImportance:
         case_id: str | Sequence[str] | None = None,
         n_iter: int = 10,
     ) -> Explanation:
+        """Rank the model's columns by how much its score falls when each is shuffled.
+
+        Examples:
+            >>> oml.mlx.GlobalFeatureImportance().explain(model, customers, "churned")
+        """
         if not isinstance(model, Predicting | Model):
             raise OptionError(f"explain takes a fitted oml model, not {type(model).__name__}.")
         predictor = model._scorer.predictor

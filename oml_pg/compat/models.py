@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 from oml_pg.algorithms.registry import find_algorithm
-from oml_pg.compat.details import counts, glm_statistics, trees, weights
+from oml_pg.compat.details import counts, trees, weights
 from oml_pg.compat.details.tables import Evidence, Tables
 from oml_pg.compat.predicting import Predicting, refuse, with_target_named
 from oml_pg.compat.settings import VARIANTS, read_settings
@@ -23,7 +23,7 @@ def _statistic(name: str, kind: type) -> Any:
     def read(model: Stored) -> Any:
         return kind(model._table("fit_details").set_index("name")["value"][name])
 
-    return property(read)
+    return property(read, doc=f"{name} from `fit_details`.")
 
 
 def _words(params: Mapping[str, Any]) -> dict[str, str]:
@@ -59,6 +59,7 @@ class _Trees(_NameFirst):
         parallel: int | None = None,
         metric: str | None = None,
     ) -> Self:
+        """Fit on all rows: `oml.dt().fit(customers, "churned")`."""
         refuse(cost_matrix=cost_matrix)
         return self._fit(x, y, model_name, case_id, parallel, metric)
 
@@ -67,6 +68,8 @@ class _Trees(_NameFirst):
 
 
 class dt(_Trees):
+    """A decision tree: `oml.dt(tree_term_max_depth=4).fit(customers, "churned")`."""
+
     title = "Decision Tree"
     nodes, distributions = detail("nodes"), detail("distributions")
 
@@ -75,6 +78,8 @@ class dt(_Trees):
 
 
 class rf(_Trees):
+    """A random forest: `oml.rf(rfor_num_trees=20).fit(customers, "churned")`."""
+
     title = "Random Forest"
 
 
@@ -83,6 +88,8 @@ class extra_trees(_Trees):
 
 
 class gbm(Predicting):
+    """Gradient-boosted trees: `oml.gbm("regression", num_trees=50).fit(customers, "age")`."""
+
     title = "Gradient-Boosted Trees"
     importance = detail("importance")
 
@@ -91,6 +98,8 @@ class gbm(Predicting):
 
 
 class nb(_NameFirst):
+    """A naive Bayes classifier: `oml.nb().fit(customers, "churned").priors`."""
+
     title = "Naive Bayes"
     priors, conditionals = detail("priors"), detail("conditionals")
 
@@ -105,6 +114,7 @@ class nb(_NameFirst):
         parallel: int | None = None,
         metric: str | None = None,
     ) -> Self:
+        """Fit on all rows: `oml.nb().fit(customers, "churned", priors={"yes": 0.5, "no": 0.5})`."""
         return self._fit(x, y, model_name, case_id, parallel, metric, priors, as_priors=True)
 
     def _measure(self, evidence: Evidence) -> Tables:
@@ -112,6 +122,8 @@ class nb(_NameFirst):
 
 
 class nn(Predicting):
+    """A neural network: `oml.nn(nnet_nodes_per_layer=8).fit(customers, "churned")`."""
+
     title = "Neural Network"
     topology, weights = detail("topology"), detail("weights")
 
@@ -126,6 +138,7 @@ class nn(Predicting):
         parallel: int | None = None,
         metric: str | None = None,
     ) -> Self:
+        """Fit on all rows: `oml.nn().fit(customers, "churned", class_weight={"yes": 2})`."""
         return self._fit(x, y, model_name, case_id, parallel, metric, class_weight)
 
     def _derive(self, predictor: Predictor) -> Tables:
@@ -133,6 +146,8 @@ class nn(Predicting):
 
 
 class svm(Predicting):
+    """A support vector machine, linear or Gaussian: `oml.svm().fit(customers, "churned").coef`."""
+
     title = "Support Vector Machine"
     coef = detail("coef")
 
@@ -146,6 +161,8 @@ class svm(Predicting):
 
 
 class random_machines(Predicting):
+    """Bagged SVMs with random kernels: `oml.random_machines().fit(customers, "churned")`."""
+
     title = "Random Machines"
 
     @property
@@ -155,6 +172,8 @@ class random_machines(Predicting):
 
 
 class glm(Predicting):
+    """Logistic or linear regression: `oml.glm("regression").fit(customers, "age").coef`."""
+
     title = "Generalized Linear Model"
     # Standard errors hold only at the optimum, which the search's quicker solver stops short of.
     defaults: ClassVar = {"GLMS_SOLVER": "GLMS_SOLVER_CHOL"}
@@ -170,7 +189,7 @@ class glm(Predicting):
         return "glm_ridge" if switch.endswith(("ENABLE", "TRUE")) else "glm"
 
     def _measure(self, evidence: Evidence) -> Tables:
-        return glm_statistics.tables(evidence)
+        return weights.glm_tables(evidence)
 
     def predict(  # type: ignore[override]
         self,
@@ -181,11 +200,16 @@ class glm(Predicting):
         proba: bool = False,
         topN_attrs: bool | int = False,
     ) -> DataFrame:
+        """A lazy frame with PREDICTION, and what the options add: `fitted.predict(customers)`."""
         refuse(confint=confint, level=level)
         return super().predict(x, supplemental_cols, proba, topN_attrs)
 
     def residuals(self, x: Proxy, y: Proxy | str) -> DataFrame:
-        """A lazy frame with one column, RESIDUAL: the target less the prediction."""
+        """A lazy frame with RESIDUAL, the target less the prediction.
+
+        Examples:
+            >>> oml.glm("regression").fit(customers, "age").residuals(customers, "age")
+        """
         target = self._scorer.predictor.target
         if target.classes:
             raise OptionError("Only a regression has residuals. Use predict_proba(x).")
@@ -196,7 +220,7 @@ class glm(Predicting):
 
 
 class ai(Stored):
-    """How much each column says about the target by itself. Either task; it does not score."""
+    """Ranks columns, each on its own, for a target: `oml.ai().fit(customers, "age").importance`."""
 
     title = "Attribute Importance"
     # Only a model can be named and loaded, so the ranking is kept with a tree of one split.
@@ -209,6 +233,7 @@ class ai(Stored):
         super().__init__(None, model_name, model_owner, params)
 
     def set_params(self, **params: Any) -> Self:
+        """Accept the few settings that OML4Py has here: `oml.ai().set_params(prep_auto="ON")`."""
         for name in _words(params).keys() - {"ODMS_DETAILS", "ODMS_SAMPLING", "PREP_AUTO"}:
             raise OptionError(f"oml.ai does not support the setting {name!r}. Leave it out.")
         return super().set_params(**params)
@@ -222,6 +247,7 @@ class ai(Stored):
         *,
         parallel: int | None = None,
     ) -> Self:
+        """Rank the columns, for classes or for a number: `oml.ai().fit(customers, "churned")`."""
         return self._fit(x, y, model_name, case_id, parallel, None)
 
     def _algorithm(self, params: Mapping[str, Any]) -> str:
@@ -232,6 +258,8 @@ class ai(Stored):
 
 
 class xgb:
+    """Not offered. It raises an error that points to `oml.gbm`."""
+
     def __init__(self, *arguments: object, **params: object) -> None:
         raise OptionError(
             "oml.xgb is left out. oml.gbm(mining_function, num_trees=, num_leaves=, "

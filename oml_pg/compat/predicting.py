@@ -1,13 +1,16 @@
 """What the model classes that predict share. All of it runs in SQL."""
 
+import os
 from dataclasses import replace
+from html import escape
+from pathlib import Path
 from typing import Any, NoReturn, Self
 
 import numpy as np
 
+from oml_pg.api.models import Model
 from oml_pg.compat.inputs import with_target
-from oml_pg.compat.reporting import Reporting
-from oml_pg.compat.stored import DEFAULT_METRICS, CaseId, read_task
+from oml_pg.compat.stored import DEFAULT_METRICS, CaseId, Stored, read_task
 from oml_pg.errors import OptionError
 from oml_pg.explain.frames import intervals, with_reasons
 from oml_pg.frame.dataframe import DataFrame, find_column
@@ -43,7 +46,7 @@ def with_target_named(x: Proxy, y: Proxy | str, name: str) -> DataFrame:
     return DataFrame(rows, [*(column for column in columns if column.name != name), target])
 
 
-class Predicting(Reporting):
+class Predicting(Stored):
     def __init__(
         self,
         mining_function: str = "CLASSIFICATION",
@@ -68,7 +71,11 @@ class Predicting(Reporting):
         parallel: int | None = None,
         metric: str | None = None,
     ) -> Self:
-        """Fit on all rows. A `metric` such as f1 also tunes the threshold between two classes."""
+        """Fit on all rows. A `metric` such as f1 also tunes the threshold between two classes.
+
+        Examples:
+            >>> fitted = oml.glm().fit(customers, "churned", metric="f1")
+        """
         refuse(ctx_settings=ctx_settings)
         return self._fit(x, y, model_name, case_id, parallel, metric)
 
@@ -79,7 +86,7 @@ class Predicting(Reporting):
         proba: bool = False,
         topN_attrs: bool | int = False,
     ) -> DataFrame:
-        """A lazy frame: the supplemental columns, PREDICTION, and what the options add."""
+        """A lazy frame with PREDICTION, and what the options add: `fitted.predict(customers)`."""
         predicted = self._scorer.predict(x, supplemental_cols, proba)
         if not topN_attrs:
             return predicted
@@ -90,7 +97,10 @@ class Predicting(Reporting):
     def predict_proba(
         self, x: Proxy, supplemental_cols: Proxy | None = None, topN: int | None = None
     ) -> DataFrame:
-        """PROBABILITY_OF_<class> for each class or, with `topN`, TOP_1, TOP_1_PROB and so on."""
+        """A lazy frame with PROBABILITY_OF_<class>: `fitted.predict_proba(customers)`.
+
+        With `topN`, the columns are TOP_1, TOP_1_PROB and so on.
+        """
         if topN is None:
             return self._scorer.predict_proba(x, supplemental_cols)
         require_count("topN", topN)
@@ -99,14 +109,29 @@ class Predicting(Reporting):
     def predict_interval(
         self, x: Proxy, level: float = 0.9, supplemental_cols: Proxy | None = None
     ) -> DataFrame:
-        """A lazy frame: the supplemental columns, LOWER and UPPER."""
+        """Prediction intervals as LOWER and UPPER: `regressor.predict_interval(customers)`."""
         return intervals(self._scorer, x, level, supplemental_cols)
 
     def score(self, x: Proxy, y: Proxy | str) -> np.float64:
-        """Accuracy, or R2 for regression."""
+        """The accuracy, or R2 for regression: `fitted.score(customers, "churned")`."""
         target = self._scorer.predictor.target
         metrics = self._scorer.metrics(with_target_named(x, y, target.column))
         return np.float64(metrics[DEFAULT_METRICS[target.task]])
 
     def export_sermodel(self, table: str | None = None, partition: str | None = None) -> NoReturn:
+        """Not offered. It raises an error that says how to keep a model."""
         raise _left_out("export_sermodel")
+
+    @property
+    def _model(self) -> Model:
+        return Model(self._fitted.scorer.session, self._fitted.version)
+
+    def report(self, path: str | os.PathLike[str] | None = None) -> str | Path:
+        """Write an HTML page, or without a path return its text: `fitted.report("model.html")`."""
+        return self._model.report(path)
+
+    def _repr_html_(self) -> str | None:
+        """With the details that OML4Py shows. None, before a fit, has a notebook show the text."""
+        if self._state is None:
+            return None
+        return f"{self._model._repr_html_()}<pre>{escape(repr(self))}</pre>"

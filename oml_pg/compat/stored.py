@@ -78,6 +78,7 @@ class Stored:
     title: ClassVar[str]
     defaults: ClassVar[Mapping[str, Any]] = {}
     """Settings of the class, which the user's own override."""
+    global_stats = detail("global_stats")
 
     def __init__(
         self,
@@ -107,7 +108,7 @@ class Stored:
         return {}
 
     def set_params(self, **params: Any) -> Self:
-        """For the next `fit`. None gives a setting its default again."""
+        """Set options for the next fit. None resets one: `oml.gbm().set_params(num_trees=9)`."""
         algorithm = self._algorithm({**self._params, **params})
         read_settings(algorithm, params)
         changed = {find_setting(algorithm, name).name: value for name, value in params.items()}
@@ -123,7 +124,7 @@ class Stored:
     def get_params(
         self, params: str | Sequence[str] | None = None, deep: bool = False
     ) -> dict[str, str]:
-        """The settings as strings. `deep` adds those that the last fit chose."""
+        """The settings as strings, with `deep` also the last fit's own: `fitted.get_params()`."""
         is_deep = deep or params is not None
         found = {
             **(self._state.record["computed"] if is_deep and self._state else {}),
@@ -138,6 +139,7 @@ class Stored:
 
     @property
     def settings(self) -> dict[str, str]:
+        """The settings that were given, and those that the last fit chose."""
         return self.get_params(deep=True)
 
     def _fit(
@@ -246,10 +248,6 @@ class Stored:
     def model_owner(self) -> str | None:
         """The schema of a named model."""
         return self._fitted.version.schema if self.model_name else None
-
-    @property
-    def global_stats(self) -> DataFrame:
-        return self._detail("global_stats")
 
     def _tables(self) -> Tables:
         fitted = self._fitted

@@ -29,17 +29,19 @@ Classes = type[Series] | Sequence[type[Series]]
 
 
 class DataFrame(Proxy):
-    """A table, view or query that stays in the database until `pull`."""
+    """A table, view or query that stays in the server until `pull`: `frame[frame["age"] > 30]`."""
 
     def _with(self, rows: Rows, columns: Sequence[Column]) -> Self:
         return type(self)(rows, columns)
 
     @property
     def columns(self) -> list[str]:
+        """The names of the columns."""
         return [column.name for column in self._columns]
 
     @property
     def dtypes(self) -> "pd.Series[Any]":
+        """Each column's class, such as `oml.Float`."""
         return pd.Series(map(Series.class_for, self._columns), index=self.columns, dtype=object)
 
     def __iter__(self) -> Iterator[str]:
@@ -50,6 +52,7 @@ class DataFrame(Proxy):
     @overload
     def pull(self, aslist: Literal[True]) -> list[tuple[Any, ...]]: ...
     def pull(self, aslist: bool = False) -> pd.DataFrame | list[tuple[Any, ...]]:
+        """Fetch the rows as a pandas frame or, with `aslist`, as tuples: `frame.pull()`."""
         frame = fetch_frame(self._rows, self._columns)
         if aslist:
             return list(zip(*(python_values(values) for _, values in frame.items()), strict=True))
@@ -82,12 +85,12 @@ class DataFrame(Proxy):
         raise OptionError("A proxy cannot be changed in place. Use frame.assign(name=values).")
 
     def drop(self, columns: Names) -> "DataFrame":
-        """The frame without these columns."""
+        """The frame without these columns: `frame.drop(["id", "plan"])`."""
         gone = {column.name for column in pick(self._columns, columns)}
         return DataFrame(self._rows, [c for c in self._columns if c.name not in gone])
 
     def rename(self, columns: Mapping[str, str] | Sequence[str]) -> "DataFrame":
-        """Rename the columns of this very object, and return it. Other proxies keep theirs."""
+        """Rename this very proxy's columns, and return it: `frame.rename({"plan": "tariff"})`."""
         if isinstance(columns, Mapping):
             new = dict(zip(pick(self._columns, list(columns)), columns.values(), strict=True))
             names = [new.get(column, column.name) for column in self._columns]
@@ -100,7 +103,7 @@ class DataFrame(Proxy):
         return self
 
     def assign(self, /, **values: object) -> "DataFrame":
-        """With columns added or replaced: series, constants, or functions of the frame so far."""
+        """Set columns to series, constants or functions: `frame.assign(old=frame["age"] > 64)`."""
         frame = DataFrame(self._rows, self._columns)
         for name, given in values.items():
             rows, value = frame._rows, given(frame) if callable(given) else given
@@ -115,7 +118,7 @@ class DataFrame(Proxy):
     def select_types(
         self, include: Classes | None = None, exclude: Classes | None = None
     ) -> "DataFrame":
-        """The columns of some classes, such as `[oml.Float, oml.Integer]`."""
+        """The columns of some classes: `frame.select_types([oml.Float, oml.Integer])`."""
         wanted, unwanted = _classes(include) or (Series,), _classes(exclude)
         # In OML4Py 1, every number is a Float.
         wanted += (Integer,) * (Float in wanted and Integer not in unwanted)
@@ -132,7 +135,7 @@ class DataFrame(Proxy):
     def sort_values(
         self, by: Names, ascending: bool | Sequence[bool] = True, na_position: str = "last"
     ) -> "DataFrame":
-        """Ties keep their order."""
+        """Sort the rows. Ties keep their order: `frame.sort_values("age", ascending=False)`."""
         return self._on(sort_rows(self._rows, pick(self._columns, by), ascending, na_position))
 
     def merge(
@@ -145,14 +148,16 @@ class DataFrame(Proxy):
         suffixes: Sequence[str] = ("_l", "_r"),
         nvl: bool = True,
     ) -> "DataFrame":
-        """A join; without keys, a cross join. With `nvl`, NULL keys match each other.
+        """Join with another frame: `frame.merge(frame[["id", "age"]], on="id", how="inner")`.
 
-        Every column but those in `on` gets a suffix.
+        Without keys it is a cross join. With `nvl`, NULL keys match each other. Every column but
+        those in `on` gets a suffix.
         """
         plans = plan_of(self), plan_of(other)
         return DataFrame(*merged(*plans, on, left_on, right_on, how, suffixes, nvl))
 
     def groupby(self, by: Keys, dropna: bool = True) -> GroupBy["DataFrame"]:
+        """Group the rows for statistics: `frame.groupby("plan")["income"].mean()`."""
         rows, (keys,) = resolve(self._rows, self._columns, by)
         if not keys:
             raise OptionError("Give at least one column to group by.")
@@ -173,7 +178,10 @@ class DataFrame(Proxy):
         normalize: bool | int | str = False,
         pivot: bool = False,
     ) -> "DataFrame":
-        """Counts, or `aggfunc` of `values`, for each group. `pivot` needs a query."""
+        """Count each group, or apply `aggfunc` to `values`: `frame.crosstab("plan", "churned")`.
+
+        With `pivot`, it runs a query to find the keys of `columns`.
+        """
         keys, names = (index, columns, values), (rownames, colnames)
         margin = margins_name if margins else None
         return DataFrame(
@@ -190,7 +198,10 @@ class DataFrame(Proxy):
         dropna: bool = True,
         margins_name: str = "All",
     ) -> "DataFrame":
-        """Columns named like `mean(x)_(key)`. Finding the keys of `columns` needs a query."""
+        """Aggregate into a column for each key: `frame.pivot_table("plan", "churned", "income")`.
+
+        The columns are named like `mean(x)_(key)`. It runs a query to find the keys.
+        """
         keys, margin = (index, columns, values), margins_name if margins else None
         return DataFrame(*pivot_table(plan_of(self), keys, aggfunc, margin, dropna))
 
@@ -200,7 +211,7 @@ class DataFrame(Proxy):
         include: Classes | Literal["all"] | None = None,
         exclude: Classes | None = None,
     ) -> pd.DataFrame:
-        """Statistics as pandas gives them. By default of the numbers, if there are any."""
+        """Statistics as pandas gives them, by default of the numbers: `frame.describe()`."""
         chosen = self.select_types(None if include == "all" else include, exclude)._columns
         if include is None and exclude is None:
             chosen = tuple(column for column in chosen if column.type.kind in NUMBERS) or chosen
@@ -209,6 +220,7 @@ class DataFrame(Proxy):
     def corr(
         self, method: str = "pearson", min_periods: int = 1, skipna: bool = True
     ) -> pd.DataFrame:
+        """The correlation of each pair of numeric columns: `frame.corr()`."""
         numbers = applicable("mean", self._columns, numeric_only=True)
         return correlations(self._rows, numbers, method, min_periods, skipna)
 

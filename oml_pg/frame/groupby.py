@@ -40,7 +40,7 @@ def _others(columns: Sequence[Column], keys: Sequence[Column]) -> list[Column]:
 
 @dataclass(frozen=True)
 class GroupBy(Statistics, Generic[Frame]):
-    """Groups of rows. Each result is a lazy frame: the keys, sorted, and then the aggregates."""
+    """Groups of rows. Each result is a lazy frame, sorted by key: `frame.groupby("plan").max()`."""
 
     make_frame: Callable[[Rows, Sequence[Column]], Frame]
     rows: Rows
@@ -52,12 +52,14 @@ class GroupBy(Statistics, Generic[Frame]):
         return replace(self, chosen=pick(self.columns, names))
 
     def size(self) -> Frame:
+        """The number of rows in each group: `frame.groupby("plan").size()`."""
         return self._measured([Measure("size", "size", self.keys[0])])
 
     def agg(self, func: Any = None, **named: tuple[str, Any]) -> Frame:
-        """`agg("mean")`, `agg({"x": ["min", "max"]})` or `agg(total=("x", "sum"))`.
+        """Compute statistics for each group: `frame.groupby("plan").agg(total=("income", "sum"))`.
 
-        A list of statistics gives columns named like `min(x)`.
+        `func` is a statistic such as "mean", a list of them, or a dict such as `{"x": ["min"]}`.
+        A list gives columns named like `min(x)`.
         """
         measures = []
         if isinstance(func, Mapping):

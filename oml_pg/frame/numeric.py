@@ -22,44 +22,51 @@ class Number(Series):
     """What floats and integers share."""
 
     def abs(self) -> Series:
+        """The absolute values: `frame["income"].abs()`."""
         value = summand(self._column)
         return self._derive(f"abs({value.sql})", value.type)
 
     __abs__ = abs
 
     def exp(self) -> Series:
+        """The exponential of each value: `frame["age"].exp()`."""
         return self._result(apply_function("exp", self._column))
 
     def sqrt(self) -> Series:
+        """The square roots: `frame["income"].sqrt()`."""
         return self._result(apply_function("sqrt", self._column))
 
     def log(self, base: float | None = None) -> Series:
+        """The logarithms, by default the natural ones: `frame["income"].log(10)`."""
         natural = self._result(apply_function("log", self._column))
         if base is not None and (base <= 0 or base == 1):
             raise OptionError(f"A logarithm's base must be positive and not 1, not {base!r}.")
         return natural if base is None else natural / math.log(base)
 
     def ceil(self) -> Series:
+        """Round up to whole numbers: `frame["income"].ceil()`."""
         return -(-self // 1)
 
     def floor(self) -> Series:
+        """Round down to whole numbers: `frame["income"].floor()`."""
         return self // 1
 
     def isnan(self) -> Series:
-        """The same as `isnull`: an upload stores NaN as NULL."""
+        """The same as `isnull`, since an upload stores NaN as NULL: `frame["income"].isnan()`."""
         return self.isnull()
 
     def isinf(self) -> Series:
+        """Whether each value is infinite: `frame["income"].isinf()`."""
         return self._derive(f"(abs({self._column.sql}::float8) = 'Infinity') IS TRUE", BOOLEAN)
 
     def dot(self, other: Series | None = None, skipna: bool = True) -> Any:
-        """The inner product with `other`, or with itself."""
+        """The inner product with `other`, or with itself: `frame["income"].dot(frame["age"])`."""
         return (self * 1.0 * (self if other is None else other)).sum(skipna)
 
     def cumsum(
         self, ascending: bool | None = None, na_position: str = "last", skipna: bool = True
     ) -> Series:
-        """The running sum in the rows' order or, with `ascending`, in that of the values."""
+        """The running sum, in the order of the values if `ascending`: `frame["age"].cumsum()`."""
         rows = self._rows if ascending is None else self.sort_values(ascending, na_position)._rows
         value, present = summand(self._column), is_present(self._column)
         window = f"OVER ({order_by(rows.order)} ROWS UNBOUNDED PRECEDING)"
@@ -77,7 +84,7 @@ class Number(Series):
         precision: int = 3,
         include_lowest: bool = False,
     ) -> Any:
-        """Each value's bin, as `pandas.cut` labels it. A number of bins needs a query."""
+        """Each value's bin, as `pandas.cut` labels it: `frame["age"].cut([0, 30, 60, 120])`."""
         x = as_float(self._column)
         ends = [0.0]
         if isinstance(bins, Integral):
@@ -111,8 +118,8 @@ class Number(Series):
 
 
 class Float(Number, holds=Family.NUMBER):
-    """real, double precision and numeric."""
+    """A column of the type real, double precision or numeric: `frame["income"] / 12`."""
 
 
 class Integer(Number, holds=Kind.INTEGER):
-    """smallint, integer and bigint."""
+    """A column of the type smallint, integer or bigint: `frame["age"] // 10`."""

@@ -50,21 +50,24 @@ class Proxy(Statistics):
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The numbers of rows and of columns. It runs a query."""
         return len(self), len(self._columns)
 
     def __len__(self) -> int:
         return int(fetch_aggregates(self._rows, ["count(*)"])[0])
 
     def head(self, n: int = 5) -> Self:
+        """The first `n` rows: `frame.head(10)`."""
         return self._on(self._rows.first(whole_number(n, "head", 0)))
 
     def tail(self, n: int = 5) -> Self:
+        """The last `n` rows: `frame.tail(10)`."""
         return self._on(self._rows.last(whole_number(n, "tail", 0)))
 
     def sample(
         self, frac: float | None = None, n: int | None = None, random_state: int | None = None
     ) -> Self:
-        """A share or a number of the rows, else one; the same on every run."""
+        """A share or a number of the rows, the same on every run: `frame.sample(frac=0.1)`."""
         return self._on(sample_rows(self._rows, frac, n, random_state))
 
     def split(
@@ -76,7 +79,7 @@ class Proxy(Statistics):
         hash_cols: Names | None = None,
         nvl: object = None,
     ) -> list[Self]:
-        """Disjoint parts of about these shares, the same on every run.
+        """Split the rows by shares, the same on every run: `train, test = frame.split((0.8, 0.2))`.
 
         Rows are assigned by a hash of `hash_cols`, else of the primary key, else of all the
         source's columns. Rows with equal values there stay together, unless `use_hash` is off.
@@ -94,7 +97,7 @@ class Proxy(Statistics):
         hash_cols: Names | None = None,
         nvl: object = None,
     ) -> list[tuple[Self, Self]]:
-        """Pairs of training and test rows. The test rows are the parts of an even `split`."""
+        """Pairs of training and test rows, from an even `split`: `frame.KFold(n_splits=5)`."""
         shuffle = Shuffle(seed, strata_cols, use_hash, hash_cols, nvl)
         folds = shuffle.folds(self._rows, self._columns, n_splits)
         return [(self._on(train), self._on(test)) for train, test in folds]
@@ -102,22 +105,29 @@ class Proxy(Statistics):
     def dropna(
         self, how: str = "any", thresh: int | None = None, subset: Names | None = None
     ) -> Self:
+        """Leave out rows with missing values: `frame.dropna(subset=["income"])`."""
         return self._on(cleaning.without_gaps(self._rows, self._chosen(subset), how, thresh))
 
     def drop_duplicates(self, subset: Names | None = None) -> Self:
-        """Keeps the first of equal rows."""
+        """Keep only the first of equal rows: `frame.drop_duplicates(subset=["plan"])`."""
         return self._on(cleaning.without_duplicates(self._rows, self._chosen(subset)))
 
     def fillna(self, new: object, columns: Names | None = None) -> Self:
+        """Put `new` in place of missing values: `frame.fillna(0, columns=["income"])`."""
         return self._with(self._rows, cleaning.filled(self._columns, new, columns))
 
     def replace(
         self, old: object, new: object, default: object = None, columns: Names | None = None
     ) -> Self:
-        """Each value in `old` becomes its partner in `new`, and all others `default` if given."""
+        """Turn each value in `old` into its partner in `new`, and others into `default` if given.
+
+        Examples:
+            >>> frame.replace(["basic", "pro"], ["B", "P"], columns=["plan"])
+        """
         return self._with(self._rows, cleaning.replaced(self._columns, old, new, default, columns))
 
     def round(self, decimals: int = 0) -> Self:
+        """Round the numbers to `decimals` places: `frame["income"].round(2)`."""
         decimals = whole_number(decimals, "round")
         return self._with(self._rows, [rounded(column, decimals) for column in self._columns])
 
@@ -125,14 +135,18 @@ class Proxy(Statistics):
         return self.round(ndigits)
 
     def append(self, other: "Proxy", all: bool = True) -> Self:
-        """These rows, then those of `other`, with columns paired by position."""
+        """Add the rows of `other`, pairing columns by position: `frame.append(frame.head())`."""
         both = self._with(*stacked(plan_of(self), plan_of(other)))
         return both if all else both.drop_duplicates()
 
     def concat(
         self, other: "Proxy | Sequence[Proxy] | Mapping[str, Proxy]", auto_name: bool = False
     ) -> "DataFrame":
-        """These columns, then others of the same rows. A key names a series or prefixes a frame."""
+        """Add columns of the same rows. A dict's key names a series or prefixes a frame.
+
+        Examples:
+            >>> frame.concat({"age_in_months": frame["age"] * 12})
+        """
         # Frames are built on this module, and a series gives one here.
         from oml_pg.frame.dataframe import DataFrame
 
@@ -147,12 +161,12 @@ class Proxy(Statistics):
         return DataFrame(*side_by_side(plan_of(self), others, auto_name))
 
     def materialize(self, table: str | None = None) -> Self:
-        """Store the rows now: for good under a name, else while a proxy refers to them."""
+        """Store the rows in a table, which is temporary if unnamed: `frame.materialize("copy")`."""
         rows = store(self._rows, self._columns, table, "table")
         return self._with(rows, rows.source_columns)
 
     def create_view(self, view: str | None = None, use_colname: bool = False) -> Self:
-        """Store the query as a view with these column names. Unnamed, the proxy itself will do."""
+        """Store the query as a view. Without a name, store nothing: `frame.create_view("seen")`."""
         if view is None:
             return self._on(self._rows)
         rows = store(self._rows, self._columns, view, "view")

@@ -59,9 +59,9 @@ def _logic(keyword: str) -> Operator:
 
 
 class Series(Proxy):
-    """A column that stays in the database until `pull`. Its class follows its type.
+    """A column that stays in the database until `pull`: `frame["age"] + 1`.
 
-    Comparisons treat missing values as pandas does: only `!=` holds for them.
+    Its class follows its type. As in pandas, only the comparison `!=` holds for a missing value.
     """
 
     _classes: ClassVar[dict[Family | Kind, type["Series"]]] = {}
@@ -85,10 +85,11 @@ class Series(Proxy):
 
     @property
     def name(self) -> str:
+        """The column's name."""
         return self._column.name
 
     def pull(self) -> list[Any]:
-        """A list. A missing float is NaN, and any other missing value None."""
+        """Fetch a list, with NaN for a missing float and None for others: `frame["age"].pull()`."""
         values = fetch_frame(self._rows, self._columns).iloc[:, 0]
         return values.tolist() if values.dtype == float else python_values(values)
 
@@ -99,24 +100,28 @@ class Series(Proxy):
         return self._on(filtered(self._rows, mask))
 
     def sort_values(self, ascending: bool = True, na_position: str = "last") -> Self:
+        """Sort the values: `frame["age"].sort_values(ascending=False)`."""
         return self._on(sort_rows(self._rows, self._columns, ascending, na_position))
 
     def describe(self, percentiles: Sequence[float] | None = None) -> "pd.Series[Any]":
+        """Statistics as pandas gives them: `frame["age"].describe()`."""
         return describe(self._rows, self._columns, percentiles).iloc[:, 0]
 
     def _statistic(self, name: str, skipna: bool, numeric_only: bool) -> Any:
         return summarize(self._rows, self._columns, name, skipna)[0]
 
     def isnull(self) -> "Series":
+        """Whether each value is missing: `frame["income"].isnull()`."""
         return ~self.notnull()
 
     def notnull(self) -> "Series":
+        """Whether each value is present: `frame["income"].notnull()`."""
         return self._derive(is_present(self._column), BOOLEAN)
 
     isna, notna = isnull, notnull
 
     def isin(self, values: Iterable[object]) -> "Series":
-        """A missing value is in no list, and a value of another type matches nothing."""
+        """Whether each value is listed. A missing one never is: `frame["plan"].isin(["pro"])`."""
         if isinstance(values, str) or not isinstance(values, Iterable):
             raise OptionError(f"isin takes a list of values. Write isin([{values!r}]).")
         given = [constant(value, self._column) for value in values if not is_missing(value)]

@@ -12,6 +12,8 @@ from oml_pg.scoring.queries import Scorer
 
 
 class Comparison:
+    """Several models side by side: `oml.compare([model, fitted], customers).metrics`."""
+
     def __init__(self, scorers: Sequence[tuple[str, Scorer]], x: Proxy) -> None:
         """`scorers` come with their labels."""
         _require_comparable(scorers)

@@ -12,6 +12,8 @@ from oml_pg.scoring.queries import Scorer
 
 
 class Evaluation:
+    """How a model does on some rows: `model.evaluate(customers).confusion_matrix`."""
+
     def __init__(self, scorer: Scorer, x: Proxy) -> None:
         self._scorer, self._x = scorer, x
         self.metrics = scorer.metrics(x)

@@ -216,7 +216,7 @@ def lay_out(
 
 
 def sample(space: Any, n: int = 5, seed: int = 0) -> list[dict[str, Any]]:
-    """Random valid points of a space, each with its `pipeline` and its settings. Reads no rows."""
+    """Draw random valid pipelines with their settings: `sample(Choice("glm", "gbm"), n=3)`."""
     layouts, random = lay_out(checked_space(space)), np.random.default_rng(seed)
     chances = np.array([layout.probability for layout in layouts])
     drawn = random.choice(len(layouts), n, p=chances / chances.sum())

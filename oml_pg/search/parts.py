@@ -29,7 +29,7 @@ class Part:
             raise OptionError(f"{type(self).__name__} is empty. Give it at least one part.")
 
     def to_json(self) -> Any:
-        """What `space` takes from SQL, and `--space` from a file."""
+        """The form that SQL and `--space` take: `Choice("glm", "gbm").to_json()`."""
         options = {
             name: value.to_json() if isinstance(value, Part) else to_json(value)
             for name, value in self._options.items()
@@ -60,9 +60,10 @@ class Part:
 
 
 class Step(Part):
-    """A transformer or a model. A setting is a value or a range; those not named keep their own.
+    """A transformer or a model with its settings: `Step("pca", components=Discrete(2, 8))`.
 
-    `forbidden` lists combinations of settings that are never tried.
+    A setting is a value or a range, and one that is not named keeps its own range. `forbidden`
+    lists combinations of settings that are never tried.
     """
 
     def __init__(self, name: str, /, forbidden: Any = (), **settings: Any) -> None:
@@ -78,7 +79,7 @@ class Step(Part):
 
 
 class Pipeline(Part):
-    """Its parts one after the other."""
+    """Runs its parts one after the other: `Pipeline("standardize", "pca", "glm")`."""
 
     keyword = "pipeline"
 
@@ -101,7 +102,7 @@ class Pipeline(Part):
 
 
 class Choice(Part):
-    """One of its parts."""
+    """Lets the search choose one of its parts: `Choice("glm", "gbm")`."""
 
     keyword = "choice"
 
@@ -120,7 +121,7 @@ class Onwards(Choice):
 
 
 class Chain(Pipeline):
-    """From `min_length` to `max_length` of its parts, in any order that fits."""
+    """Some of its parts, in any order that fits: `Chain("standardize", "pca", max_length=2)`."""
 
     keyword = "chain"
 
@@ -142,7 +143,7 @@ class Chain(Pipeline):
 
 
 class Branches(Part):
-    """Gives its input to every part, and puts their outputs side by side."""
+    """Gives its input to every part, and joins their outputs: `Branches("pca", "standardize")`."""
 
     keyword = "branches"
 
@@ -151,7 +152,7 @@ class Branches(Part):
 
 
 class Stack(Pipeline):
-    """`final` learns from the out-of-fold scores of the parts."""
+    """`final` learns from the parts' out-of-fold scores: `Stack("gbm", "nb", final="glm")`."""
 
     keyword = "stack"
 
@@ -165,7 +166,7 @@ class Stack(Pipeline):
 
 
 class Vote(Part):
-    """The mean of its models' outputs. Each of the `weights` is a number or a range."""
+    """The mean of its models. A weight may be a range: `Vote("gbm", "glm", weights=[2, 1])`."""
 
     keyword = "vote"
 
@@ -178,7 +179,7 @@ class Vote(Part):
 
 
 class Bag(Part):
-    """The mean of `members` fits of one model, each on a bootstrap of `share` times the rows."""
+    """The mean of fits on bootstraps of `share` times the rows: `Bag("dt", members=10)`."""
 
     keyword = "bag"
 
@@ -225,7 +226,7 @@ def _step(name: str, settings: Any) -> Step:
 
 
 def read_space(given: Any) -> Part:
-    """From parts, from JSON as values or as text, or from the `Path` of a JSON file."""
+    """Read a space from JSON values, text or a `Path`: `from_json({"vote": ["rf", "glm"]})`."""
     try:
         if isinstance(given, Path):
             given = json.loads(given.read_bytes())

@@ -33,6 +33,8 @@ MAX_FOLDS = 100
 
 @dataclass(frozen=True, eq=False)
 class CrossValidation:
+    """The scores by fold: `oml.cross_validate(customers, "churned", algorithms="nb").folds`."""
+
     metric: str
     """The one by which each fold's search chose."""
     folds: pd.DataFrame

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 import numpy as np
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
 
 from oml_pg.catalog.details import Exported
 from oml_pg.catalog.versions import Summary
@@ -15,6 +15,7 @@ from oml_pg.errors import DataError, FormatError
 from oml_pg.features.expressions import DATE_PARTS
 from oml_pg.frame.relations import columns_of
 from oml_pg.frame.types import MOMENTS, WORDS, Kind
+from oml_pg.options import ModelKeywords
 from oml_pg.scoring.predictor import Predictor
 from oml_pg.versions.consistency import check_consistency, require
 
@@ -22,10 +23,16 @@ _PROBES = 32
 _EXPORTED = TypeAdapter(Exported)
 
 
+@with_config(ConfigDict(strict=True, extra="forbid", arbitrary_types_allowed=True))
+class _Options(ModelKeywords, total=False):
+    target: str
+
+
 def check_contents(document: dict[str, Any], final: Predictor, before_refit: Predictor) -> None:
     """Raises `ValueError`, with the name of the part that is absent, malformed or at odds."""
     try:
         version = _EXPORTED.validate_json(json.dumps(document))
+        TypeAdapter(dict[str, _Options]).validate_json(json.dumps({"options": version["options"]}))
     except ValidationError as error:
         first = error.errors()[0]
         raise ValueError(f"{'.'.join(map(str, first['loc'])) or 'json'}: {first['msg']}") from error

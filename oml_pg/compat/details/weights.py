@@ -1,10 +1,12 @@
-"""The weights of a linear SVM and of a network."""
+"""The weights of a linear SVM and of a network, and the coefficients of a GLM with their tests."""
 
 import numpy as np
 import pandas as pd
 
-from oml_pg.compat.details.tables import ATTRIBUTE, Tables, table
+from oml_pg.compat.details.tables import ATTRIBUTE, Evidence, Tables, table
 from oml_pg.compat.settings import find_setting
+from oml_pg.compat.weights import place_of_class
+from oml_pg.explain import coefficients
 from oml_pg.explain.terms import (
     Term,
     affine_nodes,
@@ -69,3 +71,15 @@ def network_tables(predictor: Predictor) -> Tables:
         "topology": table(["HIDDEN_LAYER_ID", "NUM_NODE", "ACTIVATION_FUNCTION"], topology),
         "weights": weights.astype({"IDX_FROM": pd.Int64Dtype()}),
     }
+
+
+def glm_tables(evidence: Evidence) -> Tables:
+    if not evidence.has_every_class:
+        return {}
+    predictor, settings = evidence.predictor, evidence.settings
+    reference = int(np.argmax(evidence.prepared.stats.class_rows))
+    if predictor.target.classes and "reference_class" in settings:
+        reference = place_of_class(predictor.target, settings["reference_class"])
+    fitted = coefficients.Evidence(predictor, evidence.rows, reference, settings.get("penalty"))
+    coef, details = coefficients.measure(fitted)
+    return {"coef": coef, "fit_details": table(["name", "value"], sorted(details.items()))}
