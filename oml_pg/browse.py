@@ -11,9 +11,10 @@ from oml_pg.db.session import current_session
 from oml_pg.features.overview import describe_columns, profile_columns
 from oml_pg.frame.listing import list_tables
 from oml_pg.frame.proxy import Proxy, plan_of
-from oml_pg.metrics.table import METRICS
+from oml_pg.metrics.table import metric_names
 from oml_pg.options import require_count
 from oml_pg.sampling.peeking import Peek, peek_at
+from oml_pg.task import SEARCHED_TASKS
 
 __all__ = ["choices", "columns", "peek", "profile", "tables", "time_limit"]
 
@@ -45,8 +46,7 @@ def choices() -> dict[str, list[str]]:
     """List the algorithms that a job may name, and each task's metrics: `oml.browse.choices()`."""
     return {
         "algorithms": call(current_session(), "oml.option_choices('algorithm')"),
-        "classification": [name for name, metric in METRICS.items() if metric.fits(2)],
-        "regression": [name for name, metric in METRICS.items() if metric.fits(0)],
+        **{name: metric_names(task) for name, task in SEARCHED_TASKS.items()},
     }
 
 

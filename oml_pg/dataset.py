@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from oml_pg.task import Task, supervised_task
+
 Floats = NDArray[np.float64]
 Integers = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
@@ -47,9 +49,16 @@ class Shape:
         return len(self.n_codes)
 
     @property
+    def task(self) -> Task:
+        return supervised_task(self.n_classes)
+
+    @property
     def n_outputs(self) -> int:
-        """Two classes need only the second one's probability."""
-        return self.n_classes if self.n_classes > 2 else 1
+        return self.task.n_outputs(self.n_classes)
+
+    def as_outputs(self, y: Floats) -> Floats:
+        """What a perfect model would give for rows with these targets."""
+        return np.eye(self.n_classes)[y.astype(np.intp)] if self.n_outputs > 1 else y[:, None]
 
 
 @dataclass(frozen=True)

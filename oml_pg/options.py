@@ -23,9 +23,9 @@ from oml_pg.search.layouts import lay_out
 from oml_pg.search.parts import Part
 from oml_pg.search.space_checks import checked_space
 from oml_pg.signatures import require_known
+from oml_pg.task import SEARCHED_TASKS
 
 MAX_MODEL_NAME_BYTES = MAX_NAME_BYTES - len("_probability")
-_TASKS = ("classification", "regression")
 _DEFAULT_MAX_WORKERS = 8
 Names = str | Sequence[str] | None
 
@@ -121,18 +121,20 @@ class TrainOptions:
                 raise OptionError(f"{option} takes a name as a string, not {type(value).__name__}.")
         if self.name is not None:
             check_name(self.name, MAX_MODEL_NAME_BYTES)
-        if self.task not in (None, *_TASKS):
-            raise OptionError(f"There is no task {self.task!r}. {suggest(self.task, _TASKS)}")
+        if self.task not in (None, *SEARCHED_TASKS):
+            raise OptionError(
+                f"There is no task {self.task!r}. {suggest(self.task, SEARCHED_TASKS)}"
+            )
         if self.metric is not None:
             find_metric(self.metric)
         if not isinstance(self.order, list | tuple | None):
             raise OptionError("order takes a list of the classes, from the lowest to the highest.")
         object.__setattr__(self, "roles", parse_roles(self.roles, self.target))
-        for_regression = None if self.task is None else self.task == "regression"
-        choose_algorithms(self.algorithms, self.exclude, for_regression)
+        task = SEARCHED_TASKS[self.task] if self.task else None
+        choose_algorithms(self.algorithms, self.exclude, task)
         if self.space is not None:
             object.__setattr__(self, "space", checked_space(self.space))
-            lay_out(self.space, self.algorithms, self.exclude, for_regression)
+            lay_out(self.space, self.algorithms, self.exclude, task)
         if self.start_from is not None and self.name is None:
             raise OptionError("start_from is a version of a model. Give that model's name too.")
         for option in ("time_budget", "max_predict_ms"):

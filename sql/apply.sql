@@ -29,21 +29,22 @@ $$;
 -- NULL unless the version has two classes.
 CREATE OR REPLACE FUNCTION oml.positive_column(v oml.model_versions) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT oml.probability_column(v.signature ->> 'positive') WHERE v.task = 'classification'
+    SELECT oml.probability_column(v.signature ->> 'positive') WHERE 'positive' = ANY ((oml.task(v.task)).result_columns)
 $$;
 
 -- The columns that follow the key, in their order.
 CREATE OR REPLACE FUNCTION oml.score_columns(v oml.model_versions) RETURNS TABLE (meaning text, name text, type text)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT * FROM (VALUES
-        ('prediction', 'prediction', CASE WHEN v.task <> 'regression'
+    SELECT listed.* FROM oml.task(v.task) AS task, LATERAL (VALUES
+        ('prediction', 'prediction', CASE WHEN task.has_classes
             THEN format('%I.%I', v.signature #>> '{target,type_schema}', v.signature #>> '{target,type_name}')
             ELSE 'pg_catalog.float8' END),
         ('positive', oml.positive_column(v), 'pg_catalog.float8'),
-        ('confidence', CASE WHEN v.task <> 'regression' THEN 'confidence' END, 'pg_catalog.float8'),
+        ('confidence', 'confidence', 'pg_catalog.float8'),
         ('model_version', 'model_version', 'pg_catalog.int4'),
         ('scored_at', 'scored_at', 'pg_catalog.timestamptz')
-    ) AS listed (meaning, name, type) WHERE name IS NOT NULL
+    ) AS listed (meaning, name, type)
+    WHERE name IS NOT NULL AND meaning = ANY (task.result_columns || '{model_version,scored_at}')
 $$;
 
 -- The names that the source's columns have in the result: prediction becomes source_prediction.
@@ -92,8 +93,8 @@ BEGIN
         RAISE undefined_column USING MESSAGE = format('%s has no column %L', source, absent[1]);
     END IF;
     SELECT string_agg(format('(%s)::%s AS %I', CASE meaning
-        WHEN 'prediction' THEN CASE v.task WHEN 'regression' THEN first
-                               ELSE format('(%s())[%s]', oml.version_name(v, '_labels'), first) END
+        WHEN 'prediction' THEN CASE WHEN (oml.task(v.task)).has_classes
+            THEN format('(%s())[%s]', oml.version_name(v, '_labels'), first) ELSE first END
         WHEN 'positive' THEN '("oml_pg outputs")[3]'
         WHEN 'confidence' THEN format('("oml_pg outputs")[%s + 1]', first)
         WHEN 'model_version' THEN v.version::text

@@ -1,26 +1,21 @@
 -- The options of a training job, checked when it is submitted. A test holds these rules against
 -- options.py, which a worker applies again.
 
+-- A task's fields in task.py, and its metrics. oml.built_ins is written by db/built_ins.py.
+CREATE OR REPLACE FUNCTION oml.task(name text, OUT has_target boolean, OUT has_classes boolean,
+                                    OUT result_columns text[], OUT metrics text[])
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT * FROM jsonb_to_record(oml.built_ins() -> 'tasks' -> name)
+        AS (has_target boolean, has_classes boolean, result_columns text[], metrics text[])
+$$;
+
+-- A worker adds the algorithms that are installed beside it.
 CREATE OR REPLACE FUNCTION oml.option_choices(kind text) RETURNS text[]
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT CASE kind
-        WHEN 'task' THEN '{classification,regression}'::text[]
-        WHEN 'metric' THEN ARRAY(
-            SELECT rate || average
-            FROM unnest('{f1,precision,recall}'::text[]) AS rate,
-                 unnest('{"",_macro,_micro,_weighted}'::text[]) AS average
-        ) || '{accuracy,balanced_accuracy,matthews_corrcoef,roc_auc,average_precision,neg_log_loss,r2,
-               neg_mean_absolute_error,neg_mean_squared_error,neg_root_mean_squared_error,
-               neg_mean_squared_log_error,neg_median_absolute_error,neg_relative_absolute_error,
-               neg_relative_squared_error}'::text[]
-        -- A worker adds the algorithms that are installed beside it.
-        WHEN 'algorithm' THEN ARRAY(
-            SELECT unnest('{gbm,glm,glm_ridge,nn,rf,extra_trees,dt,nb,svm_linear,svm_gaussian,knn,mars,
-                loess,stepwise,ordinal,poisson,bayesian_linear,quantile_forest,random_machines,
-                hybrid_gbm,spline_nn,kernel_ridge}'::text[])
-            UNION SELECT unnest(algorithms) FROM oml.workers WHERE owner = oml.current_owner()
-            ORDER BY 1)
-    END
+    SELECT ARRAY(
+        SELECT jsonb_array_elements_text(oml.built_ins() -> 'choices' -> kind)
+        UNION SELECT unnest(algorithms) FROM oml.workers WHERE kind = 'algorithm' AND owner = oml.current_owner()
+        ORDER BY 1)
 $$;
 
 -- `shape` is a JSON path that holds for a good value. `names` says what its strings must name.
@@ -111,7 +106,7 @@ BEGIN
         RAISE invalid_parameter_value USING MESSAGE = 'features names no column';
     ELSIF options -> 'group_duplicates' = 'true' AND options ->> 'group_column' IS NOT NULL THEN
         RAISE invalid_parameter_value USING MESSAGE = 'Give group_column or group_duplicates, not both';
-    ELSIF (options ->> 'task' = 'regression') <> (options ->> 'metric' ~ '^r2$|_error$') THEN
+    ELSIF options ->> 'metric' <> ALL ((oml.task(options ->> 'task')).metrics) THEN
         RAISE invalid_parameter_value USING
             MESSAGE = format('The metric %L is not for %s', options ->> 'metric', options ->> 'task');
     END IF;

@@ -97,7 +97,7 @@ DECLARE
         '%s(oml_pg_row.*) AS outputs FROM %s AS oml_pg_row WHERE %s',
         oml.version_name(v, '_outputs'), source, is_labelled);
 BEGIN
-    IF v.task NOT IN ('classification', 'regression') THEN
+    IF NOT (oml.task(v.task)).has_target THEN
         RAISE wrong_object_type USING
             MESSAGE = format('The model %L is for %s, and has no target to be compared with', v.model, v.task);
     ELSIF v.score_source = 'none' AND family IS NULL THEN
@@ -106,7 +106,7 @@ BEGIN
             HINT = format('Register it with target=, or call the true values %I in a view.', target_name);
     END IF;
     PERFORM oml.require_columns(v.signature -> 'columns' || (v.signature -> 'target'), source);
-    IF v.task = 'regression' THEN
+    IF NOT (oml.task(v.task)).has_classes THEN
         RETURN format(
             'SELECT actual, outputs[1] FROM (SELECT %s::pg_catalog.float8 AS actual, %s) AS scored',
             amount, scored);
@@ -132,7 +132,7 @@ DECLARE
     v oml.model_versions := oml.version_to_read($1, $3, $4);
     scored text := oml.evaluation_query(v, oml.source_to_read(v, source));
 BEGIN
-    IF v.task = 'regression' THEN
+    IF NOT (oml.task(v.task)).has_classes THEN
         RETURN QUERY SELECT * FROM oml.regression_metrics(scored) ORDER BY 1;
     ELSE
         RETURN QUERY SELECT * FROM oml.classification_metrics(scored, v.signature ->> 'positive') ORDER BY 1;

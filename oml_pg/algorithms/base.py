@@ -16,6 +16,7 @@ from oml_pg.metrics.table import Loss
 from oml_pg.model.cost import cost
 from oml_pg.model.graph import Node, evaluate
 from oml_pg.model.operators import Link, Operator
+from oml_pg.task import Task
 
 _MIN_ROWS = 2000
 
@@ -91,6 +92,10 @@ class Problem:
     restore: tuple[Operator, ...] = ()
     """What follows the fit. It gives a numeric target its own unit back."""
 
+    @property
+    def task(self) -> Task:
+        return self.shape.task
+
     def through(self, nodes: Sequence[Node], x: Floats) -> "Problem":
         """As a step behind `nodes` sees it. `x` is what they give for the training rows."""
         valid = self.valid and replace(self.valid, x=evaluate(nodes, self.valid.x))
@@ -98,10 +103,10 @@ class Problem:
 
     def with_link(self, scores: Node) -> Node:
         """Logits as probabilities."""
-        return scores.then(self.link) if self.shape.n_classes else scores
+        return scores.then(self.link) if self.task.has_classes else scores
 
     def linked(self, scores: Floats) -> Floats:
-        return self.link.apply(scores) if self.shape.n_classes else scores
+        return self.link.apply(scores) if self.task.has_classes else scores
 
     @property
     def link(self) -> Link:
@@ -123,7 +128,7 @@ class Problem:
     @property
     def first_of_each_class(self) -> Integers:
         """Rows of `train`. Regression has none."""
-        y = self.train.y if self.shape.n_classes else self.train.y[:0]
+        y = self.train.y if self.task.has_classes else self.train.y[:0]
         return np.unique(y, return_index=True)[1]
 
 
@@ -192,12 +197,11 @@ class Algorithm:
 
     def space_for(self, shape: Shape) -> Space:
         """The parameters that have an effect on this task."""
-        return for_task(self.space, not shape.n_classes)
+        return for_task(self.space, shape.task)
 
-    def suits(self, for_regression: bool | None) -> bool:
+    def suits(self, task: Task | None) -> bool:
         """None: the task is not known yet."""
-        able = self.does_regression if for_regression else self.does_classification
-        return able or for_regression is None
+        return not task or (self.does_classification if task.has_classes else self.does_regression)
 
     @property
     def objection(self) -> str:

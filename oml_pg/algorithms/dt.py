@@ -31,10 +31,10 @@ def _portfolio(shape: Shape) -> Portfolio:
 def _fit(problem: Problem, settings: Settings) -> Fit:
     shape = problem.shape
     levels = min(settings["max_depth"], math.log2(shape.n_rows + 1))
-    row_effort = (1.8e-7 if shape.n_classes else 5e-8) * levels * problem.train.x.shape[1]
+    row_effort = (1.8e-7 if shape.task.has_classes else 5e-8) * levels * problem.train.x.shape[1]
     train, learned = problem.affordable_rows(row_effort, settings)
     model = _grow(problem, settings, train)
-    if shape.n_classes:
+    if shape.task.has_classes:
         _calibrate(model, problem, settings, train)
     return Fit(
         Node(join_trees([model], shape.n_classes), problem.inputs),
@@ -48,8 +48,8 @@ def _grow(problem: Problem, settings: Settings, rows: Batch) -> Any:
     from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
     max_leaves = max(2, _MAX_LEAF_VALUES // problem.shape.n_outputs)
-    model = (DecisionTreeClassifier if problem.shape.n_classes else DecisionTreeRegressor)(
-        **growth_parameters(settings, len(rows), "entropy" if problem.shape.n_classes else None),
+    model = (DecisionTreeClassifier if problem.task.has_classes else DecisionTreeRegressor)(
+        **growth_parameters(settings, len(rows), "entropy" if problem.task.has_classes else None),
         max_leaf_nodes=max_leaves if len(rows) > max_leaves else None,
         random_state=problem.seed,
     )

@@ -35,7 +35,7 @@ SPACE: Space = {
 
 
 def _portfolio(shape: Shape, is_random: bool) -> Portfolio:
-    share = shape.n_features**-0.5 if shape.n_classes else 0.4
+    share = shape.n_features**-0.5 if shape.task.has_classes else 0.4
     share = float(np.clip(share * (1.7 if is_random else 1), 0.05, 1))
     # Breiman grows a classifier's trees in full. Extra trees stand for the smoother forest.
     in_full = shape.n_classes > (2 if is_random else 0)
@@ -56,9 +56,9 @@ def _fit(problem: Problem, settings: Settings, is_random: bool) -> Fit:
         max_leaves = min(max_leaves, _MAX_LEAVES)
 
     family = "ExtraTrees" if is_random else "RandomForest"
-    forest = getattr(ensemble, family + ("Classifier" if shape.n_classes else "Regressor"))(
+    forest = getattr(ensemble, family + ("Classifier" if shape.task.has_classes else "Regressor"))(
         max_features=settings["max_features"],
-        **growth_parameters(settings, len(train), "gini" if shape.n_classes else None),
+        **growth_parameters(settings, len(train), "gini" if shape.task.has_classes else None),
         max_leaf_nodes=max_leaves if len(train) > max_leaves else None,
         random_state=problem.seed,
         warm_start=True,
@@ -101,7 +101,7 @@ def _grow(forest: Any, n_trees: int, problem: Problem, settings: Settings) -> No
 
 def _smoothing(n_trees: int, shape: Shape) -> Affine:
     """A unanimous vote is no certainty, so spread a fifth of a vote over the classes."""
-    doubt = 0.2 / (n_trees + 1) if shape.n_classes else 0.0
+    doubt = 0.2 / (n_trees + 1) if shape.task.has_classes else 0.0
     share = doubt / max(1, shape.n_classes)
     return Affine((1 - doubt) * np.eye(shape.n_outputs), np.full(shape.n_outputs, share))
 

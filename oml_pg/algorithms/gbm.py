@@ -42,10 +42,15 @@ class Objective:
     """Whether the problem's last input gives the scores that the trees add to."""
 
 
+def objective_name(shape: Shape, loss: Loss) -> str:
+    if shape.task.has_classes:
+        return "binary" if shape.n_classes == 2 else "multiclass"
+    return "l1" if loss is Loss.ABSOLUTE else "l2"
+
+
 def usual_objective(problem: Problem) -> Objective:
-    regression = "l1" if problem.loss is Loss.ABSOLUTE else "l2"
-    name = {0: regression, 2: "binary"}.get(problem.shape.n_classes, "multiclass")
-    return Objective({"objective": name}, (problem.link,) if problem.shape.n_classes else ())
+    name = objective_name(problem.shape, problem.loss)
+    return Objective({"objective": name}, (problem.link,) if problem.task.has_classes else ())
 
 
 def usual_leaves(shape: Shape) -> int:
@@ -137,7 +142,7 @@ def _fixed_parameters(problem: Problem) -> dict[str, Any]:
     return {
         "num_class": problem.shape.n_outputs,
         # Without it, the nearly flat gradient of a rare class gives leaves that blow up.
-        "max_delta_step": 4.0 if problem.shape.n_classes else 0.0,
+        "max_delta_step": 4.0 if problem.task.has_classes else 0.0,
         "min_data_in_bin": 1 if len(problem.train) < 200 else 3,
         "bin_construct_sample_cnt": 50_000,
         "bagging_freq": 1,

@@ -35,7 +35,7 @@ def fit_weights(problem: Problem, settings: Settings) -> Fit:
 
     train, shape = problem.train, problem.shape
     penalty = settings.get("penalty", LEAST_PENALTY)
-    if shape.n_classes:
+    if shape.task.has_classes:
         pass_effort = 2e-4 + 1e-9 * len(train) * (train.x.shape[1] + 30) * shape.n_outputs**0.7
         passes = int(settings.get("passes", np.clip(problem.limits.effort / pass_effort, 20, 200)))
         model = LogisticRegression(C=1 / penalty, max_iter=passes)

@@ -128,9 +128,9 @@ def _linear_start(problem: Problem, in_logs: bool) -> tuple[Node, Floats, float]
     if not in_logs:
         settings = {"penalty": _PENALTY, "passes": _PASSES}
         fit = fit_weights(replace(dense, train=rows), settings)
-        linear = (fit.graph.inputs[0] if problem.shape.n_classes else fit.graph).operator
+        linear = (fit.graph.inputs[0] if problem.task.has_classes else fit.graph).operator
         assert isinstance(linear, Affine)
-        trust = _TRUST_IN_LOGITS if problem.shape.n_classes else 1
+        trust = _TRUST_IN_LOGITS if problem.task.has_classes else 1
         linear = Affine(trust * linear.weights, trust * linear.bias)
         return Node(linear, nodes), scores_of(linear), fit.effort
     model = TweedieRegressor(

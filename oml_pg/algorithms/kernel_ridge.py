@@ -13,7 +13,7 @@ from oml_pg.algorithms.base import Fit, Portfolio, Problem, define_algorithm
 from oml_pg.algorithms.preprocessing.encoders import SQUASH, dense_max_rows
 from oml_pg.algorithms.solvers.calibration import fit_logits, places_in_class
 from oml_pg.algorithms.space import Continuous, Discrete, Settings, Space
-from oml_pg.dataset import Batch, Floats, Shape
+from oml_pg.dataset import Batch, Floats
 from oml_pg.model.cost import pivot_cost, weights_cost
 from oml_pg.model.graph import Node
 from oml_pg.model.operators import Affine, Gaussian
@@ -53,9 +53,9 @@ def _fit(problem: Problem, settings: Settings) -> Fit:
     shape, n_columns = problem.shape, min(problem.train.x.shape[1], _MAX_COLUMNS)
     row_effort = settings["pivots"] * (1e-8 + 2e-11 * settings["pivots"])
     given, learned = problem.affordable_rows(row_effort, settings)
-    means = np.average(_targets(given, shape), axis=0, weights=given.weight)
-    train = replace(given, y=_targets(given, shape) - means)
-    valid = problem.valid and replace(problem.valid, y=_targets(problem.valid, shape) - means)
+    means = np.average(shape.as_outputs(given.y), axis=0, weights=given.weight)
+    train = replace(given, y=shape.as_outputs(given.y) - means)
+    valid = problem.valid and replace(problem.valid, y=shape.as_outputs(problem.valid.y) - means)
 
     trials = list(_rounds(train[:_ROUND_ROWS], valid and valid[:1000], settings))
     rounds = len(trials) - 1 if valid is None else int(np.argmin([one.loss for one in trials]))
@@ -68,7 +68,7 @@ def _fit(problem: Problem, settings: Settings) -> Fit:
     best = _solve(train, valid and valid[:_CHUNK_ROWS], projection, n_pivots, penalties)
 
     output = Affine(np.eye(1), means)
-    if shape.n_classes:
+    if shape.task.has_classes:
         # Class by class, or a rare one might have no row among them.
         (places, sizes), per_class = places_in_class(given.y), 20 + _CHUNK_ROWS // shape.n_classes
         used, weight = places < per_class, given.weight * np.maximum(1, sizes / per_class)
@@ -88,11 +88,6 @@ def _fit(problem: Problem, settings: Settings) -> Fit:
             "fitted_pivots": n_pivots,
         },
     )
-
-
-def _targets(rows: Batch, shape: Shape) -> Floats:
-    y = rows.y[:, None]
-    return (y == np.arange(shape.n_classes)).astype(np.float64) if shape.n_classes > 2 else y
 
 
 def _rounds(train: Batch, valid: Batch | None, settings: Settings) -> Iterator[_Solution]:

@@ -31,7 +31,7 @@ def _fit(problem: Problem, settings: Settings) -> Fit:
     train, shape = problem.train[:MAX_KEPT_ROWS], problem.shape
     placement = place_rows(problem, settings["focus"])
     points, values = placement.of_rows(train.x), train.y[:, None]
-    if shape.n_classes:
+    if shape.task.has_classes:
         values = (values == np.arange(shape.n_classes)).astype(np.float64)
     power = int(settings["weighting"] == "distance")
 
@@ -44,7 +44,7 @@ def _fit(problem: Problem, settings: Settings) -> Fit:
 
     placed = placement.node(problem.inputs)
     _, size = trim_to_cost(lambda size: placed.then(first(size)), len(train), problem.limits)
-    if shape.n_classes:
+    if shape.task.has_classes:
         tried, voters = _set_aside(train, problem.seed)
         votes = nearest(voters[:size], values).apply(points[tried])
         values = _with_doubt(values, train.weight, tried, votes, settings["neighbours"])

@@ -50,7 +50,7 @@ def _fit(problem: Problem, settings: Settings) -> Fit:
 
     x = terms.apply(problem.train.x)
     # A penalty that only matters where the classes are separable.
-    penalty = {"penalty": 0.01, **AT_OPTIMUM} if problem.shape.n_classes else {}
+    penalty = {"penalty": 0.01, **AT_OPTIMUM} if problem.task.has_classes else {}
     linear = replace(
         problem, inputs=(Node(terms, problem.inputs),), train=replace(problem.train, x=x)
     )

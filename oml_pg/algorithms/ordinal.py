@@ -20,7 +20,7 @@ def _fit(problem: Problem, settings: Settings) -> Fit:
     from scipy.special import expit
 
     train, shape = problem.train, problem.shape
-    ranks, outputs = _ranked_classes(problem) if shape.n_classes else _ranked_numbers(train)
+    ranks, outputs = _ranked_classes(problem) if shape.task.has_classes else _ranked_numbers(train)
     weights, cuts, n_passes = _maximize_likelihood(problem, ranks, settings["penalty"])
     graph = Node(Affine(weights[:, None], np.zeros(1)), problem.inputs).then(
         Affine(np.ones((1, len(cuts))), -cuts),

@@ -23,6 +23,7 @@ from oml_pg.algorithms.space import (
     is_number,
 )
 from oml_pg.errors import OptionError, suggest
+from oml_pg.task import Task
 
 _MAX_TRIES = 20_000
 
@@ -66,9 +67,9 @@ def in_order(owner: str, space: Space) -> Space:
     return ordered
 
 
-def for_task(space: Space, for_regression: bool | None) -> Space:
+def for_task(space: Space, task: Task | None) -> Space:
     """The parameters that have an effect on the task. None: the task is not known yet."""
-    return {n: p for n, p in space.items() if not (p.regression_only and for_regression is False)}
+    return {n: p for n, p in space.items() if not (p.regression_only and task and task.has_classes)}
 
 
 def middle(space: Space) -> Settings:

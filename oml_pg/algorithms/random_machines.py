@@ -88,7 +88,7 @@ def mixed_probabilities(parts: Iterable[tuple[Settings, float]]) -> dict[str, fl
 
 
 def _fit(problem: Problem, settings: Settings) -> Fit:
-    train, classifies = problem.train, bool(problem.shape.n_classes)
+    train, classifies = problem.train, problem.task.has_classes
     n_members = settings.get("members", MEMBERS)
     machines = _set_up(problem, settings, n_members)
     n_pivots, n_outputs = len(machines.kernels.pivots), problem.shape.n_outputs
@@ -143,13 +143,13 @@ def _set_up(problem: Problem, settings: Settings, n_members: int) -> Machines:
 
     n_pooled = len(KERNELS) - 1
     gamma = estimate_gamma(x, settings["kernel_width"])
-    if len(x) <= most_pivots(n_members if problem.shape.n_classes else n_pooled):
+    if len(x) <= most_pivots(n_members if problem.task.has_classes else n_pooled):
         return Machines(problem, settings, Kernels(x, gamma), bases=None)
     return low_rank_machines(problem, settings, gamma, most_pivots(n_pooled))
 
 
 def _strata(problem: Problem) -> Floats:
-    return problem.train.y if problem.shape.n_classes else np.zeros(len(problem.train))
+    return problem.train.y if problem.task.has_classes else np.zeros(len(problem.train))
 
 
 def _validation_split(problem: Problem, share: float) -> tuple[Integers, Floats]:
@@ -181,11 +181,11 @@ def _fit_member(machines: Machines, rows: Integers, counts: Floats, kernel: int)
     firsts = np.unique(strata[left], return_index=True)[1]
     judged = problem.train[np.union1d(left[:_MAX_SCORED_ROWS], left[firsts])]
     outputs = scores.apply(machines.columns(kernel, judged.x))
-    if not (n_classes := problem.shape.n_classes):
+    if not problem.task.has_classes:
         error = np.average((outputs[:, 0] - judged.y) ** 2, weights=judged.weight) ** 0.5
         return _Member(kernel, scores, error)
     logits = calibrate(judged, lambda x: outputs, lambda rows: scores.apply, n_parameters=0)
-    actual = judged.y[:, None] == np.arange(n_classes)[-outputs.shape[1] :]
+    actual = problem.shape.as_outputs(judged.y)
     misses = ((problem.linked(logits.apply(outputs)) - actual) ** 2).sum(axis=1)
     # Halved, the sum over all classes is what one class gives where there are two.
     brier = np.average(misses, weights=judged.weight) / min(2, outputs.shape[1])

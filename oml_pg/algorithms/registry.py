@@ -1,42 +1,20 @@
 """The algorithms by name."""
 
 from collections.abc import Iterable, Sequence
+from pkgutil import resolve_name
 
 from oml_pg.algorithms.base import Algorithm, Transformer
-from oml_pg.algorithms.bayesian_linear import BAYESIAN_LINEAR
-from oml_pg.algorithms.dt import DT
-from oml_pg.algorithms.forest import EXTRA_TREES, RF
-from oml_pg.algorithms.gbm import GBM
-from oml_pg.algorithms.glm import GLM, GLM_RIDGE
-from oml_pg.algorithms.hybrid_gbm import HYBRID_GBM
-from oml_pg.algorithms.kernel_ridge import KERNEL_RIDGE
-from oml_pg.algorithms.knn import KNN
-from oml_pg.algorithms.loess import LOESS
-from oml_pg.algorithms.mars import MARS
-from oml_pg.algorithms.nb import NB
-from oml_pg.algorithms.nn import NN
-from oml_pg.algorithms.ordinal import ORDINAL
 from oml_pg.algorithms.plugins import admit, installed_algorithms
-from oml_pg.algorithms.poisson import POISSON
 from oml_pg.algorithms.preprocessing.transformers import TRANSFORMERS
-from oml_pg.algorithms.quantile_forest import QUANTILE_FOREST
-from oml_pg.algorithms.random_machines import RANDOM_MACHINES
-from oml_pg.algorithms.spline_nn import SPLINE_NN
-from oml_pg.algorithms.stepwise import STEPWISE
-from oml_pg.algorithms.svm_gaussian import SVM_GAUSSIAN
-from oml_pg.algorithms.svm_linear import SVM_LINEAR
+from oml_pg.built_in_algorithms import BUILT_IN, WITH_MODEL_CLASS
 from oml_pg.errors import OptionError, suggest
+from oml_pg.task import Task
 
-ALGORITHMS = {
-    a.name: a for a in (GBM, GLM_RIDGE, NN, EXTRA_TREES, GLM, RF, SVM_GAUSSIAN, SVM_LINEAR, NB, DT)
+ALGORITHMS: dict[str, Algorithm] = {
+    name: resolve_name(f"oml_pg.algorithms.{module}:{name.upper()}")
+    for name, (module, _) in BUILT_IN.items()
 }
-ORACLE_ALGORITHMS = tuple(ALGORITHMS)
-"""Those with a model class and Oracle-style settings, which the `automl` classes can use."""
-ALGORITHMS |= {
-    a.name: a
-    for a in (KNN, MARS, STEPWISE, ORDINAL, BAYESIAN_LINEAR, POISSON, QUANTILE_FOREST, LOESS)
-} | {a.name: a for a in (RANDOM_MACHINES, HYBRID_GBM, SPLINE_NN, KERNEL_RIDGE)}
-
+ORACLE_ALGORITHMS = tuple(WITH_MODEL_CLASS)
 
 _registered: dict[str, Algorithm] = {}
 
@@ -81,9 +59,9 @@ def algorithm_names() -> list[str]:
 
 
 def choose_algorithms(
-    wanted: Sequence[str] | None, excluded: Sequence[str], for_regression: bool | None = None
+    wanted: Sequence[str] | None, excluded: Sequence[str], task: Task | None = None
 ) -> list[Algorithm]:
-    """Those that suit the task. `for_regression` is None while the task is not known."""
+    """Those that suit the task. `task` is None while the task is not known."""
     for name in (*(wanted or ()), *excluded):
         find_algorithm(name)
     known = [*ALGORITHMS.values(), *_registered.values()]
@@ -97,10 +75,10 @@ def choose_algorithms(
         if algorithm.name not in excluded
         and (is_usual(algorithm) if wanted is None else algorithm.name in wanted)
     ]
-    if chosen := [algorithm for algorithm in allowed if algorithm.suits(for_regression)]:
+    if chosen := [algorithm for algorithm in allowed if algorithm.suits(task)]:
         return chosen
     objections = "".join(f"{algorithm.objection} " for algorithm in allowed)
-    names = ", ".join(algorithm.name for algorithm in known if algorithm.suits(for_regression))
+    names = ", ".join(algorithm.name for algorithm in known if algorithm.suits(task))
     raise OptionError(
         f"{objections}No algorithm is left to try for this task. Allow one of: {names}."
     )

@@ -22,6 +22,7 @@ from oml_pg.metrics.table import METRICS
 from oml_pg.scoring.evaluation import Evaluation
 from oml_pg.scoring.queries import Scorer
 from oml_pg.scoring.sql.reasons import DEFAULT_TOP
+from oml_pg.task import TASKS
 from oml_pg.training.coefficients import stored_coefficients
 from oml_pg.training.progress import describe_finding, describe_score
 from oml_pg.worker.apply import apply_version
@@ -92,8 +93,7 @@ class Model:
     @property
     def classes(self) -> list[Any]:
         """The target's labels in sorted order. A regression has none."""
-        target = self._scorer.predictor.target
-        return sorted(map(target.label, target.classes))
+        return self._scorer.predictor.target.labels
 
     @property
     def positive(self) -> Any:
@@ -172,7 +172,7 @@ class Model:
 
     def evaluate(self, x: Proxy) -> Evaluation:
         """Compare predictions with the target, in SQL: `model.evaluate(customers).metrics`."""
-        if self.task == "clustering":
+        if not TASKS[self.task].has_target:
             raise OptionError("A clustering has no target to evaluate. Use oml.km's score(x).")
         return Evaluation(self._scorer, x)
 
@@ -241,7 +241,7 @@ class Model:
             *(f"  left out {line}" for line in describe_left_out(self.left_out)),
             *(f"  note: {describe_finding(one)}" for one in self.findings if not one["left_out"]),
         ]
-        if self.positive is not None and self.task != "clustering":
+        if self.positive is not None and TASKS[self.task].has_target:
             lines.append(f"  positive class {self.positive!r}, above {self.threshold:.3g}")
         if self.rows["null_target"]:
             lines.append(f"  left out {self.rows['null_target']:,} rows with a NULL target")

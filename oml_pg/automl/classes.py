@@ -55,7 +55,7 @@ class _AutoML:
         self.parallel, self.seed, self.positive = count_workers(parallel), seed, positive
 
     def _checked(self, metric: str) -> str:
-        if find_metric(metric).fits(0) != (self.mining_function == "regression"):
+        if find_metric(metric).task.name != self.mining_function:
             raise OptionError(f"The metric {metric!r} does not fit {self.mining_function}.")
         return metric
 

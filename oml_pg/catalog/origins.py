@@ -10,6 +10,7 @@ from oml_pg.catalog.versions import Version
 from oml_pg.db.quoting import literal
 from oml_pg.db.session import Session
 from oml_pg.errors import NotFoundError
+from oml_pg.task import TASKS
 
 # NAME_predict calls the deployed version, so any other needs its own functions.
 _ORIGIN = """
@@ -55,9 +56,9 @@ def find_origin(session: Session, version: Version) -> Origin:
     predict, probability, table = (".".join(map(_visible, parts or ())) for parts in names)
     # A bare t would mean the column, in a table that has one of that name.
     row = "t.*" if table else "given"
-    task, prediction = version.summary.task, f"{predict}({row})"
-    answers = [f"{prediction} AS {'cluster' if task == 'clustering' else 'prediction'}"]
-    if task == "classification":
+    task, prediction = TASKS[version.summary.task], f"{predict}({row})"
+    answers = [f"{prediction} AS {task.prediction_name}"]
+    if task.has_target and task.has_classes:
         asked = f"{prediction}::text" if positive is None else _visible(literal(positive))
         answers.append(f"{probability}({row}, {asked}) AS probability")
     listed = ",\n       ".join(answers)

@@ -19,6 +19,7 @@ from oml_pg.frame.types import ColumnType
 from oml_pg.scoring.predictor import Predictor
 from oml_pg.scoring.queries import Scorer
 from oml_pg.scoring.sql.program import Names
+from oml_pg.task import TASKS
 
 if TYPE_CHECKING:
     from oml_pg.catalog.details import Details
@@ -189,7 +190,7 @@ def load_predictor(connection: Connection, version: Version, stage: str = "final
     ).fetchone()
     if found is None:
         raise NotFoundError(f"Version {version.number} of {version.model!r} has been dropped.")
-    return Predictor.from_blob(found[0])
+    return Predictor.from_blob(found[0], TASKS[version.summary.task])
 
 
 def load_scorer(session: Session, version: Version) -> Scorer:

@@ -44,7 +44,7 @@ class Labels:
 
     @classmethod
     def of(cls, target: Target, y: Floats, weight: Floats) -> "Labels":
-        if len(target.classes) <= 2:
+        if target.n_outputs == 1:
             return cls(y[:, None], weight, np.zeros(1, np.intp), target)
         common = np.argsort(-np.bincount(y.astype(np.intp), weight))[:_MOST_CLASSES]
         return cls(np.equal.outer(y, common).astype(float), weight, common, target)
@@ -66,7 +66,7 @@ class Labels:
         low, high = np.minimum(a, b), np.maximum(a, b)
         if len(self.target.classes) == 2:
             return np.asarray(high * (1 - low) > _ODDS_RATIO * low * (1 - high))
-        if self.target.classes:
+        if self.target.task.has_classes:
             return np.asarray(high - low > _SHARE)
         is_amount = self.values.min() >= 0
         return np.asarray((high - low > _DEVIATIONS * spread) | (is_amount & (high > _RATIO * low)))

@@ -11,6 +11,7 @@ from oml_pg.explain.permutation import read_sample, score_drops
 from oml_pg.frame.proxy import Proxy
 from oml_pg.metrics.table import metric_for
 from oml_pg.options import TrainOptions, count_workers, require_count
+from oml_pg.task import supervised_task
 
 
 class Importance(NamedTuple):
@@ -66,8 +67,9 @@ class GlobalFeatureImportance:
             raise OptionError(f"explain takes a fitted oml model, not {type(model).__name__}.")
         predictor = model._scorer.predictor
         target = predictor.target
-        if target.task != self.mining_function:
-            raise OptionError(f"The model does {target.task}. Give that as mining_function.")
+        # With cluster numbers in y, a clustering is explained like a classifier of them.
+        if (task := supervised_task(len(target.classes)).name) != self.mining_function:
+            raise OptionError(f"The model does {task}. Give that as mining_function.")
         require_count("n_iter", n_iter)
         metric = metric_for(self.score_metric, len(target.classes))
         options = TrainOptions.parse(

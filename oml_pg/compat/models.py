@@ -211,7 +211,7 @@ class glm(Predicting):
             >>> oml.glm("regression").fit(customers, "age").residuals(customers, "age")
         """
         target = self._scorer.predictor.target
-        if target.classes:
+        if target.task.has_classes:
             raise OptionError("Only a regression has residuals. Use predict_proba(x).")
         frame = with_target_named(x, y, target.column)
         rows, (predicted,) = plan_of(self.predict(frame))

@@ -116,7 +116,7 @@ class Predicting(Stored):
         """The accuracy, or R2 for regression: `fitted.score(customers, "churned")`."""
         target = self._scorer.predictor.target
         metrics = self._scorer.metrics(with_target_named(x, y, target.column))
-        return np.float64(metrics[DEFAULT_METRICS[target.task]])
+        return np.float64(metrics[DEFAULT_METRICS[target.task.name]])
 
     def export_sermodel(self, table: str | None = None, partition: str | None = None) -> NoReturn:
         """Not offered. It raises an error that says how to keep a model."""

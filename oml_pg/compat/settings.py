@@ -277,9 +277,9 @@ def _refuse_unfit(given: Settings, shape: Shape) -> None:
         )
     if given.get("add_powers") and not given.get("select_terms"):
         raise OptionError("GLMS_FTR_GENERATION needs GLMS_FTR_SELECTION. Enable that too.")
-    if not shape.n_classes and given.get("balanced"):
+    if not shape.task.has_classes and given.get("balanced"):
         raise OptionError("CLAS_WEIGHTS_BALANCED needs classes. Leave it out for regression.")
-    if not shape.n_classes and given.get("regularizer") == "l1":
+    if not shape.task.has_classes and given.get("regularizer") == "l1":
         raise OptionError("SVMS_REGULARIZER can be L1 for classification only. Use L2.")
 
 

@@ -25,6 +25,7 @@ from oml_pg.frame.upload import push
 from oml_pg.options import MAX_MODEL_NAME_BYTES, TrainOptions
 from oml_pg.scoring.predictor import Predictor
 from oml_pg.scoring.queries import Scorer
+from oml_pg.task import TASKS
 from oml_pg.training.fixed import fit_fixed
 from oml_pg.training.progress import listener_for
 from oml_pg.training.run import training_run
@@ -284,7 +285,7 @@ class Stored:
         sections = {"Settings": _listed(self._params)}
         if self._state:
             summary, tables = self._state.version.summary, self._tables()
-            if summary.task != "clustering":
+            if TASKS[summary.task].has_target:
                 lines["Target"] = summary.target
                 if (positive := self._state.scorer.predictor.target.positive) is not None:
                     lines["Positive Class"] = positive

@@ -23,7 +23,7 @@ def class_weights(given: Any, prepared: Prepared, as_priors: bool) -> list[float
     """`given` has a number for each class: as a dict, pairs, a frame of pairs, or a plain list
     in the order of the sorted labels."""
     target, name = prepared.stats.target, "priors" if as_priors else "class_weight"
-    if not target.classes:
+    if not target.task.has_classes:
         raise OptionError(f"{name} needs classes. Leave it out for regression.")
     given = given.pull() if isinstance(given, DataFrame) else given
     try:

@@ -8,6 +8,7 @@ from weakref import WeakSet
 
 import psycopg
 
+from oml_pg.db.built_ins import CAN_ADD_BUILT_INS, DEFINE_BUILT_INS
 from oml_pg.db.connection import Connection, fetch_row, translated_errors
 from oml_pg.db.quoting import identifier, literal
 from oml_pg.db.routines import MARK_NEW_ROUTINES, replace_routines
@@ -46,6 +47,7 @@ def require_catalog(session: Session) -> None:
             install(session)
         else:
             _refuse_other_revision(found)
+            _add_built_ins(session)
         session.query("SELECT oml.expire_leases()")
         session.catalog_checked = True
     for step, done in list(_first_steps.items()):
@@ -126,6 +128,14 @@ def _change_catalog(session: Session, grant: Sequence[str], may_upgrade: bool) -
             connection.execute(_grant_statement(role))
 
 
+def _add_built_ins(session: Session) -> None:
+    """A newer build may have more algorithms than the one that installed this revision."""
+    if session.query(CAN_ADD_BUILT_INS) == [(True,)]:
+        with session.transaction() as connection:
+            connection.execute("SELECT pg_catalog.pg_advisory_xact_lock(%s)", [_INSTALL_LOCK])
+            connection.execute(DEFINE_BUILT_INS)
+
+
 def _own_schema(connection: Connection, must_own: bool) -> None:
     schema = connection.execute(
         "SELECT CASE WHEN %s THEN pg_has_role(nspowner, 'USAGE')"
@@ -169,7 +179,7 @@ def _routines() -> str:
     routines = [path.read_text(encoding="utf-8") for path in files]
     # A routine may call one from a later file.
     unchecked = "SET LOCAL check_function_bodies = off;"
-    return "\n".join([unchecked, *routines, MARK_NEW_ROUTINES])
+    return "\n".join([unchecked, DEFINE_BUILT_INS, *routines, MARK_NEW_ROUTINES])
 
 
 def _grant_statement(role: str) -> str:

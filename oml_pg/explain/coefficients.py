@@ -49,7 +49,7 @@ def measure(evidence: Evidence) -> tuple[pd.DataFrame, dict[str, float]]:
     x = np.hstack([np.ones((len(rows), 1)), evaluate(node.inputs, rows.x)])
     x, terms, weights = _with_reference_levels(x, terms, weights)
     labels: list[str | None] = [None]
-    if target.classes:
+    if target.task.has_classes:
         weights = np.pad(weights, [(0, 0), (len(target.classes) - weights.shape[1], 0)])
         others = [place for place in range(len(target.classes)) if place != reference]
         weights = weights[:, others] - weights[:, [reference]]
@@ -71,7 +71,9 @@ def measure(evidence: Evidence) -> tuple[pd.DataFrame, dict[str, float]]:
         listed = zip(names, values, errors, ratios, chances, strict=True)
         found.extend((label, *name, *numbers) for name, *numbers in listed)
     coef = pd.DataFrame(found, columns=["nonreference", *_COLUMNS])
-    return coef if target.classes else coef.drop(columns="nonreference"), likelihood.statistics
+    return coef if target.task.has_classes else coef.drop(
+        columns="nonreference"
+    ), likelihood.statistics
 
 
 def _has_link(predictor: Predictor, function: str) -> bool:

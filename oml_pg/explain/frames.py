@@ -49,7 +49,7 @@ def with_reasons(scorer: Scorer, predicted: DataFrame, x: Proxy, top: int) -> Da
 
 
 def intervals(scorer: Scorer, x: Proxy, level: float, supplemental: Proxy | None) -> DataFrame:
-    if scorer.predictor.target.classes:
+    if "interval" not in scorer.predictor.target.task.sql_functions:
         raise OptionError("Only a regression model has intervals. Use predict_proba(x).")
     if (calibration := scorer.predictor.calibration) is None:
         raise OptionError(

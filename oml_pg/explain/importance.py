@@ -40,7 +40,7 @@ def measured(
     few = slice(_ROWS_TO_DRAW_FROM)
     importance = _importance(predictor, np.array(baseline, float), x[few], weight[few])
     calibration = None
-    if unseen and not predictor.target.classes:
+    if unseen and "interval" in predictor.target.task.sql_functions:
         calibration = calibrate(unseen.x[:, 0], unseen.y, unseen.weight)
     return replace(predictor, baseline=baseline, importance=importance, calibration=calibration)
 

@@ -61,9 +61,8 @@ def answer_for(scorer: Scorer, values: Mapping[str, object]) -> Answer:
     prediction, *cells = _cells(predicted)
     reasons = list(zip(cells[::3], cells[1::3], cells[2::3], strict=True))
     probabilities, interval = {}, None
-    if classes := predictor.target.classes:
-        labels = sorted(map(predictor.target.label, classes))
-        pairs = zip(labels, _cells(scorer.predict_proba(row, None)), strict=True)
+    if predictor.target.task.has_classes:
+        pairs = zip(predictor.target.labels, _cells(scorer.predict_proba(row, None)), strict=True)
         probabilities = dict(sorted(pairs, key=lambda pair: -pair[1]))
     elif predictor.calibration and predictor.calibration.levels[-1] > _INTERVAL_LEVEL:
         lower, upper = _cells(intervals(scorer, row, _INTERVAL_LEVEL, None))

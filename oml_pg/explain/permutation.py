@@ -8,8 +8,7 @@ import numpy as np
 from oml_pg.dataset import Batch, Floats
 from oml_pg.db.packed import pack, unpack
 from oml_pg.errors import DataError
-from oml_pg.features.expressions import columns_for, feature_sql, require_like
-from oml_pg.features.target import is_labelled
+from oml_pg.features.expressions import columns_for, feature_sql
 from oml_pg.frame.canonical import key_text, seeded_hash
 from oml_pg.frame.dataframe import find_column, find_columns
 from oml_pg.frame.plan import raw, render
@@ -26,10 +25,7 @@ def read_sample(predictor: Predictor, frame: Proxy, case_id: Sequence[str], seed
     rows, columns = plan_of(frame)
     features, target = predictor.features, predictor.target
     column = find_column(columns, target.column)
-    require_like(column, target.type)
-    rows = rows.where(is_labelled(column))
-    if target.classes:
-        rows = rows.where(raw(f"{target.sql(column)} >= 0"))
+    rows = target.scorable(rows, column)
     key = [*find_columns(columns, case_id), *columns_for(features, columns), column]
     order = seeded_hash(key_text([part.value for part in key]), "shuffle", seed)
     query = rows.select(raw(pack([*feature_sql(features, columns), target.sql(column)])))

@@ -76,7 +76,7 @@ def linear_part(predictor: Predictor) -> tuple[Node, list[Term], Floats]:
     The weights are for the node's inputs. They give logits, or the target in its own unit.
     """
     (node, layer), *later = affine_nodes(predictor.graph)
-    if not predictor.target.classes:
+    if not predictor.target.task.has_classes:
         unit = later[0][1]
         layer = Affine(layer.weights @ unit.weights, unit.apply(layer.bias))
     return node, terms_of(node.inputs, predictor.features), np.vstack([layer.bias, layer.weights])
@@ -91,5 +91,4 @@ def to_own_units(terms: Sequence[Term]) -> Floats:
 
 def output_classes(predictor: Predictor) -> list[str | None]:
     """The class that each of the graph's outputs is for."""
-    classes: list[str | None] = list(predictor.target.classes)
-    return classes[1:] if len(classes) == 2 else classes or [None]
+    return [*predictor.target.classes[-predictor.target.n_outputs :]] or [None]

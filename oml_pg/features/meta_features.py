@@ -32,9 +32,10 @@ def measure_meta_features(
     target: str,
 ) -> MetaFeatures:
     features, n_classes = selection.features, len(stats.target.classes)
+    has_classes = stats.target.task.has_classes
     sample, expressions = sharing_wholes(sample, expressions)
     calls = [
-        f"oml.association(array_agg({sql}), array_agg({target}), {f.n_codes > 0}, {n_classes > 0})"
+        f"oml.association(array_agg({sql}), array_agg({target}), {f.n_codes > 0}, {has_classes})"
         for f, sql in zip(features, expressions, strict=True)
     ]
     found = np.nan_to_num(np.array(list(aggregate(connection, sample, calls)))).round(_DIGITS)
@@ -46,7 +47,7 @@ def measure_meta_features(
     values = {
         "log_rows": np.log(stats.n_labelled),
         "log_features": np.log(len(features)),
-        "is_regression": n_classes == 0,
+        "is_regression": not has_classes,
         "log_classes": np.log(max(2, n_classes)),
         "rarest_class": min(stats.class_rows) / stats.n_labelled * max(1, n_classes),
         "categories": 1 - is_number.mean(),

@@ -1,17 +1,18 @@
 """What is to be predicted: the task, the classes, and the target's SQL."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from oml_pg.dataset import LARGEST_INPUT
 from oml_pg.db.connection import Connection, fetch_row
 from oml_pg.db.quoting import literal
 from oml_pg.errors import DataError, OptionError, suggest
-from oml_pg.features.expressions import code_sql, stored_type, vocabulary_sql
+from oml_pg.features.expressions import code_sql, require_like, stored_type, vocabulary_sql
 from oml_pg.features.values import folded
 from oml_pg.frame.canonical import as_number, as_text
 from oml_pg.frame.plan import Column, Expression, Rows, raw, render
-from oml_pg.frame.types import NUMBERS, WORDS, ColumnType, Kind
+from oml_pg.frame.types import FLOAT8, NUMBERS, WORDS, ColumnType, Kind
+from oml_pg.task import Task, supervised_task
 
 MAX_CLASSES = 1000
 MIN_ROWS = 5
@@ -26,14 +27,27 @@ class Target:
     type: ColumnType
     classes: tuple[str, ...]
     """The labels as text, in the order of the model's outputs. Of two, the positive is last."""
+    given_task: Task | None = field(default=None, compare=False)
+    """Needed where the column is not learned from. A version's record holds it, not its blob."""
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Target":
-        return cls(stored["column"], stored_type(stored["type"]), tuple(stored["classes"]))
+    def from_json(cls, stored: dict[str, Any], task: Task | None) -> "Target":
+        return cls(stored["column"], stored_type(stored["type"]), tuple(stored["classes"]), task)
+
+    def to_json(self) -> dict[str, Any]:
+        return {"column": self.column, "type": asdict(self.type), "classes": self.classes}
 
     @property
-    def task(self) -> str:
-        return "classification" if self.classes else "regression"
+    def task(self) -> Task:
+        return self.given_task or supervised_task(len(self.classes))
+
+    @property
+    def n_outputs(self) -> int:
+        return self.task.n_outputs(len(self.classes))
+
+    @property
+    def prediction_type(self) -> ColumnType:
+        return self.type if self.task.has_classes else FLOAT8
 
     @property
     def positive(self) -> str | None:
@@ -41,7 +55,7 @@ class Target:
 
     def sql(self, column: Column) -> str:
         """The number to predict, or the position of the class."""
-        if not self.classes:
+        if not self.task.has_classes:
             return as_number(*column.value)
         return f"({code_sql(self.class_sql(column), vocabulary_sql(self.classes))} - 1)"
 
@@ -53,6 +67,17 @@ class Target:
         spellings = ", ".join(folded(literal(label)) for label in self.classes)
         place = f"pg_catalog.array_position(ARRAY[{spellings}], {folded(text)})"
         return f"coalesce(({literal(list(self.classes))}::text[])[{place}], {text})"
+
+    def scorable(self, rows: Rows, column: Column) -> Rows:
+        """Those that have a target. No model can be right about a class that training never saw."""
+        require_like(column, self.type)
+        rows = rows.where(is_labelled(column))
+        return rows.where(raw(f"{self.sql(column)} >= 0")) if self.task.has_classes else rows
+
+    @property
+    def labels(self) -> list[Any]:
+        """The classes as Python values, sorted."""
+        return sorted(map(self.label, self.classes))
 
     def label(self, text: str) -> Any:
         """A class as a Python value."""

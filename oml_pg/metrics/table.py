@@ -15,6 +15,7 @@ import numpy as np
 from oml_pg.dataset import Floats, Integers
 from oml_pg.errors import OptionError, suggest
 from oml_pg.metrics import confusion, scores
+from oml_pg.task import CLASSIFICATION, REGRESSION, Task, supervised_task
 
 
 class Loss(StrEnum):
@@ -35,10 +36,12 @@ class Metric:
     binary_only: bool = False
     tunes_threshold: bool = False
 
+    @property
+    def task(self) -> Task:
+        return CLASSIFICATION if self.loss is Loss.LOG else REGRESSION
+
     def fits(self, n_classes: int) -> bool:
-        if self.loss is not Loss.LOG:
-            return n_classes == 0
-        return n_classes == 2 if self.binary_only else n_classes >= 2
+        return self.task == supervised_task(n_classes) and (n_classes == 2 or not self.binary_only)
 
     def score(
         self, y: Floats, outputs: Floats, weight: Floats, threshold: float | Floats = 0.5
@@ -117,9 +120,14 @@ def find_metric(name: str) -> Metric:
     return METRICS[name]
 
 
+def metric_names(task: Task) -> list[str]:
+    """A task without a target has only its default metric, which its own training computes."""
+    return [name for name, one in METRICS.items() if one.task == task] or [task.default_metric]
+
+
 def metric_for(name: str | None, n_classes: int) -> Metric:
     """The metric of that name, checked against the task, or else the task's default."""
-    default = {0: "neg_root_mean_squared_error", 2: "roc_auc"}.get(n_classes, "neg_log_loss")
+    default = "roc_auc" if n_classes == 2 else supervised_task(n_classes).default_metric
     metric = find_metric(name or default)
     if not metric.fits(n_classes):
         task = f"a target with {n_classes} classes" if n_classes else "regression"

@@ -3,7 +3,9 @@
 import math
 from dataclasses import dataclass
 
+from oml_pg.built_in_algorithms import BUILT_IN
 from oml_pg.report.subject import Subject
+from oml_pg.task import CLUSTERING, REGRESSION
 
 _MEANINGS = {
     "roc_auc": (
@@ -67,31 +69,7 @@ _MEANINGS = {
         "Near 0 the clusters overlap, and 1 is fully apart.",
     ),
 }
-_ALGORITHMS = {
-    "gbm": "Gradient boosting",
-    "glm": "Linear model",
-    "glm_ridge": "Ridge linear model",
-    "rf": "Random forest",
-    "extra_trees": "Extra trees",
-    "nn": "Neural network",
-    "dt": "Decision tree",
-    "nb": "Naive Bayes",
-    "knn": "Nearest neighbours",
-    "svm_linear": "Linear support vector machine",
-    "svm_gaussian": "Gaussian support vector machine",
-    "hybrid_gbm": "Boosted trees on a linear start",
-    "spline_nn": "Neural network with learned curves",
-    "kernel_ridge": "Kernel ridge regression",
-    "mars": "Adaptive regression splines",
-    "loess": "Local linear regression",
-    "stepwise": "Stepwise linear model",
-    "ordinal": "Ordinal regression",
-    "poisson": "Poisson regression",
-    "bayesian_linear": "Bayesian linear model",
-    "quantile_forest": "Quantile forest",
-    "random_machines": "Random machines",
-    "km": "K-means",
-}
+_TITLES = {"km": "K-means"} | {name: title for name, (_, title) in BUILT_IN.items()}
 _AVERAGES = ("macro", "micro", "weighted")
 _ROWS = {
     "holdout": "rows that it had not seen, and that played no part in choosing it",
@@ -134,7 +112,7 @@ class Measure:
 def algorithm(name: str) -> str:
     if name == "blend":
         return "A blend of models"
-    return f"{_ALGORITHMS[name]} ({name})" if name in _ALGORITHMS else name
+    return f"{_TITLES[name]} ({name})" if name in _TITLES else name
 
 
 def number(value: float, digits: int = 3) -> str:
@@ -162,7 +140,7 @@ def verdict(model: Subject) -> tuple[str, str]:
     if model.score_source not in _ROWS:
         return "This model has not been scored.", "It was registered without a target column."
     basis = f"It was scored on {model.rows['scored']:,} {_ROWS[model.score_source]}."
-    if model.task == "clustering":
+    if model.task == CLUSTERING.name:
         return (
             f"The model sorts the rows into {len(model.classes):,} clusters.",
             f"{basis} Clusters have no right answer, so there is no baseline to beat.",
@@ -182,7 +160,7 @@ def verdict(model: Subject) -> tuple[str, str]:
             "The model is not clearly better than the baseline.",
             f"{basis} Its lead could be chance, and more rows would tell.",
         )
-    if measure.is_error and model.task == "regression":
+    if measure.is_error and model.task == REGRESSION.name:
         basis += f" Its error is {percent(1 - score / baseline)} lower than the baseline's."
     elif len(model.classes) > 2 and "accuracy" in model.metrics:
         basis += f" It gave the right class to {percent(model.metrics['accuracy'])} of them."

@@ -13,6 +13,7 @@ from oml_pg.errors import OptionError
 from oml_pg.report import figures, formatting, tables
 from oml_pg.report.formatting import Measure
 from oml_pg.report.subject import Subject
+from oml_pg.task import TASKS
 
 # Control characters, and those that would turn the rest of a line around.
 _UNSEEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -49,6 +50,7 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_TEMPLATES.globals["tasks"] = TASKS
 _TEMPLATES.filters.update(
     number=formatting.number,
     percent=formatting.percent,

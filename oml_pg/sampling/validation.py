@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from oml_pg.dataset import Dataset
 from oml_pg.errors import DataError
 from oml_pg.executor import Executor
-from oml_pg.features.expressions import Feature, feature_sql, require_like
-from oml_pg.features.target import Target, is_labelled
+from oml_pg.features.expressions import Feature, feature_sql
+from oml_pg.features.target import Target
 from oml_pg.frame.canonical import key_text, seeded_hash
 from oml_pg.frame.dataframe import find_column
-from oml_pg.frame.plan import raw
 from oml_pg.frame.proxy import Proxy, plan_of
 from oml_pg.sampling.matrix import with_validation_rows
 from oml_pg.sampling.reading import read_matrix
@@ -37,11 +36,7 @@ def add_validation_rows(
         return dataset
     rows, columns = plan_of(validation.frame)
     column = find_column(columns, validation.target)
-    require_like(column, target.type)
-    rows = rows.where(is_labelled(column))
-    if target.classes:
-        # No model can be right about a class that training never saw.
-        rows = rows.where(raw(f"{target.sql(column)} >= 0"))
+    rows = target.scorable(rows, column)
     order = f"{seeded_hash(key_text([c.value for c in columns]), 'order')}::float8"
     expressions = [
         *feature_sql(features, columns),

@@ -44,7 +44,7 @@ def _require_comparable(scorers: Sequence[tuple[str, Scorer]]) -> None:
     targets = {label: scorer.predictor.target for label, scorer in scorers}
     if len({(target.column, target.task, target.positive) for target in targets.values()}) > 1:
         listed = "".join(
-            f"\n  {label}: {target.task} of {target.column!r}"
+            f"\n  {label}: {target.task.name} of {target.column!r}"
             + ("" if target.positive is None else f", positive class {target.positive!r}")
             for label, target in targets.items()
         )

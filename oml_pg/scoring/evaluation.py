@@ -26,7 +26,7 @@ class Evaluation:
         None for regression. The first look runs a query.
         """
         scorer, target = self._scorer, self._scorer.predictor.target
-        if not target.classes:
+        if not target.task.has_classes:
             return None
         actual = find_column(plan_of(self._x)[1], target.column)
         rows, (predicted,) = plan_of(scorer.predict(self._x, None, with_probability=False))

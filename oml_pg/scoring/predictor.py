@@ -11,6 +11,7 @@ from oml_pg.features.target import Target
 from oml_pg.model.blob import from_blob, reading_a_model, require_ends, to_blob
 from oml_pg.model.graph import Node
 from oml_pg.model.operators import require
+from oml_pg.task import Task
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ class Predictor:
     def to_blob(self) -> bytes:
         signature = {
             "features": [asdict(feature) for feature in self.features],
-            "target": asdict(self.target),
+            "target": self.target.to_json(),
             "threshold": self.threshold,
             "baseline": self.baseline,
             "importance": self.importance,
@@ -94,11 +95,11 @@ class Predictor:
 
     @classmethod
     @reading_a_model()
-    def from_blob(cls, blob: bytes) -> "Predictor":
+    def from_blob(cls, blob: bytes, task: Task | None = None) -> "Predictor":
         graph, signature = from_blob(blob)
         features = tuple(map(Feature.from_json, signature["features"]))
-        target, calibration = Target.from_json(signature["target"]), signature["calibration"]
-        require_ends(graph, len(features), len(target.classes) if len(target.classes) > 2 else 1)
+        target, calibration = Target.from_json(signature["target"], task), signature["calibration"]
+        require_ends(graph, len(features), target.n_outputs)
         return cls(
             features,
             target,

@@ -35,10 +35,9 @@ class Scorer:
     """What must outlive the queries, such as the lease of an unnamed model."""
 
     def predict(self, x: Proxy, supplemental: Proxy | None, with_probability: bool) -> DataFrame:
-        target = self.predictor.target
         rows, outputs = self._outputs(x, shared=with_probability)
         prediction = raw(prediction_sql(self.names, self.predictor, outputs))
-        columns = [Column("PREDICTION", prediction, target.type if target.classes else FLOAT8)]
+        columns = [Column("PREDICTION", prediction, self.predictor.target.prediction_type)]
         if with_probability:
             self._require_classes()
             columns.append(Column("PROBABILITY", raw(f"{outputs}[{outputs}[1] + 1]"), FLOAT8))
@@ -83,11 +82,11 @@ class Scorer:
         column = find_column(plan_of(x)[1], target.column)
         require_like(column, target.type)
         rows, outputs = self._outputs(x, shared=False)
-        actual = target.class_sql(column) if target.classes else as_number(*column.value)
+        actual = target.class_sql(column) if target.task.has_classes else as_number(*column.value)
         # OFFSET 0 has the model run once a row. Unlike a lateral call, it allows a parallel plan.
         pairs = render(rows.where(is_labelled(column)).select(raw(actual), raw(outputs)))
         scored = f"FROM ({pairs} OFFSET 0) AS scored (actual, outputs)"
-        if target.classes:
+        if target.task.has_classes:
             labels = f"{self.names('labels')}()"
             of_actual = f"coalesce(outputs[array_position({labels}, actual) + 1], 0)"
             query = f"SELECT actual, ({labels})[outputs[1]], {of_actual}, outputs[3] {scored}"
@@ -136,7 +135,7 @@ class Scorer:
         return rows.with_lateral(call) if shared else (rows, call)
 
     def _require_classes(self) -> None:
-        if not self.predictor.target.classes:
+        if "probability" not in self.predictor.target.task.sql_functions:
             raise OptionError("A regression model has no probabilities. Use predict(x).")
 
 

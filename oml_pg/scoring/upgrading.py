@@ -14,6 +14,7 @@ from oml_pg.scoring.predictor import Predictor
 from oml_pg.scoring.sql.functions import create_version_objects
 from oml_pg.scoring.sql.program import Names
 from oml_pg.scoring.verification import verify
+from oml_pg.task import TASKS
 
 log = logging.getLogger("oml_pg")
 
@@ -91,8 +92,8 @@ def _rewrite(connection: Connection, names: Names, model: str, is_checked: bool)
     connection.execute("SELECT oml.lock_model(%s, %s, oml.current_owner())", [names.schema, model])
     version = "oml.model_versions v WHERE (v.id, v.owner) = (%s, oml.current_owner())"
     # Another process may have done it, or pruned the version, while this one waited for the lock.
-    query = f"SELECT FROM {version} AND oml.is_outdated(v)"
-    if not connection.execute(query, [names.version_id]).rowcount:
+    query = f"SELECT task FROM {version} AND oml.is_outdated(v)"
+    if not (found := connection.execute(query, [names.version_id]).fetchone()):
         return
     (blob,) = fetch_row(
         connection,
@@ -100,7 +101,7 @@ def _rewrite(connection: Connection, names: Names, model: str, is_checked: bool)
         " WHERE (version_id, owner, stage) = (%s, oml.current_owner(), 'final')), '')",
         [names.version_id],
     )
-    predictor = Predictor.from_blob(blob)
+    predictor = Predictor.from_blob(blob, TASKS[found[0]])
     create_version_objects(connection, names, predictor, replaces=True)
     # No function of another role is run, since code under SET ROLE can reset the role.
     if is_checked:

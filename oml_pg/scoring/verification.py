@@ -26,10 +26,8 @@ def verify(
     require_agreement(in_sql, in_arrays, "SQL and the arrays")
     require_agreement(in_sql[: len(probes)], library, "SQL and the library")
     require_agreement(in_arrays[: len(probes)], library, "The arrays and the library")
-    if (
-        predictor.target.classes
-        and (answers[:, 0] - 1 != decide(in_sql, predictor.threshold)).any()
-    ):
+    chosen = decide(in_sql, predictor.threshold)
+    if predictor.target.task.has_classes and (answers[:, 0] - 1 != chosen).any():
         raise MismatchError("SQL and the arrays choose different classes from the same outputs.")
     if has_quantiles(predictor.graph):
         high = score_in_sql(connection, names, predictor, probes, level_arguments(0.9))

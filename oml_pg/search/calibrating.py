@@ -32,7 +32,7 @@ def calibrate_choice(
     """`room` is the microseconds that the operators may add."""
     outputs, dataset = scorer.outputs(choice), context.dataset
     operators: tuple[Operator, ...] = ()
-    if dataset.shape.n_classes and np.ptp(scorer.y):
+    if dataset.shape.task.has_classes and np.ptp(scorer.y):
         # In time, the latest shares are the ones to go by.
         is_timeless = not dataset.in_time_order
         weight = _in_true_shares(context, scorer) if is_timeless else scorer.weight

@@ -13,7 +13,7 @@ from oml_pg.model.operators import Affine, Operator, Select
 def without_gaps(problem: Problem) -> tuple[Problem, list[Operator]]:
     """The problem on the classes that it has rows of, and the operators that undo that."""
     shape, train, valid = problem.shape, problem.train, problem.valid
-    if not shape.n_classes or len(present := np.unique(train.y)) == shape.n_classes:
+    if not shape.task.has_classes or len(present := np.unique(train.y)) == shape.n_classes:
         return problem, []
 
     def recoded(rows: Batch) -> Batch:

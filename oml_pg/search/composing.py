@@ -206,7 +206,7 @@ class _Fitter:
     def _out_of_fold(self, candidate: Candidate) -> _Columns:
         """Each row's scores, from the whole branch fitted again without that row's fold."""
         fit, train = self.model(candidate), self._problem.train
-        scale = _as_logits(self._problem.shape.n_outputs) if self._problem.shape.n_classes else ()
+        scale = _as_logits(self._problem.shape.n_outputs) if self._problem.task.has_classes else ()
         x, is_scored = np.empty((len(train), fit.graph.width)), np.zeros(len(train), bool)
         for learned, scored in self._folds.splits():
             graph = self._on(learned, train[learned], self._problem.seed).model(candidate).graph

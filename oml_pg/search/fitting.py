@@ -129,7 +129,7 @@ def _pose(
     in_logs = task.loss is Loss.SQUARED_LOG
     restore: list[Operator] = []
     center, spread = 0.0, 1.0
-    if not shape.n_classes:
+    if not shape.task.has_classes:
         values = np.log1p(train.y) if in_logs else train.y
         center, spread = values.mean(), values.std() or 1.0
         restore.append(Affine(np.array([[spread]]), np.array([center])))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from oml_pg.algorithms.gbm import objective_name
 from oml_pg.dataset import Dataset, Floats
 from oml_pg.metrics.table import Loss, loss_inputs, row_losses
 
@@ -23,12 +24,13 @@ def column_importance(
     # The folds go on to judge the subsets, so the ranking keeps to the first one's training rows.
     is_valid = (np.arange(len(rows)) % 4 == 3) & permute
     train, valid = rows[~is_valid], rows[is_valid][: _MAX_PERMUTED_CELLS // shape.n_features + 200]
+    loss = Loss.LOG if shape.task.has_classes else Loss.SQUARED
     parameters = {
-        "objective": {0: "l2", 2: "binary"}.get(shape.n_classes, "multiclass"),
+        "objective": objective_name(shape, loss),
         "num_class": shape.n_outputs,
         "num_leaves": int(np.clip(len(train) ** 0.5 / 4, 4, 31)),
         "min_data_in_leaf": int(np.clip(len(train) // 40, 2, 20)),
-        "max_delta_step": 4.0 if shape.n_classes else 0.0,
+        "max_delta_step": 4.0 if shape.task.has_classes else 0.0,
         # Few bins and random thresholds lessen the edge that noise with many values would have.
         "max_bin": 31,
         "extra_trees": True,
@@ -45,8 +47,6 @@ def column_importance(
     gains = np.array([by_feature[list(features)].sum() for features in columns])
     if not permute:
         return gains
-
-    loss = Loss.LOG if shape.n_classes else Loss.SQUARED
 
     def loss_with_shuffled(features: Sequence[int]) -> float:
         x = valid.x.copy()

@@ -17,6 +17,7 @@ from oml_pg.search.parts import Bag, Branches, Choice, Link, Part, Pipeline, Ste
 from oml_pg.search.ranges import Ranges, own_part
 from oml_pg.search.space_checks import checked_space
 from oml_pg.search.typing_rules import Flow, Rules, as_columns
+from oml_pg.task import Task
 
 _LEAST_PORTFOLIO = 3
 _MAX_WALKS = 500
@@ -87,7 +88,7 @@ class Layout:
             own_when = {f"{path}choice": n} if isinstance(part, Choice) else when
             yield from self._parameters(member, own_path, own_when)
         if isinstance(part, Step | Vote | Bag):
-            for name, one in for_task(part.ranges.space, self._rules.for_regression).items():
+            for name, one in for_task(part.ranges.space, self._rules.task).items():
                 own = {path + parent: values for parent, values in own_part(one.when).items()}
                 yield path + name, replace(one, when={**when, **own})
 
@@ -180,7 +181,7 @@ class _Walk:
             for part in source.parts()
             for name, value in part.settings.items()
         }
-        own = ranges.point(preferred, self.random, self.rules.for_regression, earlier)
+        own = ranges.point(preferred, self.random, self.rules.task, earlier)
         self.point |= {path + name: value for name, value in own.items()}
         return ranges.settings(own, self.shape)
 
@@ -201,12 +202,12 @@ def lay_out(
     space: Any,
     wanted: Sequence[str] | None = None,
     excluded: Sequence[str] = (),
-    for_regression: bool | None = None,
+    task: Task | None = None,
 ) -> list[Layout]:
     """The likeliest first. Raises `OptionError` if the space holds no valid pipeline."""
     if space is None:
         return []
-    part, rules = read_space(space), Rules(for_regression, wanted, excluded)
+    part, rules = read_space(space), Rules(task, wanted, excluded)
     for name in sorted(set(wanted or ()) - part.step_names):
         raise OptionError(f"algorithms names {name!r}, and the space does not. Add it there.")
     if not rules.is_model(part, None):

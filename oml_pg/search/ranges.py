@@ -31,6 +31,7 @@ from oml_pg.algorithms.space import (
 )
 from oml_pg.dataset import Shape
 from oml_pg.errors import OptionError, suggest
+from oml_pg.task import Task
 
 _TYPES = {
     "continuous": (Continuous, "log"),
@@ -79,11 +80,11 @@ class Ranges:
         self,
         preferred: Settings,
         random: np.random.Generator,
-        for_regression: bool | None,
+        task: Task | None,
         earlier: Settings,
     ) -> Settings:
         """`earlier` has the settings of the steps that lead here, each under `step.setting`."""
-        space = for_task(self.space, for_regression)
+        space = for_task(self.space, task)
         return valid_point(self.step.name, space, self.forbidden, preferred, random, earlier)
 
     def portfolio(self, shape: Shape) -> list[Settings]:
@@ -93,7 +94,7 @@ class Ranges:
     def settings(self, point: Settings, shape: Shape) -> Settings:
         """A setting that the step needs and a user's condition has switched off is at its usual."""
         settings = dict(point)
-        own = in_order(self.step.name, for_task(self.step.space, not shape.n_classes))
+        own = in_order(self.step.name, for_task(self.step.space, shape.task))
         for name, parameter in own.items():
             if name not in settings and parameter.applies(settings):
                 settings[name] = {**middle(own), **self.portfolio(shape)[0]}[name]

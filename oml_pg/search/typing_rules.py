@@ -7,6 +7,7 @@ from oml_pg.algorithms.base import Algorithm, Signal
 from oml_pg.errors import OptionError
 from oml_pg.search.candidate import output_of
 from oml_pg.search.parts import Branches, Choice, Part, Pipeline, Step
+from oml_pg.task import Task
 
 _SHOWN_OBJECTIONS = 3
 
@@ -21,11 +22,11 @@ def as_columns(flow: Flow) -> Signal:
 class Rules:
     def __init__(
         self,
-        for_regression: bool | None = None,
+        task: Task | None = None,
         wanted: Collection[str] | None = None,
         excluded: Collection[str] = (),
     ) -> None:
-        self.for_regression, self._wanted, self._excluded = for_regression, wanted, excluded
+        self.task, self._wanted, self._excluded = task, wanted, excluded
         self.objections: list[str] = []
         """Why steps were ruled out, in the order in which that happened."""
         self.outputs, self.used = cache(self._outputs), cache(self._used)
@@ -108,7 +109,7 @@ class Rules:
     def _output(self, part: Step, given: Flow) -> Signal:
         step = part.ranges.step
         if isinstance(step, Algorithm):
-            if not step.suits(self.for_regression):
+            if not step.suits(self.task):
                 raise OptionError(step.objection)
             if step.name in self._excluded or step.name not in (self._wanted or [step.name]):
                 raise OptionError(f"algorithms or exclude leaves {step.name} out.")

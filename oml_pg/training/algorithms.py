@@ -13,19 +13,20 @@ from oml_pg.options import TrainOptions
 from oml_pg.search.layouts import Layout, lay_out
 from oml_pg.search.parts import read_space
 from oml_pg.search.typing_rules import Rules
+from oml_pg.task import CLASSIFICATION, REGRESSION, Task
 
 
 def asks_for_regression(options: TrainOptions) -> bool:
     """Then a target of a few whole numbers holds counts, not classes."""
-    return not _has_model(options, for_regression=False)
+    return not _has_model(options, CLASSIFICATION)
 
 
-def _has_model(options: TrainOptions, for_regression: bool, without: Sequence[str] = ()) -> bool:
+def _has_model(options: TrainOptions, task: Task, without: Sequence[str] = ()) -> bool:
     if options.space is not None:
-        rules = Rules(for_regression, options.algorithms, [*options.exclude, *without])
+        rules = Rules(task, options.algorithms, [*options.exclude, *without])
         return rules.is_model(read_space(options.space), None)
     algorithms = choose_algorithms(options.algorithms, options.exclude)
-    return any(one.suits(for_regression) and one.name not in without for one in algorithms)
+    return any(one.suits(task) and one.name not in without for one in algorithms)
 
 
 def named_steps(options: TrainOptions) -> set[str]:
@@ -35,13 +36,14 @@ def named_steps(options: TrainOptions) -> set[str]:
 
 def what_to_search(options: TrainOptions, dataset: Dataset) -> tuple[list[Algorithm], list[Layout]]:
     """Adjusts a lone algorithm, or refuses a target that it cannot take."""
-    limits = options.algorithms, options.exclude, not dataset.shape.n_classes
+    task = dataset.shape.task
+    limits = options.algorithms, options.exclude, task
     layouts, algorithms = lay_out(options.space, *limits), choose_algorithms(*limits)
-    if not dataset.shape.n_classes and not _has_model(options, True, without=["poisson"]):
+    if task == REGRESSION and not _has_model(options, task, without=["poisson"]):
         require_counts(dataset.facts["y"].min())
     if len(layouts) == 1 and layouts[0].is_one_step and layouts[0].algorithm is GLM:
         layouts, algorithms = [], [GLM]  # It has no settings for a space to narrow.
-    if algorithms == [GLM] and not layouts and dataset.shape.n_classes:
+    if algorithms == [GLM] and not layouts and task.has_classes:
         space = {name: Categorical((value,)) for name, value in AT_OPTIMUM.items()}
         algorithms = [replace(GLM, space=space, portfolio=lambda shape: [AT_OPTIMUM])]
     return algorithms, layouts

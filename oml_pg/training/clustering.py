@@ -1,4 +1,4 @@
-"""Clusters a frame's rows, and stores the result as a classifier whose classes are 1, 2, ..."""
+"""Clusters a frame's rows, and stores the result. The clusters' labels are 1, 2, ..."""
 
 import warnings
 from collections.abc import Callable
@@ -18,6 +18,7 @@ from oml_pg.frame.proxy import Proxy, plan_of
 from oml_pg.frame.types import INT4, Kind
 from oml_pg.options import TrainOptions
 from oml_pg.scoring.predictor import Predictor
+from oml_pg.task import CLUSTERING
 from oml_pg.training.source import Source, open_source
 from oml_pg.training.summary import Fit, Scores, version_without_search
 from oml_pg.versions.save import save_in_own_run
@@ -63,9 +64,9 @@ def fit_clusters(
     count = len(np.unique(found.labels))
     if count < settings.get("n_clusters", 0):
         warnings.warn(f"Only {count} rows differ, so there are {count} clusters.", stacklevel=3)
-    target = Target(CLUSTER_ID, INT4, tuple(str(number + 1) for number in range(count)))
+    target = Target(CLUSTER_ID, INT4, tuple(str(number + 1) for number in range(count)), CLUSTERING)
     model = Predictor(tuple(features), target, found.graph, 0.5)
-    fit = Fit("clustering", "km", f"km(features), {count} clusters", len(x))
+    fit = Fit("km", f"km(features), {count} clusters", len(x))
     metrics: dict[str, float | None] = {"silhouette": found.silhouettes[count]}
     scores = Scores("silhouette", metrics, "training_rows", min(len(x), JUDGED_ROWS))
     checked = probes, found.library_outputs

@@ -64,7 +64,7 @@ def cross_validate_frame(
     with run(frame, unhurried, lambda line: None) as whole:
         plan, target = whole.prepared.plan, whole.prepared.stats.target
         metric = whole.prepared.metric
-    options = replace(options, task=target.task, metric=metric.name, positive=target.positive)
+    options = replace(options, task=target.task.name, metric=metric.name, positive=target.positive)
 
     rows, columns = plan_of(frame)
     column = find_column(columns, target.column)
@@ -72,7 +72,7 @@ def cross_validate_frame(
     if options.weight:
         weight = as_number(*find_column([*columns, *rows.source_columns], options.weight).value)
         rows = rows.where(raw(f"{weight} > 0"))
-    class_sql = target.sql(column) if target.classes else None
+    class_sql = target.sql(column) if target.task.has_classes else None
     folds = outer_folds(plan, rows, columns, class_sql, int(n_folds), options.seed)
     results = []
     for number, (learned, scored) in enumerate(folds, 1):

@@ -29,7 +29,7 @@ def listener_for(progress: bool | Listener | None) -> Listener:
 
 def describe_data(prepared: Prepared) -> list[str]:
     stats, dataset, target = prepared.stats, prepared.dataset, prepared.stats.target
-    task = f"{len(target.classes)} classes" if target.classes else "regression"
+    task = f"{len(target.classes)} classes" if target.task.has_classes else target.task.name
     if target.positive is not None:
         task += f", positive {target.positive!r}"
     lines = [

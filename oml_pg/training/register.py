@@ -99,7 +99,7 @@ def register_version(
     y = others.iloc[:, 0].to_numpy(float)
     metrics, n_scored = ({}, 0) if target is None else _scores(goal, y, evaluate(graph, x))
     model = Predictor(tuple(selection.features), goal, graph, 0.5)
-    fit = Fit(goal.task, type(last_step(estimator)).__name__, describe(estimator), n_rows=0)
+    fit = Fit(type(last_step(estimator)).__name__, describe(estimator), n_rows=0)
     metric, scored = metric_for(None, len(goal.classes)), "none" if target is None else "given_rows"
     probes = np.vstack([one.x[:_PROBES] for one in (real, *odd)])
     outputs = np.vstack([one.outputs[:_PROBES] for one in (real, *odd)])
@@ -226,9 +226,13 @@ def _checked_rows(
 def _scores(target: Target, y: Floats, outputs: Floats) -> tuple[dict[str, float | None], int]:
     """Over the rows that have a target, and their number."""
     labelled = np.abs(y) <= LARGEST_INPUT
-    known = labelled & (y >= 0) if target.classes else labelled
+    known = labelled & (y >= 0) if target.task.has_classes else labelled
     if not known.any():
-        wanted = f"one of the classes {list(target.classes[:10])}" if target.classes else "a value"
+        wanted = (
+            f"one of the classes {list(target.classes[:10])}"
+            if target.task.has_classes
+            else "a value"
+        )
         raise DataError(f"No row has {wanted} in {target.column!r}. Check target= and classes=.")
     if n_strange := int((labelled & ~known).sum()):
         warnings.warn(

@@ -46,7 +46,6 @@ class Scores(NamedTuple):
 class Fit(NamedTuple):
     """What a model is, and how many rows it learned from."""
 
-    task: str
     algorithm: str
     pipeline: str
     n_rows: int
@@ -66,7 +65,7 @@ class Sample(NamedTuple):
 def summarize(model: Predictor, fit: Fit, scores: Scores, sample: Sample) -> Summary:
     """What every version has. A search and a model class add to its details."""
     return Summary(
-        task=fit.task,
+        task=model.target.task.name,
         target=model.target.column,
         algorithm=fit.algorithm,
         metric=scores.metric,
@@ -184,7 +183,7 @@ def _search_summary(
     counts = stats.n_labelled, stats.n_unlabelled, dataset.shape.n_rows
     summary = summarize(
         model,
-        Fit(stats.target.task, choice.candidate.step.name, str(choice.candidate), refit.n_rows),
+        Fit(choice.candidate.step.name, str(choice.candidate), refit.n_rows),
         Scores(metric.name, metrics, source, len(scored.y)),
         Sample(prepared.selection, prepared.plan, *counts, _rows_for_drift(prepared)),
     )
@@ -222,6 +221,6 @@ def _rows_for_drift(prepared: Prepared) -> Batch:
     if not prepared.plan.weight:
         return rows
     # The weights undo the sampling by class. A user's own would not do: drift counts rows.
-    classes = (rows.y if dataset.shape.n_classes else np.zeros(len(rows))).astype(np.intp)
+    classes = (rows.y if dataset.shape.task.has_classes else np.zeros(len(rows))).astype(np.intp)
     weight = np.asarray(prepared.stats.class_rows)[classes] / np.bincount(classes)[classes]
     return replace(rows, weight=weight)

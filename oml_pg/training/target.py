@@ -16,6 +16,7 @@ from oml_pg.metrics.table import Loss, Metric, find_metric, metric_for
 from oml_pg.options import TrainOptions
 from oml_pg.sampling.plan import with_weight
 from oml_pg.sampling.tablesample import PageSample, sample_pages
+from oml_pg.task import REGRESSION
 from oml_pg.training.algorithms import asks_for_regression, named_steps
 from oml_pg.training.source import Source
 
@@ -60,7 +61,7 @@ def read_labels(source: Source) -> tuple[Source, Labelling]:
 
 def _task(options: TrainOptions, target: Column) -> str | None:
     """A regression metric settles what a column of a few whole numbers leaves open."""
-    for_regression = options.metric is not None and find_metric(options.metric).fits(0)
+    for_regression = options.metric is not None and find_metric(options.metric).task == REGRESSION
     for_regression = for_regression or asks_for_regression(options)
     return options.task or (
         "regression" if for_regression and target.type.kind in NUMBERS else None
@@ -103,7 +104,7 @@ def _rank_classes(
 def _in_order(stats: TargetStats, order: Sequence[object]) -> TargetStats:
     """`order` may list labels that no row has."""
     target = stats.target
-    if not target.classes:
+    if not target.task.has_classes:
         raise OptionError("order= lists classes, and a regression has none. Leave it out.")
     ranks = []
     for text in target.classes:
@@ -125,7 +126,7 @@ def _in_order(stats: TargetStats, order: Sequence[object]) -> TargetStats:
 def _own_order(connection: Connection, target: Target) -> list[object]:
     """That of numbers, or of an enum. The alphabet's order is none."""
     if target.type.kind in NUMBERS:
-        return sorted(map(target.label, target.classes))
+        return target.labels
     found = connection.execute(
         "SELECT enumlabel FROM pg_catalog.pg_enum WHERE enumtypid = %s::pg_catalog.regtype"
         " ORDER BY enumsortorder",

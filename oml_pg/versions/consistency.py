@@ -15,9 +15,10 @@ from oml_pg.catalog.details import ROUNDING, Details, Exported, ModelClass
 from oml_pg.errors import OptionError
 from oml_pg.features.drift import is_watched
 from oml_pg.frame.types import MOMENTS, NUMBERS
-from oml_pg.metrics.table import METRICS
+from oml_pg.metrics.table import METRICS, metric_names
 from oml_pg.options import TrainOptions
 from oml_pg.scoring.predictor import Predictor
+from oml_pg.task import CLUSTERING, TASKS
 
 _TRAINED = ("holdout", "cross_validation")
 _RANKINGS = {"roc", "precision_recall", "lift"}
@@ -61,16 +62,17 @@ def _are_equally_long(lists: Iterable[Sized]) -> bool:
 
 def _check_kind(version: Exported, model: Predictor) -> None:
     details, source, target = version["details"], version["score_source"], model.target
-    is_clustering = version["task"] == "clustering"
+    task = TASKS[version["task"]]
     require(version["target"] == target.column, "target", "it is not the model's")
-    task = "classification" if is_clustering else version["task"]
-    require(task == target.task, "task", "it is not the model's")
-    require(is_clustering == (source == "training_rows"), "score_source", "it is not for this task")
+    require(task.has_classes == bool(target.classes), "task", "it is not the model's")
+    require(
+        task.has_target != (source == "training_rows"), "score_source", "it is not for this task"
+    )
     is_registered, is_trained = source in ("given_rows", "none"), source in _TRAINED
     agrees = (details.get("registered", False), "holdout" in details) == (is_registered, is_trained)
     require(agrees, "score_source", "it contradicts details.registered or details.holdout")
     n_sizes = len(details.get("cluster_sizes", ()))
-    fits = n_sizes == is_clustering * len(target.classes)
+    fits = n_sizes == (task == CLUSTERING) * len(target.classes)
     require(fits, "details.cluster_sizes", "there is not one for each cluster")
     n_rows = details["rows"]["labelled"] / details["share_scanned"]
     require(n_rows < 2**62, "details.share_scanned", "no table is that large")
@@ -78,8 +80,8 @@ def _check_kind(version: Exported, model: Predictor) -> None:
 
 def _check_scores(version: Exported, n_classes: int) -> None:
     details, metric, score = version["details"], version["metric"], version["score"]
-    fitting = {name for name, one in METRICS.items() if one.fits(n_classes)}
-    fitting = {"silhouette"} if version["task"] == "clustering" else fitting
+    binary_only = {name for name, one in METRICS.items() if one.binary_only and n_classes != 2}
+    fitting = set(metric_names(TASKS[version["task"]])) - binary_only
     require(metric in fitting, "metric", "it is not for this task")
     for name, value in version["metrics"].items():
         require(name in fitting, f"metrics.{name}", "it is not for this task")
@@ -216,7 +218,11 @@ def _check_options(version: Exported, model: Predictor) -> None:
 
 def _check_coefficients(details: Details, model: Predictor) -> None:
     part, table = "details.coefficients", details["coefficients"]
-    columns = [*["nonreference"] * bool(model.target.classes), "attribute name", "attribute value"]
+    columns = [
+        *["nonreference"] * model.target.task.has_classes,
+        "attribute name",
+        "attribute value",
+    ]
     columns += ["coefficient", "std error", "t value", "p value"]
     require(table["columns"] == columns, part, "it has other columns")
     require(_are_equally_long([columns, *table["data"]]), part, "a row does not fill the columns")

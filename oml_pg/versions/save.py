@@ -14,6 +14,7 @@ from oml_pg.options import TrainOptions
 from oml_pg.scoring.predictor import Predictor
 from oml_pg.scoring.sql.functions import create_version_objects
 from oml_pg.scoring.verification import verify
+from oml_pg.task import TASKS
 from oml_pg.versions.promotion.gate import Decision
 
 
@@ -41,7 +42,7 @@ def save_version(run: Run, new: NewVersion, deploy: bool | None) -> tuple[Versio
     if (earlier := new.before_refit.to_blob()) != blobs["final"]:
         blobs["before_refit"] = earlier
     # Check what later readers will get, not what is in memory now.
-    stored = Predictor.from_blob(blobs["final"])
+    stored = Predictor.from_blob(blobs["final"], TASKS[new.summary.task])
     with run.session.transaction() as connection:
         run.fence(connection)
         version = versions.add_version(connection, run, new.summary, stored, blobs)

@@ -26,6 +26,7 @@ from oml_pg.errors import (
     TimeLimitError,
     TransientError,
 )
+from oml_pg.task import TASKS
 from oml_pg.web import formatting
 
 PAGE_SIZE = 50
@@ -58,7 +59,7 @@ _templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.globals |= {"url": url, "table_key": table_key, "formatting": formatting}
+_templates.globals |= {"url": url, "table_key": table_key, "formatting": formatting, "tasks": TASKS}
 _templates.filters |= formatting.FILTERS
 
 

@@ -84,8 +84,7 @@ class _Encoding:
 
 
 def centred_targets(problem: Problem) -> Floats:
-    y, n_classes = problem.train.y[:, None], problem.shape.n_classes
-    targets = (y == np.arange(n_classes)).astype(np.float64) if n_classes > 2 else y
+    targets = problem.shape.as_outputs(problem.train.y)
     centred = targets - np.average(targets, axis=0, weights=problem.train.weight)
     return np.asarray(centred / (centred.std() or 1))
 

@@ -116,7 +116,7 @@ def _select_chi2(problem: Problem, settings: Settings) -> Transformed:
     from sklearn.feature_selection import chi2
 
     train = problem.train
-    classes = train.y if problem.shape.n_classes else np.digitize(train.y, bin_edges(train.y, 4))
+    classes = train.y if problem.task.has_classes else np.digitize(train.y, bin_edges(train.y, 4))
     return _keep_best(problem, settings, chi2(train.x * train.weight[:, None], classes)[0])
 
 

@@ -51,8 +51,8 @@ def low_rank_machines(
     first, kernel = on(rows.x[: min(n_pivots, _FIRST_PIVOTS)]), KERNELS.index("laplacian")
     fitted = np.union1d(np.arange(len(rows)), problem.first_of_each_class)
     scores = first.fit(kernel, fitted, np.ones(len(fitted))).apply(first.columns(kernel, rows.x))
-    if n_classes := problem.shape.n_classes:
-        signs = 2 * (rows.y[:, None] == np.arange(n_classes)[-scores.shape[1] :]) - 1
+    if problem.task.has_classes:
+        signs = 2 * problem.shape.as_outputs(rows.y) - 1
         losses = (1 - signs * scores).clip(0).max(axis=1)
     else:
         losses = np.abs(scores[:, 0] - rows.y)
@@ -106,15 +106,15 @@ class Machines:
     def _fit_exact(self, kernel: int, rows: Integers, drawn: Batch) -> Affine:
         from sklearn.svm import SVC, SVR
 
-        scaled, n_classes = 2 * self.kernels.gamma * drawn.x.T, self.problem.shape.n_classes
+        scaled, shape = 2 * self.kernels.gamma * drawn.x.T, self.problem.shape
         gram = self.columns(kernel, drawn.x)[:, rows] if kernel else drawn.x @ scaled
-        machine: Any = SVC() if n_classes else SVR(epsilon=self.settings["epsilon"])
+        machine: Any = SVC() if shape.task.has_classes else SVR(epsilon=self.settings["epsilon"])
         machine.set_params(
             kernel="precomputed",
             C=self.settings["complexity"],
             max_iter=_MAX_STEPS_PER_ROW * max(100, len(rows)),
         )
-        targets = [drawn.y == n for n in range(n_classes)] if n_classes > 2 else [drawn.y]
+        targets = shape.as_outputs(drawn.y).T
         duals, bias = np.zeros((len(self.problem.train), len(targets))), np.empty(len(targets))
         for output, y in enumerate(targets):
             machine.fit(gram, y, sample_weight=drawn.weight)

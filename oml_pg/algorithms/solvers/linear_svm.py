@@ -37,7 +37,7 @@ def fit_margins(
     solve = partial(solve_margins, problem, settings)
     n_blocks = math.ceil(len(train) / max(_MIN_BLOCK_ROWS, _BLOCK_CELLS // width))
     solutions = []
-    for rows in _blocks(train, n_blocks, bool(problem.shape.n_classes)):
+    for rows in _blocks(train, n_blocks, problem.task.has_classes):
         block = replace(rows, x=expand(rows.x))
         solutions.append(solve(block))
         if problem.limits.is_overdue():
@@ -46,7 +46,7 @@ def fit_margins(
         np.mean([solution.weights for solution in solutions], axis=0),
         np.mean([solution.bias for solution in solutions], axis=0),
     )
-    if not problem.shape.n_classes:
+    if not problem.task.has_classes:
         return margins
     n_parameters = width // len(solutions)
     logits = calibrate(block, margins.apply, lambda rows: solve(rows).apply, n_parameters)
@@ -56,7 +56,7 @@ def fit_margins(
 def margins_effort(problem: Problem, settings: Settings, width: int) -> float:
     """The effort for one row. A weaker penalty takes more steps."""
     shape = problem.shape
-    fits = count_fits(shape.n_rows, width) if shape.n_classes else 1
+    fits = count_fits(shape.n_rows, width) if shape.task.has_classes else 1
     steps = float(np.clip(settings["complexity"], 0.1, 100) ** 0.3)
     return fits * (width + 10) * (2e-8 + 1.3e-7 * steps * shape.n_outputs)
 
@@ -73,7 +73,7 @@ def _blocks(train: Batch, n_blocks: int, by_class: bool) -> Iterator[Batch]:
 def solve_margins(problem: Problem, settings: Settings, rows: Batch) -> Affine:
     from sklearn.svm import LinearSVC, LinearSVR
 
-    if problem.shape.n_classes:
+    if problem.task.has_classes:
         machine = LinearSVC(penalty=settings.get("regularizer", "l2"))
     else:
         machine = LinearSVR(loss="squared_epsilon_insensitive", epsilon=settings["epsilon"])

@@ -48,17 +48,16 @@ class Network:
         self._random = random = np.random.default_rng(problem.seed)
         train, shape = problem.train, problem.shape
         self._x, self._weight = train.x.astype(np.float32), train.weight.astype(np.float32)
-        y = train.y[:, None] == np.arange(shape.n_classes) if shape.n_classes > 2 else train.y
-        y = y.reshape(len(train), -1)
+        y = shape.as_outputs(train.y)
         usual = np.average(y, axis=0, weights=train.weight)
-        smoothing = design.smoothing * bool(shape.n_classes)
+        smoothing = design.smoothing * shape.task.has_classes
         self._y = ((1 - smoothing) * y + smoothing * usual).astype(np.float32)
 
         n_inputs = train.x.shape[1]
         sizes = [n_inputs + embeddings.n_outputs, *design.widths, shape.n_outputs]
         layers = [random.normal(0, max(1, a) ** -0.5, (b, a + 1)) for a, b in pairwise(sizes)]
         layers[-1] *= 0.1
-        if shape.n_classes:
+        if shape.task.has_classes:
             odds = usual.clip(1e-6) / ((1 - usual).clip(1e-6) if shape.n_classes == 2 else 1)
             layers[-1][:, -1] = np.log(odds)
         rises = random.normal(0, 0.3 / max(1, embeddings.shape[2]) ** 0.5, embeddings.shape)
@@ -178,10 +177,9 @@ class Network:
         return np.asarray(self._gradient)
 
     def _predicted(self, scores: Values) -> Values:
-        n_classes = self._problem.shape.n_classes
-        if n_classes == 2:
+        if self._problem.shape.n_classes == 2:
             return np.asarray(0.5 + 0.5 * np.tanh(0.5 * scores))
-        if n_classes:
+        if self._problem.task.has_classes:
             raised = np.exp((scores - scores.max(axis=0)).clip(-30))
             return np.asarray(raised / raised.sum(axis=0))
         return scores

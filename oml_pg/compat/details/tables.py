@@ -27,8 +27,8 @@ class Evidence:
     @property
     def has_every_class(self) -> bool:
         """If not, the model's own outputs are fewer than the target's classes."""
-        n_classes = len(self.predictor.target.classes)
-        return not n_classes or len(np.unique(self.rows.y)) == n_classes
+        target = self.predictor.target
+        return not target.task.has_classes or len(np.unique(self.rows.y)) == len(target.classes)
 
 
 def table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> pd.DataFrame:

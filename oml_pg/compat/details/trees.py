@@ -77,7 +77,7 @@ def nodes(evidence: Evidence) -> Tables:
     for number, (parent, members, path) in enumerate(_walk(evidence, *ensembles[0])):
         mean = np.average(outputs[members], axis=0, weights=rows.weight[members])
         prediction = float(mean[0])
-        if target.classes:
+        if target.task.has_classes:
             prediction = target.label(target.classes[decide(mean[None], predictor.threshold)[0]])
             pairs = zip(*np.unique(rows.y[members], return_counts=True), strict=True)
             counted += [(number, target.label(target.classes[int(y)]), n) for y, n in pairs]

@@ -25,7 +25,7 @@ def _attribute(term: Term | None) -> tuple[str | None, ...]:
 
 def _has_every_class(predictor: Predictor) -> bool:
     """Otherwise a last step spreads the outputs over more classes than the weights have."""
-    return not predictor.target.classes or isinstance(predictor.graph.operator, Link)
+    return not predictor.target.task.has_classes or isinstance(predictor.graph.operator, Link)
 
 
 def margin_tables(predictor: Predictor) -> Tables:
@@ -46,7 +46,7 @@ def network_tables(predictor: Predictor) -> Tables:
     if not _has_every_class(predictor):
         return {}
     # A regression's last step only restores the target's unit.
-    layers = affine_nodes(predictor.graph)[: None if predictor.target.classes else -1]
+    layers = affine_nodes(predictor.graph)[: None if predictor.target.task.has_classes else -1]
     inputs, labels = terms_of(layers[0][0].inputs, predictor.features), output_classes(predictor)
     activations = find_setting("nn", "activation").values
     topology = []

@@ -20,7 +20,7 @@ from oml_pg.db.quoting import literal
 from oml_pg.features.drift import is_watched
 from oml_pg.features.expressions import Feature, code_sql, vocabulary
 from oml_pg.frame.canonical import as_text
-from oml_pg.frame.types import FLOAT8, WORDS
+from oml_pg.frame.types import WORDS
 from oml_pg.model.cost import cost
 from oml_pg.scoring.predictor import Predictor
 from oml_pg.scoring.sql.inputs import input_arrays, row_functions, unchecked_row_function
@@ -110,7 +110,7 @@ def score_call(names: Names, features: Sequence[Feature], inputs: Sequence[str])
 
 
 def prediction_sql(names: Names, predictor: Predictor, outputs: str) -> str:
-    if not predictor.target.classes:
+    if not predictor.target.task.has_classes:
         return f"({outputs})[1]"
     return f"({names('labels')}())[({outputs})[1]]::{predictor.target.type.sql}"
 
@@ -128,7 +128,7 @@ def _score(predictor: Predictor, program: Program) -> Definition:
     if len(predictor.target.classes) == 2:
         threshold = program.scalar(predictor.threshold)
         listed = f"1 + ({listed} > {threshold})::integer, 1 - {listed}, {listed}"
-    elif predictor.target.classes:
+    elif predictor.target.task.has_classes:
         listed = f"array_position(ARRAY[{listed}], greatest({listed})), {listed}"
     planner_cost = round(cost(predictor.graph) * _OPERATORS_PER_MICROSECOND)
     returns = f"float8[] STABLE COST {planner_cost} {AS_OWNER}"
@@ -138,7 +138,7 @@ def _score(predictor: Predictor, program: Program) -> Definition:
 def _answers(predictor: Predictor, program: Program) -> Iterator[Definition]:
     names, target = program.names, predictor.target
     outputs = f"{names('outputs')}($1)"
-    if target.classes:
+    if "probability" in target.task.sql_functions:
         labels = program.texts(target.classes)
         yield "labels", "", f"text[] IMMUTABLE {AS_OWNER}", f"BEGIN RETURN {labels}; END"
         asked = (
@@ -159,18 +159,13 @@ END"""
         yield "place", "text", f"integer IMMUTABLE STRICT {AS_OWNER}", body
         probability = f"SELECT ({outputs})[{names('place')}($2)]"
         yield "probability", "anyelement, text", f"float8 {INLINED}", probability
-    result = (target.type if target.classes else FLOAT8).sql
-    yield (
-        "predict",
-        "anyelement",
-        f"{result} {INLINED}",
-        f"SELECT {prediction_sql(names, predictor, outputs)}",
-    )
+    prediction = f"SELECT {prediction_sql(names, predictor, outputs)}"
+    yield "predict", "anyelement", f"{target.prediction_type.sql} {INLINED}", prediction
 
 
 def _json_answer(predictor: Predictor, names: Names) -> Definition:
     probabilities = "NULL"
-    if predictor.target.classes:
+    if predictor.target.task.has_classes:
         pairs = f"unnest({names('labels')}(), outputs[2:]) AS pairs (label, chance)"
         probabilities = f"(SELECT jsonb_object_agg(label, chance) FROM {pairs})"
     body = f"""DECLARE

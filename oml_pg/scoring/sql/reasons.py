@@ -56,7 +56,7 @@ def _reasons(predictor: Predictor, program: Program) -> Definition:
     score = program.names("score")
     body = f"""DECLARE
     actual float8[] := {score}(numbers, texts);
-    watched integer := {"actual[1] + 1" if predictor.target.classes else "1"};
+    watched integer := {"actual[1] + 1" if predictor.target.task.has_classes else "1"};
     weights float8[] := array_fill(0::float8, ARRAY[{len(columns)}]);
     other_numbers float8[];
     other_texts text[];

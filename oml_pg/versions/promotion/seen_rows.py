@@ -98,7 +98,7 @@ def changes_since(
 
 
 def _case_hashes(orders: Floats, y: Floats, target: Target) -> Integers:
-    if target.classes:
+    if target.task.has_classes:
         labels = np.array([zlib.crc32(label.encode()) for label in target.classes])
         of_label = labels[y.astype(np.intp)]
     else:

@@ -57,7 +57,7 @@ class TrainingSource:
         rates, weight = sampling_rates(self.stats.class_rows, n_rows), self.plan.weight
         facts = [f"{plan.order(seed)}::float8", self.target, weight or "1::float8", self.plan.unit]
         table = self.read(plan.sample(seed, rates, self.target), [*facts, *more])
-        if self.stats.target.classes:
+        if self.stats.target.task.has_classes:
             table[:, 2] /= np.asarray(rates)[table[:, 1].astype(np.intp)]
         return table[np.argsort(table[:, 0])]
 
