@@ -1,11 +1,93 @@
-"""Every error that the package raises on purpose."""
+"""Every error that the package raises on purpose, and how each interface words one.
 
-from collections.abc import Iterable
+A message keeps as data the names that differ between Python, SQL, the command line and the pages.
+Python's and SQL's spellings are here; `cli/spelling.py` and `web/formatting.py` have the others.
+"""
+
+import json
+import shlex
+from collections.abc import Callable, Iterable
 from difflib import get_close_matches
+from string import Formatter
+from typing import Any, NamedTuple, Self
+
+
+class Term(NamedTuple):
+    kind: str
+    """`option`, `setting` (an option that is given a value), `call`, `metric` or `word`."""
+    name: str
+    value: Any = None
+
+
+Spelling = Callable[[Term], str]
+
+
+def setting(name: str, value: object) -> Term:
+    return Term("setting", name, value)
+
+
+class Message:
+    """A template's text and terms.
+
+    `{seed}` names an option, and `{seed=}` sets it, to the keyword's value if there is one.
+    `{train:call}` is a term of another kind. `{}` takes the next argument: a term, a message,
+    or anything else as plain text. Users' text goes there, never into the template.
+    """
+
+    def __init__(self, template: str = "", /, *arguments: object, **values: object) -> None:
+        self.parts: list[str | Term] = []
+        waiting = iter(arguments)
+        for text, field, kind, conversion in Formatter().parse(template):
+            self.parts += [text] if text else []
+            if field and field[-1] == "=":
+                self.parts.append(setting(field[:-1], values.get(field[:-1])))
+            elif field:
+                self.parts.append(Term(kind or "option", field))
+            elif field is None:
+                continue
+            elif isinstance(given := next(waiting), Message):
+                self.parts += given.parts
+            else:
+                shown = repr if conversion else str
+                self.parts.append(given if isinstance(given, Term) else shown(given))
+
+    def worded(self, spell: Spelling) -> str:
+        return "".join(part if isinstance(part, str) else spell(part) for part in self.parts)
 
 
 class Error(Exception):
-    """Base class of all oml_pg errors."""
+    """Base class of all oml_pg errors.
+
+    It has a `cause`, a `remedy` and the `option` that it concerns: unless given, the first named.
+    """
+
+    def __init__(
+        self, cause: str | Message = "", remedy: str | Message = "", option: str | None = None
+    ) -> None:
+        self.cause, self.remedy = Message("{}", cause), Message("{}", remedy)
+        terms = [part for part in self.cause.parts + self.remedy.parts if isinstance(part, Term)]
+        named = (term.name for term in terms if term.kind in ("option", "setting"))
+        self.option = option or next(named, None)
+        super().__init__(self.worded(in_python))
+
+    def worded(self, spell: Spelling) -> str:
+        return " ".join(filter(None, [self.cause.worded(spell), self.remedy.worded(spell)]))
+
+    def after(self, context: str) -> Self:
+        """The same error, with some words before its cause."""
+        return type(self)(Message("{} {}", context, self.cause), self.remedy, self.option)
+
+    def as_data(self) -> dict[str, Any]:
+        """For `oml.jobs.error_data`."""
+        return {"cause": self.cause.parts, "remedy": self.remedy.parts, "option": self.option}
+
+    @classmethod
+    def from_data(cls, data: dict[str, Any]) -> Self:
+        cause, remedy = (
+            Message("{}" * len(parts), *(p if isinstance(p, str) else Term(*p) for p in parts))
+            for parts in (data["cause"], data["remedy"])
+        )
+        return cls(cause, remedy, data["option"])
 
 
 class TransientError(Error):
@@ -17,7 +99,10 @@ class ConnectError(TransientError):
 
 
 class DatabaseError(Error):
-    """PostgreSQL refused a statement."""
+    """PostgreSQL refused a statement. The text is the server's, so it has SQL's names."""
+
+    def __str__(self) -> str:
+        return self.worded(in_sql)
 
 
 class InterruptionError(DatabaseError, TransientError):
@@ -74,6 +159,48 @@ class MismatchError(Error):
 
 class MismatchWarning(UserWarning):
     """A candidate was rejected because its evaluators disagree."""
+
+
+_FLAGS = {"dbtypes": "type", "executor": "dask", "features": "feature", "roles": "role"}
+# Files are loaded from both places by turns, so Python gives the flag beside the keyword.
+_LOADING = "append date_format dbtypes decimal delimiter encoding fix_names footer header null"
+_LOADING += " replace sheet skip thousands"
+_SQL_ARGUMENTS = ("append", "case_id", "replace", "schema_name", "source", "target", "time_budget")
+
+
+def as_flag(term: Term) -> str:
+    """An option as a shell takes it."""
+    flag, value = _FLAGS.get(term.name, term.name.replace("_", "-")), term.value
+    if value is None or isinstance(value, bool):
+        return f"--no-{flag}" if value is False else f"--{flag}"
+    if isinstance(value, dict):
+        return " ".join(f"--{flag} {shlex.quote(f'{k}={v}')}" for k, v in value.items())
+    return f"--{flag} {shlex.quote(','.join(value) if isinstance(value, list) else str(value))}"
+
+
+def in_python(term: Term) -> str:
+    name = "schema" if term.name in ("model_schema", "new_schema") else term.name
+    if term.kind == "setting":
+        keyword = f"{name}=" if term.value is None else f"{name}={term.value!r}"
+        return f"{keyword} ({as_flag(term)})" if name in _LOADING.split() else keyword
+    return f"oml.{name}" if term.kind == "call" else name
+
+
+def in_sql(term: Term) -> str:
+    renamed = {"model_schema": "schema_name", "new_schema": "schema_name", "frame": "source"}
+    name, value = renamed.get(term.name, term.name), json.dumps(term.value, ensure_ascii=False)
+    if term.kind != "setting":
+        return f"oml.{name}" if term.kind == "call" else name
+    if name not in _SQL_ARGUMENTS:
+        return f'"{name}" in options' if term.value is None else f'"{name}": {value} in options'
+    if isinstance(term.value, str):
+        value = "'" + term.value.replace("'", "''") + "'"
+    return f"{name} => {'...' if term.value is None else value}"
+
+
+REPLACE_OR_APPEND = Message(
+    "Choose another name, or {pass:word} {replace=} or {append=}.", replace=True, append=True
+)
 
 
 def suggest(name: object, known: Iterable[str]) -> str:

@@ -156,7 +156,10 @@ class TrainOptions:
             raise OptionError("features names no column. Leave it out to use them all.")
         if self.target in (*self.named_columns, *(self.features or ())):
             raise OptionError(
-                f"The target {self.target!r} cannot have a second role. Name another column."
+                f"The target {self.target!r} cannot have a second role: it cannot also be the case "
+                "id, the time, the group, the weight or a feature.",
+                "Name another column.",
+                "target",
             )
 
 

@@ -27,7 +27,7 @@ BEGIN
         IF (low <= ends[1] AND ends[1] <= ends[2] AND ends[2] <= high
             AND coalesce(parts[4]::integer, 1) <= high - low + 1) IS NOT TRUE
         THEN
-            RAISE invalid_parameter_value USING
+            RAISE invalid_parameter_value USING COLUMN = 'cron',
                 MESSAGE = format('The cron text has %L for the %s', term, label),
                 HINT = format('Give *, a value from %s to %s, a range a-b or a step such as */2, '
                               'or several of these with commas.', low, high);
@@ -56,7 +56,7 @@ DECLARE
     tick timestamptz;
 BEGIN
     IF cardinality(fields) IS DISTINCT FROM 5 THEN
-        RAISE invalid_parameter_value USING
+        RAISE invalid_parameter_value USING COLUMN = 'cron',
             MESSAGE = format('The cron text %L does not have five fields', cron),
             HINT = 'They are minute, hour, day, month and weekday: ''0 3 * * 1'' is Monday at 03:00.';
     END IF;
@@ -85,7 +85,7 @@ BEGIN
             RETURN tick;
         END IF;
     END LOOP;
-    RAISE invalid_parameter_value USING
+    RAISE invalid_parameter_value USING COLUMN = 'cron',
         MESSAGE = format('The cron text %L names a day that never comes', cron);
 END
 $$;

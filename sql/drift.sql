@@ -84,7 +84,7 @@ DECLARE
     counts bigint[];
 BEGIN
     IF max_rows < 100 THEN
-        RAISE invalid_parameter_value USING MESSAGE = 'max_rows must be 100 or more, or NULL for all rows';
+        RAISE invalid_parameter_value USING COLUMN = 'max_rows', MESSAGE = 'max_rows must be 100 or more, or NULL for all rows';
     ELSIF max_rows IS NOT NULL THEN
         EXECUTE pg_catalog.format('SELECT pg_catalog.count(*) FROM (%s) AS inputs', inputs) INTO n_rows;
     END IF;

@@ -40,14 +40,14 @@ $$;
 
 -- Call it last in the transaction that writes the result, and roll back if it gives false.
 CREATE OR REPLACE FUNCTION oml.finish_job(
-    job_id bigint, attempt integer, status text, error text DEFAULT NULL
+    job_id bigint, attempt integer, status text, error text DEFAULT NULL, error_data jsonb DEFAULT NULL
 ) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     job oml.jobs;
 BEGIN
     UPDATE oml.jobs j
-    SET status = $3, error = $4, finished_at = clock_timestamp(), lease_ends_at = NULL
+    SET status = $3, error = $4, error_data = $5, finished_at = clock_timestamp(), lease_ends_at = NULL
     WHERE (j.id, j.attempt, j.owner, j.status) = ($1, $2, oml.current_owner(), 'running')
     RETURNING * INTO job;
     IF job.status = 'succeeded' AND job.kind = 'train' AND job.schedule IS NOT NULL THEN

@@ -23,7 +23,7 @@ BEGIN
     ELSIF cardinality(schemas) > 1 AND chosen.schema_name::name <> ALL (path) THEN
         RAISE ambiguous_parameter USING
             MESSAGE = format('The schemas %s each have a model %L', array_to_string(schemas, ', '), $1),
-            HINT = 'Choose with schema_name.';
+            COLUMN = 'model_schema', HINT = 'Choose with schema_name => ...';
     ELSIF chosen.owner <> oml.current_owner() AND (candidates[2]).schema_name = chosen.schema_name THEN
         RAISE ambiguous_parameter USING
             MESSAGE = format(

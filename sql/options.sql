@@ -77,7 +77,7 @@ DECLARE
     given record;
 BEGIN
     IF coalesce(options -> 'target', 'null') = 'null' THEN
-        RAISE invalid_parameter_value USING MESSAGE = 'Name the column to predict with target => ...';
+        RAISE invalid_parameter_value USING COLUMN = 'target', MESSAGE = 'Name the column to predict with target => ...';
     END IF;
     FOR given IN SELECT * FROM jsonb_each(options) LEFT JOIN oml.option_rules() ON key = option LOOP
         IF given.option IS NULL THEN
@@ -85,7 +85,7 @@ BEGIN
         END IF;
         CONTINUE WHEN given.value = 'null';
         IF (given.value @@ given.shape) IS NOT TRUE THEN
-            RAISE invalid_parameter_value USING
+            RAISE invalid_parameter_value USING COLUMN = given.key,
                 MESSAGE = format('The option %s must be %s, not %s', given.key, given.wanted, given.value);
         END IF;
         PERFORM oml.require_choice(given.names, named #>> '{}',
@@ -96,18 +96,19 @@ BEGIN
         IF given.names = 'column' AND given.key NOT IN ('target', 'keep')
             AND given.value ? (options ->> 'target')
         THEN
-            RAISE invalid_parameter_value USING
+            RAISE invalid_parameter_value USING COLUMN = given.key,
                 MESSAGE = format('The target %s cannot also stand in %s', options -> 'target', given.key);
         END IF;
     END LOOP;
     IF options ->> 'time_gap' IS NOT NULL AND options ->> 'time_column' IS NULL THEN
-        RAISE invalid_parameter_value USING MESSAGE = 'time_gap needs a time_column';
+        RAISE invalid_parameter_value USING COLUMN = 'time_gap', MESSAGE = 'time_gap needs a time_column';
     ELSIF options -> 'features' = '[]' THEN
-        RAISE invalid_parameter_value USING MESSAGE = 'features names no column';
+        RAISE invalid_parameter_value USING COLUMN = 'features', MESSAGE = 'features names no column';
     ELSIF options -> 'group_duplicates' = 'true' AND options ->> 'group_column' IS NOT NULL THEN
-        RAISE invalid_parameter_value USING MESSAGE = 'Give group_column or group_duplicates, not both';
+        RAISE invalid_parameter_value USING COLUMN = 'group_duplicates',
+            MESSAGE = 'Give group_column or group_duplicates, not both';
     ELSIF options ->> 'metric' <> ALL ((oml.task(options ->> 'task')).metrics) THEN
-        RAISE invalid_parameter_value USING
+        RAISE invalid_parameter_value USING COLUMN = 'metric',
             MESSAGE = format('The metric %L is not for %s', options ->> 'metric', options ->> 'task');
     END IF;
 END

@@ -25,7 +25,11 @@ BEGIN
         RAISE invalid_parameter_value USING
             MESSAGE = format('Version %s of %L was not trained on a table that is still here',
                              earlier.version, model.name),
-            HINT = 'Name one with source => ...';
+            COLUMN = 'source', HINT = 'Name one with source => ...';
+    ELSIF reads ? 'table' AND to_regclass(oml.source_text(reads)) IS NULL THEN
+        RAISE undefined_table USING
+            MESSAGE = format('The table or view "%s" does not exist', oml.source_text(reads)),
+            COLUMN = 'source', HINT = 'Name another with source => ...';
     END IF;
     IF reads ? 'table' AND earlier.signature -> 'upper_case' = 'true' THEN
         reads := reads || '{"upper_case": true}';

@@ -17,11 +17,11 @@ BEGIN
     IF NOT EXISTS (SELECT FROM pg_catalog.pg_timezone_names WHERE lower(name) = lower(time_zone)) THEN
         RAISE invalid_parameter_value USING
             MESSAGE = pg_catalog.format('There is no time zone %L', time_zone),
-            HINT = 'Give a name from pg_timezone_names, such as Europe/Berlin.';
+            COLUMN = 'time_zone', HINT = 'Give a name from pg_timezone_names, such as Europe/Berlin.';
     ELSIF min_new_rows < 1 OR min_drift <= 0 OR min_drift >= 'Infinity' THEN
         RAISE invalid_parameter_value USING MESSAGE = 'min_new_rows and min_drift must be above 0';
     ELSIF score_table IS NULL AND score_source IS NOT NULL THEN
-        RAISE invalid_parameter_value USING MESSAGE = 'score_source needs a score_table to write to';
+        RAISE invalid_parameter_value USING COLUMN = 'score_source', MESSAGE = 'score_source needs a score_table to write to';
     END IF;
     first_tick := oml.next_tick(cron, time_zone, pg_catalog.now());
     PERFORM oml.check_options(terms.options, oml.source_columns(terms.reads));

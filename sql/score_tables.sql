@@ -87,7 +87,7 @@ DECLARE
     appends boolean := destination @> '{"append": true}';
 BEGIN
     IF replaces AND appends THEN
-        RAISE invalid_parameter_value USING MESSAGE = 'Give either append or replace, not both';
+        RAISE invalid_parameter_value USING COLUMN = 'append', MESSAGE = 'Give either append or replace, not both';
     ELSIF standing IS NULL THEN
         PERFORM oml.require_unscheduled(v.schema_name, v.model, destination);
     ELSIF standing IN (SELECT oml.relations_behind(reads)) THEN
@@ -114,7 +114,7 @@ BEGIN
     ELSIF NOT appends THEN
         RAISE duplicate_table USING
             MESSAGE = format('%s exists already', standing),
-            HINT = 'Choose another name, or pass replace => true or append => true.';
+            COLUMN = 'replace', HINT = 'Choose another name, or pass replace => true or append => true.';
     END IF;
     RETURN standing;
 END

@@ -29,7 +29,7 @@ BEGIN
             RAISE ambiguous_parameter USING
                 MESSAGE = format(
                     'The schemas %s each have a model %L', array_to_string(anywhere.schemas, ', '), model),
-                HINT = 'Choose with schema_name.';
+                COLUMN = 'model_schema', HINT = 'Choose with schema_name => ...';
         ELSIF anywhere.is_trusted THEN
             places := anywhere.schemas;
         END IF;
@@ -57,7 +57,7 @@ BEGIN
             RAISE undefined_object USING
                 MESSAGE = format('There is no model %L in: %s', model,
                                  coalesce(nullif(array_to_string(places, ', '), ''), 'an empty search path')),
-                HINT = 'If it is in another schema, name that with schema_name.';
+                COLUMN = 'model_schema', HINT = 'If it is in another schema, name that with schema_name.';
         END IF;
         v := oml.find_version(oml.model_on_path(model, schema_name, path), NULL);
     END IF;

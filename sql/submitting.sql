@@ -50,11 +50,12 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF schema_name IS NULL THEN
         RAISE invalid_schema_name USING
-            MESSAGE = 'The search path has no schema to create in', HINT = 'Name one with schema_name.';
+            MESSAGE = 'The search path has no schema to create in', COLUMN = 'new_schema',
+            HINT = 'Name one with schema_name.';
     ELSIF NOT has_schema_privilege(schema_name, 'CREATE') THEN
         RAISE insufficient_privilege USING
             MESSAGE = format('This role may not create objects in the schema %L', schema_name),
-            HINT = 'Name another schema, or ask for GRANT CREATE ON SCHEMA.';
+            COLUMN = 'new_schema', HINT = 'Name another schema, or ask for GRANT CREATE ON SCHEMA.';
     END IF;
 END
 $$;
@@ -93,7 +94,7 @@ BEGIN
     arguments := jsonb_strip_nulls(arguments);
     SELECT key INTO twice FROM jsonb_each(arguments) WHERE nullif(options -> key, 'null') <> value;
     IF FOUND THEN
-        RAISE invalid_parameter_value USING
+        RAISE invalid_parameter_value USING COLUMN = twice,
             MESSAGE = format('%s has one value as an argument and another in options', twice);
     END IF;
     RETURN coalesce(options, '{}') || arguments;

@@ -48,7 +48,7 @@ CREATE OR REPLACE PROCEDURE oml.deploy(
 ) LANGUAGE plpgsql AS $$
 BEGIN
     IF version IS NULL THEN
-        RAISE null_value_not_allowed USING MESSAGE = 'Name the version to deploy';
+        RAISE null_value_not_allowed USING COLUMN = 'version', MESSAGE = 'Name the version to deploy';
     END IF;
     PERFORM oml.deploy_version(oml.find_model($1, $4), $2, $3);
 END
@@ -72,7 +72,7 @@ BEGIN
     IF place IS NULL THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = format('The model %L has no earlier deployed version to return to', m.name),
-            HINT = 'oml.deploy takes any version.';
+            COLUMN = 'version', HINT = 'oml.deploy takes any version.';
     END IF;
     PERFORM oml.deploy_version(
         m, m.deployed_before[place],

@@ -108,7 +108,7 @@ BEGIN
     END LOOP;
 
     IF job.status = 'failed' THEN
-        RAISE 'Job % failed: %', job.id, job.error;
+        RAISE 'Job % failed: %', job.id, job.error USING COLUMN = coalesce(job.error_data ->> 'option', '');
     ELSIF job.status = 'cancelled' THEN
         RAISE 'Job % was cancelled. %', job.id, job.error;
     END IF;

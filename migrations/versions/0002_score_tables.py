@@ -34,6 +34,8 @@ EARLIER_TABLES = """
 
 
 def upgrade() -> None:
+    # A failure's cause, option and remedy, as oml_pg.errors.Error.as_data gives them.
+    op.execute("ALTER TABLE oml.jobs ADD error_data jsonb")
     op.execute(TABLE)
     op.execute("ALTER TABLE oml.score_tables ENABLE ROW LEVEL SECURITY")
     op.execute(

@@ -35,8 +35,7 @@ class Job:
     @property
     def error(self) -> str | None:
         """Why the job failed, or None."""
-        error: str | None = call(self._session, "(oml.find_job(%s)).error", self.id)
-        return error
+        return self.record.error
 
     @property
     def record(self) -> records.JobRecord:

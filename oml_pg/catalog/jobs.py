@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import psycopg
 
+from oml_pg.catalog.records import job_record, with_failure
 from oml_pg.catalog.runs import Run
 from oml_pg.db.connection import on_notice
 from oml_pg.db.install import require_catalog
@@ -19,8 +20,8 @@ from oml_pg.frame.recipes import Recipe
 
 _LISTINGS = {
     "jobs": "id, kind, schema_name, model, status, attempt, worker, created_at, finished_at, error,"
-    " (SELECT oml.hold_reason(v) FROM oml.model_versions v WHERE (v.model, v.job_id, v.owner)"
-    " = (jobs.model, jobs.id, jobs.owner)) AS held_back",
+    " error_data, (SELECT oml.hold_reason(v) FROM oml.model_versions v"
+    " WHERE (v.model, v.job_id, v.owner) = (jobs.model, jobs.id, jobs.owner)) AS held_back",
     "workers": "name, owner::text AS role, started_at, seen_at, lease_ends_at > now() AS alive",
     "schedules": "model, schema_name, cron, time_zone, next_run_at, last_run_at, last_job_id",
 }
@@ -68,7 +69,10 @@ def wait_for(session: Session, job_id: int, listener: Callable[[str], None]) -> 
         try:
             connection.execute("CALL oml.wait(%s::bigint)", [job_id])
         except psycopg.errors.RaiseException as error:
-            raise JobError(error.diag.message_primary) from None
+            job = job_record(session, job_id)
+            if job.status == "failed" and job.failure:
+                raise job.failure.after(f"Job {job_id} failed:") from None
+            raise JobError(error.diag.message_primary or "") from None
 
 
 def listing(session: Session, table: str, last: int | None = None, skip: int = 0) -> pd.DataFrame:
@@ -81,4 +85,8 @@ def listing(session: Session, table: str, last: int | None = None, skip: int = 0
             [last, skip],
             binary=True,
         )
-        return pd.DataFrame(cursor.fetchall(), columns=[c.name for c in cursor.description or ()])
+        names = [column.name for column in cursor.description or ()]
+        listed = [dict(zip(names, row, strict=True)) for row in cursor]
+    if table == "jobs":
+        listed = list(map(with_failure, listed))
+    return pd.DataFrame(listed, columns=[name for name in names if name != "error_data"])

@@ -11,11 +11,11 @@ from psycopg.rows import dict_row
 from oml_pg.catalog.versions import find_schema
 from oml_pg.db.install import require_catalog
 from oml_pg.db.session import Session
-from oml_pg.errors import NotFoundError
+from oml_pg.errors import Error, JobError, NotFoundError
 
 _JOB = """
     SELECT j.id, j.kind, j.schema_name, j.model, j.source, j.reads, j.options, j.status, j.error,
-           j.created_at, j.started_at, j.finished_at, j.worker, j.metric,
+           j.error_data, j.created_at, j.started_at, j.finished_at, j.worker, j.metric,
            pg_catalog.date_part('epoch', coalesce(j.finished_at, now()) - j.started_at) AS seconds,
            pg_catalog.pg_get_userbyid(j.owner)::text AS role, j.owner::oid AS owner,
            oml.has_worker(j.owner) AS has_worker,
@@ -68,6 +68,8 @@ class JobRecord:
     options: dict[str, Any]
     status: str
     error: str | None
+    """Why it failed or was cancelled, in Python's names. `failure` has it as data."""
+    failure: Error | None
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
@@ -85,7 +87,14 @@ class JobRecord:
 
 
 def job_record(session: Session, job_id: int) -> JobRecord:
-    return JobRecord(**_of_job(session, _JOB, job_id)[0])
+    return JobRecord(**with_failure(_of_job(session, _JOB, job_id)[0]))
+
+
+def with_failure(job: dict[str, Any]) -> dict[str, Any]:
+    """A row of `oml.jobs` with its error as an object. SQL and release 0.1.0 store only text."""
+    data, text = job.pop("error_data"), job["error"]
+    failure = JobError.from_data(data) if data else None if text is None else JobError(text)
+    return job | {"error": failure and str(failure), "failure": failure}
 
 
 def job_messages(session: Session, job_id: int) -> list[str]:

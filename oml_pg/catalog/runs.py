@@ -11,7 +11,7 @@ import pandas as pd
 from oml_pg.db import leases
 from oml_pg.db.connection import Connection, as_json, fetch_row
 from oml_pg.db.session import Session
-from oml_pg.errors import Error, JobError
+from oml_pg.errors import Error, JobError, in_sql
 from oml_pg.search.trial import Trial
 
 _IDLE_LIMIT = "30s"
@@ -48,8 +48,11 @@ class Run:
         """Raises if the attempt is over, which rolls the transaction's other writes back."""
         self._require(connection, "oml.finish_job(%s, %s, %s, %s)", status, error)
 
-    def fail(self, error: str) -> None:
-        self._call("oml.finish_job(%s, %s, 'failed', %s)", error)
+    def fail(self, error: Exception) -> None:
+        """`oml.jobs.error` gets SQL's wording, and `error_data` what the others need for theirs."""
+        known = error if isinstance(error, Error) else Error(str(error))
+        data = as_json(known.as_data())
+        self._call("oml.finish_job(%s, %s, 'failed', %s, %s)", known.worded(in_sql), data)
 
     def release(self, cause: str | None) -> None:
         """Give the job back to the queue. A `cause` counts against it."""
@@ -142,7 +145,7 @@ def running(
         session.query("SELECT oml.finish_job(%s, 1, 'succeeded')", [job_id])
     except Exception as error:
         with suppress(Error):
-            run.fail(str(error))
+            run.fail(error)
         raise
     finally:
         leases.release(session, lease)

@@ -10,11 +10,11 @@ import pandas as pd
 import psycopg
 
 from oml_pg.catalog.runs import Run
-from oml_pg.db.connection import Connection, as_json, fetch_row
+from oml_pg.db.connection import Connection, as_json, error_from, fetch_row
 from oml_pg.db.install import require_catalog
 from oml_pg.db.quoting import check_name
 from oml_pg.db.session import Session
-from oml_pg.errors import NotFoundError, OptionError, suggest
+from oml_pg.errors import Message, NotFoundError, OptionError, suggest
 from oml_pg.frame.types import ColumnType
 from oml_pg.scoring.predictor import Predictor
 from oml_pg.scoring.queries import Scorer
@@ -238,15 +238,13 @@ def _looking_up(session: Session, model: str) -> Iterator[Connection]:
         except psycopg.errors.UndefinedObject as error:
             listed = connection.execute(f"SELECT name FROM oml.models WHERE {_OURS} ORDER BY 1")
             names = [name for (name,) in listed]
-            remedy = suggest(model, names) if names else "Train one with oml.train."
-            remedy = _hint(error) if model in names else remedy
-            raise NotFoundError(f"{error.diag.message_primary}. {remedy}") from None
+            refusal = error_from(error, NotFoundError)
+            if model in names:
+                raise refusal from None
+            remedy = suggest(model, names) if names else Message("Train one with {train:call}.")
+            raise NotFoundError(refusal.cause, remedy) from None
         except psycopg.errors.AmbiguousParameter as error:
-            raise OptionError(f"{error.diag.message_primary}. {_hint(error)}") from None
-
-
-def _hint(error: psycopg.Error) -> str:
-    return str(error.diag.message_hint).replace("schema_name", "schema=")
+            raise error_from(error, OptionError) from None
 
 
 def _select(connection: Connection, source: str, parameters: list[object]) -> Version | None:

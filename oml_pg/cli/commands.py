@@ -2,6 +2,7 @@
 
 import signal
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -29,6 +30,7 @@ from oml_pg.cli.parameters import (
 )
 from oml_pg.cli.psql import psql
 from oml_pg.cli.report import report
+from oml_pg.cli.spelling import on_the_command_line
 from oml_pg.cli.ui import ui
 
 app = typer.Typer(
@@ -143,5 +145,6 @@ def main() -> None:
     try:
         app()
     except oml.Error as error:
-        print(f"Error: {error}", file=sys.stderr)
+        spelling = partial(on_the_command_line, command="".join(sys.argv[1:2]))
+        print(f"Error: {error.worded(spelling)}", file=sys.stderr)
         sys.exit(1)

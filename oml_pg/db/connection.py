@@ -11,12 +11,28 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg.errors import Diagnostic
 
-from oml_pg.errors import ConnectError, DatabaseError, InterruptionError
+from oml_pg.errors import (
+    REPLACE_OR_APPEND,
+    ConnectError,
+    DatabaseError,
+    Error,
+    InterruptionError,
+    Message,
+)
 
 Connection = psycopg.Connection[tuple[Any, ...]]
 # SQLSTATEs: a broken connection, a deadlock, a shutdown, an idle transaction that was ended.
 _INTERRUPTIONS = ("08", "40", "57P", "25P03")
 _TRANSACTION_TIMEOUT = "25P04"
+# A routine in sql/ gives the option as COLUMN, and the remedy in SQL's names as HINT. These are
+# the remedies that other interfaces word differently, by the error's class and that option.
+_REMEDIES = {
+    ("AmbiguousParameter", "model_schema"): Message("Choose with {model_schema=}."),
+    ("DuplicateTable", "replace"): REPLACE_OR_APPEND,
+    ("InvalidParameterValue", "source"): Message("Name one with {source=}."),
+    ("ObjectNotInPrerequisiteState", "version"): Message("{deploy:call} takes any version."),
+    ("UndefinedTable", "source"): Message("Name another with {source=}."),
+}
 
 
 @dataclass(frozen=True)
@@ -56,11 +72,13 @@ class Address:
             # Prepared statements would not survive a pooler in transaction mode.
             return psycopg.connect(conninfo, autocommit=True, prepare_threshold=None)
         except psycopg.Error as error:
-            raise ConnectError(
-                f"Cannot connect to PostgreSQL: {str(error).splitlines()[0]}. Check that the "
-                "server runs and that the DSN (or OML_PG_DSN) is right, or start a private "
-                "server with oml.connect(local=True) or --local."
-            ) from None
+            remedy = Message(
+                "Check that the server runs and that the DSN (or OML_PG_DSN) is right, or start a "
+                "private server with {local=}.",
+                local=True,
+            )
+            cause = f"Cannot connect to PostgreSQL: {str(error).splitlines()[0]}."
+            raise ConnectError(cause, remedy) from None
 
 
 @contextmanager
@@ -74,11 +92,20 @@ def translated_errors() -> Iterator[None]:
         error = earlier if last.sqlstate is None and isinstance(earlier, psycopg.Error) else last
         if error.sqlstate == _TRANSACTION_TIMEOUT:
             raise transaction_timeout_error() from error
-        diagnostics = error.diag
-        message = (diagnostics.message_primary or str(error)).rstrip(".")
-        parts = [f"PostgreSQL: {message}.", diagnostics.message_detail, diagnostics.message_hint]
         kind = InterruptionError if _is_interruption(error) else DatabaseError
-        raise kind(" ".join(part for part in parts if part)) from error
+        raise error_from(error, kind) from error
+
+
+def error_from(error: psycopg.Error, kind: type[Error]) -> Error:
+    """The driver's error as one of the package's, made from the server's fields."""
+    fields = error.diag
+    # Unlike the RAISE of a user's trigger, those of sql/ name their condition.
+    is_ours = fields.source_function == "exec_stmt_raise" and error.sqlstate != "P0001"
+    origin = "PostgreSQL: " if issubclass(kind, DatabaseError) and not is_ours else ""
+    message = (fields.message_primary or str(error)).rstrip(".")
+    option = fields.column_name if is_ours else None
+    remedy = _REMEDIES.get((type(error).__name__, option or "")) or fields.message_hint or ""
+    return kind(f"{origin}{message}. {fields.message_detail or ''}".strip(), remedy, option)
 
 
 def transaction_timeout_error() -> DatabaseError:

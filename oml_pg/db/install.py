@@ -61,7 +61,7 @@ def require_revision(session: Session) -> None:
     with session.connection() as connection:
         found = installed_revision(connection)
     if found is None:
-        raise CatalogError("The catalog (schema oml) has been removed.")
+        raise CatalogError("The catalog (schema oml) has been removed.", "Run: oml-pg init")
     _refuse_other_revision(found)
 
 

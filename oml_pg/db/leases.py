@@ -11,7 +11,7 @@ from typing import Literal
 from oml_pg.db.install import require_catalog
 from oml_pg.db.quoting import identifier, literal
 from oml_pg.db.session import Session
-from oml_pg.errors import Error, OptionError
+from oml_pg.errors import Error, Message, OptionError
 
 _RENEWAL_SECONDS = 15.0
 
@@ -95,13 +95,12 @@ def creation_schema(session: Session, schema: str | None = None) -> str:
         [schema],
     )
     if name is None:
-        raise OptionError("The search path has no schema to create in. Name one with schema=.")
+        remedy = Message("Name one with {new_schema=}.")
+        raise OptionError("The search path has no schema to create in.", remedy)
     if not allowed:
         problem = "does not exist" if allowed is None else "does not let this role create objects"
-        raise OptionError(
-            f"The schema {name!r} {problem}. Name another with schema= or search_path, "
-            "or ask for GRANT CREATE ON SCHEMA."
-        )
+        remedy = Message("Ask for GRANT CREATE ON SCHEMA, or name another with {new_schema=}.")
+        raise OptionError(f"The schema {name!r} {problem}.", remedy)
     return str(name)
 
 

@@ -21,7 +21,7 @@ from oml_pg.db.connection import (
     translated_errors,
 )
 from oml_pg.db.local import LocalCluster
-from oml_pg.errors import ConnectError, DatabaseError, Error, OptionError
+from oml_pg.errors import ConnectError, DatabaseError, Error, Message, OptionError
 
 OLDEST_SERVER = 14
 _READ_COMMITTED = "read committed"
@@ -179,7 +179,7 @@ def connect(
     keywords |= {"sslmode": sslmode, "connect_timeout": connect_timeout}
     dsn = _conninfo(dsn, {**keywords, "dbname": service_name or sid, **kwargs})
     if local and dsn is not None:
-        raise OptionError("Give either a DSN or local=True, not both.")
+        raise OptionError(Message("Give either a DSN or {local=}, not both.", local=True))
     with ExitStack() as on_failure:
         if local:
             dsn = on_failure.enter_context(LocalCluster().running())

@@ -3,7 +3,7 @@
 from contextlib import AbstractContextManager
 from importlib.util import find_spec
 
-from oml_pg.errors import OptionError
+from oml_pg.errors import Message, OptionError
 from oml_pg.executor.contract import Cluster, Executor
 from oml_pg.executor.local import LocalPool, usable_cores
 
@@ -29,4 +29,4 @@ def require_cluster(executor: object) -> None:
 
 def _require_dask() -> None:
     if find_spec("distributed") is None:
-        raise OptionError("executor= and --dask need Dask. Run: pip install 'oml-pg[dask]'")
+        raise OptionError(Message("{executor=} needs Dask."), "Run: pip install 'oml-pg[dask]'")

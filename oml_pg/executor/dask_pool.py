@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 from distributed import Client
 
-from oml_pg.errors import ConnectError, OverrunError, WorkerError
+from oml_pg.errors import ConnectError, Message, OverrunError, WorkerError
 from oml_pg.executor import dask_worker
 from oml_pg.executor.dask_connection import LostError, WorkerConnection, connected
 from oml_pg.executor.dask_membership import Membership
@@ -133,7 +133,9 @@ class DaskPool:
                             f"Lost the Dask worker {link.address}. {error}"
                         ) from None
             if order.host or n_deaths == _MAX_DEATHS:
-                raise WorkerError("A worker process died. If memory ran out, lower `parallel`.")
+                raise WorkerError(
+                    "A worker process died.", Message("If memory ran out, lower {parallel}.")
+                )
 
     async def _attempt(self, link: WorkerConnection, order: _Order) -> Payload | None:
         task, files = await asyncio.to_thread(

@@ -15,7 +15,7 @@ from typing import Any, Self, TypeVar
 
 import loky
 
-from oml_pg.errors import OverrunError, WorkerError
+from oml_pg.errors import Message, OverrunError, WorkerError
 from oml_pg.executor.contract import ONE_THREAD
 from oml_pg.executor.memory import workers_within_memory
 from oml_pg.executor.scratch import delete_unless_held, temporary_folder
@@ -108,7 +108,7 @@ class _Worker:
         except loky.BrokenProcessPool as error:
             self._kill()
             raise WorkerError(
-                "A worker process died. If memory ran out, lower `parallel`."
+                "A worker process died.", Message("If memory ran out, lower {parallel}.")
             ) from error
         except TimeoutError:
             self._kill()

@@ -7,7 +7,7 @@ from typing import Any
 
 from oml_pg.db.packed import Piece
 from oml_pg.db.quoting import literal
-from oml_pg.errors import DataError, NotFoundError
+from oml_pg.errors import DataError, Message, NotFoundError
 from oml_pg.features.contents import Content, literal_keys
 from oml_pg.features.type_groups import readable_groups, type_group
 from oml_pg.features.values import date_part_sql, level_sql, number_sql
@@ -122,8 +122,9 @@ def columns_for(
     by_name = {c.name.swapcase(): c for c in columns if c.name.isupper() or c.name.islower()}
     by_name |= {column.name: column for column in columns}
     if absent := list(dict.fromkeys(f.column for f in features if f.column not in by_name)):
+        names = ", ".join(map(repr, absent))
         raise NotFoundError(
-            f"The model needs columns that the frame lacks: {', '.join(map(repr, absent))}."
+            Message("The model needs columns that the {frame:word} lacks: {}.", names)
         )
     for name, trained_on in {feature.column: feature.type for feature in features}.items():
         column = by_name[name]

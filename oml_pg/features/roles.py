@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from oml_pg.errors import OptionError, suggest
+from oml_pg.errors import Message, OptionError, suggest
 from oml_pg.frame.types import CONTAINERS, WORDS, ColumnType, Kind
 
 NUMBER, CATEGORY, TEXT, IGNORE = ROLES = "number", "category", "text", "ignore"
@@ -18,13 +18,22 @@ def parse_roles(given: object, target: str) -> dict[str, str] | None:
         given = dict(str(pair).rsplit("=", 1) for pair in given)
     if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):
         raise OptionError(
-            'roles takes a dict such as {"zip": "category"}, and --role takes zip=category.'
+            Message(
+                "{roles} takes a dict of columns and their roles, as in {roles=}.",
+                roles={"zip": "category"},
+            )
         )
     for name, role in given.items():
         if role not in ROLES:
-            raise OptionError(f"There is no role {role!r} for {name!r}. {suggest(role, ROLES)}")
+            raise OptionError(
+                f"There is no role {role!r} for {name!r}. {suggest(role, ROLES)}", option="roles"
+            )
     if target in given:
-        raise OptionError(f"The target {target!r} takes no role. Say what it is with task=.")
+        raise OptionError(
+            f"The target {target!r} takes no role.",
+            Message("Say what it is with {task=}."),
+            "roles",
+        )
     return dict(given)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from oml_pg.dataset import LARGEST_INPUT
 from oml_pg.db.connection import Connection, fetch_row
 from oml_pg.db.quoting import literal
-from oml_pg.errors import DataError, OptionError, suggest
+from oml_pg.errors import DataError, Message, OptionError, suggest
 from oml_pg.features.expressions import code_sql, require_like, stored_type, vocabulary_sql
 from oml_pg.features.values import folded
 from oml_pg.frame.canonical import as_number, as_text
@@ -196,13 +196,14 @@ def _look_like_classes(counts: dict[str, int]) -> bool:
 def _ordered_classes(column: Column, counts: dict[str, int], positive: object) -> tuple[str, ...]:
     if len(counts) > MAX_CLASSES or (counts and max(counts.values()) == 1):
         amount = f"over {MAX_CLASSES} classes" if len(counts) > MAX_CLASSES else "no value twice"
-        raise DataError(
-            f"The target {column.name!r} has {amount}. If it holds amounts, cast it to a number "
-            'and use task="regression"; otherwise merge its classes.'
-        )
+        remedy = "If it holds amounts, cast it to a number and use {task=}; else merge its classes."
+        cause = f"The target {column.name!r} has {amount}."
+        raise DataError(cause, Message(remedy, task="regression"), "target")
     if len(counts) != 2:
         if positive is not None:
-            raise OptionError(f"positive= needs two classes, which {column.name!r} does not have.")
+            raise OptionError(
+                Message("{positive=} needs two classes, which {!r} does not have.", column.name)
+            )
         return tuple(counts)
     if positive is None:
         rarer = min(reversed(counts), key=counts.__getitem__)

@@ -6,10 +6,10 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
-from oml_pg.errors import DataError
+from oml_pg.errors import DataError, Message, setting
 from oml_pg.files.dates import DateColumn, read_dates, with_times
 from oml_pg.files.engine import Engine, Output, constant
-from oml_pg.files.options import FileOptions, option, type_option
+from oml_pg.files.options import FileOptions, or_as_null, or_as_text, pass_one_of
 from oml_pg.files.type_inference import Shape, ShapeCounts, count_shapes, unless_missing
 
 _WHOLES = {Shape.WHOLE, Shape.LONG, Shape.HUGE}
@@ -167,9 +167,8 @@ def _typed(column: Column, sniffed: str, mark: str) -> Output | None:
 
 def _stray(column: Column, value: str) -> DataError:
     return DataError(
-        f"The column {column.name!r} holds numbers, and also {value[:60]!r}. Correct that; or pass "
-        f"{option('null', value[:60])} if it stands for no value; or keep the column as text "
-        f"with {type_option(column.name, 'text')}."
+        f"The column {column.name!r} holds numbers, and also {value[:60]!r}.",
+        or_as_text(or_as_null("Correct that", value[:60]), column.name),
     )
 
 
@@ -177,15 +176,13 @@ def _unclear_number(column: Column, value: str) -> DataError:
     marks = list(dict.fromkeys(re.findall(r"(?<=\d)[.,'\u2019\s](?=\d)", value)))
     choices = []
     if marks and re.search(r"\d[^\d]\d{3}(?!\d)", value):
-        choices.append(option("thousands", " " if marks[0].isspace() else marks[0]))
+        choices.append(setting("thousands", " " if marks[0].isspace() else marks[0]))
     if len(marks) == 1 and marks[0] in ".," and value.count(marks[0]) == 1:
-        choices.append(option("decimal", marks[0]))
+        choices.append(setting("decimal", marks[0]))
+    remedy: str | Message = "Write it as -1234.5"
     if re.search("[%$€£¥₹]", value):
-        choices = [f"{type_option(column.name, 'float')}, which drops the unit"]
-    elif not re.fullmatch(r"[-+]?[0-9.,'\u2019\s]+", value):
-        choices = []
-    return DataError(
-        f"It is not clear how to read {value[:60]!r} in the column {column.name!r} as a number. "
-        f"{'Pass ' + ' or '.join(choices) if choices else 'Write it as -1234.5'}; or keep the "
-        f"column as text with {type_option(column.name, 'text')}."
-    )
+        remedy = Message("Pass {dbtypes=}, which drops the unit", dbtypes={column.name: "float"})
+    elif choices and re.fullmatch(r"[-+]?[0-9.,'\u2019\s]+", value):
+        remedy = pass_one_of(choices)
+    cause = f"It is not clear how to read {value[:60]!r} in the column {column.name!r} as a number."
+    return DataError(cause, or_as_text(remedy, column.name))

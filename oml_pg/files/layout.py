@@ -11,18 +11,21 @@ from pathlib import Path
 from typing import Any
 
 from oml_pg.db.quoting import MAX_NAME_BYTES, shorten
-from oml_pg.errors import DataError
+from oml_pg.errors import DataError, Message, setting
 from oml_pg.files.engine import Engine, ReaderError, constant
-from oml_pg.files.options import FileOptions, option
+from oml_pg.files.options import FileOptions
 
 MAX_COLUMNS = 1600
 _MAX_ROW_BYTES = 2_000_000
 _SNIFFED_ROWS = 2048
 _MOST_TITLE_LINES = 20
 
-RAGGED = (
-    f"Correct that line, or pass {option('delimiter', ';')} for another delimiter, "
-    f"{option('skip', 1)} for lines above the header or {option('footer', 1)} for lines below."
+RAGGED = Message(
+    "Correct that line, or pass {delimiter=} for another delimiter, {skip=} for lines above the "
+    "header or {footer=} for lines below.",
+    delimiter=";",
+    skip=1,
+    footer=1,
 )
 
 
@@ -53,9 +56,9 @@ def find_layout(engine: Engine, path: Path, options: FileOptions) -> TextLayout:
                 first = next(reader, None)
             second = next((row for row in reader if row), [])
         except csv.Error as error:
-            raise DataError(f"Line {reader.line_num} cannot be read: {error}. {RAGGED}") from None
+            raise DataError(f"Line {reader.line_num} cannot be read: {error}.", RAGGED) from None
     if first is None:
-        raise DataError(f"It has no row of column names. Check {option('skip', 0)}.")
+        raise DataError("It has no row of column names.", Message("Check {skip=}.", skip=0))
     check_width(len(first))
     if options.delimiter is None:
         _check_delimiter(delimiter, first, second)
@@ -66,11 +69,13 @@ def find_layout(engine: Engine, path: Path, options: FileOptions) -> TextLayout:
             engine, path, quote, replace(options, delimiter=delimiter, skip=len(above))
         )
     if options.header is None and not sniffed["HasHeader"]:
-        raise DataError(
-            f"Its first row looks like data: {_shown(first)}. Pass {option('header', True)} if "
-            f"these are the column names, or else {option('header', False)}. If rows are "
-            f"split wrongly, name the delimiter, such as {option('delimiter', ';')}."
+        remedy = Message(
+            "Pass {} if these are the column names, or else {}. If rows are split wrongly, name "
+            "the delimiter, such as {delimiter=}.",
+            *(setting("header", True), setting("header", False)),
+            delimiter=";",
         )
+        raise DataError(f"Its first row looks like data: {_shown(first)}.", remedy)
     has_header = options.header is not False
     columns = ", ".join(f"c{place}: 'VARCHAR'" for place in range(len(first)))
     source = (
@@ -99,7 +104,7 @@ def _sniff(engine: Engine, path: Path, quote: str, options: FileOptions) -> dict
     try:
         return engine.sniff(path, ignore_errors=True, **settings)
     except ReaderError as error:
-        raise DataError(f"{error}. {RAGGED}") from None
+        raise DataError(f"{error}.", RAGGED) from None
 
 
 def _is_above_table(row: list[str], options: FileOptions) -> bool:
@@ -116,10 +121,9 @@ def _check_delimiter(delimiter: str, first: list[str], second: list[str]) -> Non
     if len(first) > 1:
         rivals &= set("".join(second)) - {","}
     if rivals:
-        raise DataError(
-            f"It is not clear what separates the fields of {_shown(first)}. Look for an open "
-            f"quote, or pass {option('delimiter', min(rivals))} or another delimiter."
-        )
+        remedy = "Look for an open quote, or pass {delimiter=} or another delimiter."
+        cause = f"It is not clear what separates the fields of {_shown(first)}."
+        raise DataError(cause, Message(remedy, delimiter=min(rivals)))
 
 
 def _check_skipped(above: list[list[str]], first: list[str]) -> None:
@@ -128,11 +132,9 @@ def _check_skipped(above: list[list[str]], first: list[str]) -> None:
     widest = max(widths, default=0)
     stands_apart = widest <= 1 or (widths[-1] == 0 and widest < len(first))
     if len(above) > _MOST_TITLE_LINES or not stands_apart:
-        raise DataError(
-            f"Line {len(above) + 1} has {len(first)} fields, unlike the lines above it: "
-            f"{_shown(first)}. If it is the header, pass {option('skip', len(above))}. "
-            "If not, give every row as many fields as the header."
-        )
+        cause = f"Line {len(above) + 1} has {len(first)} fields, unlike the lines above it"
+        remedy = "If it is the header, pass {skip=}. If not, give all rows the header's width."
+        raise DataError(f"{cause}: {_shown(first)}.", Message(remedy, skip=len(above)))
 
 
 def check_width(n_columns: int) -> None:
@@ -152,21 +154,25 @@ def column_names(header: Sequence[str], options: FileOptions) -> list[str]:
                 candidate = f"{shorten(name, MAX_NAME_BYTES - 1 - len(str(copies)))}_{copies}"
             fixed[candidate] = None
         return list(fixed)
-    fix = option("fix_names", True)
+    fix = setting("fix_names", True)
     if not all(header[1:]):
         raise DataError(
-            f"Column {list(header).index('', 1) + 1} has no name in {_shown(header)}. If the "
-            f"header is further down, give the lines above it, such as {option('skip', 1)}. "
-            f"To number such columns, pass {fix}."
+            f"Column {list(header).index('', 1) + 1} has no name in {_shown(header)}.",
+            Message(
+                "If the header is further down, give the lines above it, such as {skip=}. "
+                "To number such columns, pass {}.",
+                fix,
+                skip=1,
+            ),
         )
     for name, copies in Counter(names).items():
         if copies > 1:
-            raise DataError(f"Several columns are named {name!r}. To number them, pass {fix}.")
-        if len(name.encode()) > MAX_NAME_BYTES:
             raise DataError(
-                f"The column name {name[:100]!r} is longer than PostgreSQL's {MAX_NAME_BYTES} "
-                f"bytes. To shorten it, pass {fix}."
+                f"Several columns are named {name!r}.", Message("To number them, pass {}.", fix)
             )
+        if len(name.encode()) > MAX_NAME_BYTES:
+            cause = f"The column name {name[:100]!r} is longer than PostgreSQL's {MAX_NAME_BYTES}"
+            raise DataError(f"{cause} bytes.", Message("To shorten it, pass {}.", fix))
     return names
 
 

@@ -1,11 +1,10 @@
-"""What a user can say about a file, and how a message names it."""
+"""What a user can say about a file."""
 
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, TypedDict
 
-from oml_pg.errors import OptionError
+from oml_pg.errors import Message, OptionError, Term
 from oml_pg.signatures import require_known
 
 
@@ -60,29 +59,44 @@ class FileOptions:
         for name in ("delimiter", "quote", "thousands"):
             mark = getattr(self, name)
             if mark is not None and (not isinstance(mark, str) or len(mark) != 1 or mark.isalnum()):
-                raise OptionError(f"{name} must be one punctuation mark or space, not {mark!r}.")
+                raise OptionError(
+                    Message(
+                        "{} must be one punctuation mark or space, not {!r}.",
+                        Term("option", name),
+                        mark,
+                    )
+                )
         for name in ("skip", "footer"):
             count = getattr(self, name)
             if count is not None and (type(count) is not int or count < 0):
-                raise OptionError(f"{name} must be a number of lines, not {count!r}.")
+                raise OptionError(
+                    Message("{} must be a number of lines, not {!r}.", Term("option", name), count)
+                )
         if not isinstance(self.header, bool | None):
-            raise OptionError("header must be True or False. Give the lines above it as skip=.")
+            raise OptionError(
+                Message("{header} must be True or False. Give the lines above it as {skip=}.")
+            )
         if self.decimal not in (None, ".", ",") or self.thousands == (self.decimal or ""):
-            raise OptionError("decimal must be '.' or ',', and must differ from thousands.")
+            raise OptionError(
+                Message("{decimal} must be '.' or ',', and must differ from {thousands}.")
+            )
 
     def refuse_others(self, kind: str, usable: Sequence[str]) -> None:
         for field in fields(self):
             if field.name not in usable and getattr(self, field.name) != field.default:
-                raise OptionError(f"{field.name} does not apply to {kind}. Leave it out.")
+                cause = Message("{} does not apply to {}.", Term("option", field.name), kind)
+                raise OptionError(cause, "Leave it out.")
 
 
-def option(name: str, value: object) -> str:
-    """An option as both Python and the command line spell it."""
-    flag = name.replace("_", "-")
-    if isinstance(value, bool):
-        return f"{name}={value} (--{'' if value else 'no-'}{flag})"
-    return f"{name}={value!r} (--{flag} {shlex.quote(str(value))})"
+def or_as_text(remedy: str | Message, column: str) -> Message:
+    return Message(
+        "{}; or keep the column as text with {dbtypes=}.", remedy, dbtypes={column: "text"}
+    )
 
 
-def type_option(column: str, dbtype: str) -> str:
-    return f"dbtypes={ {column: dbtype}!r} (--type {shlex.quote(f'{column}={dbtype}')})"
+def or_as_null(remedy: str | Message, value: str) -> Message:
+    return Message("{}; or pass {null=} if it stands for no value", remedy, null=value)
+
+
+def pass_one_of(settings: Sequence[Term]) -> Message:
+    return Message("Pass " + " or ".join(["{}"] * len(settings)), *settings)

@@ -63,7 +63,9 @@ def staged(path: Path, options: FileOptions, declare: Declare) -> Iterator[Stage
 def _naming(path: Path) -> Iterator[None]:
     try:
         yield
-    except (DataError, OSError) as error:
+    except DataError as error:
+        raise error.after(f"Cannot load {str(path)!r}.") from None
+    except OSError as error:
         raise DataError(f"Cannot load {str(path)!r}. {error}") from None
 
 
@@ -103,7 +105,7 @@ def _read_table(
         declared = {name: "text" for name in names if named[name] in spelled} | {**declare(names)}
         outputs = type_columns(engine, source, cells, declared, with_points, options)
     except ReaderError as error:
-        raise DataError(f"{error}. {RAGGED if 'CSV' in str(error) else ''}".strip()) from None
+        raise DataError(f"{error}.", RAGGED if "CSV" in str(error) else "") from None
     return f"{source} WHERE coalesce({', '.join(f'c{p}' for p in places)}) IS NOT NULL", outputs
 
 

@@ -12,9 +12,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from oml_pg.errors import DataError, NotFoundError, OptionError, suggest
+from oml_pg.errors import DataError, Message, NotFoundError, OptionError, setting, suggest
 from oml_pg.files.engine import library
-from oml_pg.files.options import FileOptions, option
+from oml_pg.files.options import FileOptions
 
 _BLOCK = 1 << 20
 _LINE_OF_SPACES = re.compile(r"\n +(?=\n|\Z)")
@@ -40,10 +40,10 @@ def copy_text(path: Path, copy: Path, options: FileOptions) -> None:
     except LookupError:
         raise OptionError(f"{encoding!r} is not an encoding that Python knows.") from None
     except UnicodeError as error:
+        remedy = "Name its encoding, such as {} for Excel's CSV, or {} for its Unicode text."
         raise DataError(
-            f"It is not {encoding} text: {getattr(error, 'reason', error)}. Name its encoding, "
-            f"such as {option('encoding', 'cp1252')} for a CSV file from Excel, or "
-            f"{option('encoding', 'utf-16')} for Excel's Unicode text."
+            f"It is not {encoding} text: {getattr(error, 'reason', error)}.",
+            Message(remedy, setting("encoding", "cp1252"), setting("encoding", "utf-16")),
         ) from None
     except (EOFError, zlib.error) as error:
         raise DataError(f"It is damaged: {error}.") from None
@@ -99,8 +99,8 @@ def _choose_sheet(calamine: Any, book: Any, wanted: str | int | None) -> Any:
     filled = [sheet for sheet in sheets if sheet.height]
     if len(filled) > 1:
         raise DataError(
-            f"It has several sheets: {', '.join(sheet.name for sheet in filled)}. "
-            f"Choose one, such as {option('sheet', filled[0].name)}."
+            f"It has several sheets: {', '.join(sheet.name for sheet in filled)}.",
+            Message("Choose one, such as {sheet=}.", sheet=filled[0].name),
         )
     if not filled:
         raise DataError("It is empty.")
@@ -118,7 +118,9 @@ def cut_footer(copy: Path, n_lines: int | None) -> None:
         if n_lines:
             file.truncate(start + sum(map(len, lines[: filled[-n_lines]])))
         elif n_lines is None and len(filled) > 1 and _TOTALS.match(lines[filled[-1]]):
-            raise DataError(
-                f"Its last row seems to hold totals. Leave it out with {option('footer', 1)}, "
-                f"or keep it with {option('footer', 0)}."
+            remedy = Message(
+                "Leave it out with {}, or keep it with {}.",
+                setting("footer", 1),
+                setting("footer", 0),
             )
+            raise DataError("Its last row seems to hold totals.", remedy)

@@ -14,7 +14,7 @@ from psycopg.pq import Format
 from oml_pg.db.connection import Connection
 from oml_pg.db.packed import COPY_NULL
 from oml_pg.db.quoting import identifier
-from oml_pg.errors import DataError
+from oml_pg.errors import DataError, Message
 from oml_pg.frame.fetch import python_values
 from oml_pg.frame.plan import Column
 from oml_pg.frame.relations import columns_of
@@ -50,8 +50,8 @@ def copy_file(
     except psycopg.DataError as error:
         where = (error.diag.context or "").partition(", line ")[2][:200]
         raise DataError(
-            f"A value does not fit its column: {error.diag.message_primary}, in data row {where}. "
-            "Correct it, or give the column another type: with dbtypes= (--type) in a new table."
+            f"A value does not fit its column: {error.diag.message_primary}, in data row {where}.",
+            Message("Correct it, or give the column another type: with {dbtypes=} in a new table."),
         ) from None
 
 
@@ -132,8 +132,8 @@ def _copying(connection: Connection, statement: str) -> Iterator[psycopg.Copy]:
             yield copy
     except psycopg.errors.ProgramLimitExceeded as error:
         raise DataError(
-            f"PostgreSQL: {error.diag.message_primary}. A row holds about 1,000 numbers of 8 "
-            "bytes. Give columns the 4-byte type real with dbtypes= (--type)."
+            f"PostgreSQL: {error.diag.message_primary}. A row holds about 1,000 8-byte numbers.",
+            Message("Give columns the 4-byte type real with {dbtypes=}."),
         ) from None
 
 

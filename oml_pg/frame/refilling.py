@@ -1,11 +1,11 @@
 """What Python adds to the routines that refill a table, which are in sql/refilling.sql."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from psycopg import errors
 
+from oml_pg.db.connection import error_from
 from oml_pg.db.install import require_catalog
 from oml_pg.db.session import Session
 from oml_pg.errors import DataError, Error, OptionError
@@ -22,14 +22,13 @@ _REFUSALS = (
 
 @contextmanager
 def refusals() -> Iterator[None]:
-    """A routine's refusal as the package's own error, with its options in Python's spelling."""
+    """A routine's refusal as the package's own error."""
     try:
         yield
     except errors.InvalidParameterValue as error:
-        raise OptionError(f"{error.diag.message_primary}.") from None
+        raise error_from(error, OptionError) from None
     except _REFUSALS as error:
-        hint = re.sub(r"(replace|append) => true", r"\1=True (--\1)", error.diag.message_hint or "")
-        raise DataError(f"{error.diag.message_primary}. {hint}".strip()) from None
+        raise error_from(error, DataError) from None
 
 
 def require_routines(session: Session) -> None:

@@ -9,7 +9,7 @@ import psycopg
 from oml_pg.db.connection import Connection, fetch_row
 from oml_pg.db.quoting import MAX_NAME_BYTES, identifier
 from oml_pg.db.session import Session
-from oml_pg.errors import DataError, NotFoundError, OptionError, suggest
+from oml_pg.errors import DataError, Message, NotFoundError, OptionError, suggest
 from oml_pg.frame.pages import has_pages
 from oml_pg.frame.plan import Column, Relation, Rows
 from oml_pg.frame.steps import AS_GIVEN, AS_STORED, SYSTEM_COLUMNS, SortKey
@@ -115,13 +115,14 @@ def list_relations(connection: Connection, schema: str | None) -> list[Relation]
 def find_relation(connection: Connection, schema: str | None, name: str) -> Relation:
     if relation := look_up(connection, schema, name):
         return relation
+    remedy: str | Message
     if schema is None and "." in name:
-        remedy = "Give the schema on its own, with schema= or --schema."
+        remedy = Message("Give the schema on its own, with {schema=}.")
     elif others := list_relations(connection, schema):
         remedy = suggest(name, [one.name for one in others if not re.match(INTERNAL, one.name)])
     else:
         remedy = "Check the database and the schema."
-    raise NotFoundError(f"There is no table or view {_qualified(schema, name)}. {remedy}")
+    raise NotFoundError(f"There is no table or view {_qualified(schema, name)}.", remedy, "table")
 
 
 def _qualified(schema: str | None, name: str) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from oml_pg.db.connection import Connection, fetch_row
 from oml_pg.db.quoting import identifier
-from oml_pg.errors import DataError, OptionError
+from oml_pg.errors import DataError, Message, OptionError
 from oml_pg.frame.plan import Relation
 from oml_pg.frame.refilling import refusals
 
@@ -139,7 +139,9 @@ def _require_unrounded(
 
 def _loss(table: Relation, name: str, narrow: _Type, effect: str) -> DataError:
     return DataError(
-        f"The column {name!r} of {table.sql} has the type {narrow.sql}, which would {effect}. "
-        "Convert the values, change the type with ALTER TABLE, or accept that by naming the "
-        "column's type in dbtypes= (--type)."
+        f"The column {name!r} of {table.sql} has the type {narrow.sql}, which would {effect}.",
+        Message(
+            "Convert the values, change the type with ALTER TABLE, or accept that by naming the "
+            "column's type in {dbtypes=}."
+        ),
     )

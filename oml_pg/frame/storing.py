@@ -10,7 +10,7 @@ from oml_pg.db.connection import Connection, fetch_row
 from oml_pg.db.leases import creation_schema, lease_scratch_name
 from oml_pg.db.quoting import check_name, identifier
 from oml_pg.db.session import Session
-from oml_pg.errors import DataError
+from oml_pg.errors import REPLACE_OR_APPEND, DataError
 from oml_pg.frame.fetch import pin_settings
 from oml_pg.frame.lookup import require_distinct
 from oml_pg.frame.oracle_names import resolve_schema
@@ -68,10 +68,7 @@ class Destination:
 
     def require_free(self) -> None:
         if self.is_taken():
-            raise DataError(
-                f"{self.sql} exists already. Choose another name, or pass replace=True "
-                "(--replace) or append=True (--append)."
-            )
+            raise DataError(f"{self.sql} exists already.", REPLACE_OR_APPEND)
 
     def rows(self) -> Rows:
         return relation_rows(self.session, self.schema, self.name, self.leases)

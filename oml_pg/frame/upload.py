@@ -11,7 +11,7 @@ import pandas as pd
 from oml_pg.db.connection import Connection
 from oml_pg.db.quoting import check_name, identifier, literal
 from oml_pg.db.session import current_session
-from oml_pg.errors import DataError, NotFoundError, OptionError, suggest
+from oml_pg.errors import DataError, Message, NotFoundError, OptionError, suggest
 from oml_pg.files.options import FileKeywords, FileOptions
 from oml_pg.files.staging import staged
 from oml_pg.frame.copying import copy_converted, copy_file, copy_frame
@@ -63,7 +63,7 @@ def create(
     schema, table = split_name(session, schema, table)
     check_name(table)
     if append and replace:
-        raise OptionError("Give either append or replace, not both.")
+        raise OptionError(Message("Give either {append} or {replace}, not both."))
     if append:
         schema = resolve_schema(session, schema)
         stored = resolve_table(session, schema, table)

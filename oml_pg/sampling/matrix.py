@@ -19,7 +19,7 @@ from oml_pg.dataset import (
 )
 from oml_pg.db.connection import Connection
 from oml_pg.db.packed import batches, unpack
-from oml_pg.errors import DataError, WorkerError
+from oml_pg.errors import DataError, Message, WorkerError
 from oml_pg.sampling.plan import BoundPlan
 from oml_pg.sampling.time_split import blocks_in_time, folds_in_time, holdout_in_time
 from oml_pg.splits import Timeline
@@ -146,10 +146,12 @@ def _fill_folds_in_time(
         folds = folds_in_time(timeline, searched)
     if not folds:
         raise DataError(
-            "time_column has too few distinct values to set later rows apart."
-            if not timeline.gap and timeline.groups is None
-            else "No earlier rows are left to learn from. Shorten time_gap, or check that "
-            "time_column and group_column have enough distinct values."
+            Message(
+                "{time_column} has too few distinct values to set later rows apart."
+                if not timeline.gap and timeline.groups is None
+                else "No earlier rows are left to learn from. Shorten {time_gap}, or check that "
+                "{time_column} and {group_column} have enough distinct values."
+            )
         )
     facts["fold"] = np.select([held_out, searched], [HELD_OUT, len(folds)], SET_ASIDE)
     for fold, (tested, learned) in enumerate(folds):

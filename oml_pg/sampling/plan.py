@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from oml_pg.db.connection import Connection, fetch_row
 from oml_pg.db.quoting import float_literal, literal
-from oml_pg.errors import DataError
+from oml_pg.errors import DataError, Message
 from oml_pg.features.target import is_labelled
 from oml_pg.frame.canonical import as_number, as_text, hash_quantile, key_text, seeded_hash
 from oml_pg.frame.cleaning import with_window
@@ -222,9 +222,11 @@ def _require_unique(connection: Connection, rows: Rows, key: Sequence[Column]) -
     for has_null, count, value in fault:
         problem = "is NULL in some rows" if has_null else f"repeats: {count} rows have {value!r}"
         raise DataError(
-            f"The case_id {', '.join(repr(column.name) for column in key)} {problem}. "
-            "Name columns that are unique and never NULL, or leave case_id out. To keep the rows "
-            "of one customer together, use group_column."
+            Message("The {case_id} {} {}.", ", ".join(repr(one.name) for one in key), problem),
+            Message(
+                "Name columns that are unique and never NULL, or leave {case_id} out. To keep the "
+                "rows of one customer together, use {group_column}."
+            ),
         )
 
 

@@ -10,7 +10,7 @@ import psycopg
 
 from oml_pg.dataset import Floats, Mask
 from oml_pg.db.connection import Connection, fetch_row
-from oml_pg.errors import OptionError
+from oml_pg.errors import Message, OptionError
 from oml_pg.frame.canonical import hash_quantile
 from oml_pg.frame.plan import Column
 from oml_pg.frame.types import MOMENTS, Kind
@@ -29,7 +29,9 @@ def plain_gap(gap: object) -> float | str:
     if isinstance(gap, timedelta):
         return f"{gap.total_seconds():f} seconds"
     if isinstance(gap, bool) or not isinstance(gap, Real | str):
-        raise OptionError(f"time_gap takes a number, a timedelta or '7 days', not {gap!r}.")
+        raise OptionError(
+            Message("{time_gap} takes a number, a timedelta or '7 days', not {!r}.", gap)
+        )
     with suppress(ValueError):
         return _require_forward(float(gap), gap)
     return str(gap)
@@ -37,23 +39,29 @@ def plain_gap(gap: object) -> float | str:
 
 def measure_gap(connection: Connection, gap: float | str, column: Column) -> float:
     """In the units of the column as a number, which for dates and timestamps are seconds."""
-    kind, subject = column.type.kind, f"The time_column {column.name!r} is {column.type.name}"
+    kind = column.type.kind
+    subject = Message("The {time_column} {!r} is {}", column.name, column.type.name)
     if not isinstance(gap, str):
         if gap and kind in MOMENTS and kind is not Kind.DATE:
-            raise OptionError(f"{subject}, so time_gap needs a unit, as in '{gap:g} days'.")
+            cause = Message("{}, so {time_gap} needs a unit, as in '{} days'.", subject, f"{gap:g}")
+            raise OptionError(cause, option="time_gap")
         return gap * (_SECONDS_A_DAY if kind is Kind.DATE else 1)
     if kind not in MOMENTS:
-        raise OptionError(f"{subject}, so time_gap must be a number in its units, not {gap!r}.")
+        cause = Message("{}, so {time_gap} must be a number in its units, not {!r}.", subject, gap)
+        raise OptionError(cause, option="time_gap")
     try:
         (seconds,) = fetch_row(connection, "SELECT date_part('epoch', %s::interval)", [gap])
     except psycopg.DataError:
-        raise OptionError(f"time_gap {gap!r} is not an interval such as '7 days'.") from None
+        cause = Message("{time_gap} {!r} is not an interval such as '7 days'.", gap)
+        raise OptionError(cause) from None
     return _require_forward(seconds, gap)
 
 
 def _require_forward(amount: float, given: object) -> float:
     if not 0 <= amount < math.inf:
-        raise OptionError(f"time_gap must be finite and not negative, and is {given!r}.")
+        raise OptionError(
+            Message("{time_gap} must be finite and not negative, and is {!r}.", given)
+        )
     return amount
 
 

@@ -6,7 +6,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
 
 from oml_pg.algorithms.base import Limits
-from oml_pg.errors import SearchError
+from oml_pg.errors import Message, SearchError
 from oml_pg.search.blending import Choice, OutOfFoldScorer
 from oml_pg.search.composing import count_fits
 from oml_pg.search.context import SearchContext
@@ -66,11 +66,11 @@ class Runner:
         statuses = {trial.status for trial in self.finished}
         remedy = "Allow other algorithms or settings."
         if Status.TOO_COSTLY in statuses:
-            remedy = "Raise max_predict_ms, or use fewer columns."
+            remedy = "Raise {max_predict_ms}, or use fewer columns."
         elif Status.TIMED_OUT in statuses:
-            remedy = "Raise time_budget."
+            remedy = "Raise {time_budget}."
         listed = "".join(f"\n  {name}: {error}" for name, error in causes.items())
-        raise SearchError(f"No trial gave a usable model. {remedy}{listed}")
+        raise SearchError("No trial gave a usable model.", Message(remedy + "{}", listed))
 
     @property
     def _has_success(self) -> bool:

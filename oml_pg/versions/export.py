@@ -22,7 +22,7 @@ from oml_pg.db.install import require_catalog
 from oml_pg.db.leases import creation_schema
 from oml_pg.db.quoting import check_name
 from oml_pg.db.session import Session
-from oml_pg.errors import FormatError, MismatchError, OptionError
+from oml_pg.errors import FormatError, Message, MismatchError, OptionError
 from oml_pg.model.graph import evaluate
 from oml_pg.scoring.predictor import Predictor
 from oml_pg.versions.save import NewVersion, not_compared, save_version
@@ -55,9 +55,8 @@ def export_version(session: Session, version: Version, path: Path, may_replace: 
     # With these, a retraining in the new database splits and weighs its rows as this one did.
     ((document["options"],),) = session.query(_OPTIONS, [version.job_id, version.owner])
     if path.exists() and not may_replace:
-        raise OptionError(
-            f"{path} exists already. Choose another name, or pass replace=True (--replace)."
-        )
+        remedy = Message("Choose another name, or pass {replace=}.", replace=True)
+        raise OptionError(f"{path} exists already.", remedy)
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         # Only for its owner, because levels and other parameters come from rows.

@@ -7,6 +7,7 @@ from datetime import date, datetime, timedelta
 from typing import Any
 
 import oml_pg as oml
+from oml_pg.errors import Error, Term, in_python
 from oml_pg.report.formatting import Measure, algorithm
 
 DONE = {
@@ -31,38 +32,40 @@ HINTS = {
     "vector": "Numbers, such as {1.5,2}",
     "tags": "Tags, such as {red,green}",
 }
-# The API's messages name its keywords. A form has fields in their place.
-_REWORDINGS = {
-    r"^PostgreSQL: ": "",
-    r"or pass replace => true": "or tick “Replace the table if it exists”",
-    r"Set task=, or choose": "Change “Kind of prediction”, or choose",
-    r'use task="regression"': "set “Kind of prediction” to a number",
-    r"leave case_id out": "leave the case id on automatic",
-    r"that the frame lacks": "that this table lacks",
-    r"cannot have a second role": "cannot also be the case id, the time or the group",
-    r"Name one with source => \.\.\.": "Choose a table to learn from.",
-    r'^relation (".*") does not exist': r"The table or view \1 does not exist",
-    r"(?s)^(There is no table or view .*?) Choose from: .*": r"\1",
-    r"The case_id": "The case id",
-    r"use group_column": "choose a group column",
-    r"Train one with oml\.train\.": "Start an experiment to make one.",
-    r" Name another with schema= or search_path, or ask": " Ask",
-    r" oml\.deploy takes any version\.": "",
-    r"Give score_table another name": "Choose another name",
-    r"(?<=has been removed\.)": " Install it again with: oml-pg init",
+# The forms' labels for options and their buttons for calls. What they lack keeps Python's name.
+_LABELS = {
+    "algorithms": "Algorithms",
+    "append": "Keep the earlier scores",
+    "case_id": "Case id",
+    "deploy": "Deploy",
+    "group_column": "Group column",
+    "max_trials": "Most trials",
+    "metric": "Metric",
+    "replace": "Replace the earlier scores",
+    "source": "Learn from",
+    "target": "Column to predict",
+    "task": "Kind of prediction",
+    "time_budget": "Time limit in seconds",
+    "time_column": "Time column",
+    "train": "New experiment",
 }
+_WORDS = {"frame": "table", "pass": "tick"}
 
 
-def plain(error: object) -> str:
-    message = str(error)
-    for pattern, replacement in _REWORDINGS.items():
-        message = re.sub(pattern, replacement, message)
-    # A table's or a column's name keeps its case.
-    return re.sub(
-        "^(permission|could|cannot|invalid|materialized view) ",
-        lambda m: m[0].capitalize(),
-        message,
-    )
+def on_a_page(term: Term) -> str:
+    if term.kind == "metric":
+        return metric(term.name)
+    if term.kind == "word":
+        return _WORDS[term.name]
+    if term.name not in _LABELS:
+        return in_python(term)
+    chosen = "" if term.value is None or term.value is True else f" set to {term.value}"
+    return f"“{_LABELS[term.name]}”{chosen}"
+
+
+def plain(error: Error) -> str:
+    # The pages list the tables themselves, so they need no advice on naming one.
+    return (error.cause if error.option == "table" else error).worded(on_a_page)
 
 
 def by_title(algorithms: list[str]) -> list[str]:

@@ -17,6 +17,9 @@ def job_list(request: PageRequest) -> Response:
     return request.render(
         "jobs",
         jobs=jobs[:PAGE_SIZE],
+        failures={
+            j["id"]: oml.Job(j["id"]).record.failure for j in jobs if j["status"] == "failed"
+        },
         has_more=len(jobs) > PAGE_SIZE,
         workers=[worker for worker in records(oml.workers()) if worker["alive"]],
     )

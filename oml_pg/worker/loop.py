@@ -110,9 +110,9 @@ class _Worker:
             return partial(run.release, str(error))
         except Error as error:
             log.warning("Job %s failed: %s", run.job_id, error)
-            return partial(run.fail, str(error))
+            return partial(run.fail, error)
         except Exception as error:
             log.exception("Job %s failed.", run.job_id)
-            return partial(run.fail, f"{error!r}. The worker's log has the traceback.")
+            return partial(run.fail, Error(f"{error!r}.", "The worker's log has the traceback."))
         log.info("Job %s succeeded.", run.job_id)
         return None
