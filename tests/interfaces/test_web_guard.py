@@ -21,33 +21,33 @@ def test_every_route_needs_the_token(db):
         assert stranger.head(route.path).status_code == 403
         response = stranger.request(min(route.methods), route.path)
         assert "Log in" in text_of(response, 403)
-        assert db.name not in response.text and stranger.auth.form_token not in response.text
+        assert db.name not in response.text and stranger.guard.form_token not in response.text
     assert "not right" in stranger.read("/", 403, token="é")
-    for header, status in [(f"token {stranger.auth.token}", 200), ("token ", 403)]:
+    for header, status in [(f"token {stranger.guard.token}", 200), ("token ", 403)]:
         assert stranger.get("/", headers={"Authorization": header}).status_code == status
 
 
 def test_the_token_becomes_a_cookie_and_leaves_the_address(db):
     browser = Browser(logs_in=False)
-    response = browser.get(f"/jobs?page=2&token={browser.auth.token}", follow_redirects=False)
+    response = browser.get(f"/jobs?page=2&token={browser.guard.token}", follow_redirects=False)
     assert response.headers["location"] == "/jobs?page=2"
     cookie = response.headers["set-cookie"]
     assert cookie.startswith(f"oml_pg_{PORT}=") and "HttpOnly" in cookie and "SameSite" in cookie
     page = browser.get("/jobs")
-    assert page.status_code == 200 and browser.auth.token not in page.text + cookie
+    assert page.status_code == 200 and browser.guard.token not in page.text + cookie
     assert "frame-ancestors 'none'" in page.headers["content-security-policy"]
     assert page.headers["cache-control"] == "no-store"
     for path in ("/docs", "/openapi.json", "/jobs/", "/model/deploy"):
         assert browser.get(path).status_code in (404, 405)
 
-    once = browser.auth.single_use_token()
-    assert [bool(browser.auth.log_in(once, "/")) for _ in range(2)] == [True, False]
+    once = browser.guard.single_use_token()
+    assert [bool(browser.guard.log_in(once, "/")) for _ in range(2)] == [True, False]
 
 
 def test_logging_in_leads_only_to_this_server(db):
     browser = Browser(logs_in=False)
     for wanted in ("//example.test", "/\\example.test", "http://example.test", "/\t/x", "", "?a"):
-        fields = {"token": f"{ORIGIN}/?token={browser.auth.token}", "next": wanted}
+        fields = {"token": f"{ORIGIN}/?token={browser.guard.token}", "next": wanted}
         assert (
             browser.post("/login", data=fields, follow_redirects=False).headers["location"] == "/"
         )
@@ -58,7 +58,7 @@ def test_other_hosts_and_other_sites_are_refused(db):
     job, browser = oml.submit(oml.sync(table="t"), "y"), Browser()
     for host in ("example.test", "localhost.example.test", "127.0.0.1@example.test", ""):
         assert browser.get("/", headers={"Host": host}).status_code == 403
-    cancel, fields = f"/job/cancel?id={job.id}", {"form_token": browser.auth.form_token}
+    cancel, fields = f"/job/cancel?id={job.id}", {"form_token": browser.guard.form_token}
     for headers in (
         {"Origin": "http://example.test"},
         {"Origin": f"http://127.0.0.1:{PORT + 1}"},

@@ -42,16 +42,16 @@ def create_marked_up_table(db):
 
 class Browser(TestClient):
     def __init__(self, logs_in=True):
-        self.auth = Auth(PORT)
-        super().__init__(create_app(self.auth), base_url=ORIGIN)
+        self.guard = Auth(PORT)
+        super().__init__(create_app(self.guard), base_url=ORIGIN)
         if logs_in:
-            self.get(f"/login?token={self.auth.token}")
+            self.get(f"/login?token={self.guard.token}")
 
     def read(self, path, status=200, **parameters):
         return text_of(self.get(path, params=parameters or None), status)
 
     def submit(self, path, fields=None, status=200, **parameters):
-        data = {"form_token": self.auth.form_token, **(fields or {})}
+        data = {"form_token": self.guard.form_token, **(fields or {})}
         self.last = self.post(path, params=parameters, data=data, headers={"Origin": ORIGIN})
         return text_of(self.last, status)
 
