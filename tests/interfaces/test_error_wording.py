@@ -150,7 +150,7 @@ def test_the_remedies_that_python_knows_are_the_hints_of_sql(shop):
         ("CALL oml.apply('m', 't', 'taken', 'id')", "--replace"),
         ("SELECT oml.retrain('twice', schema_name => 'a')", "--source"),
         ("SELECT oml.retrain('twice', schema_name => 'b')", "--source"),
-        ("SELECT oml.rollback('m')", "oml-pg deploy"),
+        ("CALL oml.rollback('m')", "oml-pg deploy"),
     ]:
         with pytest.raises(psycopg.Error) as refusal:
             shop(statement)
