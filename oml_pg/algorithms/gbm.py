@@ -21,6 +21,7 @@ _MAX_ROUNDS = 3000
 _ZERO = float(np.float32(1e-35))  # LightGBM reads anything up to this size as 0.
 _DEFAULT_LEFT, _MISSING_IS_NAN = 2, 8  # Bits of its decision_type.
 _OPTIONAL = ("max_depth", "lambda_l1", "max_bin", "path_smooth")
+REPEATABLE = {"deterministic": True, "force_col_wise": True, "num_threads": 1, "verbosity": -1}
 
 SPACE: Space = {
     "learning_rate": Continuous(0.02, 0.2, log=True),
@@ -147,10 +148,7 @@ def _fixed_parameters(problem: Problem) -> dict[str, Any]:
         "bin_construct_sample_cnt": 50_000,
         "bagging_freq": 1,
         "seed": problem.seed,
-        "deterministic": True,
-        "force_col_wise": True,
-        "num_threads": 1,
-        "verbosity": -1,
+        **REPEATABLE,
     }
 
 

@@ -12,8 +12,8 @@ from oml_pg.algorithms.preprocessing.encoders import SQUASH
 from oml_pg.algorithms.solvers.networks import Design, Network
 from oml_pg.algorithms.solvers.numeric_embeddings import NumericEmbeddings, Values
 from oml_pg.algorithms.space import Continuous, Discrete, Settings, Space
-from oml_pg.dataset import Batch, Floats, Integers, Shape
-from oml_pg.metrics.table import loss_inputs, row_losses
+from oml_pg.dataset import Integers, Shape
+from oml_pg.metrics.table import mean_loss
 from oml_pg.model.cost import network_cost
 from oml_pg.model.graph import Node
 from oml_pg.model.operators import Affine, Link
@@ -86,7 +86,9 @@ def fit_network(problem: Problem, settings: Settings) -> Fit:
     tolerance = 0 if valid is None else settings.get("tolerance", 2e-4)
     best, best_round, best_loss, done = network.parameters, 0, math.inf, 0
     for done, averaged in enumerate(_averaged_rounds(network, problem, batch_size), start=1):
-        loss = -done if valid is None else _loss(network.outputs(averaged, valid.x), valid, problem)
+        loss = float(-done)
+        if valid is not None:
+            loss = mean_loss(problem.loss, valid, network.outputs(averaged, valid.x))
         if loss < best_loss - tolerance * abs(loss) or done == 1:
             best, best_round, best_loss = averaged, done, loss
         patience = settings.get("patience", best_round // 4 + 7)
@@ -171,11 +173,6 @@ def _shuffled_rows(n_rows: int, size: int, seed: int) -> Iterator[Integers]:
             waiting = np.concatenate([waiting, random.permutation(n_rows)])
         yield waiting[:size]
         waiting = waiting[size:]
-
-
-def _loss(outputs: Floats, valid: Batch, problem: Problem) -> float:
-    losses = row_losses(problem.loss, valid.y, loss_inputs(problem.loss, valid.y, outputs))
-    return float(np.average(losses, weights=valid.weight))
 
 
 NN = define_algorithm("nn", SQUASH, SPACE, _portfolio, fit_network, pinned=_pinned)

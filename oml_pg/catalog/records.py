@@ -12,6 +12,7 @@ from oml_pg.catalog.versions import find_schema
 from oml_pg.db.install import require_catalog
 from oml_pg.db.session import Session
 from oml_pg.errors import Error, JobError, NotFoundError
+from oml_pg.frame.fetch import fetch_table
 
 _JOB = """
     SELECT j.id, j.kind, j.schema_name, j.model, j.source, j.reads, j.options, j.status, j.error,
@@ -102,17 +103,18 @@ def job_messages(session: Session, job_id: int) -> list[str]:
 
 
 def model_versions(session: Session, model: str, schema: str | None) -> pd.DataFrame:
-    found = pd.DataFrame(_of_model(session, _VERSIONS, model, schema))
+    found = fetch_table(session, _VERSIONS, [model, find_schema(session, model, schema)])
     return found.astype({"score": float, "job_id": "Int64"})
 
 
 def model_decisions(session: Session, model: str, schema: str | None) -> pd.DataFrame:
-    names = ["version", "deployed", "reason", "decided_by", "decided_at"]
-    return pd.DataFrame(_of_model(session, _DECISIONS, model, schema), columns=names)
+    return fetch_table(session, _DECISIONS, [model, find_schema(session, model, schema)])
 
 
 def model_schedule(session: Session, model: str, schema: str | None) -> dict[str, Any] | None:
-    return next(iter(_of_model(session, _SCHEDULE, model, schema)), None)
+    schema = find_schema(session, model, schema)
+    with session.connection() as connection, connection.cursor(row_factory=dict_row) as cursor:
+        return cursor.execute(_SCHEDULE, [model, schema], binary=True).fetchone()
 
 
 def _of_job(session: Session, query: str, job_id: int) -> list[dict[str, Any]]:
@@ -122,9 +124,3 @@ def _of_job(session: Session, query: str, job_id: int) -> list[dict[str, Any]]:
             return cursor.execute(query, [job_id], binary=True).fetchall()
         except psycopg.errors.UndefinedObject as error:
             raise NotFoundError(f"{error.diag.message_primary}.") from None
-
-
-def _of_model(session: Session, query: str, model: str, schema: str | None) -> list[dict[str, Any]]:
-    schema = find_schema(session, model, schema)
-    with session.connection() as connection, connection.cursor(row_factory=dict_row) as cursor:
-        return cursor.execute(query, [model, schema], binary=True).fetchall()

@@ -12,20 +12,18 @@ from oml_pg.db import leases
 from oml_pg.db.connection import Connection, as_json, fetch_row
 from oml_pg.db.session import Session
 from oml_pg.errors import Error, JobError, in_sql
+from oml_pg.frame.fetch import fetch_table
 from oml_pg.search.trial import Trial
 
 _IDLE_LIMIT = "30s"
-_LEADERBOARD = (
-    "trial",
-    "algorithm",
-    "settings",
-    "score",
-    "seconds",
-    "status",
-    "training_rows",
-    "predict_ms",
-    "error",
-)
+_LEADERBOARD = """
+    SELECT t.trial, t.algorithm, t.settings, t.score, t.seconds, t.status, t.training_rows,
+           t.predict_ms, t.error
+    FROM oml.trials t
+    JOIN oml.jobs j ON (j.id, j.owner, j.attempt) = (t.job_id, t.owner, t.attempt)
+    WHERE j.id = %s AND j.owner = %s::oid
+    ORDER BY t.status <> 'succeeded', t.score DESC NULLS LAST, t.trial
+"""
 
 
 @dataclass(frozen=True)
@@ -153,11 +151,5 @@ def running(
 
 def leaderboard(session: Session, job_id: int | None, owner: int) -> pd.DataFrame:
     """The trials of a job's last attempt, best first."""
-    found = session.query(
-        f"SELECT {', '.join(f't.{column}' for column in _LEADERBOARD)} FROM oml.trials t"
-        " JOIN oml.jobs j ON (j.id, j.owner, j.attempt) = (t.job_id, t.owner, t.attempt)"
-        " WHERE j.id = %s AND j.owner = %s::oid"
-        " ORDER BY t.status <> 'succeeded', t.score DESC NULLS LAST, t.trial",
-        [job_id, owner],
-    )
-    return pd.DataFrame(found, columns=_LEADERBOARD).astype({"score": float, "predict_ms": float})
+    found = fetch_table(session, _LEADERBOARD, [job_id, owner])
+    return found.astype({"score": float, "predict_ms": float})

@@ -15,6 +15,7 @@ from oml_pg.db.install import require_catalog
 from oml_pg.db.quoting import check_name
 from oml_pg.db.session import Session
 from oml_pg.errors import Message, NotFoundError, OptionError, suggest
+from oml_pg.frame.fetch import fetch_table
 from oml_pg.frame.types import ColumnType
 from oml_pg.scoring.predictor import Predictor
 from oml_pg.scoring.queries import Scorer
@@ -200,22 +201,12 @@ def load_scorer(session: Session, version: Version) -> Scorer:
 
 def list_versions(session: Session) -> pd.DataFrame:
     require_catalog(session)
-    columns = (
-        "schema_name",
-        "model",
-        "version",
-        "deployed",
-        "target",
-        "algorithm",
-        "metric",
-        "score",
-        "created_at",
+    return fetch_table(
+        session,
+        "SELECT schema_name, model, version, deployed, target, algorithm, metric, score,"
+        " created_at, oml.hold_reason(v) AS held_back FROM oml.model_versions v"
+        f" WHERE {_OURS} ORDER BY 1, 2, 3",
     )
-    query = (
-        f"SELECT {', '.join(columns)}, oml.hold_reason(v) FROM oml.model_versions v"
-        f" WHERE {_OURS} ORDER BY 1, 2, 3"
-    )
-    return pd.DataFrame(session.query(query), columns=[*columns, "held_back"])
 
 
 def drop_model(session: Session, model: str, schema: str | None) -> None:

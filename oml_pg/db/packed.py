@@ -18,8 +18,8 @@ _SEGMENT = np.dtype([("length", ">i4"), ("values", ">f8", (4,))])
 _BATCH_CELLS = 100_000
 
 COPY_NULL = struct.pack(">i", -1)
-_COPY_HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
-_COPY_TRAILER = struct.pack(">h", -1)
+COPY_HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
+COPY_TRAILER = struct.pack(">h", -1)
 
 
 class Piece(str):
@@ -93,4 +93,11 @@ def copy_binary(
     """Add rows that are already laid out in COPY's binary format."""
     statement = f"COPY {table} FROM STDIN (FORMAT binary, FREEZE {freeze})"
     with connection.cursor().copy(statement) as copy:
-        copy.write(b"".join([_COPY_HEADER, *pieces, _COPY_TRAILER]))
+        copy.write(b"".join([COPY_HEADER, *pieces, COPY_TRAILER]))
+
+
+def with_lengths(values: NDArray[Any], dtype: str) -> NDArray[np.void]:
+    """Each value behind its length, as COPY's fields and an array's elements are sent."""
+    fields = np.empty(values.shape, [("length", ">i4"), ("value", dtype)])
+    fields["length"], fields["value"] = np.dtype(dtype).itemsize, values
+    return fields

@@ -19,7 +19,7 @@ import cloudpickle
 
 from oml_pg.errors import OverrunError
 from oml_pg.executor.contract import ONE_THREAD
-from oml_pg.executor.scratch import delete_unless_held
+from oml_pg.executor.scratch import exit_with_parent
 from oml_pg.executor.serialization import Payload, host_folder
 
 _START = "import sys; from oml_pg.executor.child import serve; serve(*sys.argv[1:])"
@@ -60,7 +60,7 @@ class Child:
 def serve(descriptor: str, parent: str, folder: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     host_folder[:] = [Path(folder)]
-    watch = threading.Thread(target=_die_with, args=(int(parent), Path(folder)))
+    watch = threading.Thread(target=exit_with_parent, args=(int(parent), host_folder))
     watch.start()
     with suppress(EOFError, OSError), Connection(int(descriptor)) as pipe:
         while True:
@@ -79,11 +79,3 @@ def _outcome(packed: bytes) -> bytes:
         except Exception:
             return pickle.dumps((None, RuntimeError(f"{type(error).__name__}: {error}")))
         return outcome
-
-
-def _die_with(parent: int, folder: Path) -> None:
-    """A killed worker can neither stop this process nor delete the rows on disk."""
-    while os.getppid() == parent:
-        time.sleep(0.2)
-    delete_unless_held(folder)
-    os._exit(1)

@@ -10,7 +10,6 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from types import TracebackType
 from typing import Any, Self, TypeVar
 
 import loky
@@ -18,7 +17,7 @@ import loky
 from oml_pg.errors import Message, OverrunError, WorkerError
 from oml_pg.executor.contract import ONE_THREAD
 from oml_pg.executor.memory import workers_within_memory
-from oml_pg.executor.scratch import delete_unless_held, temporary_folder
+from oml_pg.executor.scratch import exit_with_parent, temporary_folder
 
 T = TypeVar("T")
 
@@ -70,9 +69,7 @@ class LocalPool:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: object, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         self._dispatch.shutdown(wait=False, cancel_futures=True)
         try:
             for worker in self._workers:
@@ -164,7 +161,7 @@ def _run_task(folder: Path, task: Callable[..., T], arguments: tuple[Any, ...]) 
 def _prepare_worker(parent: int) -> None:
     # Ctrl-C is the parent's to handle.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_die_with, args=(parent,), daemon=True).start()
+    threading.Thread(target=exit_with_parent, args=(parent, _folder_in_use), daemon=True).start()
     atexit.register(_exit_at_once)
 
 
@@ -172,12 +169,3 @@ def _exit_at_once() -> None:
     """The parent waits for this exit, and unloading the libraries one by one takes a while."""
     sys.stdout.flush()
     os._exit(0)
-
-
-def _die_with(parent: int) -> None:
-    """A killed parent can neither stop this process nor delete the rows on disk."""
-    while os.getppid() == parent:
-        time.sleep(0.2)
-    for folder in _folder_in_use:
-        delete_unless_held(folder)
-    os._exit(1)

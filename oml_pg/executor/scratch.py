@@ -9,7 +9,9 @@ import os
 import shutil
 import socket
 import tempfile
+import time
 import uuid
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -91,6 +93,15 @@ def delete_unless_held(folder: Path) -> None:
                 else:
                     entry.unlink(missing_ok=True)
         folder.rmdir()
+
+
+def exit_with_parent(parent: int, folders: Iterable[Path]) -> None:
+    """A killed parent can neither stop this process nor delete the rows on disk."""
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    for folder in folders:
+        delete_unless_held(folder)
+    os._exit(1)
 
 
 def _is_in_place(lock: int, folder: Path) -> bool:

@@ -10,7 +10,7 @@ from oml_pg.explain.frames import intervals, with_reasons
 from oml_pg.frame.dataframe import DataFrame
 from oml_pg.frame.fetch import python_values
 from oml_pg.frame.recipes import frame_from
-from oml_pg.frame.types import NUMBERS, WORDS, ColumnType, Kind
+from oml_pg.frame.types import NUMBERS, WORDS, ColumnType
 from oml_pg.scoring.predictor import Predictor
 from oml_pg.scoring.queries import Scorer
 from oml_pg.scoring.sql.reasons import DEFAULT_TOP
@@ -78,11 +78,7 @@ def _row(scorer: Scorer, values: Mapping[str, object]) -> DataFrame:
     types = _types(scorer.predictor)
     for name in values.keys() - types.keys():
         raise OptionError(f"The model reads no column {name!r}. {suggest(name, types)}")
-    casts = {}
-    for name, its_type in types.items():
-        # An enum's type need not exist where the model scores.
-        stand_in = {Kind.LABEL: "text", Kind.TAGS: "text[]"}.get(its_type.kind)
-        casts[name] = f"({literal(values.get(name))})::{stand_in or its_type.sql}"
+    casts = {name: f"({literal(values.get(name))})::{t.portable_sql}" for name, t in types.items()}
     listed = ", ".join(f"{cast} AS {identifier(name)}" for name, cast in casts.items())
     try:
         recipe = {"query": f"SELECT {listed} OFFSET 0", "columns": list(types), "key": []}

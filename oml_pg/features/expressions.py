@@ -1,6 +1,7 @@
 """A feature's SQL. Training, bulk scoring and the scoring function all use these expressions."""
 
 import json
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -68,6 +69,13 @@ class Feature:
     def n_codes(self) -> int:
         return 0 if self.levels is None else len(self.levels) + 1
 
+    def level_of(self, code: float | None) -> str | None:
+        """Code 0 stands for rare levels, and a text longer than every level is one."""
+        if code is None or math.isnan(code):
+            return None
+        levels = self.levels or ()
+        return levels[int(code) - 1] if code else max(levels, key=len, default="") + "?"
+
     def input_sql(self, value: str, kind: Kind | None = None) -> str:
         """Text for a category, else float8. `kind` is the value's, if that is known."""
         if content := self.content:
@@ -91,6 +99,13 @@ class Feature:
             read = given.read
             return Piece(given.given, given.whole, lambda whole: code_sql(read(whole), known))
         return code_sql(given, known)
+
+
+def positions_by_column(features: Sequence[Feature]) -> dict[str, list[int]]:
+    grouped: dict[str, list[int]] = {}
+    for position, feature in enumerate(features):
+        grouped.setdefault(feature.column, []).append(position)
+    return grouped
 
 
 def stored_type(stored: dict[str, Any]) -> ColumnType:
@@ -129,9 +144,7 @@ def columns_for(
     for name, trained_on in {feature.column: feature.type for feature in features}.items():
         column = by_name[name]
         if rows and not _is_like(column, trained_on) and _is_always_null(rows, column):
-            # An enum's type need not exist where the model scores.
-            stand_in = {Kind.LABEL: "text", Kind.TAGS: "text[]"}.get(trained_on.kind)
-            by_name[name] = column.computing(f"NULL::{stand_in or trained_on.sql}", trained_on)
+            by_name[name] = column.computing(f"NULL::{trained_on.portable_sql}", trained_on)
         require_like(by_name[name], trained_on)
     return [by_name[feature.column] for feature in features]
 

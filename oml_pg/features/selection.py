@@ -14,7 +14,7 @@ from oml_pg.features.candidates import (
     single_values,
 )
 from oml_pg.features.discovery import MAX_FEATURES, MAX_JSON_DEPTH, discover
-from oml_pg.features.expressions import Feature
+from oml_pg.features.expressions import Feature, positions_by_column
 from oml_pg.features.profiling import MAX_LEVELS, Profile, aggregate, profile_features
 from oml_pg.features.roles import require_suited
 from oml_pg.frame.plan import Column, Rows
@@ -36,10 +36,7 @@ class Selection:
 
     @property
     def features_by_column(self) -> dict[str, list[int]]:
-        grouped: dict[str, list[int]] = {}
-        for position, feature in enumerate(self.features):
-            grouped.setdefault(feature.column, []).append(position)
-        return grouped
+        return positions_by_column(self.features)
 
     def keeping(self, positions: Sequence[int], reason: str) -> "Selection":
         kept = [self.features[position] for position in positions]

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from psycopg.pq import Format
 
 from oml_pg.db.connection import Connection
-from oml_pg.db.packed import COPY_NULL
+from oml_pg.db.packed import COPY_HEADER, COPY_NULL, COPY_TRAILER, with_lengths
 from oml_pg.db.quoting import identifier
 from oml_pg.errors import DataError, Message
 from oml_pg.frame.fetch import python_values
@@ -23,7 +23,6 @@ from oml_pg.frame.types import NUMBERS, Kind
 # The server works on one piece while the next is made.
 _CHUNK_CELLS = 50_000
 _LEAST_CHUNK_ROWS = 1000
-_HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
 _FIXED = {
     "int8": ">i8",
     "int4": ">i4",
@@ -67,14 +66,14 @@ def copy_frame(
     count = struct.pack(">h", len(types))
     statement = _statement(table, names, f"FORMAT binary, FREEZE {freeze}")
     with _copying(connection, statement) as copy:
-        copy.write(_HEADER)
+        copy.write(COPY_HEADER)
         for chunk in _chunks(data):
             fields = np.empty((len(chunk), 1 + len(types)), object)
             fields[:, 0].fill(count)
             for place, (_, values) in enumerate(chunk.items()):
                 fields[:, 1 + place] = _fields(connection, values, types[place])
             copy.write(b"".join(fields.ravel().tolist()))
-        copy.write(struct.pack(">h", -1))
+        copy.write(COPY_TRAILER)
 
 
 def copy_converted(
@@ -172,6 +171,5 @@ def _fields(connection: Connection, values: "pd.Series[Any]", sql_type: str) -> 
 
 
 def _fixed(values: NDArray[Any], layout: str) -> NDArray[np.object_]:
-    fields = np.empty(len(values), [("length", ">i4"), ("value", layout)])
-    fields["length"], fields["value"] = np.dtype(layout).itemsize, values
+    fields = with_lengths(values, layout)
     return fields.view(f"V{fields.itemsize}").astype(object)

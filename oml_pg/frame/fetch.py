@@ -9,6 +9,7 @@ import pandas as pd
 
 from oml_pg.db.connection import Connection
 from oml_pg.db.packed import batches, pack, unpack
+from oml_pg.db.session import Session
 from oml_pg.frame.plan import Column, Rows, raw, render
 from oml_pg.frame.steps import POSITION
 from oml_pg.frame.types import TIMES, TIMESTAMP, TIMESTAMPTZ, WORDS, ColumnType, Family, Kind
@@ -41,6 +42,13 @@ def fetch_aggregates(rows: Rows, aggregates: Sequence[str]) -> list[Any]:
         outputs = map(raw, aggregates[start : start + _OUTPUTS_A_QUERY])
         found.extend(run(rows, render(rows.select(*outputs)))[0])
     return found
+
+
+def fetch_table(session: Session, query: str, parameters: Any = None) -> pd.DataFrame:
+    """The result of a small query, under its own column names."""
+    with session.connection() as connection:
+        cursor = connection.execute(query, parameters, binary=True)
+        return pd.DataFrame(cursor.fetchall(), columns=[c.name for c in cursor.description or ()])
 
 
 def python_values(values: "pd.Series[Any]") -> list[Any]:

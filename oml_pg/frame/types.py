@@ -94,6 +94,11 @@ class ColumnType:
         return identifier(self.schema, self.name)
 
     @property
+    def portable_sql(self) -> str:
+        """With text for an enum, whose type need not exist where a model scores."""
+        return {Kind.LABEL: "text", Kind.TAGS: "text[]"}.get(self.kind) or self.sql
+
+    @property
     def element(self) -> str:
         """The name of an array's element type, and of any other type itself."""
         return self.name.removeprefix("_") if self.kind in ARRAYS else self.name

@@ -12,7 +12,7 @@ from functools import partial
 
 import numpy as np
 
-from oml_pg.dataset import Floats, Integers
+from oml_pg.dataset import Batch, Floats, Integers
 from oml_pg.errors import OptionError, suggest
 from oml_pg.metrics import confusion, scores
 from oml_pg.task import CLASSIFICATION, REGRESSION, Task, supervised_task
@@ -159,3 +159,8 @@ def row_losses(loss: Loss, y: Floats, inputs: Floats) -> Floats:
     if loss is Loss.SQUARED_LOG:
         y, inputs = np.log1p(y), np.log1p(np.maximum(inputs, scores.EPSILON - 1))
     return np.abs(y - inputs) if loss is Loss.ABSOLUTE else np.square(y - inputs)
+
+
+def mean_loss(loss: Loss, rows: Batch, outputs: Floats) -> float:
+    losses = row_losses(loss, rows.y, loss_inputs(loss, rows.y, outputs))
+    return float(np.average(losses, weights=rows.weight))

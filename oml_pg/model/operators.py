@@ -30,9 +30,9 @@ def require_indices(indices: Integers, stop: int) -> None:
 
 
 class Operator(ABC):
-    @abstractmethod
     def width(self, n_inputs: int) -> int:
         """The number of output columns. Raises `FormatError` if the fields do not fit."""
+        return n_inputs
 
     @abstractmethod
     def apply(self, x: Floats) -> Floats: ...
@@ -75,9 +75,6 @@ class Select(Operator):
 
 @dataclass(frozen=True, eq=False)
 class IsMissing(Operator):
-    def width(self, n_inputs: int) -> int:
-        return n_inputs
-
     def apply(self, x: Floats) -> Floats:
         return np.isnan(x).astype(np.float64)
 

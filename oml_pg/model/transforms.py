@@ -114,8 +114,5 @@ class MissingAt(Operator):
 
     mark: float
 
-    def width(self, n_inputs: int) -> int:
-        return n_inputs
-
     def apply(self, x: Floats) -> Floats:
         return np.where(x == self.mark, np.nan, x)

@@ -76,15 +76,8 @@ class Trees(Operator):
     def _walk(self, x: Floats) -> Floats:
         from oml_pg.model.kernels import sum_leaves
 
-        column, threshold, children = self._with_leaves_as_loops
-        return sum_leaves(
-            x,
-            self.roots.astype(np.uint32),
-            column,
-            threshold,
-            children,
-            np.require(self.values, np.float64, ("C", "W")),
-        )
+        values = np.require(self.values, np.float64, ("C", "W"))
+        return sum_leaves(x, self.roots.astype(np.uint32), *self._with_leaves_as_loops, values)
 
     @cached_property
     def paired_column(self) -> Integers:

@@ -38,13 +38,8 @@ def add_validation_rows(
     column = find_column(columns, validation.target)
     rows = target.scorable(rows, column)
     order = f"{seeded_hash(key_text([c.value for c in columns]), 'order')}::float8"
-    expressions = [
-        *feature_sql(features, columns),
-        target.sql(column),
-        "1::float8",
-        order,
-        "0::float8",
-    ]
+    bookkeeping = [target.sql(column), "1::float8", order, "0::float8"]
+    expressions = [*feature_sql(features, columns), *bookkeeping]
     with open_snapshot(rows) as snapshot:
         _, positions = read_matrix(snapshot, executor, rows, expressions, dataset.matrix)
     if not len(positions):

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from itertools import pairwise
 from typing import Any
 
-from oml_pg.features.expressions import Feature
+from oml_pg.features.expressions import Feature, positions_by_column
 from oml_pg.features.target import Target
 from oml_pg.model.blob import from_blob, reading_a_model, require_ends, to_blob
 from oml_pg.model.graph import Node
@@ -72,10 +72,7 @@ class Predictor:
     @property
     def columns(self) -> dict[str, list[int]]:
         """The positions of each original column's features."""
-        grouped: dict[str, list[int]] = {}
-        for position, feature in enumerate(self.features):
-            grouped.setdefault(feature.column, []).append(position)
-        return grouped
+        return positions_by_column(self.features)
 
     @property
     def ranking(self) -> list[tuple[str, float]]:

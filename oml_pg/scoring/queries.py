@@ -13,6 +13,7 @@ from oml_pg.features.expressions import columns_for, require_like
 from oml_pg.features.target import is_labelled
 from oml_pg.frame.canonical import as_number
 from oml_pg.frame.dataframe import DataFrame, find_column
+from oml_pg.frame.fetch import fetch_table
 from oml_pg.frame.plan import Column, Rows, raw, render
 from oml_pg.frame.proxy import Proxy, plan_of
 from oml_pg.frame.types import FLOAT8
@@ -111,18 +112,14 @@ class Scorer:
         features = [feature for feature in self.predictor.features if is_watched(feature)]
         pairs = zip(features, columns_for(features, columns, rows), strict=True)
         arrays = input_arrays(features, [f.input_sql(*column.value) for f, column in pairs])
-        with self.session.connection() as connection:
-            found = connection.execute(
-                "SELECT d.* FROM oml.model_versions v, oml.measure_drift(v, %s, %s) d"
-                " WHERE v.id = %s",
-                [render(rows.select(*map(raw, arrays))), max_rows, self.names.version_id],
-                binary=True,
-            )
-            if not found.rowcount:
-                raise NotFoundError("This version of the model has been dropped.")
-            names = [field.name for field in found.description or ()]
-            table = pd.DataFrame(found.fetchall(), columns=names)
-        return table.astype({name: float for name in names if name.endswith("_rate")})
+        table = fetch_table(
+            self.session,
+            "SELECT d.* FROM oml.model_versions v, oml.measure_drift(v, %s, %s) d WHERE v.id = %s",
+            [render(rows.select(*map(raw, arrays))), max_rows, self.names.version_id],
+        )
+        if table.empty:
+            raise NotFoundError("This version of the model has been dropped.")
+        return table.astype({name: float for name in table if str(name).endswith("_rate")})
 
     def _outputs(self, x: Proxy, shared: bool) -> tuple[Rows, str]:
         """With `shared`, the model runs once a row however many columns read its outputs."""

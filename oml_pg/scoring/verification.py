@@ -5,7 +5,6 @@ import numpy as np
 from oml_pg.dataset import Floats
 from oml_pg.db.connection import Connection
 from oml_pg.errors import MismatchError
-from oml_pg.features.expressions import Feature
 from oml_pg.metrics.table import decide
 from oml_pg.model.agreement import require_agreement, threshold_rows
 from oml_pg.model.graph import evaluate
@@ -42,16 +41,8 @@ def score_in_sql(
     for row in rows.tolist():
         pairs = list(zip(predictor.features, row, strict=True))
         numbers = [None if np.isnan(value) else value for f, value in pairs if f.levels is None]
-        arguments.append((numbers, [_level(f, code) for f, code in pairs if f.levels is not None]))
+        arguments.append((numbers, [f.level_of(code) for f, code in pairs if f.levels is not None]))
     call = f"SELECT {names('score').replace('%', '%%')}(%s::float8[], %s::text[]{more})"
     return np.array(
         [connection.execute(call, row, binary=True).fetchall()[0][0] for row in arguments]
     )
-
-
-def _level(feature: Feature, code: float) -> str | None:
-    levels = feature.levels or ()
-    if np.isnan(code):
-        return None
-    # A text longer than every level is none of them.
-    return levels[int(code) - 1] if code else max(levels, key=len, default="") + "?"

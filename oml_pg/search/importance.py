@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from oml_pg.algorithms.gbm import objective_name
+from oml_pg.algorithms.gbm import REPEATABLE, objective_name
 from oml_pg.dataset import Dataset, Floats
-from oml_pg.metrics.table import Loss, loss_inputs, row_losses
+from oml_pg.metrics.table import Loss, mean_loss
 
 _MAX_CELLS, _MAX_PERMUTED_CELLS = 1_500_000, 150_000
 _TREES = 120
@@ -36,10 +36,7 @@ def column_importance(
         "extra_trees": True,
         "feature_fraction": 0.7,
         "seed": seed,
-        "deterministic": True,
-        "force_col_wise": True,
-        "num_threads": 1,
-        "verbosity": -1,
+        **REPEATABLE,
     }
     data = lightgbm.Dataset(train.x, train.y, weight=train.weight)
     booster = lightgbm.train(parameters, data, max(15, _TREES // shape.n_outputs))
@@ -52,11 +49,7 @@ def column_importance(
         x = valid.x.copy()
         x[:, features] = np.roll(x[:, features], len(x) // 2 + 1, axis=0)
         outputs = np.reshape(booster.predict(x, num_threads=1), (len(x), -1))
-        return float(
-            np.average(
-                row_losses(loss, valid.y, loss_inputs(loss, valid.y, outputs)), weights=valid.weight
-            )
-        )
+        return mean_loss(loss, valid, outputs)
 
     intact = loss_with_shuffled([])
     added = [

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oml_pg.dataset import LARGEST_INPUT
+from oml_pg.db.packed import with_lengths
 from oml_pg.db.quoting import float_literal, identifier
 
 PARAMETER_TYPES = {
@@ -141,10 +142,8 @@ def _array_header(shape: Sequence[int], oid: int, first: int = 1) -> bytes:
     return struct.pack(">3i", len(shape), 0, oid) + bounds
 
 
-def _binary_array(values: NDArray[Any], dtype: str, oid: int, first: int = 1) -> bytes:
-    elements = np.empty(values.size, [("length", ">i4"), ("value", dtype)])
-    elements["length"], elements["value"] = np.dtype(dtype).itemsize, values.ravel()
-    return _array_header(values.shape, oid, first) + elements.tobytes()
+def _binary_array(values: NDArray[Any], dtype: str, oid: int, first: int) -> bytes:
+    return _array_header(values.shape, oid, first) + with_lengths(values, dtype).tobytes()
 
 
 def chain(operator: str, terms: Sequence[str]) -> str:

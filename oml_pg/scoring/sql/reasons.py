@@ -11,7 +11,6 @@ import numpy as np
 
 from oml_pg.db.connection import Connection
 from oml_pg.db.quoting import literal
-from oml_pg.features.expressions import Feature
 from oml_pg.model.cost import cost
 from oml_pg.scoring.predictor import Predictor
 from oml_pg.scoring.sql.inputs import RowInputs, row_functions
@@ -51,7 +50,7 @@ def _reasons(predictor: Predictor, program: Program) -> Definition:
     pairs = list(zip(features, predictor.baseline, strict=True))
     numbers = [value for feature, value in pairs if feature.levels is None]
     usual_numbers = program.floats(np.array([*numbers, None], float))  # Never an empty array.
-    texts = [_level(feature, code) for feature, code in pairs if feature.levels is not None]
+    texts = [feature.level_of(code) for feature, code in pairs if feature.levels is not None]
     usual_texts = program.vocabulary(json.dumps(texts, ensure_ascii=False))
     score = program.names("score")
     body = f"""DECLARE
@@ -90,12 +89,6 @@ END"""
     planner_cost = round(cost(predictor.graph) * _COST_OF_A_MICROSECOND)
     parameters = "numbers float8[], texts text[], top integer"
     return "reasons", parameters, f"float8[] STABLE COST {planner_cost} {AS_OWNER}", body
-
-
-def _level(feature: Feature, code: float | None) -> str | None:
-    """Code 0 stands for rare levels, and a text longer than every level is one."""
-    levels = feature.levels or ()
-    return None if code is None else (max(levels, key=len, default="") + "?", *levels)[int(code)]
 
 
 def _explanation(predictor: Predictor) -> Definition:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from oml_pg.db.connection import Connection, as_json, fetch_row
 from oml_pg.db.quoting import literal
-from oml_pg.features.expressions import LENGTH, Feature
+from oml_pg.features.expressions import LENGTH, Feature, positions_by_column
 from oml_pg.features.type_groups import readable_groups
 from oml_pg.frame.types import MOMENTS, NUMBERS, WORDS, Kind
 from oml_pg.scoring.sql.program import PINNED, Definition, Names
@@ -25,10 +25,7 @@ _PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]*[1-9])?")
 
 
 def by_column(features: Sequence[Feature]) -> dict[str, list[Feature]]:
-    grouped: dict[str, list[Feature]] = {}
-    for feature in features:
-        grouped.setdefault(feature.column, []).append(feature)
-    return grouped
+    return {name: [features[n] for n in own] for name, own in positions_by_column(features).items()}
 
 
 def row_check(names: Names) -> str:
