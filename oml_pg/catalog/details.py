@@ -193,6 +193,7 @@ class Details(TypedDict):
     row_security_active: NotRequired[bool]
     seen: NotRequired[Seen | None]
     cases: NotRequired[Cases | None]
+    series: NotRequired[PositiveCount]
     kernel_probabilities: NotRequired[dict[Name, Share] | None]
     coefficients: NotRequired[Coefficients]
 

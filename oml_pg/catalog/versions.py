@@ -58,6 +58,11 @@ class Version:
     def names(self) -> Names:
         return Names(self.schema, self.id)
 
+    @property
+    def series(self) -> int:
+        """The last version up to this one that was deployed without passing the gate."""
+        return self.summary.details.get("series", self.number)
+
 
 _SUMMARY_COLUMNS = ", ".join(field.name for field in fields(Summary))
 
@@ -122,6 +127,17 @@ def deployed_version(connection: Connection, schema: str, model: str) -> Version
         "oml.model_versions WHERE (schema_name, model, owner) = (%s, %s, oml.current_owner())"
         " AND deployed",
         [schema, model],
+    )
+
+
+def first_of_series(connection: Connection, version: Version) -> Version | None:
+    """The oldest of the versions that the gate has let follow each other up to this one."""
+    return _select(
+        connection,
+        "oml.model_versions WHERE (schema_name, model, owner::oid) = (%s, %s, %s::oid)"
+        " AND coalesce(details ->> 'series', version::text) = %s AND version < %s"
+        " ORDER BY version LIMIT 1",
+        [version.schema, version.model, version.owner, str(version.series), version.number],
     )
 
 

@@ -24,6 +24,7 @@ __all__ = ["MAX_LEVELS", "Selection", "aggregate", "is_named_like_an_id", "selec
 
 _LEAST_ROWS_OF_A_COUNTER = 100
 _MOST_LISTED = 10
+_EMPTY, _CONSTANT = "always NULL", "constant"
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,10 @@ class Selection:
     @property
     def features_by_column(self) -> dict[str, list[int]]:
         return positions_by_column(self.features)
+
+    @property
+    def unvarying(self) -> list[str]:
+        return [name for name, reason in self.left_out.items() if reason in (_EMPTY, _CONSTANT)]
 
     def keeping(self, positions: Sequence[int], reason: str) -> "Selection":
         kept = [self.features[position] for position in positions]
@@ -159,9 +164,9 @@ def _reason_against(
 ) -> str | None:
     count, distinct = profile["count"], profile["distinct"]
     if count == 0:
-        return "always NULL"
+        return _EMPTY
     if distinct == 1 and profile["missing"] == 0:
-        return "constant"
+        return _CONSTANT
     if feature.levels is not None:
         # Even free text tells something by being absent, unless it never is.
         if not has_role and in_levels(profile) < 0.1 and count > 0.9 * (count + profile["missing"]):

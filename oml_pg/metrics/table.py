@@ -69,6 +69,10 @@ class Metric:
         """How far a score is from perfect."""
         return -score if self.name.startswith("neg_") else 1 - score
 
+    def skill(self, score: float, baseline: float) -> float:
+        """The share of the baseline's error that a model removes."""
+        return 1 - self.error(score) / self.error(baseline) if self.error(baseline) else np.nan
+
 
 def decide(outputs: Floats, threshold: float | Floats) -> Integers:
     """The predicted class of each row. A tie goes to the first."""

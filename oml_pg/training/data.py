@@ -84,7 +84,10 @@ def prepare(
         reader = _read_rows(source, labelling, features, executor, rates, validation)
         gate_inputs = None
         if incumbent:
-            gate_inputs = read_gate_inputs(reader, incumbent, withheld, chosen.findings)
+            leaks = [str(one.column) for one in chosen.findings if one.left_out]
+            gate_inputs = read_gate_inputs(
+                reader, incumbent, withheld, leaks, chosen.selection.unvarying
+            )
     dataset, share = reader.dataset, labelling.pages.share
     findings = [*chosen.findings, *repeated, *_late_jump(dataset, stats, source.plan)]
     cases = remember_cases(dataset, stats.target, options.seed, min(rates)) if share == 1 else None

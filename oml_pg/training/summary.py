@@ -125,10 +125,14 @@ def version_from_search(
     known = prepared.dataset.facts[prepared.dataset.facts["fold"] >= 0]
     constant = baseline(prepared.metric, scored, known["y"], known["weight"])
     folds = _out_of_fold(prepared, scorer, choice, nested)
-    challenger = Challenger(final, before_refit, scored, constant, prepared.metric, folds)
+    challenger = Challenger(
+        final, before_refit, scored, constant, prepared.metric, folds, prepared.stats.n_labelled
+    )
     summary = _search_summary(prepared, choice, refit, challenger)
     gate_inputs = prepared.gate_inputs
     decision = gate_inputs and decide_promotion(gate_inputs, challenger)
+    if gate_inputs and decision and decision.deploy:
+        summary.details["series"] = gate_inputs.incumbent.version.series
 
     def challenge(standing: Version) -> Decision:
         if decision and gate_inputs and gate_inputs.incumbent.version.id == standing.id:

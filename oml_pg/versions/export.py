@@ -52,6 +52,7 @@ def export_version(session: Session, version: Version, path: Path, may_replace: 
     document = {"model": version.model, "version": version.number, **asdict(version.summary)}
     # Hashes of the rows mean nothing to another database, and could confirm a guess at a row.
     document["details"].pop("cases", None)
+    document["details"].pop("series", None)
     # With these, a retraining in the new database splits and weighs its rows as this one did.
     ((document["options"],),) = session.query(_OPTIONS, [version.job_id, version.owner])
     if path.exists() and not may_replace:

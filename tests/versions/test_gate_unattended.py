@@ -3,8 +3,8 @@
 import subprocess
 
 import numpy as np
-import pandas as pd
 import pytest
+from snapshots import TREES, create, snapshots, train
 from tables import QUICK, create_customers
 from workers import OML_PG
 
@@ -14,39 +14,12 @@ from oml_pg.features.target import Target
 from oml_pg.frame.types import FLOAT8
 
 pytestmark = pytest.mark.filterwarnings("ignore:Version .* was held back")
-TREES = {"algorithms": ["gbm"], "max_trials": 1}
 FOREST = {"algorithms": ["rf"], "max_trials": 1}
-
-
-def train(table="t", target="y", **options):
-    return oml.train(oml.sync(table=table), target, name="m", parallel=1, **QUICK | options)
 
 
 def decision(db):
     columns = "deployed, reason, challenger_score, incumbent_score"
     return db(f"SELECT {columns} FROM oml.deployments ORDER BY id DESC")[0]
-
-
-def snapshots(months, seed=0, n_rows=400):
-    """A row a customer and month. About 14% churn."""
-    random, month = np.random.default_rng(seed), np.repeat(months, n_rows)
-    a, b = random.normal(size=(2, len(month)))
-    signal = a + b / 2 + random.normal(size=len(month))
-    return pd.DataFrame(
-        {
-            "id": month * n_rows + np.tile(np.arange(n_rows), len(months)),
-            "as_of": (pd.Timestamp("2024-01-01") + pd.to_timedelta(30 * month, "D")).date,
-            "a": a,
-            "b": b,
-            "y": signal > 1.6,
-        }
-    )
-
-
-def create(db, frame, has_key=True):
-    oml.create(frame, "t")
-    if has_key:
-        db("ALTER TABLE t ADD PRIMARY KEY (id)")
 
 
 @pytest.mark.parametrize("n_rows", [100, 400])

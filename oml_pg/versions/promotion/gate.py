@@ -4,8 +4,7 @@ import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from oml_pg.catalog.versions import Version
-from oml_pg.checks.findings import Finding
+from oml_pg.catalog.versions import Version, first_of_series
 from oml_pg.metrics.intervals import Scored, lead_over
 from oml_pg.metrics.table import Metric
 from oml_pg.scoring.predictor import Predictor
@@ -22,6 +21,8 @@ from oml_pg.versions.promotion.source_sample import SourceSample, TrainingSource
 # From a 95% to a 99.8% interval. A schedule tries often, and would get lucky on broken labels.
 _BEYOND_DOUBT = 1.6
 _MOST_NAMED = 5
+_MUCH_SKILL, _NEARLY_ALL_SKILL = 0.6, 0.9
+_FEW_ROWS, _SOME_IMPORTANCE = 0.1, 0.1
 
 
 @dataclass(frozen=True)
@@ -33,32 +34,51 @@ class GateInputs:
     """None if the deployed version answers another question."""
     comparison: ComparedRows | None = None
     """None also if it cannot score the source, or held out no rows."""
+    label_jump: str | None = None
+    emptied: Sequence[str] = ()
+    """Columns that matter to the deployed version, and that have become NULL or constant."""
 
     def with_features(self, features: Sequence[int]) -> "GateInputs":
         review, comparison = self.review, self.comparison
-        return GateInputs(
-            self.incumbent,
-            review and replace(review, x=review.x[:, features]),
-            comparison and replace(comparison, x=comparison.x[:, features]),
+        return replace(
+            self,
+            review=review and replace(review, x=review.x[:, features]),
+            comparison=comparison and replace(comparison, x=comparison.x[:, features]),
         )
 
 
 def read_gate_inputs(
-    source: TrainingSource, version: Version, withheld: Collection[str], findings: Sequence[Finding]
+    source: TrainingSource,
+    version: Version,
+    withheld: Collection[str],
+    leaks: Collection[str],
+    emptied: Collection[str],
 ) -> GateInputs:
-    """`withheld` are the columns that the options exclude."""
-    leaks = [str(finding.column) for finding in findings if finding.left_out]
-    rows = source.snapshot.connection, version, source.plan.rows, source.columns
-    incumbent = open_incumbent(*rows, withheld, leaks)
+    """The columns that the options exclude, that the checks do, and that no longer vary."""
+    connection, rows = source.snapshot.connection, (source.plan.rows, source.columns)
+    incumbent = open_incumbent(connection, version, *rows, withheld, leaks)
     old, new = incumbent.final.target, source.stats.target
     if (old.column, old.task) != (new.column, new.task):
         return GateInputs(incumbent)
-    review = read_review(source, incumbent)
-    has_held_out = incumbent.version.summary.score_source in ("holdout", "cross_validation")
-    if incumbent.fault or not has_held_out:
-        return GateInputs(incumbent, review)
-    return GateInputs(
-        incumbent, review, read_comparison(source, incumbent, review.changes.are_all_kept)
+    review, comparison = read_review(source, incumbent), None
+    jump = _label_jump(incumbent, review)
+    # Unfinished labels may arrive a few a night, and each version then learns to expect them.
+    if not jump and (first := first_of_series(connection, version)):
+        earlier = open_incumbent(connection, first, *rows, withheld, leaks)
+        jump = _label_jump(earlier, read_review(source, earlier))
+    if not incumbent.fault and version.summary.score_source in ("holdout", "cross_validation"):
+        comparison = read_comparison(source, incumbent, review.changes.are_all_kept)
+    least = _SOME_IMPORTANCE * sum(incumbent.final.importance)
+    emptied = [name for name, size in incumbent.final.ranking if name in emptied and size > least]
+    return GateInputs(incumbent, review, comparison, jump, emptied)
+
+
+def _label_jump(incumbent: Incumbent, review: SourceSample) -> str | None:
+    if not (found := review.label_jump()):
+        return None
+    return (
+        f"The newest labels jump: in {found[0]} {found[1]}, which {incumbent.name} does not "
+        "expect. If their outcome is not final yet, leave those rows out or make their target NULL."
     )
 
 
@@ -72,6 +92,12 @@ class Challenger:
     """The best constant answer for those rows."""
     metric: Metric
     folds: OutOfFold | None
+    n_labelled: int
+
+    def keeps(self, share: float, incumbent: Incumbent) -> bool:
+        """Whether it has that share of the skill that the deployed version was saved with."""
+        skill = self.metric.skill(self.scored.score(self.metric), self.baseline.score(self.metric))
+        return not skill < share * incumbent.recorded_skill(self.metric)
 
     def beats_baseline(self, certainty: float = 1.0) -> bool:
         lead, margin = lead_over(self.metric, self.scored, self.baseline)
@@ -97,32 +123,30 @@ def decide_promotion(gate_inputs: GateInputs, challenger: Challenger) -> Decisio
     if gate_inputs.comparison:
         compared = challenger.before_refit, challenger.metric, challenger.folds
         decision = compare(gate_inputs.comparison, *compared)
-    if overruled := _overrule(incumbent, review, challenger):
+    if overruled := _overrule(gate_inputs, review, challenger, decision):
         is_worse_too = not (overruled.deploy or decision.deploy or decision.incumbent_score is None)
         reason = f"{overruled.reason} {decision.reason}" if is_worse_too else overruled.reason
         decision = decision._replace(deploy=overruled.deploy, reason=reason)
-    if added := _added_columns(incumbent.final, challenger.final):
-        reason = (
-            f"It needs {added}, which {incumbent.name} does not. A trigger or an application "
-            "that passes only the old columns would fail."
-        )
+    if breakage := _breaks_callers(incumbent, challenger.final):
         rest = f"Otherwise it passes. {decision.reason}" if decision.deploy else decision.reason
-        return decision._replace(deploy=False, reason=f"{reason} {rest}")
+        return decision._replace(deploy=False, reason=f"{breakage} {rest}")
     return decision
 
 
 def _overrule(
-    incumbent: Incumbent, review: SourceSample, challenger: Challenger
+    inputs: GateInputs, review: SourceSample, challenger: Challenger, by_scores: Decision
 ) -> Decision | None:
     """What decides whatever the two scores are. The first rule that applies does."""
-    name = incumbent.name
-    if found := review.label_jump():
+    incumbent, name = inputs.incumbent, inputs.incumbent.name
+    if inputs.label_jump:
+        return Decision(False, inputs.label_jump)
+    if inputs.emptied and not challenger.keeps(_NEARLY_ALL_SKILL, incumbent):
         return Decision(
             False,
-            f"The newest labels jump: in {found[0]} {found[1]}, which {name} does not expect. If "
-            "their outcome is not final yet, leave those rows out or make their target NULL.",
+            f"It scores lower than {name} did ({challenger.against_baseline} for the baseline), "
+            f"and nothing varies any more in {_columns(inputs.emptied)}. Check the latest load.",
         )
-    failure = review.deployed_has_failed(challenger.metric)
+    failure = None if incumbent.fault else review.deployed_has_failed(challenger.metric)
     is_sound = challenger.beats_baseline(_BEYOND_DOUBT if failure else 1.0)
     had_a_leak = not incumbent.suspected_leaks.isdisjoint(incumbent.removed)
     if not is_sound and incumbent.beat_the_baseline and not had_a_leak:
@@ -130,6 +154,14 @@ def _overrule(
             False,
             f"It is not clearly better than the baseline ({challenger.against_baseline}), and "
             f"{name} was. Check the labels and the columns of the source.",
+        )
+    # Labels that were redefined throughout are as easy to learn as before. Damaged ones are not.
+    is_redefined = failure and is_sound and challenger.keeps(_MUCH_SKILL, incumbent)
+    if not is_redefined and (found := review.prediction_jump(incumbent, challenger.final)):
+        return Decision(
+            False,
+            f"Its predictions jump: between {name} and it, for {found[0]} {found[1]}. Check "
+            "the latest load of the source.",
         )
     if incumbent.fault:
         return Decision(True, f"The deployed {name} cannot score the source. {incumbent.fault}")
@@ -139,11 +171,14 @@ def _overrule(
             f"It beats the baseline ({challenger.against_baseline}), and on the present rows "
             f"{incumbent.judged_as} does not ({failure}).",
         )
-    if found := review.prediction_jump(incumbent, challenger.final):
+    # On few rows no version is clearly worse, so a load that was cut short would pass.
+    n_before, scores = incumbent.version.summary.details["rows"]["labelled"], by_scores[2:]
+    is_lower = scores[0] is not None and scores[1] is not None and scores[0] < scores[1]
+    if is_lower and by_scores.deploy and challenger.n_labelled < _FEW_ROWS * n_before:
         return Decision(
             False,
-            f"Its predictions jump: between {name} and it, for {found[0]} {found[1]}. Check "
-            "the latest load of the source.",
+            f"It learned from {challenger.n_labelled:,} rows and {name} from {n_before:,}, and it "
+            "scores lower. Check the latest load of the source.",
         )
     return None
 
@@ -152,11 +187,31 @@ def _incomparable(incumbent: Incumbent, cause: str) -> Decision:
     return Decision(False, f"It cannot be compared with {incumbent.name}: {cause}.")
 
 
-def _added_columns(old: Predictor, new: Predictor) -> str | None:
-    """In words. A caller's row has the columns under their names in the table."""
+def _breaks_callers(incumbent: Incumbent, new: Predictor) -> str | None:
+    """Triggers and applications cannot be checked, so a version must take and give the same."""
+    old, name = incumbent.final, incumbent.name
+    # A caller's row has the columns under their names in the table.
     known = {feature.stored_as or feature.column for feature in old.features}
     needed = dict.fromkeys(feature.stored_as or feature.column for feature in new.features)
-    if not (added := [repr(name) for name in needed if name not in known]):
+    if added := [column for column in needed if column not in known]:
+        return (
+            f"It needs {_columns(added, 'new ')}, which {name} does not. A trigger or an "
+            "application that passes only the old columns would fail."
+        )
+    was, now = old.target, new.target
+    lost, gained = {*was.classes} - {*now.classes}, {*now.classes} - {*was.classes}
+    if was.classes and was.type.family is not now.type.family:
+        change = f"the type {now.type.name}, and {name} gives {was.type.name}"
+    elif lost and gained:
+        change = f"the label {min(gained)!r}, and no longer {min(lost)!r} as {name} does"
+    else:
         return None
-    more = f" and {len(added) - _MOST_NAMED} more" if added[_MOST_NAMED:] else ""
-    return f"the new column{'s' * (len(added) > 1)} {', '.join(added[:_MOST_NAMED])}{more}"
+    return (
+        f"It gives {change}. A trigger or an application that expects the old answers would fail."
+    )
+
+
+def _columns(names: Sequence[str], kind: str = "") -> str:
+    more = f" and {len(names) - _MOST_NAMED} more" if names[_MOST_NAMED:] else ""
+    listed = ", ".join(map(repr, names[:_MOST_NAMED]))
+    return f"the {kind}column{'s' * (len(names) > 1)} {listed}{more}"

@@ -1,5 +1,6 @@
 """The deployed version, as far as it can be run on the source of a new one."""
 
+import math
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from oml_pg.errors import DataError, NotFoundError
 from oml_pg.features.expressions import Feature, columns_for
 from oml_pg.features.target import Target
 from oml_pg.frame.plan import Column, Rows
+from oml_pg.metrics.table import Metric
 from oml_pg.model.graph import evaluate
 from oml_pg.sampling.plan import BoundPlan, SplitPlan
 from oml_pg.scoring.predictor import Predictor
@@ -27,11 +29,11 @@ class Incumbent:
     split: SplitPlan
     plan: BoundPlan | None
     """None if the source lacks a column that it split its rows by."""
-    features: Sequence[str] = ()
-    """SQL for its features. Empty if there is a `fault`."""
-    fault: str | None = None
+    features: Sequence[str]
+    """SQL for its features, with NULL for a column that it cannot read."""
+    fault: str | None
     """Why it cannot score the source."""
-    removed: tuple[str, ...] = ()
+    removed: tuple[str, ...]
     """Columns that the user has taken out. It is judged with NULL for them."""
 
     @property
@@ -54,6 +56,14 @@ class Incumbent:
         low, baseline = details["score_interval"][0], details["baseline_score"]
         is_above = low is not None and baseline is not None and low > baseline
         return details.get("beats_baseline", is_above)
+
+    def recorded_skill(self, metric: Metric) -> float:
+        """When it was trained. NaN if that was by another metric."""
+        summary = self.version.summary
+        score, constant = summary.score, summary.details["baseline_score"]
+        if summary.metric != metric.name or score is None or constant is None:
+            return math.nan
+        return metric.skill(score, constant)
 
     def mean_label(self, target: Target) -> Floats:
         """Of the rows that gave its score, in the form of outputs for `target`. NaN if unknown."""
@@ -82,12 +92,16 @@ def open_incumbent(
     with suppress(NotFoundError):
         plan = split.bind(rows, columns)
     given = {column.sql for column in columns if column.name not in withheld}
-    try:
-        found = columns_for(final.features, [*rows.source_columns, *columns], rows)
-    except (NotFoundError, DataError) as error:
-        return Incumbent(version, final, before_refit, split, plan, fault=str(error))
-    pairs, suspected = list(zip(final.features, found, strict=True)), _suspected_leaks(version)
-    absent = {feature.column for feature, column in pairs if column.sql not in given}
+    found, fault = dict[str, Column](), None
+    for name, places in final.columns.items():
+        try:
+            (found[name],) = columns_for(
+                [final.features[places[0]]], [*rows.source_columns, *columns]
+            )
+        except (NotFoundError, DataError) as error:
+            fault = fault or str(error)
+    suspected = _suspected_leaks(version)
+    absent = {name for name, column in found.items() if column.sql not in given}
     # A run without half of the columns is more likely a mistake than the removal of a leak.
     is_deliberate = len(absent) == 1 or 2 * len(absent) < len(final.columns)
 
@@ -96,9 +110,12 @@ def open_incumbent(
             return feature.column in absent or feature.origin in leaks
         return feature.column in absent and is_deliberate
 
-    features = ["NULL::float8" if is_removed(f) else f.sql(column) for f, column in pairs]
+    features = [
+        f.sql(found[f.column]) if f.column in found and not is_removed(f) else "NULL::float8"
+        for f in final.features
+    ]
     removed = tuple(dict.fromkeys(f.origin for f in final.features if is_removed(f)))
-    return Incumbent(version, final, before_refit, split, plan, features, removed=removed)
+    return Incumbent(version, final, before_refit, split, plan, features, fault, removed)
 
 
 def _suspected_leaks(version: Version) -> set[str]:

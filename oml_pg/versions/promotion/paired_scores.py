@@ -26,6 +26,7 @@ from oml_pg.versions.promotion.seen_rows import are_unseen, orders_of
 from oml_pg.versions.promotion.source_sample import MAX_CELLS, MAX_ROWS, TrainingSource
 
 MIN_ROWS = 50
+_NEGLIGIBLE = 0.03  # Of the error. Two searches differ by this much, and it should raise no alert.
 _AMPLE_HELD_OUT_ROWS = 200
 
 
@@ -165,11 +166,12 @@ def compare(
         if not is_fair or (may_be_renumbered and old_score > recorded + noise):
             lead, margin, old_score = new_score - recorded, noise, recorded
             rows = f"the rows that each held out, since {name} may have learned the same ones"
+    passes = lead + max(margin, _NEGLIGIBLE * metric.error(old_score)) >= 0
     reason = (
-        f"It is {'not shown to be' if lead + margin >= 0 else 'clearly'} worse than {name}: "
+        f"It is {'not shown to be' if passes else 'clearly'} worse than {name}: "
         f"{metric.name} {new_score:.6g} against {old_score:.6g}, on {rows}."
     )
-    return Decision(lead + margin >= 0, reason, new_score, old_score)
+    return Decision(passes, reason, new_score, old_score)
 
 
 def _paired(

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from oml_pg.catalog.details import Cases, Seen
 
 _MOST_REMEMBERED, _LEAST_ROWS = 5000, 30
-_HARDLY_ANY, _MOSTLY = 0.02, 0.8
+_HARDLY_ANY, _MANY, _MOSTLY = 0.02, 0.1, 0.8
 
 
 def remember_rows(dataset: Dataset, plan: SplitPlan) -> "Seen | None":
@@ -53,7 +53,7 @@ class Changes:
     """How a sample of a source differs from the cases that a version remembers."""
 
     is_new: Floats
-    """1 for a row that was added or relabelled since, 0 for one that was not, NaN if unknown."""
+    """1 for a row that was added since, 0 for one that is as it was, else NaN."""
     share_gone: float
     """Of the remembered cases, those that were deleted or changed."""
 
@@ -69,11 +69,10 @@ class Changes:
 
     @property
     def are_appended(self) -> bool:
-        """Whether the new rows were added. Relabelled ones are no fair sample of the labels."""
+        """Whether the new rows are a fair sample. Without a key, a few may be relabelled ones."""
         n_old, n_new = len(self.old_rows), int((self.is_new == 1).sum())
-        return n_new >= _LEAST_ROWS and n_old * self.share_gone < 0.1 * n_new * (
-            1 - self.share_gone
-        )
+        are_few_gone = n_old * self.share_gone < _MANY * n_new * (1 - self.share_gone)
+        return n_new >= _LEAST_ROWS and (are_few_gone or n_new >= _MANY * (n_old + n_new))
 
     def are_mostly_new(self, rows: Integers) -> bool:
         flags = self.is_new[rows]
@@ -94,7 +93,15 @@ def changes_since(
     is_new = np.where(orders <= cases["below"], ~np.isin(hashes, remembered), np.nan)
     # A table that has grown is sampled more thinly. The upper half of a hash gives its order.
     in_reach = remembered[remembered >> 16 < hash_quantile(rate) >> 48]
-    return Changes(is_new, 1 - np.isin(in_reach, hashes).sum() / max(1, len(in_reach)))
+    gone = in_reach[~np.isin(in_reach, hashes)]
+    is_relabelled = (is_new == 1) & np.isin(hashes >> 16, gone >> 16)
+    share_gone = len(gone) / len(in_reach) if len(in_reach) else 1.0
+    return Changes(np.where(is_relabelled, np.nan, is_new), share_gone)
+
+
+def changes_by_key(keys: Floats, share_learned: float) -> Changes:
+    """For a version that remembers no cases, as those of 0.1.0: the highest keys came last."""
+    return Changes((keys > np.quantile(keys, min(1.0, share_learned))).astype(float), 1.0)
 
 
 def _case_hashes(orders: Floats, y: Floats, target: Target) -> Integers:

@@ -26,7 +26,7 @@ from oml_pg.sampling.reading import read_matrix
 from oml_pg.sampling.snapshot import Snapshot
 from oml_pg.scoring.predictor import Predictor
 from oml_pg.versions.promotion.incumbent import Incumbent, answers_for
-from oml_pg.versions.promotion.seen_rows import Changes, changes_since
+from oml_pg.versions.promotion.seen_rows import Changes, changes_by_key, changes_since
 
 MAX_ROWS, MAX_CELLS = 20_000, 2_000_000
 _UNLABELLED_SHARE, _RECENT_SHARE = 0.25, 0.1
@@ -65,8 +65,8 @@ class TrainingSource:
 @dataclass(frozen=True)
 class SourceSample:
     labels: Labels
-    old: Scored | None
-    """The deployed version's outputs, if it can score the source."""
+    old: Scored
+    """The deployed version's outputs."""
     old_unlabelled: Floats
     x: Floats
     """The new version's features: of the labelled rows, then of some without a label."""
@@ -77,8 +77,6 @@ class SourceSample:
 
     def deployed_has_failed(self, metric: Metric) -> str | None:
         """Its score beside the baseline's, unless it is clearly the better of the two."""
-        if self.old is None:
-            return None
         constant = baseline(metric, self.old, self.old.y, self.old.weight)
         lead, margin = lead_over(metric, self.old, constant)
         scores = f"{metric.name} {self.old.score(metric):.4g} against {constant.score(metric):.4g}"
@@ -86,7 +84,7 @@ class SourceSample:
 
     def label_jump(self) -> tuple[str, Jump] | None:
         """The rows in words, and their jump. One among the deployed version's is known."""
-        expected = self.old.outputs if self.old else None
+        expected = self.old.outputs
         for words, moments in self.times.items():
             if jump := jump_in_labels(self.labels, moments, expected, self.changes.are_mostly_new):
                 return words, jump
@@ -95,8 +93,6 @@ class SourceSample:
     def prediction_jump(
         self, incumbent: Incumbent, challenger: Predictor
     ) -> tuple[str, Jump] | None:
-        if self.old is None or incumbent.removed:
-            return None
         labels, old = self.labels, self.old.outputs
         new, new_unlabelled = np.vsplit(evaluate(challenger.graph, self.x), [len(old)])
         known = self.changes.old_rows if len(self.changes.old_rows) else np.arange(len(old))
@@ -118,7 +114,8 @@ class SourceSample:
 
 
 def read_review(source: TrainingSource, incumbent: Incumbent) -> SourceSample:
-    stats, cases = source.stats, incumbent.version.summary.details.get("cases")
+    stats, details = source.stats, incumbent.version.summary.details
+    cases = details.get("cases")
     clocks, both = _possible_times(source), [*source.features, *incumbent.features]
     n_wanted = min(MAX_ROWS, MAX_CELLS // (4 + len(clocks) + len(both)))
     # In the deployed version's own order, so that the sample holds the cases that it remembers.
@@ -126,18 +123,19 @@ def read_review(source: TrainingSource, incumbent: Incumbent) -> SourceSample:
     table = source.sample(plan, seed, n_wanted, [*(as_number(*c.value) for c in clocks), *both])
     facts, moments, x = np.hsplit(table, [4, 4 + len(clocks)])
     order, y, weight, unit = facts.T
-    if stats.n_unlabelled >= LEAST_ROWS and incumbent.features:
+    if stats.n_unlabelled >= LEAST_ROWS:
         some = source.unlabelled.then(Limit((), int(_UNLABELLED_SHARE * n_wanted)))
         x = np.vstack([x, source.read(some, both)])
     x, old_x = np.hsplit(x, [len(source.features)])
 
-    old, old_unlabelled = None, old_x[:0]
-    if incumbent.features:
-        outputs, threshold = answers_for(stats.target, incumbent.final, old_x)
-        outputs, old_unlabelled = np.vsplit(outputs, [len(y)])
-        old = Scored(y, outputs, weight, unit, threshold)
+    outputs, threshold = answers_for(stats.target, incumbent.final, old_x)
+    outputs, old_unlabelled = np.vsplit(outputs, [len(y)])
+    old = Scored(y, outputs, weight, unit, threshold)
     rate = min(sampling_rates(stats.class_rows, n_wanted))
     changes = changes_since(cases if incumbent.plan else None, order, y, stats.target, rate)
+    is_keyed = clocks and clocks[-1].type.kind is Kind.INTEGER and not source.time_column
+    if is_keyed and "cases" not in details and details["share_scanned"] == 1:
+        changes = changes_by_key(moments[:, -1], details["rows"]["labelled"] / stats.n_labelled)
     times = {
         f"the latest rows by {clock.name!r}": at
         for clock, at in zip(clocks, moments.T, strict=True)
@@ -168,5 +166,4 @@ def _tells_the_newest(clock: Column, incumbent: Incumbent, changes: Changes) -> 
     if clock.type.kind is Kind.INTEGER:
         return len(changes.old_rows) > 0
     # A date such as that of the last update may go with the label. A version that reads it knows.
-    is_read = incumbent.features and clock.name in {*incumbent.final.columns} - {*incumbent.removed}
-    return bool(is_read or changes.are_appended)
+    return clock.name in {*incumbent.final.columns} - {*incumbent.removed} or changes.are_appended
