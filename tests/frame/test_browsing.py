@@ -52,6 +52,7 @@ def test_a_profile_agrees_with_numpy(db):
     income, known = found.loc["income"], rows["income"].dropna()
     assert [n for *_, n in income["histogram"]] == np.histogram(known, 20)[0].tolist()
     assert (income["missing"], income["mean"]) == (1200 - len(known), pytest.approx(known.mean()))
+    assert sum(count for *_, count in found.loc["age", "histogram"]) == rows["age"].count()
     for low, high, count in found.loc["age", "histogram"]:
         assert rows["age"].between(low, high).sum() == count
     assert found.loc["plan", "levels"] == list(rows["plan"].value_counts().items())

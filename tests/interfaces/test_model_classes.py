@@ -186,6 +186,7 @@ def test_no_pivot_stands_in_a_function_and_none_is_trimmed(db):
     assert db.value("SELECT predict_ms FROM oml.model_versions") > 1
     bodies = db.value("SELECT string_agg(prosrc, '') FROM pg_proc WHERE proname LIKE 'oml_v%'")
     for values in (kernel.pivots[:, 1], kernel.exponents.weights[1]):
+        assert values.any()
         assert not any(repr(value) in bodies for value in values.tolist() if value)
     with pytest.raises(oml.Error, match="has no coef"):
         _ = model.coef

@@ -329,6 +329,7 @@ def test_a_model_class_reports_and_a_clustering_shows_its_sizes(churn):
     frame, model = oml.sync(table="customers")[["age", "income"]], oml.km(n_clusters=3)
     assert model._repr_html_() is None
     page = Page(model.fit(frame).report())
+    assert len(model.predict(frame)) == 1200
     for number, size in model.predict(frame).pull()["CLUSTER_ID"].value_counts().items():
         assert f"Cluster {number}: {size:,} rows {size / 1200:.0%}" in page.text
     assert "Unnamed model" in page.text and "oml_scratch" not in page.text

@@ -104,6 +104,7 @@ def test_a_changed_type_scores_the_same_or_is_named(db, ways, before, column):
         converted = (conversion or "{}").format(f'"{column}"')
         db(f'ALTER TABLE t ALTER "{column}" TYPE {new} USING ({converted})::{new}')
         for way, score in ways.items():
+            assert before[way], way
             try:
                 assert score() == pytest.approx(before[way], rel=1e-12), (new, way)
             except (psycopg.Error, oml.Error) as error:
@@ -127,6 +128,7 @@ def test_python_and_sql_have_one_rule(db):
 
     named = [sort.type for sort in awkward.SORTS.values()] + ["inet", "cidr", "varbit", "macaddr"]
     usable = set(db.column("SELECT unnest(%s::text[]::regtype[])::text", [named]))
+    assert len(usable) > 10
     for trained, present in itertools.product(usable, repeat=2):
         arguments = [known[trained].schema, known[trained].name, present]
         assert db.value("SELECT oml.can_read(%s, %s, %s::regtype)", arguments) == (

@@ -130,6 +130,7 @@ def test_rows_json_and_python_give_the_same_reasons(tiers, module_db):
         "SELECT tier_explain(c), tier_explain(to_jsonb(c)), to_jsonb(c) FROM customers c"
         " WHERE id <= 40 ORDER BY id"
     )
+    assert len(found) == 40
     for (by_row, by_json, given), row in zip(found, expected, strict=True):
         assert by_row == by_json
         assert [(reason["column"], reason["weight"]) for reason in by_row] == [

@@ -183,9 +183,12 @@ def test_a_refill_keeps_the_table_and_the_user_s_values(add, db, apply):
         ("ALTER TABLE calls ADD FOREIGN KEY (id) REFERENCES scores ON DELETE CASCADE", "calls"),
         ("INSERT INTO customers SELECT * FROM customers WHERE id = 1", "note would be lost"),
     ]:
+        is_changed = False
         with pytest.raises(psycopg.Error, match=message), db.connection.transaction():
             db(change)
+            is_changed = True
             Scoring(db, "sql")(replace=True)
+        assert is_changed, change
     with pytest.raises(REFUSED, match="has the column id, which these scores lack"):
         apply(case_id="age", replace=True)
     assert db("TABLE scores ORDER BY id") == stored

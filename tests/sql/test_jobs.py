@@ -141,14 +141,16 @@ def test_sql_and_python_accept_the_same_options(shop):
     words = ["x", "y", "f1", "rf", "regression"]
     values = [None, True, -1, 0, 0.5, 3, 2**31, *words, ["rf"], ["x", 1], [["x"]], {"x": 1}]
     values += [{"x": "text"}, {"x": "texts"}, {"y": "text"}]
-    differing = []
+    differing, verdicts = [], set()
     for option in known - {"target", "positive", "space"}:
         for value in values:
             options = {"target": "y", "name": "m", option: value}
             in_sql = accepts(shop, "SELECT oml.check_options(%s, %s)", [json.dumps(options), words])
+            verdicts.add(in_sql)
             if in_sql != accepts(TrainOptions.parse, options):
                 differing.append((option, value))
     assert differing == []
+    assert verdicts == {True, False}
 
 
 def test_python_and_the_command_line_can_do_the_same(shop, workers):

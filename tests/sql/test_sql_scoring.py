@@ -54,6 +54,7 @@ def test_apply_and_evaluate_agree_with_python(add, db, kind, target):
     db("""CALL oml.apply('churn', 'public."New rows"', 'Scores')""")
     expected, found = model.apply(frame, "theirs").pull(), oml.sync(table="scores").pull()
     assert found.dtypes.equals(expected.dtypes)
+    assert len(found) == len(frame) > 0
     for column in expected.drop(columns="scored_at"):
         assert found[column].tolist() == pytest.approx(expected[column].tolist(), nan_ok=True)
     assert db.column("SELECT status FROM oml.jobs WHERE kind = 'apply'") == ["succeeded"] * 2

@@ -193,6 +193,7 @@ def answers(db, name, table, settings):
 
 
 def assert_all_equal(found, expected):
+    assert found and len(expected)
     assert np.isfinite(expected).all()
     for way, values in found.items():
         assert list(values) == pytest.approx(list(expected), rel=1e-6, abs=1e-9), way

@@ -94,6 +94,7 @@ def test_each_host_reads_the_same_rows_by_itself(db, dask, monkeypatch):
         with pytest.warns(UserWarning, match="read other rows"):
             matrix, _ = read_matrix(snapshot, pool, rows, ["random()"], for_tasks=True)
         futures = [pool.submit(Path.read_bytes, matrix.path) for _ in pool.hosts()]
+        assert futures
         assert all(future.result() == matrix.path.read_bytes() for future in futures)
 
 

@@ -66,6 +66,7 @@ def test_a_fold_scores_as_a_model_trained_without_it_and_by_weight(module_db, sp
 
 def test_a_group_stays_in_one_fold(frame, splits):
     oml.cross_validate(frame, "churned", folds=2, group_column="city", **QUICK)
+    assert len(splits) == 2
     for learned, scored in splits:
         assert len(scored) > 100 and not set(learned["city"]) & set(scored["city"])
     with pytest.raises(oml.Error, match="only 2 groups or cases for 3 folds"):
@@ -75,6 +76,7 @@ def test_a_group_stays_in_one_fold(frame, splits):
 def test_copies_of_a_row_stay_in_one_fold(module_db, splits):
     local = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 4)), columns=[*"abcy"])
     oml.cross_validate(oml.push(pd.concat([local] * 3)), "y", folds=2, **QUICK)
+    assert len(splits) == 2
     for learned, scored in splits:
         assert len(scored) == 90 and not set(learned["a"]) & set(scored["a"])
 
@@ -82,6 +84,7 @@ def test_copies_of_a_row_stay_in_one_fold(module_db, splits):
 def test_with_a_time_column_only_the_past_is_learned_from(frame, splits):
     result = oml.cross_validate(frame, "churned", folds=2, time_column="joined", **QUICK)
     assert result.folds["training_rows"].tolist() == [100, 200]
+    assert len(splits) == 2
     for learned, scored in splits:
         assert learned["joined"].max() < scored["joined"].min()
 
@@ -89,6 +92,7 @@ def test_with_a_time_column_only_the_past_is_learned_from(frame, splits):
 def test_a_gap_and_groups_hold_together_with_time(frame, splits):
     options = {"time_column": "joined", "time_gap": "30 days", "group_column": "city"}
     oml.cross_validate(frame, "churned", folds=2, **options, **QUICK)
+    assert len(splits) == 2
     for learned, scored in splits:
         assert scored["joined"].min() - learned["joined"].max() > pd.Timedelta(days=30)
         assert len(scored) > 20 and not set(learned["city"]) & set(scored["city"])

@@ -330,8 +330,11 @@ def test_kept_rows_stand_in_no_function_body(module_db, tables):
         bodies = module_db.column(
             "SELECT prosrc FROM pg_proc WHERE proname = %s", [model._version.names.bare("score")]
         )
+        n_checked = 0
         for node in model._scorer.predictor.graph.nodes():
             for name in ("points", "targets", "values"):
                 kept = np.ravel(getattr(node.operator, name, [])).tolist()
                 texts = [repr(value) for value in kept if len(repr(value)) > 10]
                 assert bodies and not any(text in body for text in texts for body in bodies)
+                n_checked += len(texts)
+        assert n_checked, algorithm

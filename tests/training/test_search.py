@@ -199,6 +199,7 @@ def test_a_conditional_parameter_exists_only_under_its_condition():
 def test_portfolios_lie_inside_their_spaces(shape):
     for algorithm in registry.ALGORITHMS.values():
         portfolio = algorithm.portfolio(shape)
+        assert portfolio, algorithm.name
         tuner = GradientTuner(algorithm.space, portfolio, seed=0)
         for settings in portfolio:
             near = {

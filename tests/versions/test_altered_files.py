@@ -156,6 +156,7 @@ def test_a_model_of_an_absent_plug_in_and_one_with_an_empty_column_are_imported(
 def test_every_version_of_a_released_catalog_can_be_moved(db, tmp_path):
     stored = restore(db, "0.1.0")["stored"]
     install.upgrade(current_session())
+    assert stored
     for number, one in enumerate(stored):
         model = oml.export_model(one["name"], tmp_path / str(number), version=one["version"])
         assert oml.import_model(tmp_path / str(number), "moved").pipeline == model.pipeline
