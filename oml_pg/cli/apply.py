@@ -8,18 +8,18 @@ import oml_pg as oml
 from oml_pg.cli import jobs
 from oml_pg.cli.parameters import (
     CaseId,
-    Dsn,
-    Local,
     ModelName,
     ModelSchema,
     Parallel,
     Source,
     SourceSchema,
     Submit,
+    connected,
     option,
 )
 
 
+@connected
 def apply(
     name: ModelName,
     source: Source,
@@ -33,11 +33,8 @@ def apply(
     schema: SourceSchema = None,
     model_schema: ModelSchema = None,
     table_schema: Annotated[str | None, option("That table's schema.")] = None,
-    dsn: Dsn = None,
-    local: Local = False,
 ) -> None:
     """Score every row of a table or view into a table."""
-    oml.connect(dsn, local=local)
     frame = oml.sync(schema, table=source)
     options: dict[str, Any] = {
         "schema": table_schema,

@@ -17,15 +17,14 @@ from oml_pg.cli.loading import load
 from oml_pg.cli.models import app as model_commands
 from oml_pg.cli.parameters import (
     CaseId,
-    Dsn,
     Features,
-    Local,
     ModelName,
     ModelSchema,
     Parallel,
     Source,
     SourceSchema,
     Submit,
+    connected,
     option,
 )
 from oml_pg.cli.psql import psql
@@ -59,6 +58,7 @@ app.command()(load)
 
 
 @app.command()
+@connected
 def train(
     context: typer.Context,
     name: ModelName,
@@ -92,11 +92,8 @@ def train(
     submit: Submit = False,
     schema: SourceSchema = None,
     model_schema: ModelSchema = None,
-    dsn: Dsn = None,
-    local: Local = False,
 ) -> None:
     """Search for the best model of a column, and save it as a SQL function."""
-    oml.connect(dsn, local=local)
     frame = oml.sync(schema, table=source)
     given = {k: v for k, v in context.params.items() if k not in _NOT_TRAINING_OPTIONS}
     options: dict[str, Any] = given | {
@@ -118,9 +115,9 @@ app.command()(apply)
 
 
 @app.command()
-def models(dsn: Dsn = None, local: Local = False) -> None:
+@connected
+def models() -> None:
     """List the models and their versions."""
-    oml.connect(dsn, local=local)
     listed = oml.models()
     if listed.empty:
         print("There are no models yet. Make one with: oml-pg train NAME TABLE --target COLUMN")

@@ -7,7 +7,16 @@ import typer
 
 import oml_pg as oml
 from oml_pg.cli.display import print_table
-from oml_pg.cli.parameters import Dsn, Features, Local, ModelName, ModelSchema, Parallel, option
+from oml_pg.cli.parameters import (
+    Dsn,
+    Features,
+    Local,
+    ModelName,
+    ModelSchema,
+    Parallel,
+    connected,
+    option,
+)
 from oml_pg.db.session import current_session
 
 app = typer.Typer()
@@ -35,13 +44,11 @@ def worker(
 
 
 @app.command()
+@connected
 def jobs(
     last: Annotated[int, typer.Option(min=1, help="How many of the latest jobs to show.")] = 50,
-    dsn: Dsn = None,
-    local: Local = False,
 ) -> None:
     """List the jobs, the schedules and the workers."""
-    oml.connect(dsn, local=local)
     for title, listed, if_empty in [
         ("Jobs", oml.jobs().tail(last), "There are no jobs yet."),
         ("Schedules", oml.schedules(), "There are no schedules."),
@@ -53,36 +60,35 @@ def jobs(
 
 
 @app.command()
-def wait(job: JobId, dsn: Dsn = None, local: Local = False) -> None:
+@connected
+def wait(job: JobId) -> None:
     """Show a job's progress until it ends."""
-    oml.connect(dsn, local=local)
     oml.Job(job).wait(progress=True)
     print(f"Job {job} succeeded.")
 
 
 @app.command()
-def cancel(job: JobId, dsn: Dsn = None, local: Local = False) -> None:
+@connected
+def cancel(job: JobId) -> None:
     """Stop a queued or running job."""
-    oml.connect(dsn, local=local)
     print(f"Job {job} {'is cancelled' if oml.Job(job).cancel() else 'had ended already'}.")
 
 
 @app.command()
+@connected
 def retrain(
     name: ModelName,
     source: NewSource = None,
     features: Features = None,
     model_schema: ModelSchema = None,
-    dsn: Dsn = None,
-    local: Local = False,
 ) -> None:
     """Have a worker train a model again, as its deployed version was."""
-    oml.connect(dsn, local=local)
     changes: dict[str, Any] = {"features": features} if features else {}
     print_queued(oml.retrain(name, source=source, schema=model_schema, **changes))
 
 
 @app.command()
+@connected
 def schedule(
     name: ModelName,
     cron: Annotated[str, typer.Argument(help="Five fields, such as '0 3 * * 1'.")],
@@ -93,11 +99,8 @@ def schedule(
     score_source: Annotated[str | None, option("What to score. Default: the source.")] = None,
     source: NewSource = None,
     model_schema: ModelSchema = None,
-    dsn: Dsn = None,
-    local: Local = False,
 ) -> None:
     """Retrain a model on a schedule."""
-    oml.connect(dsn, local=local)
     first_tick = oml.schedule(
         name,
         cron,
@@ -113,11 +116,9 @@ def schedule(
 
 
 @app.command()
-def unschedule(
-    name: ModelName, model_schema: ModelSchema = None, dsn: Dsn = None, local: Local = False
-) -> None:
+@connected
+def unschedule(name: ModelName, model_schema: ModelSchema = None) -> None:
     """End a model's schedule."""
-    oml.connect(dsn, local=local)
     had_one = oml.unschedule(name, schema=model_schema)
     print(f"{name} {'is no longer scheduled' if had_one else 'had no schedule'}.")
 
