@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oml_pg.algorithms.registry import find_algorithm
-from oml_pg.automl.request import DEFAULT_METRICS, Request
+from oml_pg.automl.request import Request
 from oml_pg.automl.tuned import Tuned, tune_algorithm, tune_leaders
 from oml_pg.compat.models import model_for
 from oml_pg.compat.predicting import Predicting
+from oml_pg.compat.stored import DEFAULT_METRICS
 from oml_pg.errors import OptionError, suggest
 from oml_pg.frame.proxy import Proxy
 from oml_pg.metrics.table import find_metric

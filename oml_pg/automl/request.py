@@ -18,7 +18,6 @@ from oml_pg.training.progress import listener_for
 from oml_pg.training.run import Training, training_run
 
 MAX_FOLDS = 100
-DEFAULT_METRICS = {"classification": "accuracy", "regression": "r2"}
 _ROWS_TO_VALIDATE = 2500
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from oml_pg.features.expressions import Feature
 from oml_pg.features.selection import is_named_like_an_id
+from oml_pg.features.target import Target
 from oml_pg.frame.types import MOMENTS, WORDS
 
 # A feature's errors, as a share of those of guessing.
@@ -46,12 +47,13 @@ def error_share(evidence: dict[str, Any], least_ties: float = 0.8) -> float:
 
 
 def finding_for(
-    feature: Feature, evidence: dict[str, Any], n_classes: int, has_groups: bool, is_alone: bool
+    feature: Feature, evidence: dict[str, Any], target: Target, has_groups: bool, is_alone: bool
 ) -> Finding | None:
     """`is_alone` says that the columns that do not decide the target are noise."""
     column, n_rows, n_values = feature.origin, evidence["rows"], evidence["values"]
     chance, errors = evidence["chance"], error_share(evidence)
-    nearly = _NEARLY_FOR_CLASSES if n_classes else NEARLY_FOR_NUMBERS
+    has_classes, n_classes = target.task.has_classes, len(target.classes)
+    nearly = _NEARLY_FOR_CLASSES if has_classes else NEARLY_FOR_NUMBERS
     is_code, subject = may_name_groups(feature), subject_of(feature)
     few = max(FEW_VALUES if is_code or feature.levels is None else _FEW_LEVELS, 3 * n_classes)
     in_ties = error_share(evidence, _LEAST_TIES / max(chance, 1)) if is_code else errors
@@ -73,12 +75,12 @@ def finding_for(
         return Finding("strong", column, f"{message}; {_MAKE_SURE}", False)
 
     is_counted = evidence["is_whole"] or feature.type.kind in MOMENTS
-    if n_classes and is_counted and n_values == n_rows and chance >= _MUCH_EVIDENCE / 2:
+    if has_classes and is_counted and n_values == n_rows and chance >= _MUCH_EVIDENCE / 2:
         message = "an id or a time of entry: it never repeats, and the target is sorted by it"
         return Finding("id", column, message, True)
 
     correlation = abs(evidence["correlation"])
-    if n_classes:
+    if has_classes:
         is_restated = (evidence["sameness"] or 0) >= 1 - DECIDING or correlation >= 0.995
         # A rule cuts through a measurement. A leak leaves a gap there, or is a status text.
         is_text = feature.type.kind in WORDS or feature.content is not None

@@ -20,6 +20,7 @@ from oml_pg.checks.findings import (
 from oml_pg.db.connection import Connection
 from oml_pg.features.expressions import Feature
 from oml_pg.features.selection import Selection, aggregate
+from oml_pg.features.target import Target
 from oml_pg.frame.plan import Rows
 from oml_pg.frame.types import Kind
 
@@ -39,7 +40,8 @@ class Probe:
     target: str
     turn: str
     """A hash that shuffles the rows."""
-    n_classes: int
+    learned: Target
+    """What the SQL in `target` stands for."""
     has_groups: bool
 
 
@@ -102,7 +104,7 @@ def _null_leaks(probe: Probe, selection: Selection) -> Iterator[Finding]:
 def _filler_leaks(probe: Probe, selection: Selection) -> Iterator[Finding]:
     """An amount that is 0, or a reason that is "none", in all rows but most of one class."""
     fillers = {}
-    for n, feature in enumerate(selection.features if probe.n_classes == 2 else ()):
+    for n, feature in enumerate(selection.features if probe.learned.positive is not None else ()):
         profile = selection.profiles[feature.name]
         # A flag is too little to go by, since a plain rule such as "a or b" looks the same.
         if feature.levels is None:
@@ -154,13 +156,11 @@ def _value_leaks(
     runner_up = next((associations[n] for n in ranked if features[n].origin not in columns), 0.0)
     for n, evidence in examined.items():
         is_alone = runner_up <= _NOISE_IN_ROWS / evidence["rows"]
-        if finding := finding_for(
-            features[n], evidence, probe.n_classes, probe.has_groups, is_alone
-        ):
+        if finding := finding_for(features[n], evidence, probe.learned, probe.has_groups, is_alone):
             yield finding
 
 
 def _examine(probe: Probe, batch: Sequence[int]) -> dict[int, dict[str, Any]]:
-    rest = f"array_agg({probe.target}), array_agg({probe.turn}), {probe.n_classes > 0}"
+    rest = f"array_agg({probe.target}), array_agg({probe.turn}), {probe.learned.task.has_classes}"
     calls = [f"oml.decisiveness(array_agg({probe.features[n]}), {rest})" for n in batch]
     return dict(zip(batch, aggregate(probe.connection, probe.sample, calls), strict=True))

@@ -43,12 +43,12 @@ def describe_coefficients(
     was_refitted = refit.has_refitted(trial)
     fitted_on = slice(refit.n_rows) if was_refitted else dataset.rows_to_predict(0)[: refit.n_rows]
     rows, reference = chosen_rows(dataset.take(fitted_on), settings), 0
-    if n_classes := dataset.shape.n_classes:
-        sizes = np.bincount(rows.y.astype(np.intp), rows.weight, n_classes)
+    if (shape := dataset.shape).task.has_classes:
+        sizes = np.bincount(rows.y.astype(np.intp), rows.weight, shape.n_classes)
         if not sizes.all():
             return None
         # Of two classes, the coefficients are for the positive one.
-        reference = int(sizes.argmax()) if n_classes > 2 else 0
+        reference = int(sizes.argmax()) if shape.n_classes > 2 else 0
     table, _ = measure(Evidence(predictor, rows, reference, settings.get("penalty")))
     cells = [[_as_json(cell) for cell in row] for row in table.to_numpy().tolist()]
     return {"columns": list(table.columns), "data": cells}

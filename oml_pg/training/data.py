@@ -143,7 +143,7 @@ def _choose_features(
         source.target_sql,
         # The order that drew the sample has most rows of a rare class at its end.
         source.bound.order(options.seed + 1),
-        len(stats.target.classes),
+        stats.target,
         bool(plan.group),
     )
     kept = [column.name for column in source.columns if keeps_all or column.name in keep]

@@ -218,11 +218,8 @@ def _check_options(version: Exported, model: Predictor) -> None:
 
 def _check_coefficients(details: Details, model: Predictor) -> None:
     part, table = "details.coefficients", details["coefficients"]
-    columns = [
-        *["nonreference"] * model.target.task.has_classes,
-        "attribute name",
-        "attribute value",
-    ]
+    columns = ["nonreference"] if model.target.task.has_classes else []
+    columns += ["attribute name", "attribute value"]
     columns += ["coefficient", "std error", "t value", "p value"]
     require(table["columns"] == columns, part, "it has other columns")
     require(_are_equally_long([columns, *table["data"]]), part, "a row does not fill the columns")

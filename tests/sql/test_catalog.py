@@ -111,3 +111,21 @@ def test_a_run_that_lost_its_job_saves_nothing(db):
         oml.train(create_customers(), "churned", progress=cancel, **QUICK)
     assert db.objects() == ["customers"]
     assert db.column("SELECT status FROM oml.jobs") == ["cancelled"]
+
+
+def test_a_newer_build_s_names_arrive_when_the_owner_connects(db):
+    install.install(current_session(), grant=["bob"])
+    older = db.value("SELECT (oml.built_ins() #- '{choices,algorithm,0}')::text")
+    db(
+        "CREATE OR REPLACE FUNCTION oml.built_ins() RETURNS jsonb LANGUAGE sql"
+        f" AS $$ SELECT '{older}'::jsonb $$"
+    )
+    check = """SELECT oml.check_options('{"target": "y", "algorithms": "gbm"}', '{y}')"""
+    oml.connect(db.dsn("bob"))
+    assert oml.models().empty
+    with pytest.raises(psycopg.Error, match="no algorithm 'gbm'"):
+        db(check)
+    oml.connect(db.dsn())
+    oml.models()
+    assert "gbm" in db.value("SELECT oml.option_choices('algorithm')")
+    db(check)

@@ -78,7 +78,7 @@ def glm_tables(evidence: Evidence) -> Tables:
         return {}
     predictor, settings = evidence.predictor, evidence.settings
     reference = int(np.argmax(evidence.prepared.stats.class_rows))
-    if predictor.target.classes and "reference_class" in settings:
+    if predictor.target.task.has_classes and "reference_class" in settings:
         reference = place_of_class(predictor.target, settings["reference_class"])
     fitted = coefficients.Evidence(predictor, evidence.rows, reference, settings.get("penalty"))
     coef, details = coefficients.measure(fitted)
