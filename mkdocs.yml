@@ -20,7 +20,6 @@ plugins:
           options:
             docstring_style: google
             docstring_options: { warn_missing_types: false }
-            extensions: [unpack_typeddict]
             filters: ["!^_"]
             inherited_members: true
             merge_init_into_class: true
