@@ -1,6 +1,7 @@
 site_name: oml_pg
 site_description: AutoML for PostgreSQL, from a table to a model that scores in SQL
 site_dir: build/site
+exclude_docs: "*.py*"
 
 theme:
   name: material
@@ -19,7 +20,7 @@ plugins:
           paths: [.]
           options:
             docstring_style: google
-            docstring_options: { warn_missing_types: false }
+            extensions: [docs/keywords.py]
             filters: ["!^_"]
             inherited_members: true
             merge_init_into_class: true
