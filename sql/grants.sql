@@ -30,9 +30,7 @@ CREATE OR REPLACE FUNCTION oml.inherit_grants(version_id bigint) RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT oml.copy_grants(earlier, ARRAY(SELECT function FROM oml.used_functions(v) WHERE NOT is_accessor))
     FROM oml.model_versions v, LATERAL (
-        SELECT o AS earlier FROM oml.model_versions o
-        WHERE (o.model, o.schema_name, o.owner) = (v.model, v.schema_name, v.owner)
-          AND o.version < v.version
+        SELECT o AS earlier FROM oml.sibling_versions(v) o WHERE o.version < v.version
         ORDER BY o.version DESC LIMIT 1) AS latest
     WHERE (v.id, v.owner) = ($1, oml.current_owner())
 $$;

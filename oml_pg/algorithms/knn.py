@@ -9,7 +9,7 @@ from oml_pg.algorithms.preprocessing.encoders import ORDER_LEVELS
 from oml_pg.algorithms.solvers.distances import FOCUS, distances_effort, place_rows, scikit_means
 from oml_pg.algorithms.space import Categorical, Discrete, Settings, Space
 from oml_pg.dataset import Batch, Floats, Integers, Shape
-from oml_pg.model.neighbours import Neighbours
+from oml_pg.model.pivots import Neighbours
 
 MAX_KEPT_ROWS = 20_000
 _ROWS_TO_CALIBRATE = 1000

@@ -14,7 +14,7 @@ from oml_pg.algorithms.solvers.distances import FOCUS, distances_effort, place_r
 from oml_pg.algorithms.space import Continuous, Settings, Space
 from oml_pg.dataset import Batch, Floats
 from oml_pg.model.graph import Node
-from oml_pg.model.neighbours import Neighbours
+from oml_pg.model.pivots import Neighbours
 
 MAX_KEPT_ROWS = 500
 _MAX_ROWS = 20_000

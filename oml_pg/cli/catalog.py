@@ -5,11 +5,7 @@ from typing import Annotated
 import typer
 
 import oml_pg as oml
-from oml_pg.cli.parameters import (
-    Dsn,
-    Local,
-    option,
-)
+from oml_pg.cli.parameters import Dsn, Local, option
 from oml_pg.db import install
 from oml_pg.db.session import current_session
 from oml_pg.errors import CatalogError

@@ -15,8 +15,8 @@ from oml_pg.errors import FormatError
 from oml_pg.model import operators, pivots, transforms
 from oml_pg.model.checks import MAX_BYTES, GraphBuilder, require_within
 from oml_pg.model.graph import Node
-from oml_pg.model.neighbours import Neighbours
 from oml_pg.model.operators import require
+from oml_pg.model.pivots import Neighbours
 from oml_pg.model.quantiles import LeafQuantile, NormalQuantile
 from oml_pg.model.transforms import Curves, Hinges, Products
 from oml_pg.model.trees import Trees

@@ -11,7 +11,6 @@ from itertools import pairwise
 import numpy as np
 
 from oml_pg.model.graph import Node
-from oml_pg.model.neighbours import Neighbours
 from oml_pg.model.operators import (
     Affine,
     Bin,
@@ -24,7 +23,7 @@ from oml_pg.model.operators import (
     Select,
     Standardize,
 )
-from oml_pg.model.pivots import Distances, Kernels
+from oml_pg.model.pivots import Distances, Kernels, Neighbours
 from oml_pg.model.quantiles import LeafQuantile, NormalQuantile
 from oml_pg.model.top_splits import leaf_shares
 from oml_pg.model.transforms import Curves, Hinges, MissingAt, Products, Rescale

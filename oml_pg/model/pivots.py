@@ -12,6 +12,9 @@ SHRUNK = 1 - 1e-12
 
 A root would magnify the rounding error that is otherwise left, and the evaluators would part.
 """
+NEAR = 1e-9
+"""Added to every squared distance, so that a row on a point divides by no zero."""
+_CELLS = 500_000
 
 
 def squares(x: Floats) -> Floats:
@@ -63,3 +66,57 @@ class Kernels(Operator):
         far += SHRUNK * self.gamma * squares(self.pivots)
         far = far.clip(0, LARGEST_LOGIT**block, out=far)
         return np.asarray(np.exp(-(far if block == 1 else np.sqrt(far))))
+
+
+@dataclass(frozen=True, eq=False)
+class Neighbours(Operator):
+    """The mean of the nearest points' `values`, weighted by `mass / distance ** power`.
+
+    Past the nearest `count`, weights fade to 0 while the squared distance grows by the share
+    `fade`. So points that tie all count, and a rounding error cannot swap one point for another.
+    """
+
+    points: Floats
+    mass: Floats
+    values: Floats
+    """(points, outputs)."""
+    slopes: Floats
+    """A point's value is `values + slopes @ row`. Without columns, it is `values` alone."""
+    count: int
+    power: int
+    fade: float
+
+    def width(self, n_inputs: int) -> int:
+        require(self.mass.ndim == 1 and self.values.ndim == 2, "the neighbours do not fit")
+        size = len(self.mass)
+        require(
+            n_inputs > 0
+            and self.points.shape == (size, n_inputs)
+            and len(self.values) == size
+            and self.slopes.shape in ((size, 0), (size, n_inputs))
+            and (self.mass > 0).all()
+            and 1 <= self.count <= size
+            and 0 <= self.power <= 2
+            and self.fade >= 1e-6,
+            "the neighbours do not fit",
+        )
+        return int(self.values.shape[1])
+
+    def apply(self, x: Floats) -> Floats:
+        from scipy.spatial.distance import cdist
+
+        means = np.empty((len(x), self.values.shape[1]))
+        step = max(1, _CELLS // len(self.points))
+        for start in range(0, len(x), step):
+            rows = x[start : start + step]
+            squares = cdist(rows, self.points, "sqeuclidean") + NEAR
+            edge = np.partition(squares, self.count - 1, axis=1)[:, self.count - 1, None]
+            ratios = squares / edge
+            weights = self.mass * ((1 + self.fade - ratios) / self.fade).clip(0, 1)
+            if self.power:
+                weights /= np.sqrt(ratios) if self.power == 1 else ratios
+            sums = weights @ self.values
+            if self.slopes.size:
+                sums += ((weights @ self.slopes) * rows).sum(axis=1, keepdims=True)
+            means[start : start + step] = sums / weights.sum(axis=1, keepdims=True)
+        return means

@@ -3,8 +3,8 @@
 import re
 
 from oml_pg.dataset import LARGEST_INPUT
-from oml_pg.model.neighbours import NEAR
 from oml_pg.model.operators import LARGEST_BASE
+from oml_pg.model.pivots import NEAR
 from oml_pg.model.quantiles import SLACK
 from oml_pg.model.transforms import LARGEST_FACTOR, LEAST_FACTOR
 from oml_pg.scoring.sql.intervals import LEVEL_ROUNDING

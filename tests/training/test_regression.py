@@ -18,8 +18,8 @@ from oml_pg.algorithms import knn
 from oml_pg.algorithms.base import Limits
 from oml_pg.metrics.table import Loss
 from oml_pg.model.graph import evaluate
-from oml_pg.model.neighbours import Neighbours
 from oml_pg.model.operators import Select
+from oml_pg.model.pivots import Neighbours
 from oml_pg.model.quantiles import LeafQuantile, at_level
 from oml_pg.model.transforms import Hinges
 

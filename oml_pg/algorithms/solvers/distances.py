@@ -10,8 +10,8 @@ from oml_pg.algorithms.preprocessing.encoders import centred_targets
 from oml_pg.algorithms.space import Continuous
 from oml_pg.dataset import Batch, Floats
 from oml_pg.model.graph import Node
-from oml_pg.model.neighbours import NEAR, Neighbours
 from oml_pg.model.operators import Select, Standardize
+from oml_pg.model.pivots import NEAR, Neighbours
 
 FOCUS = Continuous(0.0, 1.5)
 """A column's scale is its importance to this power. At 0 all columns count alike."""

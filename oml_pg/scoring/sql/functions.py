@@ -27,14 +27,7 @@ from oml_pg.scoring.sql.inputs import input_arrays, row_functions, unchecked_row
 from oml_pg.scoring.sql.intervals import interval_functions
 from oml_pg.scoring.sql.operators import translate_graph
 from oml_pg.scoring.sql.parameters import accessors, create_parameter_table
-from oml_pg.scoring.sql.program import (
-    AS_OWNER,
-    INLINED,
-    PINNED,
-    Definition,
-    Names,
-    Program,
-)
+from oml_pg.scoring.sql.program import AS_OWNER, INLINED, PINNED, Definition, Names, Program
 from oml_pg.scoring.sql.quantiles import quantile_functions
 from oml_pg.scoring.sql.readers import reader_functions, with_readers
 from oml_pg.scoring.sql.reasons import reason_functions

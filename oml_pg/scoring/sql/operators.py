@@ -33,7 +33,7 @@ from oml_pg.model.transforms import (
 )
 from oml_pg.model.tree_forms import tree_forms
 from oml_pg.model.trees import Trees
-from oml_pg.scoring.sql import loops, pivots
+from oml_pg.scoring.sql import loops
 from oml_pg.scoring.sql.layers import dense_layer, sparse_layer
 from oml_pg.scoring.sql.program import Program, Screened, chain
 from oml_pg.scoring.sql.trees import translate_trees
@@ -73,9 +73,9 @@ def _translate(operator: Operator, x: Sequence[str], program: Program) -> list[s
 _translate.register(loops.neighbours)
 _translate.register(loops.normal_quantile)
 _translate.register(loops.leaf_quantile)
-_translate.register(pivots.gaussian)
-_translate.register(pivots.kernels)
-_translate.register(pivots.distances)
+_translate.register(loops.gaussian)
+_translate.register(loops.kernels)
+_translate.register(loops.distances)
 
 
 @_translate.register
