@@ -18,7 +18,7 @@ from oml_pg.errors import SearchError
 from oml_pg.options import TrainOptions
 from oml_pg.sampling.validation import Validation
 from oml_pg.search import meta
-from oml_pg.search.feature_selection import RANKINGS, Reduction
+from oml_pg.search.feature_selection import RANKINGS, SubsetSearch
 from oml_pg.search.proposals import tune
 from oml_pg.training.feature_selection import columns_of
 from oml_pg.training.run import training_run
@@ -59,7 +59,7 @@ def study_algorithms(training):
 def study_reduction(training, algorithm):
     """Every ranking at every size: each ranking's regret, and the size that is chosen."""
     columns = columns_of(training.prepared)
-    reduction = Reduction(training.context, algorithm, columns)
+    reduction = SubsetSearch(training.context, algorithm, columns)
     rankings = dict(zip(RANKINGS, reduction.rank(RANKINGS), strict=True))
     sizes = sorted({min(size, len(columns.features)) for size in (2, 4, 7, 12, 20, 35)})
     reduction.try_subsets([ranking[:size] for ranking in rankings.values() for size in sizes])

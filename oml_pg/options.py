@@ -19,9 +19,9 @@ from oml_pg.executor import usable_cores
 from oml_pg.features.roles import parse_roles
 from oml_pg.metrics.table import find_metric
 from oml_pg.sampling.time_split import plain_gap
-from oml_pg.search.layouts import lay_out
 from oml_pg.search.parts import Part
 from oml_pg.search.space_checks import checked_space
+from oml_pg.search.subspaces import split_space
 from oml_pg.signatures import require_known
 from oml_pg.task import SEARCHED_TASKS
 
@@ -134,7 +134,7 @@ class TrainOptions:
         choose_algorithms(self.algorithms, self.exclude, task)
         if self.space is not None:
             object.__setattr__(self, "space", checked_space(self.space))
-            lay_out(self.space, self.algorithms, self.exclude, task)
+            split_space(self.space, self.algorithms, self.exclude, task)
         if self.start_from is not None and self.name is None:
             raise OptionError("start_from is a version of a model. Give that model's name too.")
         for option in ("time_budget", "max_predict_ms"):

@@ -6,7 +6,6 @@ space = Pipeline("standardize", Choice(None, Step("pca", components=Discrete(2, 
 """
 
 from oml_pg.algorithms.space import Categorical, Continuous, Discrete
-from oml_pg.search.layouts import sample
 from oml_pg.search.parts import (
     Bag,
     Branches,
@@ -18,6 +17,7 @@ from oml_pg.search.parts import (
     Vote,
     read_space as from_json,
 )
+from oml_pg.search.subspaces import sample
 
 __all__ = [
     "Bag",

@@ -7,7 +7,7 @@ import numpy as np
 
 from oml_pg.algorithms.base import Fit, Portfolio, Problem, define_algorithm, scikit_outputs
 from oml_pg.algorithms.preprocessing.encoders import ORDER_LEVELS
-from oml_pg.algorithms.solvers.calibration import Scorer, as_logits, calibrate
+from oml_pg.algorithms.solvers.calibration import ScoreFunction, as_logits, calibrate
 from oml_pg.algorithms.solvers.scikit_trees import SplitPoints, growth_parameters, join_trees
 from oml_pg.algorithms.space import Continuous, Discrete, Settings, Space
 from oml_pg.dataset import Batch, Floats, Shape
@@ -65,7 +65,7 @@ def _calibrate(model: Any, problem: Problem, settings: Settings, train: Batch) -
     def logits(chances: Floats) -> Floats:
         return as_logits(np.log(chances + _LEAST_CHANCE))
 
-    def scorer(grown: Any) -> Scorer:
+    def scorer(grown: Any) -> ScoreFunction:
         return lambda x: logits(grown.predict_proba(x))
 
     tree = model.tree_

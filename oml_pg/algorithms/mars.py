@@ -16,7 +16,7 @@ from oml_pg.algorithms.preprocessing.encoders import (
     centred_targets,
     dense_max_rows,
 )
-from oml_pg.algorithms.solvers.term_selection import Sweep, cross_products
+from oml_pg.algorithms.solvers.term_selection import StepwiseFit, cross_products
 from oml_pg.algorithms.space import Continuous, Discrete, Settings, Space
 from oml_pg.dataset import Batch, Floats, Integers
 from oml_pg.model.graph import Node
@@ -150,16 +150,16 @@ class _Growth:
 
 def _prune(products: Floats, n_terms: int, n_rows: int, knot_cost: float) -> Integers:
     """Drops terms one by one, and gives the set with the least generalised cross-validation."""
-    sweep = Sweep(products, n_terms)
+    fit = StepwiseFit(products, n_terms)
     for term in range(n_terms):
-        if sweep.changes()[term] < 0:
-            sweep.toggle(term)
+        if fit.changes()[term] < 0:
+            fit.toggle(term)
     best, least = np.zeros(1, np.intp), np.inf
-    while len(kept := np.flatnonzero(sweep.is_in)):
+    while len(kept := np.flatnonzero(fit.is_in)):
         freedom = n_rows - 1 - len(kept) * (1 + knot_cost / 2)
-        if freedom > 0 and sweep.error / freedom**2 <= least:
-            best, least = kept, sweep.error / freedom**2
-        sweep.toggle(kept[sweep.changes()[kept].argmin()])
+        if freedom > 0 and fit.error / freedom**2 <= least:
+            best, least = kept, fit.error / freedom**2
+        fit.toggle(kept[fit.changes()[kept].argmin()])
     return best
 
 

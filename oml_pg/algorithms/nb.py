@@ -6,7 +6,7 @@ import numpy as np
 
 from oml_pg.algorithms.base import Fit, Portfolio, Problem, define_algorithm
 from oml_pg.algorithms.preprocessing.encoders import UNCHANGED, bin_edges
-from oml_pg.algorithms.solvers.calibration import Scorer, as_logits, calibrate, count_fits
+from oml_pg.algorithms.solvers.calibration import ScoreFunction, as_logits, calibrate, count_fits
 from oml_pg.algorithms.space import Continuous, Discrete, Settings, Space
 from oml_pg.dataset import Batch, Floats, Shape
 from oml_pg.model.graph import Node, evaluate
@@ -80,7 +80,7 @@ def _count(rows: Batch, sizes: tuple[int, ...], settings: Settings) -> Any:
     return model
 
 
-def _scorer(model: Any) -> Scorer:
+def _scorer(model: Any) -> ScoreFunction:
     return lambda codes: as_logits(model.predict_joint_log_proba(codes))
 
 

@@ -73,12 +73,12 @@ class Model:
     @property
     def created_at(self) -> datetime:
         """When this version was saved."""
-        return origins.find_origin(self._session, self._version).created_at
+        return origins.version_info(self._session, self._version).created_at
 
     @property
     def scoring_sql(self) -> str:
         """A query that scores with this version, and runs as it stands."""
-        return origins.find_origin(self._session, self._version).scoring_sql
+        return origins.version_info(self._session, self._version).scoring_sql
 
     @property
     def features(self) -> list[str]:

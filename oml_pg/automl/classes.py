@@ -17,7 +17,7 @@ from oml_pg.frame.proxy import Proxy
 from oml_pg.metrics.table import find_metric
 from oml_pg.options import count_workers, require_count
 from oml_pg.search.algorithm_selection import rank_algorithms
-from oml_pg.search.feature_selection import Reduction
+from oml_pg.search.feature_selection import SubsetSearch
 from oml_pg.search.meta import expected_regrets
 from oml_pg.training.feature_selection import columns_of
 from oml_pg.training.run import Training
@@ -140,7 +140,7 @@ class FeatureSelection(_AutoML):
         with self._run(request, algorithms=algo_name) as training:
             columns = columns_of(training.prepared)
             names = training.prepared.selection.features_by_column
-            kept = Reduction(training.context, find_algorithm(algo_name), columns).run()
+            kept = SubsetSearch(training.context, find_algorithm(algo_name), columns).run()
             return [name for position, name in enumerate(names) if position in kept]
 
 

@@ -16,7 +16,7 @@ from oml_pg.db.connection import on_notice
 from oml_pg.db.install import require_catalog
 from oml_pg.db.session import Session
 from oml_pg.errors import JobError, OptionError
-from oml_pg.frame.recipes import Recipe
+from oml_pg.frame.serialization import FrameSpec
 
 _LISTINGS = {
     "jobs": "id, kind, schema_name, model, status, attempt, worker, created_at, finished_at, error,"
@@ -31,7 +31,7 @@ _LISTINGS = {
 class Claim:
     run: Run
     kind: str
-    reads: Recipe
+    reads: FrameSpec
     options: dict[str, Any]
     schedule: dict[str, Any] | None
     """The row of `oml.schedules` that started it."""

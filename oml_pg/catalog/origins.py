@@ -43,12 +43,12 @@ _HISTORY = """
 
 
 @dataclass(frozen=True)
-class Origin:
+class VersionInfo:
     created_at: datetime
     scoring_sql: str
 
 
-def find_origin(session: Session, version: Version) -> Origin:
+def version_info(session: Session, version: Version) -> VersionInfo:
     found = session.query(_ORIGIN, [version.id, version.owner])
     if not found:
         raise NotFoundError(f"Version {version.number} of {version.model!r} has been dropped.")
@@ -63,9 +63,11 @@ def find_origin(session: Session, version: Version) -> Origin:
         answers.append(f"{probability}({row}, {asked}) AS probability")
     listed = ",\n       ".join(answers)
     if table:
-        return Origin(created_at, f"SELECT {listed},\n       t.*\nFROM {table} AS t\nLIMIT 100;")
+        return VersionInfo(
+            created_at, f"SELECT {listed},\n       t.*\nFROM {table} AS t\nLIMIT 100;"
+        )
     blank = _visible(literal(json.dumps(dict.fromkeys(columns), ensure_ascii=False)))
-    return Origin(
+    return VersionInfo(
         created_at,
         f"-- For a table with the model's columns: SELECT {predict}(t.*) FROM your_table AS t;\n"
         "-- For one row, put its values in place of null:\n"

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 from oml_pg.algorithms.registry import find_algorithm
 from oml_pg.compat.details import counts, trees, weights
-from oml_pg.compat.details.tables import Evidence, Tables
+from oml_pg.compat.details.tables import Tables, Trained
 from oml_pg.compat.predicting import Predicting, refuse, with_target_named
 from oml_pg.compat.settings import VARIANTS, read_settings
 from oml_pg.compat.stored import CaseId, Stored, detail
@@ -63,8 +63,8 @@ class _Trees(_NameFirst):
         refuse(cost_matrix=cost_matrix)
         return self._fit(x, y, model_name, case_id, parallel, metric)
 
-    def _measure(self, evidence: Evidence) -> Tables:
-        return trees.importance(evidence)
+    def _measure(self, trained: Trained) -> Tables:
+        return trees.importance(trained)
 
 
 class dt(_Trees):
@@ -73,8 +73,8 @@ class dt(_Trees):
     title = "Decision Tree"
     nodes, distributions = detail("nodes"), detail("distributions")
 
-    def _measure(self, evidence: Evidence) -> Tables:
-        return trees.nodes(evidence) | trees.importance(evidence)
+    def _measure(self, trained: Trained) -> Tables:
+        return trees.nodes(trained) | trees.importance(trained)
 
 
 class rf(_Trees):
@@ -93,8 +93,8 @@ class gbm(Predicting):
     title = "Gradient-Boosted Trees"
     importance = detail("importance")
 
-    def _measure(self, evidence: Evidence) -> Tables:
-        return trees.importance(evidence)
+    def _measure(self, trained: Trained) -> Tables:
+        return trees.importance(trained)
 
 
 class nb(_NameFirst):
@@ -117,8 +117,8 @@ class nb(_NameFirst):
         """Fit on all rows: `oml.nb().fit(customers, "churned", priors={"yes": 0.5, "no": 0.5})`."""
         return self._fit(x, y, model_name, case_id, parallel, metric, priors, as_priors=True)
 
-    def _measure(self, evidence: Evidence) -> Tables:
-        return counts.bayes_tables(evidence)
+    def _measure(self, trained: Trained) -> Tables:
+        return counts.bayes_tables(trained)
 
 
 class nn(Predicting):
@@ -188,8 +188,8 @@ class glm(Predicting):
         switch = given.get("GLMS_RIDGE_REGRESSION", "ENABLE" if has_penalty else "")
         return "glm_ridge" if switch.endswith(("ENABLE", "TRUE")) else "glm"
 
-    def _measure(self, evidence: Evidence) -> Tables:
-        return weights.glm_tables(evidence)
+    def _measure(self, trained: Trained) -> Tables:
+        return weights.glm_tables(trained)
 
     def predict(  # type: ignore[override]
         self,
@@ -253,8 +253,8 @@ class ai(Stored):
     def _algorithm(self, params: Mapping[str, Any]) -> str:
         return "dt"
 
-    def _measure(self, evidence: Evidence) -> Tables:
-        return counts.associations(evidence)
+    def _measure(self, trained: Trained) -> Tables:
+        return counts.associations(trained)
 
 
 class xgb:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from oml_pg.algorithms.space import Settings
 from oml_pg.catalog import versions
-from oml_pg.compat.details.tables import Evidence, Tables, from_json, to_json
+from oml_pg.compat.details.tables import Tables, Trained, from_json, to_json
 from oml_pg.compat.inputs import with_target
 from oml_pg.compat.settings import find_setting, read_settings, to_native, to_oracle
 from oml_pg.compat.weights import class_weights
@@ -100,7 +100,7 @@ class Stored:
         """The algorithm that these settings ask for."""
         return type(self).__name__
 
-    def _measure(self, evidence: Evidence) -> Tables:
+    def _measure(self, trained: Trained) -> Tables:
         """The details that need the training rows. They are saved with the version."""
         return {}
 
@@ -188,7 +188,7 @@ class Stored:
                     "class": type(self).__name__,
                     "given": self._params,
                     "computed": {n: str(v) for n, v in to_oracle(algorithm, native, shape).items()},
-                    "tables": to_json(self._measure(Evidence(predictor, rows, native, prepared))),
+                    "tables": to_json(self._measure(Trained(predictor, rows, native, prepared))),
                 }
 
             version, decision = fit_fixed(training, native, describe)

@@ -31,7 +31,7 @@ _CLOSING_SECONDS = 10
 
 
 @dataclass(frozen=True)
-class _Order:
+class _TaskRequest:
     task: Callable[..., Any]
     arguments: tuple[Any, ...]
     deadline: float | None = None
@@ -87,10 +87,10 @@ class DaskPool:
     def submit(
         self, task: Callable[..., T], *arguments: Any, deadline: float | None = None
     ) -> Future[T]:
-        return self._start(self._run(_Order(task, arguments, deadline)))
+        return self._start(self._run(_TaskRequest(task, arguments, deadline)))
 
     def submit_on(self, host: str, task: Callable[..., T], *arguments: Any) -> Future[T]:
-        return self._start(self._run(_Order(task, arguments, host=host)))
+        return self._start(self._run(_TaskRequest(task, arguments, host=host)))
 
     def _start(self, work: Coroutine[Any, Any, T]) -> Future[T]:
         async def tracked() -> T:
@@ -104,7 +104,7 @@ class DaskPool:
         task.add_done_callback(self._under_way.discard)
         return task
 
-    async def _run(self, order: _Order) -> Any:
+    async def _run(self, order: _TaskRequest) -> Any:
         seconds = None if order.deadline is None else order.deadline - time.monotonic()
         try:
             # The host kills the process. This holds even if the host no longer answers.
@@ -117,7 +117,7 @@ class DaskPool:
             raise error if isinstance(error, Exception) else WorkerError(repr(error))
         return result
 
-    async def _insist(self, order: _Order) -> Payload:
+    async def _insist(self, order: _TaskRequest) -> Payload:
         n_lost = n_deaths = 0
         while True:
             async with self._membership.thread(order.host) as link:
@@ -137,7 +137,7 @@ class DaskPool:
                     "A worker process died.", Message("If memory ran out, lower {parallel}.")
                 )
 
-    async def _attempt(self, link: WorkerConnection, order: _Order) -> Payload | None:
+    async def _attempt(self, link: WorkerConnection, order: _TaskRequest) -> Payload | None:
         task, files = await asyncio.to_thread(
             pack_task, order.task, order.arguments, self.folder, link.clock_lead
         )

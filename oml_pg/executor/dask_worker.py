@@ -10,17 +10,17 @@ from typing import Any
 
 import oml_pg
 from oml_pg.errors import WorkerError
-from oml_pg.executor.child import Child
 from oml_pg.executor.scratch import HostFolder
 from oml_pg.executor.serialization import Payload
+from oml_pg.executor.task_process import TaskProcess
 
 
 class _WorkerState:
     def __init__(self, folder: HostFolder) -> None:
         self.folder = folder
         self._lock = threading.Lock()
-        self._idle: list[Child] = []
-        self._busy: set[Child] = set()
+        self._idle: list[TaskProcess] = []
+        self._busy: set[TaskProcess] = set()
         self._has_left = False
 
     def run(self, task: Payload, deadline: float | None) -> Payload | None:
@@ -28,7 +28,7 @@ class _WorkerState:
             if self._has_left:
                 raise WorkerError("The run has left this worker.")
             self._idle = [child for child in self._idle if child.is_alive]
-            child = self._idle.pop() if self._idle else Child(self.folder.path)
+            child = self._idle.pop() if self._idle else TaskProcess(self.folder.path)
             self._busy.add(child)
         outcome = child.run(task, deadline)
         with self._lock:
@@ -86,7 +86,7 @@ async def leave(ticket: str) -> None:
 def run_task(
     ticket: str, task: Payload, files: Iterable[str], deadline: float | None
 ) -> Payload | list[str] | None:
-    """As `Child.run`, or else the names of the files that must be sent first."""
+    """As `TaskProcess.run`, or else the names of the files that must be sent first."""
     state = _states[ticket]
     lacking = [name for name in files if not (state.folder.path / name).exists()]
     return lacking or state.run(task, deadline)

@@ -28,7 +28,7 @@ class _Likelihood:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class LinearFit:
     predictor: Predictor
     rows: Batch
     """Those that it was fitted on. They have every class."""
@@ -37,14 +37,14 @@ class Evidence:
     penalty: float | None
 
 
-def measure(evidence: Evidence) -> tuple[pd.DataFrame, dict[str, float]]:
+def measure(fit: LinearFit) -> tuple[pd.DataFrame, dict[str, float]]:
     """A row for each coefficient, and the statistics of the whole fit."""
     from scipy.special import stdtr
 
-    target, rows, reference = evidence.predictor.target, evidence.rows, evidence.reference
-    node, terms, weights = linear_part(evidence.predictor)
-    if is_poisson := _has_link(evidence.predictor, "exp"):
-        (_, scores), (_, unit), *_ = affine_nodes(evidence.predictor.graph)
+    target, rows, reference = fit.predictor.target, fit.rows, fit.reference
+    node, terms, weights = linear_part(fit.predictor)
+    if is_poisson := _has_link(fit.predictor, "exp"):
+        (_, scores), (_, unit), *_ = affine_nodes(fit.predictor.graph)
         weights = np.vstack([scores.bias + np.log(unit.weights), scores.weights])
     x = np.hstack([np.ones((len(rows), 1)), evaluate(node.inputs, rows.x)])
     x, terms, weights = _with_reference_levels(x, terms, weights)
@@ -54,9 +54,9 @@ def measure(evidence: Evidence) -> tuple[pd.DataFrame, dict[str, float]]:
         others = [place for place in range(len(target.classes)) if place != reference]
         weights = weights[:, others] - weights[:, [reference]]
         labels = [target.classes[place] for place in others]
-        likelihood = _logistic(evidence, x, weights, [reference, *others])
+        likelihood = _logistic(fit, x, weights, [reference, *others])
     else:
-        likelihood = (_poisson if is_poisson else _linear)(evidence, x, weights[:, 0])
+        likelihood = (_poisson if is_poisson else _linear)(fit, x, weights[:, 0])
 
     change = to_own_units(terms)
     found: list[tuple[object, ...]] = []
@@ -64,7 +64,7 @@ def measure(evidence: Evidence) -> tuple[pd.DataFrame, dict[str, float]]:
     for label, own, covariance in zip(labels, weights.T, likelihood.covariances, strict=True):
         values, errors = change @ own, np.full(len(own), np.nan)
         # A ridge biases the coefficients, so the tests do not hold.
-        if covariance is not None and evidence.penalty is None:
+        if covariance is not None and fit.penalty is None:
             errors = np.sqrt(((change @ covariance) * change).sum(axis=1))
         ratios = values / np.where(errors > 0, errors, np.nan)
         chances = 2 * stdtr(likelihood.freedom, -np.abs(ratios))
@@ -114,9 +114,9 @@ def _weighted_inverse(x: Floats, weight: Floats) -> tuple[Floats | None, int]:
     return _invert(scaled.T @ scaled)
 
 
-def _linear(evidence: Evidence, x: Floats, weights: Floats) -> _Likelihood:
-    y, weight, n_rows = evidence.rows.y, evidence.rows.weight, len(x)
-    if _has_link(evidence.predictor, "expm1"):
+def _linear(fit: LinearFit, x: Floats, weights: Floats) -> _Likelihood:
+    y, weight, n_rows = fit.rows.y, fit.rows.weight, len(x)
+    if _has_link(fit.predictor, "expm1"):
         y = np.log1p(y)
     inverse, rank = _weighted_inverse(x, weight)
     error = float(weight @ (y - x @ weights) ** 2)
@@ -138,9 +138,9 @@ def _linear(evidence: Evidence, x: Floats, weights: Floats) -> _Likelihood:
     return _Likelihood(statistics, [covariance], max(1, n_rows - rank))
 
 
-def _poisson(evidence: Evidence, x: Floats, weights: Floats) -> _Likelihood:
+def _poisson(fit: LinearFit, x: Floats, weights: Floats) -> _Likelihood:
     """Real counts vary more than a Poisson's, so the variance is scaled by Pearson's dispersion."""
-    y, weight, means = evidence.rows.y, evidence.rows.weight, Link("exp").apply(x @ weights)
+    y, weight, means = fit.rows.y, fit.rows.weight, Link("exp").apply(x @ weights)
     inverse, rank = _weighted_inverse(x, weight * means)
     pearson = float(weight @ ((y - means) ** 2 / means))
     dispersion = pearson / (len(x) - rank) if len(x) > rank else math.nan
@@ -148,10 +148,10 @@ def _poisson(evidence: Evidence, x: Floats, weights: Floats) -> _Likelihood:
     return _Likelihood({}, [covariance], max(1, len(x) - rank))
 
 
-def _logistic(evidence: Evidence, x: Floats, weights: Floats, classes: list[int]) -> _Likelihood:
+def _logistic(fit: LinearFit, x: Floats, weights: Floats, classes: list[int]) -> _Likelihood:
     """`classes` has the reference, then the class of each column of weights."""
-    weight, (width, n_others) = evidence.rows.weight, weights.shape
-    actual = evidence.rows.y[:, None] == np.array(classes)
+    weight, (width, n_others) = fit.rows.weight, weights.shape
+    actual = fit.rows.y[:, None] == np.array(classes)
     chances = Link("softmax").apply(np.pad(x @ weights, [(0, 0), (1, 0)]))
     shares = weight @ actual / weight.sum()
     rank = n_others * _weighted_inverse(x, np.ones(len(x)))[1]
@@ -159,7 +159,7 @@ def _logistic(evidence: Evidence, x: Floats, weights: Floats, classes: list[int]
     # The penalty pulls on each class's own weights, and of more than two those sum to 0.
     own = weights - (weights.sum(axis=1, keepdims=True) / (n_others + 1) if n_others > 1 else 0)
     slope = x.T @ (weight[:, None] * (actual - chances)[:, 1:])
-    slope[1:] -= (evidence.penalty or 0) * own[1:]
+    slope[1:] -= (fit.penalty or 0) * own[1:]
     statistics = {
         "AIC": deviance + 2 * rank,
         "CONVERGED": float(np.abs(slope).max() <= _FLAT * weight.sum()),

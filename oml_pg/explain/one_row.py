@@ -9,7 +9,7 @@ from oml_pg.errors import DatabaseError, DataError, OptionError, suggest
 from oml_pg.explain.frames import intervals, with_reasons
 from oml_pg.frame.dataframe import DataFrame
 from oml_pg.frame.fetch import python_values
-from oml_pg.frame.recipes import frame_from
+from oml_pg.frame.serialization import frame_from
 from oml_pg.frame.types import NUMBERS, WORDS, ColumnType
 from oml_pg.scoring.predictor import Predictor
 from oml_pg.scoring.queries import Scorer
@@ -81,8 +81,8 @@ def _row(scorer: Scorer, values: Mapping[str, object]) -> DataFrame:
     casts = {name: f"({literal(values.get(name))})::{t.portable_sql}" for name, t in types.items()}
     listed = ", ".join(f"{cast} AS {identifier(name)}" for name, cast in casts.items())
     try:
-        recipe = {"query": f"SELECT {listed} OFFSET 0", "columns": list(types), "key": []}
-        return frame_from(scorer.session, recipe)
+        spec = {"query": f"SELECT {listed} OFFSET 0", "columns": list(types), "key": []}
+        return frame_from(scorer.session, spec)
     except DatabaseError:
         for name in values:
             try:

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from oml_pg.dataset import Batch, Floats
-from oml_pg.db.packed import pack, unpack
+from oml_pg.db.binary_rows import pack, unpack
 from oml_pg.errors import DataError
 from oml_pg.features.expressions import columns_for, feature_sql
 from oml_pg.frame.canonical import key_text, seeded_hash

@@ -7,7 +7,7 @@ from oml_pg.db.connection import Connection
 from oml_pg.db.quoting import literal
 from oml_pg.errors import DataError
 from oml_pg.features.contents import Container
-from oml_pg.features.discovery import Opening
+from oml_pg.features.discovery import ContainerColumn
 from oml_pg.features.expressions import DATE_PARTS, Feature
 from oml_pg.features.profiling import Profile, aggregate
 from oml_pg.features.roles import CATEGORY, NUMBER, TEXT, is_whole_array
@@ -22,7 +22,7 @@ _ID_NAME = re.compile(
 _CODE_NAME = re.compile(r"(^|[\W_])(?i:id|key|(zip|post)?code|zip)$|[a-z](I[Dd]|Code)$")
 _TWO_WORDS = r"[A-Za-z\u00c0-\uffff]\S*\s+\S"
 
-Offers = dict[str, list[tuple[Feature, Profile]]]
+CandidatesByColumn = dict[str, list[tuple[Feature, Profile]]]
 """By column."""
 
 
@@ -49,13 +49,13 @@ def in_levels(profile: Profile) -> float:
     return float(sum(n for _, n in profile["levels"]) / max(1, profile["count"]))
 
 
-def openings(
+def container_columns(
     connection: Connection,
     rows: Rows,
     columns: Sequence[Column],
     roles: Mapping[str, str],
-    offers: Offers,
-) -> list[Opening]:
+    offers: CandidatesByColumn,
+) -> list[ContainerColumn]:
     """The columns to look inside, and as what."""
     varied = [
         column

@@ -67,7 +67,7 @@ class Container(StrEnum):
         return f"pg_catalog.jsonb_object(pg_catalog.string_to_array({spaced}, ' '))"
 
 
-class Reading(StrEnum):
+class ValueKind(StrEnum):
     NUMBER = "number"
     STRING = "string"
     COUNT = "count"
@@ -79,7 +79,7 @@ class Content:
     """Where in a value a feature lies. `path` and `token` come from rows."""
 
     container: Container
-    reading: Reading
+    reading: ValueKind
     path: tuple[str, ...] = ()
     """JSON keys, or a vector's position from 1."""
     token: str = ""
@@ -87,9 +87,9 @@ class Content:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Content":
-        container, reading = Container(stored["container"]), Reading(stored["reading"])
+        container, reading = Container(stored["container"]), ValueKind(stored["reading"])
         path = tuple(map(str, stored["path"]))
-        is_element = container is Container.VECTOR and reading is not Reading.COUNT
+        is_element = container is Container.VECTOR and reading is not ValueKind.COUNT
         if is_element and not (len(path) == 1 and 0 < int(path[0]) < 2**31):
             raise ValueError(f"{path} is no position in a vector")
         return cls(container, reading, path, str(stored["token"]))
@@ -102,19 +102,19 @@ class Content:
     def piece(self, whole: str, trained: ColumnType, keys: Keys) -> str:
         """Text for a string, else float8. NULL where the value has no such place or sort."""
         if self.container is Container.VECTOR:
-            if self.reading is Reading.COUNT:
+            if self.reading is ValueKind.COUNT:
                 return as_number(f"pg_catalog.cardinality({whole})", Kind.INTEGER)
             return number_sql(f"{whole}[{int(self.path[0])}]", trained, Kind.FLOAT)
         node = f"({whole} #> {keys(self.path)})" if self.path else whole
         sort = f"CASE pg_catalog.jsonb_typeof({node})"
         match self.reading:
-            case Reading.NUMBER:
+            case ValueKind.NUMBER:
                 number = as_number(f"{node}::numeric", Kind.DECIMAL)
                 flag = as_number(f"{node}::boolean", Kind.BOOLEAN)
                 return f"{sort} WHEN 'number' THEN {number} WHEN 'boolean' THEN {flag} END"
-            case Reading.STRING:
+            case ValueKind.STRING:
                 return as_text(f"{sort} WHEN 'string' THEN {node} #>> '{{}}' END", Kind.TEXT)
-            case Reading.COUNT:
+            case ValueKind.COUNT:
                 count = as_number(f"pg_catalog.jsonb_array_length({node})", Kind.INTEGER)
                 return f"{sort} WHEN 'array' THEN {count} END"
         has = as_number(f"{node} ? ({keys([self.token])})[1]", Kind.BOOLEAN)

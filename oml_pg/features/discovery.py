@@ -7,9 +7,9 @@ from typing import Any
 
 from oml_pg.db.connection import Connection
 from oml_pg.errors import DataError
-from oml_pg.features.contents import Container, Content, Reading
+from oml_pg.features.contents import Container, Content, ValueKind
 from oml_pg.features.expressions import LENGTH, Feature
-from oml_pg.features.profiling import Offer, Profile, aggregate, profile_features
+from oml_pg.features.profiling import FeatureCandidate, Profile, aggregate, profile_features
 from oml_pg.features.roles import is_whole_array
 from oml_pg.frame.canonical import key_text, seeded_hash
 from oml_pg.frame.plan import Column, Rows, raw
@@ -26,31 +26,35 @@ _LEAST_SHARE, _LEAST_ROWS = 0.005, 3
 _FEW_FEATURES, _MANY_FEATURES, _CELLS = 128, 500, 16_000_000
 _FEATURES_OF_ALL_COLUMNS = 2000
 _READINGS = {
-    "number": Reading.NUMBER,
-    "string": Reading.STRING,
-    "array": Reading.COUNT,
-    "tag": Reading.HAS,
+    "number": ValueKind.NUMBER,
+    "string": ValueKind.STRING,
+    "array": ValueKind.COUNT,
+    "tag": ValueKind.HAS,
 }
 
-Opening = tuple[Column, Container]
+ContainerColumn = tuple[Column, Container]
 
 
 def discover(
-    connection: Connection, rows: Rows, openings: Sequence[Opening], n_rows: int, room: int
-) -> list[tuple[Offer, Profile]]:
+    connection: Connection,
+    rows: Rows,
+    containers: Sequence[ContainerColumn],
+    n_rows: int,
+    room: int,
+) -> list[tuple[FeatureCandidate, Profile]]:
     """The features inside these columns, at most `room`. `rows` is a sample of `n_rows`."""
-    if not openings:
+    if not containers:
         return []
-    rows = _subsample(rows, [column for column, _ in openings])
+    rows = _subsample(rows, [column for column, _ in containers])
     most = min(_MANY_FEATURES, max(_FEW_FEATURES, _CELLS // n_rows))
-    most = max(8, min(most, _FEATURES_OF_ALL_COLUMNS // len(openings)))
+    most = max(8, min(most, _FEATURES_OF_ALL_COLUMNS // len(containers)))
     least = max(_LEAST_ROWS, math.ceil(_LEAST_SHARE * min(n_rows, _SEARCHED_ROWS)))
-    calls = [_search_sql(column, container, least, most) for column, container in openings]
-    offered: list[Offer] = []
-    for opening, found in zip(openings, aggregate(connection, rows, calls), strict=True):
+    calls = [_search_sql(column, container, least, most) for column, container in containers]
+    offered: list[FeatureCandidate] = []
+    for opening, found in zip(containers, aggregate(connection, rows, calls), strict=True):
         column, container = opening
         if container is Container.VECTOR:
-            contents = _elements(column, found, (column, Container.TAGS) in openings)
+            contents = _elements(column, found, (column, Container.TAGS) in containers)
         else:
             contents = _frequent(container, found)
         features = [
@@ -69,7 +73,7 @@ def discover(
 
 
 def _no_levels(content: Content) -> tuple[str, ...] | None:
-    return () if content.reading is Reading.STRING else None
+    return () if content.reading is ValueKind.STRING else None
 
 
 def _subsample(rows: Rows, columns: Sequence[Column]) -> Rows:
@@ -96,7 +100,7 @@ def _frequent(container: Container, found: list[list[Any]]) -> Iterator[Content]
     for path, sort, tag, _ in found:
         if container is Container.WORDS:
             if path[0]:
-                yield Content(container, Reading.HAS, token=path[0])
+                yield Content(container, ValueKind.HAS, token=path[0])
         elif container is Container.JSON or not path:
             yield Content(container, _READINGS[sort], tuple(path), tag or "")
 
@@ -111,6 +115,6 @@ def _elements(column: Column, lengths: list[int] | None, has_tags: bool) -> Iter
             f"The arrays in {column.name!r} have {long:,} elements, and the limit is "
             f"{MAX_ELEMENTS:,}. Take a slice in a view, or give the column the role 'ignore'."
         )
-    yield Content(Container.VECTOR, Reading.COUNT)
+    yield Content(Container.VECTOR, ValueKind.COUNT)
     for position in range(1, long + 1):
-        yield Content(Container.VECTOR, Reading.NUMBER, (str(position),))
+        yield Content(Container.VECTOR, ValueKind.NUMBER, (str(position),))

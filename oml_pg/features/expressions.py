@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from oml_pg.db.packed import Piece
+from oml_pg.db.binary_rows import Piece
 from oml_pg.db.quoting import literal
 from oml_pg.errors import DataError, Message, NotFoundError
 from oml_pg.features.contents import Content, literal_keys

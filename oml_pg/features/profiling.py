@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from oml_pg.db.binary_rows import Piece
 from oml_pg.db.connection import Connection, fetch_row
-from oml_pg.db.packed import Piece
 from oml_pg.features.expressions import Feature
 from oml_pg.frame.plan import Column, Rows, raw, render
 
@@ -12,11 +12,13 @@ MAX_LEVELS = 10_000
 _CALLS_PER_QUERY = 1600
 
 Profile = dict[str, Any]
-Offer = tuple[Column, Feature]
+FeatureCandidate = tuple[Column, Feature]
 """A feature that a column could give."""
 
 
-def profile_features(connection: Connection, rows: Rows, offered: Sequence[Offer]) -> list[Profile]:
+def profile_features(
+    connection: Connection, rows: Rows, offered: Sequence[FeatureCandidate]
+) -> list[Profile]:
     rows, inputs = sharing_wholes(rows, [f.input_sql(*column.value) for column, f in offered])
     calls = [
         f"oml.profile_numbers(array_agg({sql}))"

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from oml_pg.db.connection import Connection
 from oml_pg.errors import DataError
 from oml_pg.features.candidates import (
-    Offers,
+    CandidatesByColumn,
+    container_columns,
     in_levels,
     is_named_like_an_id,
-    openings,
     require_numerals,
     single_values,
 )
@@ -130,17 +130,17 @@ def _offers(
     keep: Collection[str],
     n_rows: int,
     roles: Mapping[str, str],
-) -> Offers:
+) -> CandidatesByColumn:
     for column in columns:
         if column.name in roles:
             require_suited(column.name, column.type, roles[column.name])
     require_numerals(connection, rows, columns, roles)
     singles = [(c, f) for c in columns for f in single_values(c, roles.get(c.name), c.name in keep)]
-    offers: Offers = {column.name: [] for column in columns}
+    offers: CandidatesByColumn = {column.name: [] for column in columns}
     profiles = profile_features(connection, rows, singles)
     for (column, feature), profile in zip(singles, profiles, strict=True):
         offers[column.name].append((feature, profile))
-    to_open = openings(connection, rows, columns, roles, offers)
+    to_open = container_columns(connection, rows, columns, roles, offers)
     room = MAX_FEATURES - len(singles)
     for (column, feature), profile in discover(connection, rows, to_open, n_rows, room):
         offers[column.name].append((feature, profile))

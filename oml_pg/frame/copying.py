@@ -11,8 +11,8 @@ import psycopg
 from numpy.typing import NDArray
 from psycopg.pq import Format
 
+from oml_pg.db.binary_rows import COPY_HEADER, COPY_NULL, COPY_TRAILER, with_lengths
 from oml_pg.db.connection import Connection
-from oml_pg.db.packed import COPY_HEADER, COPY_NULL, COPY_TRAILER, with_lengths
 from oml_pg.db.quoting import identifier
 from oml_pg.errors import DataError, Message
 from oml_pg.frame.fetch import python_values

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from oml_pg.db.binary_rows import batches, pack, unpack
 from oml_pg.db.connection import Connection
-from oml_pg.db.packed import batches, pack, unpack
 from oml_pg.db.session import Session
 from oml_pg.frame.plan import Column, Rows, raw, render
 from oml_pg.frame.steps import POSITION

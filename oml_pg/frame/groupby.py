@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 
 from oml_pg.errors import OptionError
 from oml_pg.frame.aggregates import applicable, statistic_name
-from oml_pg.frame.grouping import Measure, tabulate
+from oml_pg.frame.grouping import Aggregate, tabulate
 from oml_pg.frame.lookup import Names, listed, pick
 from oml_pg.frame.plan import Column, Plan, Rows
 from oml_pg.frame.proxy import Proxy, plan_of
@@ -53,7 +53,7 @@ class GroupBy(Statistics, Generic[Frame]):
 
     def size(self) -> Frame:
         """The number of rows in each group: `frame.groupby("plan").size()`."""
-        return self._measured([Measure("size", "size", self.keys[0])])
+        return self._measured([Aggregate("size", "size", self.keys[0])])
 
     def agg(self, func: Any = None, **named: tuple[str, Any]) -> Frame:
         """Compute statistics for each group: `frame.groupby("plan").agg(total=("income", "sum"))`.
@@ -72,7 +72,9 @@ class GroupBy(Statistics, Generic[Frame]):
         for name, pair in named.items():
             if not isinstance(pair, tuple) or len(pair) != 2:
                 raise OptionError(f"Write {name}=(column, statistic), as in total=('x', 'sum').")
-            measures.append(Measure(name, statistic_name(pair[1]), pick(self.columns, pair[0])[0]))
+            measures.append(
+                Aggregate(name, statistic_name(pair[1]), pick(self.columns, pair[0])[0])
+            )
         return self._measured(measures)
 
     aggregate = agg
@@ -81,22 +83,22 @@ class GroupBy(Statistics, Generic[Frame]):
         statistic, columns = statistic_name(name), self._values()
         if self.chosen is None or numeric_only:
             columns = applicable(statistic, columns, numeric_only)
-        return self._measured([Measure(c.name, statistic, c, skipna) for c in columns])
+        return self._measured([Aggregate(c.name, statistic, c, skipna) for c in columns])
 
     def _values(self) -> Sequence[Column]:
         return _others(self.columns, self.keys) if self.chosen is None else self.chosen
 
-    def _measured(self, measures: Sequence[Measure]) -> Frame:
+    def _measured(self, measures: Sequence[Aggregate]) -> Frame:
         return self.make_frame(*tabulate(self.rows, self.keys, [], measures).long())
 
     def __repr__(self) -> str:
         return f"Groups by {', '.join(repr(key.name) for key in self.keys)}"
 
 
-def _measures(columns: Sequence[Column], functions: object, leave_out: bool) -> list[Measure]:
+def _measures(columns: Sequence[Column], functions: object, leave_out: bool) -> list[Aggregate]:
     is_list = isinstance(functions, list | tuple)
     return [
-        Measure.of(statistic, column) if is_list else Measure(column.name, statistic, column)
+        Aggregate.of(statistic, column) if is_list else Aggregate(column.name, statistic, column)
         for column in columns
         for statistic in map(statistic_name, listed(functions))
         if not leave_out or applicable(statistic, [column], numeric_only=False)
@@ -119,7 +121,7 @@ def cross_table(
     if values:
         measures = _measures(values, listed(aggfunc), leave_out=False)
     else:
-        measures = [Measure("count", "size", key) for key in down[:1]]
+        measures = [Aggregate("count", "size", key) for key in down[:1]]
     table = tabulate(rows, _renamed(down, names[0]), _renamed(across, names[1]), measures, margin)
     if normalize is not False:
         table = table.normalized(normalize)

@@ -18,14 +18,14 @@ _MAX_PIVOT_COLUMNS = 1500
 
 
 @dataclass(frozen=True)
-class Measure:
+class Aggregate:
     name: str
     statistic: str
     column: Column
     skipna: bool = True
 
     @classmethod
-    def of(cls, statistic: str, column: Column) -> "Measure":
+    def of(cls, statistic: str, column: Column) -> "Aggregate":
         return cls(f"{statistic}({column.name})", statistic, column)
 
 
@@ -128,7 +128,7 @@ def tabulate(
     rows: Rows,
     down: Sequence[Column],
     across: Sequence[Column],
-    measures: Sequence[Measure],
+    measures: Sequence[Aggregate],
     margin: str | None = None,
 ) -> Table:
     if not down or not measures:

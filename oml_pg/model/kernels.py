@@ -59,7 +59,7 @@ def sweep_leaves(
     splits: Indices,
     values: Floats,
 ) -> Floats:
-    """The arguments are those of `sweep.Sweep`. Unsigned indices let the loops use SIMD."""
+    """The arguments are those of `trees.PackedTrees`. Unsigned indices let the loops use SIMD."""
     n_rows, n_outputs = len(x), len(values)
     sums = np.zeros((n_outputs, n_rows))
     bins = np.empty((len(edges), _SWEEP_BLOCK), np.uint8)

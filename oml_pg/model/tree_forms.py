@@ -39,13 +39,13 @@ class TreeForm(NamedTuple):
     cost: float = 0.0
 
 
-Guess = Callable[[Trees], Floats]
+Estimate = Callable[[Trees], Floats]
 """Gives the share of rows that reach each node."""
 # The search asks for the same ensemble's cost many times.
-_CHOSEN: WeakKeyDictionary[Trees, dict[tuple[float, Guess], TreeForm]] = WeakKeyDictionary()
+_CHOSEN: WeakKeyDictionary[Trees, dict[tuple[float, Estimate], TreeForm]] = WeakKeyDictionary()
 
 
-def tree_forms(graph: Node, guess: Guess) -> dict[Node, TreeForm]:
+def tree_forms(graph: Node, guess: Estimate) -> dict[Node, TreeForm]:
     """The cheapest form of each ensemble. Those of one model's classes share the room for masks."""
     forms = {}
     for side_by_side in [(graph,), *(node.inputs for node in graph.nodes())]:
@@ -67,7 +67,7 @@ def tree_cost(n_leaves: int, n_columns: int) -> float:
     return min(whole, top, _PER_TURN * steps)
 
 
-def _forms(trees: Trees, room: float, guess: Guess) -> Iterator[TreeForm]:
+def _forms(trees: Trees, room: float, guess: Estimate) -> Iterator[TreeForm]:
     """Those that are worth comparing, and whose masks fit the room."""
     sizes, n_outputs = np.bincount(trees.leaf_places[0]), trees.values.shape[1]
     n_columns, largest = _count_columns(trees), int(sizes.max())

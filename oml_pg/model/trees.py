@@ -64,14 +64,14 @@ class Trees(Operator):
         from oml_pg.model.kernels import sweep_leaves  # Numba is slow to import.
 
         x = np.require(x, np.float64, ("C", "W"))
-        if self._sweep is None:
+        if self._packed is None:
             return self._walk(x)
-        return np.ascontiguousarray(sweep_leaves(x, *self._sweep).T)
+        return np.ascontiguousarray(sweep_leaves(x, *self._packed).T)
 
     @cached_property
-    def _sweep(self) -> "Sweep | None":
+    def _packed(self) -> "PackedTrees | None":
         is_small = np.bincount(self.leaf_places[0]).max() <= MAX_LEAVES
-        return lay_out(self) if is_small else None
+        return pack_trees(self) if is_small else None
 
     def _walk(self, x: Floats) -> Floats:
         from oml_pg.model.kernels import sum_leaves
@@ -138,7 +138,7 @@ MAX_LEAVES = 256
 _EDGES_PER_SCALE = 255
 
 
-class Sweep(NamedTuple):
+class PackedTrees(NamedTuple):
     """Small trees, laid out so that one instruction takes dozens of rows through a split.
 
     A row's place in a tree is one byte: 0 at the root, unchanged where the row goes left, and k
@@ -159,7 +159,7 @@ class Sweep(NamedTuple):
     """(outputs, leaves), by tree and place."""
 
 
-def lay_out(trees: Trees) -> Sweep:
+def pack_trees(trees: Trees) -> PackedTrees:
     n_splits, n_trees = trees.n_splits, len(trees.roots)
     tree = trees.node_places[0]
     order = np.argsort(tree[:n_splits], kind="stable")
@@ -179,7 +179,7 @@ def lay_out(trees: Trees) -> Sweep:
     edges = np.full((len(columns), _EDGES_PER_SCALE + 1), np.inf)
     edges[scale, rank] = tests.imag
     splits = np.column_stack([scale[test[order]], rank[test[order]], place[order], place[right]])
-    return Sweep(
+    return PackedTrees(
         columns.astype(np.uint32),
         edges,
         first_split.astype(np.uint32),

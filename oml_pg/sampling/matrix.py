@@ -17,8 +17,8 @@ from oml_pg.dataset import (
     Matrix,
     Shape,
 )
+from oml_pg.db.binary_rows import batches, unpack
 from oml_pg.db.connection import Connection
-from oml_pg.db.packed import batches, unpack
 from oml_pg.errors import DataError, Message, WorkerError
 from oml_pg.sampling.plan import BoundPlan
 from oml_pg.sampling.time_split import blocks_in_time, folds_in_time, holdout_in_time

@@ -8,12 +8,12 @@ from functools import partial
 import numpy as np
 
 from oml_pg.dataset import Dataset, Integers, Matrix
-from oml_pg.db.packed import pack
+from oml_pg.db.binary_rows import pack
 from oml_pg.executor import Cluster, Executor
 from oml_pg.frame.plan import Rows
 from oml_pg.sampling.matrix import append_shard, arrange
 from oml_pg.sampling.plan import BoundPlan
-from oml_pg.sampling.remote_read import mirrored
+from oml_pg.sampling.remote_read import host_reads
 from oml_pg.sampling.shards import read_shards
 from oml_pg.sampling.snapshot import Snapshot
 
@@ -34,7 +34,7 @@ def read_matrix(
     packed = pack(expressions)
     if isinstance(executor, Cluster):
         (query,) = snapshot.shard_queries(rows, [packed], 1)
-        with mirrored(snapshot, executor, rows, packed, matrix) if for_tasks else nullcontext():
+        with host_reads(snapshot, executor, rows, packed, matrix) if for_tasks else nullcontext():
             return matrix, append_shard(matrix, snapshot.connection, query, 0)
     queries = snapshot.shard_queries(rows, [packed], executor.n_workers)
     if len(queries) == 1:

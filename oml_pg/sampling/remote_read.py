@@ -26,7 +26,7 @@ _LEAST_WAIT_SECONDS, _WAIT_IN_OWN_READS = 30, 5
 
 
 @contextmanager
-def mirrored(
+def host_reads(
     snapshot: Snapshot, cluster: Cluster, rows: Rows, packed: str, matrix: Matrix
 ) -> Iterator[None]:
     """The hosts read `matrix` while the block does.

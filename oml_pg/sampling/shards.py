@@ -27,14 +27,14 @@ READING_SETTINGS = """
 
 
 @dataclass(frozen=True)
-class Share:
+class SharedSnapshot:
     address: Address
     snapshot_id: str
 
 
-def export_snapshot(exporter: Connection) -> Share:
+def export_snapshot(exporter: Connection) -> SharedSnapshot:
     (snapshot_id,) = fetch_row(exporter, "SELECT pg_catalog.pg_export_snapshot()")
-    return Share(Address.behind(exporter), snapshot_id)
+    return SharedSnapshot(Address.behind(exporter), snapshot_id)
 
 
 def read_shards(
@@ -49,7 +49,9 @@ def read_shards(
     ]
 
 
-def read_in_worker(share: Share, reader: ShardReader[T], query: str, number: int) -> list[T]:
+def read_in_worker(
+    share: SharedSnapshot, reader: ShardReader[T], query: str, number: int
+) -> list[T]:
     """The result, or nothing if there is no connection to spare or a lock is in the way."""
     try:
         connection = share.address.open()

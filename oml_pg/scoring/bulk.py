@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from oml_pg.db import leases
+from oml_pg.db.binary_rows import pack
 from oml_pg.db.connection import Connection, fetch_row
-from oml_pg.db.packed import pack
 from oml_pg.db.quoting import identifier, literal
 from oml_pg.executor import LocalPool
 from oml_pg.features.expressions import feature_sql
@@ -13,7 +13,7 @@ from oml_pg.frame.plan import Column, Rows, raw, render
 from oml_pg.frame.storing import has_read_secured_rows
 from oml_pg.sampling.shards import read_shards
 from oml_pg.sampling.snapshot import open_snapshot
-from oml_pg.scoring.bulk_dask import Spread
+from oml_pg.scoring.bulk_dask import RunShards
 from oml_pg.scoring.bulk_writer import ShardScorer
 from oml_pg.scoring.predictor import Predictor
 from oml_pg.scoring.score_tables import ResultColumns, Scratch
@@ -31,7 +31,7 @@ def scored_rows(
     layout: ResultColumns,
     schema: str,
     n_workers: int,
-    spread: Spread | None = None,
+    run_shards: RunShards | None = None,
 ) -> Iterator[Scratch]:
     """Fills a scratch table, which is dropped afterwards unless it has been published."""
     session = rows.session
@@ -54,8 +54,8 @@ def scored_rows(
             )
             is_large = snapshot.estimated_rows >= _LEAST_ROWS_FOR_A_POOL
             queries = snapshot.shard_queries(rows, outputs, n_workers if is_large else 1)
-            if spread:
-                spread(snapshot, outputs, scorer)
+            if run_shards:
+                run_shards(snapshot, outputs, scorer)
                 # Only running the source shows which tables its functions read.
                 snapshot.connection.execute(render(rows.select(*map(raw, outputs)).limit(1)))
             elif len(queries) == 1:

@@ -15,15 +15,17 @@ from oml_pg.frame.plan import Rows
 from oml_pg.sampling.shards import ShardReader, read_shards
 from oml_pg.sampling.snapshot import Snapshot
 
-Spread = Callable[[Snapshot, Sequence[str], ShardReader[object]], None]
+RunShards = Callable[[Snapshot, Sequence[str], ShardReader[object]], None]
 """Runs a reader that writes over all shards of a query with these outputs."""
 
 
 @contextmanager
-def spreading(rows: Rows, schema: str, executor: object, parallel: int | None) -> Iterator[Spread]:
+def on_cluster(
+    rows: Rows, schema: str, executor: object, parallel: int | None
+) -> Iterator[RunShards]:
     """Enter it before the snapshot, whose transaction may come to hold a lock on the claims."""
 
-    def spread(snapshot: Snapshot, outputs: Sequence[str], writer: ShardReader[object]) -> None:
+    def run_shards(snapshot: Snapshot, outputs: Sequence[str], writer: ShardReader[object]) -> None:
         exporter = snapshot.connection
         with open_cluster(executor, parallel) as cluster:
             queries = snapshot.shard_queries(rows, outputs, cluster.n_workers)
@@ -37,7 +39,7 @@ def spreading(rows: Rows, schema: str, executor: object, parallel: int | None) -
 
     with leases.scratch_table(rows.session, schema, "(shard integer PRIMARY KEY)") as name:
         claims = identifier(schema, name)
-        yield spread
+        yield run_shards
 
 
 @dataclass(frozen=True)

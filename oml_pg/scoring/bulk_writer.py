@@ -6,8 +6,8 @@ from itertools import chain
 import numpy as np
 
 from oml_pg.dataset import Floats
+from oml_pg.db.binary_rows import batches, copy_binary, unpack
 from oml_pg.db.connection import Connection
-from oml_pg.db.packed import batches, copy_binary, unpack
 from oml_pg.metrics.scores import probability_of_actual
 from oml_pg.metrics.table import decide
 from oml_pg.model.graph import Node, evaluate

@@ -42,7 +42,7 @@ class IntervalWidths:
 
 @dataclass(frozen=True)
 class Predictor:
-    """`scoring.measuring.measured` fills the fields that have a default."""
+    """`explain.importance.measured` fills the fields that have a default."""
 
     features: tuple[Feature, ...]
     target: Target

@@ -19,7 +19,7 @@ _SAME_ERROR = 0.002
 
 
 @dataclass(frozen=True)
-class Choice:
+class Ensemble:
     """Trials with their shares in a prediction."""
 
     weights: dict[Trial, float]
@@ -45,19 +45,19 @@ class OutOfFoldScorer:
         self.y, self.weight = facts["y"].copy(), facts["weight"].copy()
         self.unit = facts["unit"].copy()
 
-    def outputs(self, choice: Choice) -> Floats:
+    def outputs(self, choice: Ensemble) -> Floats:
         return np.asarray(sum(w * self._outputs(trial) for trial, w in choice.weights.items()))
 
-    def threshold(self, choice: Choice) -> float:
+    def threshold(self, choice: Ensemble) -> float:
         return self.metric.best_threshold(self.y, self.outputs(choice), self.weight)
 
-    def score(self, choice: Choice) -> float:
+    def score(self, choice: Ensemble) -> float:
         return self.metric.score(self.y, self.outputs(choice), self.weight, self.threshold(choice))
 
-    def loss(self, choice: Choice) -> float:
+    def loss(self, choice: Ensemble) -> float:
         return float(np.average(self._row_losses(choice), weights=self.weight))
 
-    def blend(self, trials: Sequence[Trial], max_members: int, microseconds: float) -> Choice:
+    def blend(self, trials: Sequence[Trial], max_members: int, microseconds: float) -> Ensemble:
         """Greedy selection with replacement, on the metric's smooth loss."""
         inputs = {t: loss_inputs(self.metric.loss, self.y, self._outputs(t)) for t in trials}
         picks: Counter[Trial] = Counter()
@@ -76,11 +76,11 @@ class OutOfFoldScorer:
             total += inputs[pick]
             if losses[pick] < best_loss * (1 - 1e-4):
                 best, best_loss = picks.copy(), losses[pick]
-        return Choice({trial: count / best.total() for trial, count in best.most_common()})
+        return Ensemble({trial: count / best.total() for trial, count in best.most_common()})
 
-    def rank(self, trials: Sequence[Trial], microseconds: float) -> list[Choice]:
+    def rank(self, trials: Sequence[Trial], microseconds: float) -> list[Ensemble]:
         """Single trials and blends, best first. Of those alike to the best, the cheapest leads."""
-        choices = [Choice({trial: 1.0}) for trial in trials]
+        choices = [Ensemble({trial: 1.0}) for trial in trials]
         for size in range(2, min(MAX_MEMBERS, len(trials)) + 1):
             if (choice := self.blend(trials, size, microseconds)) not in choices:
                 choices.append(choice)
@@ -93,18 +93,18 @@ class OutOfFoldScorer:
         cheapest = min(alike, key=lambda choice: choice.microseconds)
         return [cheapest, *(choice for choice in choices if choice is not cheapest)]
 
-    def is_within_noise(self, choice: Choice, best: Choice, errors: float = 1) -> bool:
+    def is_within_noise(self, choice: Ensemble, best: Ensemble, errors: float = 1) -> bool:
         """Whether the paired loss exceeds the best one's by that many standard errors at most."""
         excess = (self._row_losses(choice) - self._row_losses(best)) * self.weight
         return bool(excess.mean() <= errors * excess.std() / np.sqrt(len(excess)))
 
-    def _is_as_good(self, choice: Choice, best: Choice) -> bool:
+    def _is_as_good(self, choice: Ensemble, best: Ensemble) -> bool:
         error, best_error = (self.metric.error(self.score(one)) for one in (choice, best))
         return not error > best_error * (1 + _SAME_ERROR) and self.is_within_noise(choice, best)
 
     def _outputs(self, trial: Trial) -> Floats:
         return np.concatenate([trial.results[fold].valid_outputs for fold in self.folds])
 
-    def _row_losses(self, choice: Choice) -> Floats:
+    def _row_losses(self, choice: Ensemble) -> Floats:
         loss = self.metric.loss
         return row_losses(loss, self.y, loss_inputs(loss, self.y, self.outputs(choice)))

@@ -10,7 +10,7 @@ from oml_pg.model.agreement import probe_rows, require_agreement
 from oml_pg.model.cost import cost
 from oml_pg.model.graph import Node, evaluate
 from oml_pg.model.operators import Features, Operator, apply_all
-from oml_pg.search.blending import Choice, OutOfFoldScorer
+from oml_pg.search.blending import Ensemble, OutOfFoldScorer
 from oml_pg.search.context import SearchContext
 from oml_pg.search.refitting import Refit
 
@@ -27,7 +27,7 @@ class Calibration:
 
 
 def calibrate_choice(
-    context: SearchContext, scorer: OutOfFoldScorer, choice: Choice, room: float
+    context: SearchContext, scorer: OutOfFoldScorer, choice: Ensemble, room: float
 ) -> Calibration:
     """`room` is the microseconds that the operators may add."""
     outputs, dataset = scorer.outputs(choice), context.dataset
@@ -57,7 +57,7 @@ def _in_true_shares(context: SearchContext, scorer: OutOfFoldScorer) -> Floats:
 
 
 def calibrated(
-    context: SearchContext, scorer: OutOfFoldScorer, choice: Choice, refit: Refit
+    context: SearchContext, scorer: OutOfFoldScorer, choice: Ensemble, refit: Refit
 ) -> Refit:
     calibration = calibrate_choice(
         context, scorer, choice, context.microseconds - cost(refit.final)

@@ -17,10 +17,10 @@ class Blend:
     gives: Signal = Signal.SCORES
 
 
-Step = Transformer | Algorithm | Blend
+CandidateStep = Transformer | Algorithm | Blend
 
 
-def output_of(step: Step, given: Signal) -> Signal:
+def output_of(step: CandidateStep, given: Signal) -> Signal:
     """Raises `OptionError` if the step cannot take what it is given."""
     if not given.satisfies(step.takes):
         raise OptionError(f"{step.name} {given.objection(step.takes)}")
@@ -36,7 +36,7 @@ class Candidate:
     Branches that start from one step hold the same object, which is fitted once.
     """
 
-    step: Step
+    step: CandidateStep
     settings: Settings = field(default_factory=dict)
     inputs: tuple["Candidate", ...] = ()
     gives: Signal = field(init=False)

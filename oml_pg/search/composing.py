@@ -51,22 +51,22 @@ def fit_composed(candidate: Candidate, problem: Problem, folds: InnerFolds) -> F
         limits = replace(limits, effort=limits.effort / n_fits)
     n_models = count_models(candidate)
     joining = weights_cost(problem.shape.n_outputs) if n_models > 1 else 0
-    ledger = _Ledger((limits.microseconds - cost(problem.inputs[0])) / n_models - joining)
+    shared = _Shared((limits.microseconds - cost(problem.inputs[0])) / n_models - joining)
     for key, value in candidate.settings.items():
         number, is_learned, name = key.partition("/")
         if is_learned and number.isdigit():
-            ledger.learned.setdefault(id(parts[int(number)]), {})[name] = value
-    fit = _Fitter(replace(problem, limits=limits), folds, ledger).model(candidate)
+            shared.learned.setdefault(id(parts[int(number)]), {})[name] = value
+    fit = _Fitter(replace(problem, limits=limits), folds, shared).model(candidate)
     learned = {
         f"{number}/{name}": value
         for number, part in enumerate(parts)
-        for name, value in ledger.learned.get(id(part), {}).items()
+        for name, value in shared.learned.get(id(part), {}).items()
     }
-    return replace(fit, effort=ledger.effort, learned=learned)
+    return replace(fit, effort=shared.effort, learned=learned)
 
 
 @dataclass
-class _Ledger:
+class _Shared:
     """What the fits of one candidate share, on whichever rows they run."""
 
     microseconds: float
@@ -90,8 +90,8 @@ class _Columns:
 class _Fitter:
     """Fits steps on one set of rows, each of them once."""
 
-    def __init__(self, problem: Problem, folds: InnerFolds, ledger: _Ledger) -> None:
-        self._problem, self._folds, self._ledger = problem, folds, ledger
+    def __init__(self, problem: Problem, folds: InnerFolds, shared: _Shared) -> None:
+        self._problem, self._folds, self._shared = problem, folds, shared
         self._models: dict[int, Fit] = {}
         self._columns: dict[int, _Columns] = {}
 
@@ -104,24 +104,24 @@ class _Fitter:
         return self._models[id(candidate)]
 
     def _learn(self, candidate: Candidate, algorithm: Algorithm) -> Fit:
-        given, ledger, valid = self._inputs(candidate), self._ledger, self._problem.valid
+        given, shared, valid = self._inputs(candidate), self._shared, self._problem.valid
         problem = self._posed(given)
         (stand_in,) = problem.inputs
         # The fit's own graph is charged for reading its inputs, which cost what is spent here.
         nodes, models = given.nodes, given.models
         spent = cost(Node(Select(np.empty(0, np.intp)), nodes)) - cost(self._problem.inputs[0])
-        allowance = ledger.microseconds * count_models(candidate) - spent + cost(stand_in)
+        allowance = shared.microseconds * count_models(candidate) - spent + cost(stand_in)
         problem = replace(problem, limits=replace(problem.limits, microseconds=max(allowance, 1)))
-        if valid is not None and id(candidate) not in ledger.learned:
+        if valid is not None and id(candidate) not in shared.learned:
             problem = replace(problem, valid=replace(valid, x=evaluate(nodes, valid.x)))
         problem, restore = without_gaps(problem)
         if problem.shape.n_classes == 1:
             fit = certainty(stand_in)
         else:
-            settings = {**candidate.settings, **ledger.learned.get(id(candidate), {})}
+            settings = {**candidate.settings, **shared.learned.get(id(candidate), {})}
             fit = algorithm.fit(problem, settings)
-            ledger.learned.setdefault(id(candidate), dict(fit.learned))
-        ledger.effort += fit.effort
+            shared.learned.setdefault(id(candidate), dict(fit.learned))
+        shared.effort += fit.effort
 
         def library(features: Floats) -> Floats:
             for inner in models:
@@ -156,7 +156,7 @@ class _Fitter:
 
     def _on(self, rows: Integers, train: Batch, seed: int) -> "_Fitter":
         problem = replace(self._problem, train=train, seed=seed)
-        return _Fitter(problem, self._folds[rows], self._ledger)
+        return _Fitter(problem, self._folds[rows], self._shared)
 
     def _inputs(self, candidate: Candidate) -> _Columns:
         problem = self._problem
@@ -196,7 +196,7 @@ class _Fitter:
         assert isinstance(step, Transformer)
         problem = self._posed(given := self._inputs(candidate))
         nodes, x = step.fit(problem, candidate.settings)
-        self._ledger.effort += 1e-3 + 5e-8 * (given.x.size + x.size)
+        self._shared.effort += 1e-3 + 5e-8 * (given.x.size + x.size)
         n_codes = (0,) * x.shape[1]
         if Signal.CATEGORIES in candidate.gives:
             n_codes = step.codes(given.n_codes, candidate.settings)

@@ -18,7 +18,7 @@ from oml_pg.metrics.table import Metric
 from oml_pg.search.budget import Budget
 from oml_pg.search.candidate import Candidate
 from oml_pg.search.fitting import FitResult, FitTask, fit_candidate, validation_rows
-from oml_pg.search.layouts import Layout
+from oml_pg.search.subspaces import Subspace
 from oml_pg.search.trial import Trial
 from oml_pg.search.warm_start import Winner
 
@@ -45,7 +45,7 @@ class SearchContext:
     max_rows: int | None = None
     """The rows that a screened trial learns from. Default: what the budget pays for."""
     numbers: Iterator[int] = field(default_factory=lambda: itertools.count(1))
-    layouts: Sequence[Layout] = ()
+    subspaces: Sequence[Subspace] = ()
     """A user's space, which is screened in place of `algorithms`."""
     winners: Sequence[Winner] = ()
     """Of an earlier version. They are tried first."""
@@ -53,7 +53,7 @@ class SearchContext:
     @property
     def may_blend(self) -> bool:
         """A blend would lie outside a user's space."""
-        return not self.layouts
+        return not self.subspaces
 
     def new_trial(self, algorithm: Algorithm, settings: Settings) -> Trial:
         return Trial(next(self.numbers), algorithm, Candidate.of(algorithm, settings))

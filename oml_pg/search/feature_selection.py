@@ -11,7 +11,7 @@ from oml_pg.algorithms.base import Algorithm
 from oml_pg.dataset import Floats
 from oml_pg.errors import WorkerError
 from oml_pg.search import meta
-from oml_pg.search.blending import Choice, OutOfFoldScorer
+from oml_pg.search.blending import Ensemble, OutOfFoldScorer
 from oml_pg.search.context import SearchContext
 from oml_pg.search.importance import column_importance
 from oml_pg.search.runner import Runner
@@ -37,7 +37,7 @@ class Columns:
     meta_features: Mapping[str, float]
 
 
-class Reduction:
+class SubsetSearch:
     """Tries starts of some rankings of the columns, beside all of them."""
 
     def __init__(
@@ -129,4 +129,6 @@ def _sizes_near(size: int, tried: Sequence[int]) -> list[int]:
 
 def _is_as_good(scorer: OutOfFoldScorer, trial: Trial, best: Trial) -> bool:
     is_close = merit(trial) >= merit(best) - _SCORE_SLACK * abs(merit(best))
-    return is_close and scorer.is_within_noise(Choice({trial: 1.0}), Choice({best: 1.0}), _NOISE)
+    return is_close and scorer.is_within_noise(
+        Ensemble({trial: 1.0}), Ensemble({best: 1.0}), _NOISE
+    )

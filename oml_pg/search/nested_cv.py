@@ -13,7 +13,7 @@ from oml_pg.algorithms.base import Limits
 from oml_pg.dataset import Floats
 from oml_pg.metrics.intervals import Scored
 from oml_pg.model.graph import evaluate
-from oml_pg.search.blending import MAX_MEMBERS, Choice, OutOfFoldScorer
+from oml_pg.search.blending import MAX_MEMBERS, Ensemble, OutOfFoldScorer
 from oml_pg.search.calibrating import Calibration, calibrate_choice
 from oml_pg.search.context import SearchContext
 from oml_pg.search.fitting import FitResult, validation_rows
@@ -36,7 +36,7 @@ class EarlyTrials:
             self._trials[trial] = replace(trial)
 
     def scored_by(self, scorer: OutOfFoldScorer) -> list[Trial]:
-        """Those that have results for all of the judge's folds."""
+        """Those that have results for all of the scorer's folds."""
         kept = [self._trials[trial] for trial in self._trials if trial.error is None]
         is_all = len(scorer.folds) == len(self._context.screening_folds)
         return kept if is_all else []
@@ -76,7 +76,7 @@ def score_nested(
 
 
 def _predict_with_pinned_settings(
-    context: SearchContext, choices: dict[int, Choice]
+    context: SearchContext, choices: dict[int, Ensemble]
 ) -> dict[tuple[int, Trial], Floats]:
     """For the members that stopped early, as far as a time budget allows."""
     futures, prices = {}, list[float]()

@@ -105,6 +105,7 @@ class Choice(Part):
     """Lets the search choose one of its parts: `Choice("glm", "gbm")`."""
 
     keyword = "choice"
+    avoids_repeats = False
 
     def __init__(self, *parts: Any, probabilities: Any = None) -> None:
         chances = as_probabilities(probabilities, len(parts))
@@ -112,11 +113,13 @@ class Choice(Part):
         self.parameter = Categorical(range(len(parts)), chances)
 
 
-class Link(Choice):
+class ChainStep(Choice):
     """One place in a chain. It repeats an earlier step only if no other fits."""
 
+    avoids_repeats = True
 
-class Onwards(Choice):
+
+class ChainEnd(Choice):
     """Whether a chain ends here or goes on."""
 
 
@@ -135,10 +138,10 @@ class Chain(Pipeline):
             )
 
     def _sequence(self) -> tuple[Part, ...]:
-        link, least = Link(*self.parts), self._options["min_length"]
+        link, least = ChainStep(*self.parts), self._options["min_length"]
         rest: Part = Pipeline()
         for _ in range(self._options["max_length"] - least):
-            rest = Onwards(None, [link, rest])
+            rest = ChainEnd(None, [link, rest])
         return (*[link] * least, rest)
 
 

@@ -11,8 +11,8 @@ from oml_pg.algorithms.points import valid_point
 from oml_pg.algorithms.space import Settings
 from oml_pg.search.candidate import Candidate
 from oml_pg.search.context import SearchContext
-from oml_pg.search.layouts import Layout
 from oml_pg.search.runner import Runner
+from oml_pg.search.subspaces import Subspace
 from oml_pg.search.trial import Trial, merit
 from oml_pg.search.tuning import GradientTuner, Proposal, Repair
 from oml_pg.search.warm_start import Winner, as_winner
@@ -34,14 +34,14 @@ class Tuning:
     def __init__(
         self,
         context: SearchContext,
-        subject: Algorithm | Layout,
+        subject: Algorithm | Subspace,
         translate: Callable[[Settings], Settings] = dict,
     ) -> None:
         """`translate` turns a point of an algorithm's space into the settings of its fit."""
         self._context, self._subject, self._translate = context, subject, translate
         shape = context.dataset.shape
         self._repair: Repair
-        if isinstance(subject, Layout):
+        if isinstance(subject, Subspace):
             self.algorithm, space = subject.algorithm, subject.space
             self.gain = subject.probability
             portfolio = subject.portfolio(shape, context.seed)
@@ -61,7 +61,7 @@ class Tuning:
         self._is_exhausted = False
 
     def _candidate(self, point: Settings) -> Candidate:
-        if isinstance(self._subject, Layout):
+        if isinstance(self._subject, Subspace):
             random = np.random.default_rng(0)
             return self._subject.candidate(point, random, self._context.dataset.shape)
         return Candidate.of(self._subject, self._translate(point))
@@ -115,10 +115,10 @@ def _in_turns(tunings: list[Tuning], opening: Sequence[str]) -> list[Tuning]:
 
 class Proposer:
     def __init__(self, context: SearchContext) -> None:
-        subjects: list[Algorithm | Layout] = [*(context.layouts or context.algorithms)]
+        subjects: list[Algorithm | Subspace] = [*(context.subspaces or context.algorithms)]
         self._tunings = [Tuning(context, subject) for subject in subjects]
         first = [t for winner in context.winners for t in self._tunings if winner in t.winners]
-        self._portfolio = [*first, *_in_turns(self._tunings, () if context.layouts else _OPENING)]
+        self._portfolio = [*first, *_in_turns(self._tunings, () if context.subspaces else _OPENING)]
         self._n_winners = len(first)
         self._max_trials = context.max_trials or math.inf
         self._n_proposed = 0

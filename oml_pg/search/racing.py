@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from oml_pg.algorithms.base import Limits
-from oml_pg.search.blending import MAX_MEMBERS, Choice, OutOfFoldScorer
+from oml_pg.search.blending import MAX_MEMBERS, Ensemble, OutOfFoldScorer
 from oml_pg.search.context import SearchContext
 from oml_pg.search.fitting import FitResult
 from oml_pg.search.refitting import refit_prices
@@ -22,7 +22,7 @@ def price_of_finishing(context: SearchContext, finalists: Sequence[Trial]) -> fl
 
 
 def race(context: SearchContext, finalists: Sequence[Trial]) -> OutOfFoldScorer:
-    """Extends the finalists' results, and gives a judge for the folds that all of them have."""
+    """Extends the finalists' results, and gives a scorer for the folds that all of them have."""
     n_folds = len(context.screening_folds)
     if context.screening_rows < context.fold_rows:
         _grow(context, finalists)
@@ -66,7 +66,7 @@ def _grow(context: SearchContext, finalists: Sequence[Trial]) -> None:
         outcomes = [context.collect(trial, future) for future in fits]
         grown = {n: one for n, one in enumerate(outcomes) if isinstance(one, FitResult)}
         if len(grown) == len(outcomes):
-            alone, before = Choice({trial: 1.0}), trial.results
+            alone, before = Ensemble({trial: 1.0}), trial.results
             loss_before, trial.results = scorer.loss(alone), grown
             if scorer.loss(alone) <= loss_before:
                 trial.score, trial.loss = scorer.score(alone), scorer.loss(alone)

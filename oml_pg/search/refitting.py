@@ -7,7 +7,7 @@ import numpy as np
 from oml_pg.algorithms.base import Limits
 from oml_pg.dataset import Floats
 from oml_pg.model.graph import Node, blend
-from oml_pg.search.blending import Choice
+from oml_pg.search.blending import Ensemble
 from oml_pg.search.context import SearchContext
 from oml_pg.search.fitting import FitResult
 from oml_pg.search.trial import Trial
@@ -49,7 +49,7 @@ def _growth(context: SearchContext, with_held_out: bool) -> float:
     return n_rows / context.fold_rows
 
 
-def _plan(context: SearchContext, choice: Choice) -> dict[tuple[Trial, bool], float]:
+def _plan(context: SearchContext, choice: Ensemble) -> dict[tuple[Trial, bool], float]:
     """The affordable refits with their prices."""
     prices = {trial: refit_prices(context, trial) for trial in choice.weights}
     planned: dict[tuple[Trial, bool], float] = {}
@@ -67,7 +67,7 @@ def _plan(context: SearchContext, choice: Choice) -> dict[tuple[Trial, bool], fl
     return planned
 
 
-def refit(context: SearchContext, choice: Choice) -> Refit:
+def refit(context: SearchContext, choice: Ensemble) -> Refit:
     """A member whose refit is unaffordable, or fails, keeps its model of the first fold."""
     planned = _plan(context, choice)
     futures, deadline = {}, context.budget.deadline(_CHECKING_SHARE * context.budget.left())

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from oml_pg.algorithms.base import Limits
 from oml_pg.errors import Message, SearchError
-from oml_pg.search.blending import Choice, OutOfFoldScorer
+from oml_pg.search.blending import Ensemble, OutOfFoldScorer
 from oml_pg.search.composing import count_fits
 from oml_pg.search.context import SearchContext
 from oml_pg.search.fitting import FitResult
@@ -138,7 +138,7 @@ class Runner:
             trial.seconds = time.monotonic() - running.started
             trial.price = context.screening_effort
         else:
-            alone = Choice({trial: 1.0})
+            alone = Ensemble({trial: 1.0})
             trial.score, trial.loss = self.scorer.score(alone), self.scorer.loss(alone)
             trial.price = sum(map(context.budget.price, trial.results.values()))
         self.finished.append(trial)

@@ -7,7 +7,7 @@ from typing import Any
 from oml_pg.algorithms.base import Signal
 from oml_pg.algorithms.points import check_conditions
 from oml_pg.errors import OptionError, suggest
-from oml_pg.search.parts import Bag, Choice, Onwards, Part, Pipeline, Step, Vote, read_space
+from oml_pg.search.parts import Bag, ChainEnd, Choice, Part, Pipeline, Step, Vote, read_space
 from oml_pg.search.typing_rules import Rules
 
 
@@ -34,7 +34,7 @@ def _unused_options(part: Part, used: Collection[Part]) -> Iterator[Part]:
         if member in used:
             yield from _unused_options(member, used)
         # A chain is meant to take only the lengths that fit.
-        elif isinstance(part, Choice) and not isinstance(part, Onwards):
+        elif isinstance(part, Choice) and not isinstance(part, ChainEnd):
             yield from [member] * (n in part.parameter.possible)
 
 

@@ -10,8 +10,8 @@ from oml_pg.algorithms.registry import choose_algorithms
 from oml_pg.algorithms.space import Categorical
 from oml_pg.dataset import Dataset
 from oml_pg.options import TrainOptions
-from oml_pg.search.layouts import Layout, lay_out
 from oml_pg.search.parts import read_space
+from oml_pg.search.subspaces import Subspace, split_space
 from oml_pg.search.typing_rules import Rules
 from oml_pg.task import CLASSIFICATION, REGRESSION, Task
 
@@ -34,16 +34,18 @@ def named_steps(options: TrainOptions) -> set[str]:
     return set(options.algorithms or read_space(options.space).step_names) - set(options.exclude)
 
 
-def what_to_search(options: TrainOptions, dataset: Dataset) -> tuple[list[Algorithm], list[Layout]]:
+def what_to_search(
+    options: TrainOptions, dataset: Dataset
+) -> tuple[list[Algorithm], list[Subspace]]:
     """Adjusts a lone algorithm, or refuses a target that it cannot take."""
     task = dataset.shape.task
     limits = options.algorithms, options.exclude, task
-    layouts, algorithms = lay_out(options.space, *limits), choose_algorithms(*limits)
+    subspaces, algorithms = split_space(options.space, *limits), choose_algorithms(*limits)
     if task == REGRESSION and not _has_model(options, task, without=["poisson"]):
         require_counts(dataset.facts["y"].min())
-    if len(layouts) == 1 and layouts[0].is_one_step and layouts[0].algorithm is GLM:
-        layouts, algorithms = [], [GLM]  # It has no settings for a space to narrow.
-    if algorithms == [GLM] and not layouts and task.has_classes:
+    if len(subspaces) == 1 and subspaces[0].is_one_step and subspaces[0].algorithm is GLM:
+        subspaces, algorithms = [], [GLM]  # It has no settings for a space to narrow.
+    if algorithms == [GLM] and not subspaces and task.has_classes:
         space = {name: Categorical((value,)) for name, value in AT_OPTIMUM.items()}
         algorithms = [replace(GLM, space=space, portfolio=lambda shape: [AT_OPTIMUM])]
-    return algorithms, layouts
+    return algorithms, subspaces

@@ -8,9 +8,9 @@ import pandas as pd
 
 from oml_pg.algorithms.common import chosen_rows
 from oml_pg.errors import OptionError
-from oml_pg.explain.coefficients import Evidence, measure
+from oml_pg.explain.coefficients import LinearFit, measure
 from oml_pg.scoring.predictor import Predictor
-from oml_pg.search.blending import Choice
+from oml_pg.search.blending import Ensemble
 from oml_pg.search.context import SearchContext
 from oml_pg.search.refitting import Refit
 
@@ -22,19 +22,19 @@ _TESTED = ("glm", "stepwise", "poisson")
 
 def has_coefficients(context: SearchContext) -> bool:
     """Then the model is what they say: it is neither blended nor calibrated."""
-    if not all(layout.is_one_step for layout in context.layouts):
+    if not all(subspace.is_one_step for subspace in context.subspaces):
         return False
-    algorithms = [layout.algorithm for layout in context.layouts] or context.algorithms
+    algorithms = [subspace.algorithm for subspace in context.subspaces] or context.algorithms
     return len(algorithms) == 1 and algorithms[0].name in _TESTED
 
 
-def testable(context: SearchContext, choices: list[Choice]) -> list[Choice]:
+def testable(context: SearchContext, choices: list[Ensemble]) -> list[Ensemble]:
     """A blend of regressions has no standard errors, so one that is trained alone is no blend."""
     return [one for one in choices if len(one.weights) == 1 or not has_coefficients(context)]
 
 
 def describe_coefficients(
-    context: SearchContext, choice: Choice, refit: Refit, predictor: Predictor
+    context: SearchContext, choice: Ensemble, refit: Refit, predictor: Predictor
 ) -> "Coefficients | None":
     trial, dataset = next(iter(choice.weights)), context.dataset
     settings = trial.candidate.settings
@@ -49,7 +49,7 @@ def describe_coefficients(
             return None
         # Of two classes, the coefficients are for the positive one.
         reference = int(sizes.argmax()) if shape.n_classes > 2 else 0
-    table, _ = measure(Evidence(predictor, rows, reference, settings.get("penalty")))
+    table, _ = measure(LinearFit(predictor, rows, reference, settings.get("penalty")))
     cells = [[_as_json(cell) for cell in row] for row in table.to_numpy().tolist()]
     return {"columns": list(table.columns), "data": cells}
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from oml_pg.algorithms.translation.boosting import lightgbm_header
-from oml_pg.algorithms.translation.columns import Reading
+from oml_pg.algorithms.translation.columns import InputUsage
 from oml_pg.algorithms.translation.pipelines import kind_of, last_step
 from oml_pg.dataset import Floats
 from oml_pg.errors import DataError, OptionError
@@ -93,7 +93,7 @@ def _as_text(label: Any, kind: Kind) -> str:
 
 
 def own_outputs(
-    estimator: Any, values: pd.DataFrame, readings: Sequence[Reading], n_classes: int
+    estimator: Any, values: pd.DataFrame, readings: Sequence[InputUsage], n_classes: int
 ) -> Floats:
     """The estimator's predictions, laid out as a graph's. `values` has the columns that it uses."""
     columns = [_as_in_training(values, reading) for reading in readings]
@@ -108,7 +108,7 @@ def own_outputs(
     return np.asarray(outputs[:, -1:] if n_classes == 2 else outputs)
 
 
-def _as_in_training(values: pd.DataFrame, reading: Reading) -> "pd.Series[Any]":
+def _as_in_training(values: pd.DataFrame, reading: InputUsage) -> "pd.Series[Any]":
     if reading.name not in values:
         return pd.Series(np.nan, values.index)
     column = values[reading.name]

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from oml_pg.algorithms.gbm import GBM
-from oml_pg.search.feature_selection import Columns, Reduction
+from oml_pg.search.feature_selection import Columns, SubsetSearch
 from oml_pg.training.data import Prepared
 from oml_pg.training.run import Training
 
@@ -25,7 +25,7 @@ def narrowed(training: Training) -> Training:
         return training
     algorithm = GBM if GBM in context.algorithms else context.algorithms[0]
     reserve = (1 - _BUDGET_SHARE) * context.budget.total
-    kept = Reduction(context, algorithm, columns, reserve).run(smallest=False)
+    kept = SubsetSearch(context, algorithm, columns, reserve).run(smallest=False)
     # One algorithm judged for all of them, so only a clear case counts.
     if len(kept) > len(columns.features) / 2:
         return training

@@ -15,7 +15,7 @@ from oml_pg.catalog.versions import Version
 from oml_pg.dataset import Batch
 from oml_pg.errors import Error, SearchError
 from oml_pg.scoring.predictor import Predictor
-from oml_pg.search.blending import Choice, OutOfFoldScorer
+from oml_pg.search.blending import Ensemble, OutOfFoldScorer
 from oml_pg.search.context import SearchContext
 from oml_pg.search.fitting import FitResult
 from oml_pg.search.nested_cv import score_nested
@@ -54,7 +54,7 @@ def fit_fixed(
         context.submit(settled, None, n_rows, alone, with_held_out=True, may_kill=False)
     )
 
-    scorer, choice = OutOfFoldScorer(dataset, context.metric, folds), Choice({trial: 1.0})
+    scorer, choice = OutOfFoldScorer(dataset, context.metric, folds), Ensemble({trial: 1.0})
     trial.score, trial.loss = scorer.score(choice), scorer.loss(choice)
     trial.seconds = sum(result.seconds for result in (*trial.results.values(), final))
     context.on_trial(trial)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from oml_pg.algorithms.translation.columns import Reading
+from oml_pg.algorithms.translation.columns import InputUsage
 from oml_pg.algorithms.translation.pipelines import (
     describe,
     last_step,
@@ -71,7 +71,7 @@ def register_version(
     offered = [c.name for c in columns if c.name not in (target, *options.case_id)]
     names = input_names(estimator, [features] if isinstance(features, str) else features, offered)
     kinds = {column.name: column.type.kind for column in columns}
-    readings = [Reading(name, kinds.get(name) in WORDS, name not in kinds) for name in names]
+    readings = [InputUsage(name, kinds.get(name) in WORDS, name not in kinds) for name in names]
     used = _used_columns(estimator, readings, columns)
     if target in used:
         raise OptionError(f"The estimator reads {target!r}, so that cannot be its target.")
@@ -110,7 +110,7 @@ def register_version(
 
 
 def _used_columns(
-    estimator: Any, readings: Sequence[Reading], columns: Sequence[Column]
+    estimator: Any, readings: Sequence[InputUsage], columns: Sequence[Column]
 ) -> list[str]:
     """Translates once, which shows the columns that matter and fills in their `readings`."""
     root = Node(Features(len(readings)))
@@ -125,7 +125,7 @@ def _used_columns(
     return used
 
 
-def _profiled(source: Source, readings: Sequence[Reading], n_rows: int) -> Selection:
+def _profiled(source: Source, readings: Sequence[InputUsage], n_rows: int) -> Selection:
     """A text's levels are those that the estimator knows, however rare they are in the frame."""
     columns = [find_column(source.columns, reading.name) for reading in readings]
     # An estimator tells the spellings of a citext apart.
@@ -153,7 +153,7 @@ def _profiled(source: Source, readings: Sequence[Reading], n_rows: int) -> Selec
 
 
 def _graph(
-    estimator: Any, readings: Sequence[Reading], features: Sequence[Feature], x: Floats
+    estimator: Any, readings: Sequence[InputUsage], features: Sequence[Feature], x: Floats
 ) -> Node:
     root, places = Node(Features(len(features))), {f.column: n for n, f in enumerate(features)}
     # No step reads the others, so any place will do for them.
@@ -163,7 +163,7 @@ def _graph(
 
 def _refuse_extremes(
     estimator: Any,
-    readings: Sequence[Reading],
+    readings: Sequence[InputUsage],
     target: Target,
     graph: Node,
     x: Floats,
@@ -190,7 +190,7 @@ def _refuse_extremes(
 
 def _checked_rows(
     estimator: Any,
-    readings: Sequence[Reading],
+    readings: Sequence[InputUsage],
     features: Sequence[Feature],
     target: Target,
     x: Floats,

@@ -17,7 +17,7 @@ from oml_pg.executor import Executor, LocalPool, open_cluster
 from oml_pg.executor.memory import describe_limit
 from oml_pg.frame.plan import Rows
 from oml_pg.frame.proxy import Proxy, plan_of
-from oml_pg.frame.recipes import recipe_of
+from oml_pg.frame.serialization import spec_of
 from oml_pg.model.trees import load_evaluator
 from oml_pg.options import MAX_MODEL_NAME_BYTES, TrainOptions, count_workers
 from oml_pg.sampling.validation import Validation
@@ -73,7 +73,7 @@ def training_run(
         load_evaluator()
         prepared = prepare(rows, columns, options, pool, incumbent, validation)
         dataset = prepared.dataset
-        algorithms, layouts = what_to_search(options, dataset)
+        algorithms, subspaces = what_to_search(options, dataset)
         ranked = expected_regrets(algorithms, prepared.meta_features.values)
         algorithms = [algorithm for algorithm, _ in ranked]
         for line in describe_data(prepared):
@@ -90,7 +90,7 @@ def training_run(
             context = SearchContext(
                 dataset, prepared.metric, algorithms, budget, pool, *limits, on_trial
             )
-            context = replace(context, layouts=layouts, winners=winners)
+            context = replace(context, subspaces=subspaces, winners=winners)
             if not context.n_held_out:
                 # The folds give the score too, which takes others than the one that chose.
                 context = replace(context, rows_to_screen=math.inf)
@@ -107,7 +107,7 @@ def open_pool(parallel: int | None, executor: object) -> AbstractContextManager[
 def _own_run(
     frame: Proxy, options: TrainOptions, kind: str, schema: str
 ) -> AbstractContextManager[Run]:
-    rows, reads = plan_of(frame)[0], recipe_of(frame, options.named_columns)
+    rows, reads = plan_of(frame)[0], spec_of(frame, options.named_columns)
     name = options.name or name_stem(rows, options.target)
     return running(
         rows.session, kind, schema, name, frame.sql, asdict(options), not options.name, reads

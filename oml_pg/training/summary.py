@@ -21,7 +21,7 @@ from oml_pg.model.cost import cost
 from oml_pg.model.graph import evaluate
 from oml_pg.sampling.plan import SplitPlan
 from oml_pg.scoring.predictor import Predictor
-from oml_pg.search.blending import Choice, OutOfFoldScorer
+from oml_pg.search.blending import Ensemble, OutOfFoldScorer
 from oml_pg.search.fitting import validation_rows
 from oml_pg.search.refitting import Refit
 from oml_pg.search.warm_start import winners_of
@@ -113,7 +113,11 @@ def version_without_search(
 
 
 def version_from_search(
-    prepared: Prepared, scorer: OutOfFoldScorer, choice: Choice, refit: Refit, nested: Scored | None
+    prepared: Prepared,
+    scorer: OutOfFoldScorer,
+    choice: Ensemble,
+    refit: Refit,
+    nested: Scored | None,
 ) -> NewVersion:
     """`nested` gives the score of a table without a holdout."""
     features, target = tuple(prepared.selection.features), prepared.stats.target
@@ -146,7 +150,7 @@ def version_from_search(
 
 
 def _out_of_fold(
-    prepared: Prepared, scorer: OutOfFoldScorer, choice: Choice, nested: Scored | None
+    prepared: Prepared, scorer: OutOfFoldScorer, choice: Ensemble, nested: Scored | None
 ) -> OutOfFold | None:
     comparison = prepared.gate_inputs and prepared.gate_inputs.comparison
     if not comparison or comparison.places is None:
@@ -175,7 +179,7 @@ def _scored_rows(dataset: Dataset, model: Predictor) -> Scored:
 
 
 def _search_summary(
-    prepared: Prepared, choice: Choice, refit: Refit, challenger: Challenger
+    prepared: Prepared, choice: Ensemble, refit: Refit, challenger: Challenger
 ) -> Summary:
     dataset, stats, metric = prepared.dataset, prepared.stats, prepared.metric
     scored, model = challenger.scored, challenger.final

@@ -16,7 +16,7 @@ from oml_pg.frame.relations import split_name
 from oml_pg.frame.sources import relation_frame
 from oml_pg.options import count_workers, require_count
 from oml_pg.scoring.bulk import scored_rows
-from oml_pg.scoring.bulk_dask import spreading
+from oml_pg.scoring.bulk_dask import on_cluster
 from oml_pg.scoring.queries import Scorer, require_same_session
 from oml_pg.scoring.score_tables import Place, ScoreTable
 
@@ -50,8 +50,10 @@ def apply_version(
     scored = scorer.predictor, version.number, rows, columns, layout, place.schema
     with (
         nullcontext(claimed) if claimed else running(session, *job) as run,
-        nullcontext() if is_local else spreading(rows, place.schema, executor, parallel) as spread,
-        scored_rows(*scored, n_workers, spread) as scratch,
+        nullcontext()
+        if is_local
+        else on_cluster(rows, place.schema, executor, parallel) as run_shards,
+        scored_rows(*scored, n_workers, run_shards) as scratch,
         session.transaction() as connection,
     ):
         run.fence(connection)

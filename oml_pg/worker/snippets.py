@@ -9,7 +9,7 @@ from oml_pg.db.connection import as_json
 from oml_pg.db.quoting import identifier, literal
 from oml_pg.db.session import Session
 from oml_pg.errors import OptionError
-from oml_pg.frame.recipes import frame_from
+from oml_pg.frame.serialization import frame_from
 from oml_pg.options import TrainOptions
 
 _DEFAULTS = {field.name: field.default for field in fields(TrainOptions)}

@@ -9,8 +9,8 @@ from oml_pg.db.leases import creation_schema
 from oml_pg.db.quoting import check_name
 from oml_pg.errors import OptionError
 from oml_pg.frame.proxy import Proxy, plan_of
-from oml_pg.frame.recipes import Recipe, recipe_of
 from oml_pg.frame.relations import split_name
+from oml_pg.frame.serialization import FrameSpec, spec_of
 from oml_pg.options import TrainOptions, require_count
 from oml_pg.sampling.time_split import plain_gap
 from oml_pg.search.space_checks import checked_space
@@ -19,7 +19,7 @@ from oml_pg.signatures import require_known
 
 def queue_training(frame: Proxy, given: dict[str, Any]) -> int:
     options, session = TrainOptions.parse(given), plan_of(frame)[0].session
-    schema, reads = creation_schema(session, options.schema), _recipe(frame, options.named_columns)
+    schema, reads = creation_schema(session, options.schema), _spec(frame, options.named_columns)
     routine = "oml.queue_training(%s, %s, %s, %s)"
     return int(call(session, routine, schema, options.name, reads, asdict(options)))
 
@@ -36,7 +36,7 @@ def queue_scoring(
     session, case_id = plan_of(frame)[0].session, options["case_id"] or ()
     schema, table = split_name(session, schema, table)
     check_name(table)
-    reads = _recipe(frame, [case_id] if isinstance(case_id, str) else case_id)
+    reads = _spec(frame, [case_id] if isinstance(case_id, str) else case_id)
     options = options | {"schema": creation_schema(session, schema), "table": table}
     routine = "oml.queue_scoring(oml.own_model(%s, %s), %s, %s)"
     return int(call(session, routine, model, model_schema, reads, options))
@@ -49,10 +49,10 @@ def changed_options(given: Mapping[str, Any]) -> dict[str, Any]:
     return {k: plain[k](v) if k in plain and v is not None else v for k, v in given.items()}
 
 
-def _recipe(frame: Proxy, named: Collection[str]) -> Recipe:
-    if (recipe := recipe_of(frame, named)) is None:
+def _spec(frame: Proxy, named: Collection[str]) -> FrameSpec:
+    if (spec := spec_of(frame, named)) is None:
         raise OptionError(
             "The frame reads something that ends with this process, such as a pushed table, and a "
             "job may outlast it. Store the rows with oml.create or materialize first."
         )
-    return recipe
+    return spec

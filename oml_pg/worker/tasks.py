@@ -7,7 +7,7 @@ from oml_pg.catalog import versions
 from oml_pg.catalog.jobs import Claim
 from oml_pg.errors import JobError
 from oml_pg.frame.dataframe import DataFrame
-from oml_pg.frame.recipes import frame_from
+from oml_pg.frame.serialization import frame_from
 from oml_pg.options import TrainOptions
 from oml_pg.training.pipeline import train_version
 from oml_pg.worker.apply import apply_version

@@ -1,6 +1,6 @@
 """The kinds of operator and feature that a stored model can hold."""
 
-from oml_pg.features.contents import Container, Reading
+from oml_pg.features.contents import Container, ValueKind
 from oml_pg.features.expressions import DATE_PARTS, LENGTH
 from oml_pg.frame.types import Kind
 from oml_pg.model.blob import _NAMES
@@ -16,7 +16,7 @@ def every_kind():
         "column": Kind,
         "part": [LENGTH, *(part for parts in DATE_PARTS.values() for part in parts)],
         "container": Container,
-        "reading": Reading,
+        "reading": ValueKind,
     }
     return {f"{sort} {name}" for sort in names for name in names[sort]}
 

@@ -81,7 +81,9 @@ class DaskCluster:
         for nanny in self.nannies:
             with suppress(psutil.NoSuchProcess):
                 family = nanny.children(recursive=True)
-                found += [p for p in family if "oml_pg.executor.child" in " ".join(p.cmdline())]
+                found += [
+                    p for p in family if "oml_pg.executor.task_process" in " ".join(p.cmdline())
+                ]
         return found
 
     def files(self, pattern="*"):

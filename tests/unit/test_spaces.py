@@ -10,7 +10,7 @@ import pytest
 import oml_pg as oml
 from oml_pg.algorithms.points import in_order, valid_point
 from oml_pg.dataset import Shape
-from oml_pg.search.layouts import lay_out
+from oml_pg.search.subspaces import split_space
 from oml_pg.search.tuning import GradientTuner
 from oml_pg.space import (
     Bag,
@@ -44,14 +44,14 @@ WIDE = Pipeline(
 
 
 def tuned(space, n_trials):
-    (layout,), shape = lay_out(space), Shape(1000, (0,) * 5, 2)
+    (subspace,), shape = split_space(space), Shape(1000, (0,) * 5, 2)
     tuner = GradientTuner(
-        layout.space, layout.portfolio(shape, 0), 0, lambda p, r: layout.complete(p, r, shape)
+        subspace.space, subspace.portfolio(shape, 0), 0, lambda p, r: subspace.complete(p, r, shape)
     )
     while n_trials and (proposal := tuner.ask()):
         tuner.tell(proposal, -len(proposal.settings))
         n_trials -= 1
-        yield layout.candidate(proposal.settings, None, shape)
+        yield subspace.candidate(proposal.settings, None, shape)
 
 
 @pytest.mark.filterwarnings("error")

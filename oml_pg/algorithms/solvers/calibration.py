@@ -18,7 +18,7 @@ _LEAST_SLOPE = 0.05  # Keeps the order of the rows.
 _LEAST_GAIN = 2.0  # In nats, beyond one for each parameter.
 _LEAST_SHIFT = 0.2  # Of the log odds.
 
-Scorer = Callable[[Floats], Floats]
+ScoreFunction = Callable[[Floats], Floats]
 
 
 def places_in_class(y: Floats) -> tuple[Integers, Integers]:
@@ -40,7 +40,7 @@ def count_fits(n_rows: int, n_parameters: int) -> int:
 
 
 def calibrate(
-    train: Batch, score: Scorer, refit: Callable[[Batch], Scorer], n_parameters: int
+    train: Batch, score: ScoreFunction, refit: Callable[[Batch], ScoreFunction], n_parameters: int
 ) -> Affine:
     """One slope for all scores and a bias for each. `score` was fitted on `train`."""
     scores = score(train.x).copy()

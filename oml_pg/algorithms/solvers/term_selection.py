@@ -37,7 +37,7 @@ def select_terms(problem: Problem, with_powers: bool, criterion: str) -> tuple[T
     x = Terms(raised, np.arange(width + 2 * len(raised))).of_rows(rows.x)
     products = cross_products(x, centred_targets(problem)[: len(rows)], rows.weight)
     price = math.log(len(rows)) if criterion == "bic" else 2.0
-    kept = _stepwise(Sweep(products, x.shape[1]), len(rows), price)
+    kept = _stepwise(StepwiseFit(products, x.shape[1]), len(rows), price)
     return Terms(raised, kept), 1e-10 * len(products) ** 2 * (len(rows) + 20 * len(kept))
 
 
@@ -47,7 +47,7 @@ def cross_products(x: Floats, targets: Floats, weight: Floats) -> Floats:
     return both.T @ both
 
 
-class Sweep:
+class StepwiseFit:
     """A least-squares fit that terms enter and leave, from the `cross_products` alone."""
 
     def __init__(self, products: Floats, n_terms: int) -> None:
@@ -75,14 +75,14 @@ class Sweep:
         self.is_in[term] ^= True
 
 
-def _stepwise(sweep: Sweep, n_rows: int, price: float) -> Integers:
+def _stepwise(fit: StepwiseFit, n_rows: int, price: float) -> Integers:
     """Adds or drops the term that most lowers `n log(error) + price * terms`, while one does."""
-    for _ in range(4 * len(sweep.is_in)):
-        ratios = np.maximum(sweep.error + sweep.changes(), 1e-8) / sweep.error
-        has_room = sweep.is_in.sum() < max(1, n_rows // 2)
+    for _ in range(4 * len(fit.is_in)):
+        ratios = np.maximum(fit.error + fit.changes(), 1e-8) / fit.error
+        has_room = fit.is_in.sum() < max(1, n_rows // 2)
         entry = price if has_room else np.inf
-        changes = n_rows * np.log(ratios) + np.where(sweep.is_in, -price, entry)
+        changes = n_rows * np.log(ratios) + np.where(fit.is_in, -price, entry)
         if changes.min() >= 0:
             break
-        sweep.toggle(int(changes.argmin()))
-    return np.flatnonzero(sweep.is_in) if sweep.is_in.any() else sweep.changes().argsort()[:1]
+        fit.toggle(int(changes.argmin()))
+    return np.flatnonzero(fit.is_in) if fit.is_in.any() else fit.changes().argsort()[:1]

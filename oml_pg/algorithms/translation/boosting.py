@@ -129,8 +129,8 @@ def _as_category_codes(lists: list[list[Any]], model: str, columns: list[Column]
         )
     columns = list(columns)
     for place, known in zip(sorted(places), lists, strict=True):
-        if reading := columns[place].reading:
-            reading.categories = known
+        if usage := columns[place].usage:
+            usage.categories = known
         codes, values = columns[place].cases(known)
         numbers = {value: number for number, value in enumerate(known)}
         table = [[np.nan if pd.isna(v) else numbers.get(v, np.nan)] for v in values]

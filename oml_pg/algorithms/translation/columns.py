@@ -21,7 +21,7 @@ _MISSING_MARK = -1e100
 
 
 @dataclass
-class Reading:
+class InputUsage:
     """What translating finds out about how an estimator reads one of its input columns."""
 
     name: str
@@ -48,32 +48,32 @@ class Reading:
 class Column:
     node: Node
     place: int
-    reading: Reading | None = None
+    usage: InputUsage | None = None
     """Set until a step has made numbers of it."""
     texts: tuple[Any, ...] | None = None
     """For a column of text, which holds codes: what each stands for, and then NULL does."""
 
     def read(self) -> None:
-        if self.reading and self.reading.is_absent:
+        if self.usage and self.usage.is_absent:
             raise NotFoundError(
-                f"The estimator reads a column {self.reading.name!r}, which the frame lacks. "
+                f"The estimator reads a column {self.usage.name!r}, which the frame lacks. "
                 "If it has another name here, list the columns in order with features=."
             )
-        if self.reading:
-            self.reading.is_read = True
+        if self.usage:
+            self.usage.is_read = True
 
     def learn(self, known: Sequence[Any]) -> None:
-        if self.reading:
-            self.reading.levels.update({str(v): None for v in known if isinstance(v, str)})
+        if self.usage:
+            self.usage.levels.update({str(v): None for v in known if isinstance(v, str)})
             if any(value is None for value in known):
-                self.reading.null = None
+                self.usage.null = None
 
     def cases(self, known: Sequence[Any]) -> tuple["Column", list[Any]]:
         """A column of codes, and the value behind each, for a step that knows these values."""
         self.read()
         self.learn(known)
         present = [value for value in known if not pd.isna(value)]
-        name = repr(self.reading.name) if self.reading else "a column"
+        name = repr(self.usage.name) if self.usage else "a column"
         if any(isinstance(value, str) != (self.texts is not None) for value in present):
             raise OptionError(
                 f"It knows values such as {present[0]!r} for {name}, which holds "
@@ -103,9 +103,9 @@ def gathered(columns: Sequence[Column]) -> tuple[Node, ...]:
     """Nodes that give these numbers side by side."""
     for column in columns:
         column.read()
-        if column.texts is not None and column.reading:
+        if column.texts is not None and column.usage:
             raise OptionError(
-                f"It needs numbers, and {column.reading.name!r} is text. Cast it in a view, "
+                f"It needs numbers, and {column.usage.name!r} is text. Cast it in a view, "
                 "or make the encoding a step of a Pipeline."
             )
     nodes = []

@@ -76,8 +76,8 @@ def _encode(step: Any, columns: list[Column], rows: Floats | None) -> list[Colum
         if width > MAX_ENCODED_LEVELS:
             raise OptionError(f"It makes {width} columns of one, and {MAX_ENCODED_LEVELS} is most.")
         codes, values = column.cases(known)
-        if column.reading:
-            column.reading.is_object |= step.categories_[place].dtype == object
+        if column.usage:
+            column.usage.is_object |= step.categories_[place].dtype == object
         # Each value is one of the step's own, a missing one that it does not know, or a stranger.
         numbers = {None if pd.isna(value) else value: n for n, value in enumerate(known)}
         numbers.setdefault(None, len(known))

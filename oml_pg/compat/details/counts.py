@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from oml_pg.compat.details.tables import ATTRIBUTE, Evidence, Tables, table
+from oml_pg.compat.details.tables import ATTRIBUTE, Tables, Trained, table
 from oml_pg.explain.terms import level_name
 from oml_pg.features.expressions import Feature
 from oml_pg.model.graph import evaluate
@@ -12,9 +12,9 @@ _MAX_VALUES = 100
 _TARGET = ("TARGET_NAME", "TARGET_VALUE")
 
 
-def bayes_tables(evidence: Evidence) -> Tables:
+def bayes_tables(trained: Trained) -> Tables:
     """Shares as counted, before smoothing and calibration, for each feature's commonest values."""
-    predictor, rows = evidence.predictor, evidence.rows
+    predictor, rows = trained.predictor, trained.rows
     target, y = predictor.target, rows.y.astype(np.intp)
     labels = [(target.column, target.label(text)) for text in target.classes]
     totals, sizes = np.bincount(y, rows.weight), np.bincount(y)
@@ -48,9 +48,9 @@ def _value_name(feature: Feature, coder: Operator, code: int) -> str:
     return f"[{ends[code]:.10g}, {ends[code + 1]:.10g})" if code < len(ends) - 1 else "(null)"
 
 
-def associations(evidence: Evidence) -> Tables:
+def associations(trained: Trained) -> Tables:
     """Each column's importance is that of its best feature. One that was left out has none."""
-    prepared = evidence.prepared
+    prepared = trained.prepared
     shares = prepared.meta_features.associations
     found = {
         column: max(shares[place] for place in places)

@@ -18,7 +18,7 @@ ATTRIBUTE = ("ATTRIBUTE_NAME", "ATTRIBUTE_SUBNAME", "ATTRIBUTE_VALUE")
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Trained:
     predictor: Predictor
     rows: Batch
     settings: Settings

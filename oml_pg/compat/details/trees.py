@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from oml_pg.compat.details.tables import Evidence, Tables, table
+from oml_pg.compat.details.tables import Tables, Trained, table
 from oml_pg.dataset import LARGEST_INPUT, Floats, Integers
 from oml_pg.db.quoting import literal
 from oml_pg.explain.terms import Term, level_name, terms_of
@@ -35,11 +35,11 @@ def _goes_left(trees: Trees, splits: Integers | int, values: Floats) -> Integers
     return np.asarray(left)
 
 
-def importance(evidence: Evidence) -> Tables:
+def importance(trained: Trained) -> Tables:
     """Each feature's share of the variance that the splits put into the trees' outputs."""
-    features, ensembles = evidence.predictor.features, _ensembles(evidence.predictor.graph)
+    features, ensembles = trained.predictor.features, _ensembles(trained.predictor.graph)
     n_trees = sum(len(trees.roots) for _, trees in ensembles)
-    rows = evidence.rows[: max(_MIN_ROUTED_ROWS, _MAX_ROUTED // max(1, n_trees))]
+    rows = trained.rows[: max(_MIN_ROUTED_ROWS, _MAX_ROUTED // max(1, n_trees))]
     gains = np.zeros(len(features))
     for node, trees in ensembles:
         places = np.array([term.place for term in terms_of(node.inputs, features)])
@@ -67,14 +67,14 @@ def _gains(trees: Trees, x: Floats, weight: Floats) -> Floats:
     return np.asarray((squares[trees.children].sum(axis=1) - squares[: trees.n_splits]).clip(0))
 
 
-def nodes(evidence: Evidence) -> Tables:
+def nodes(trained: Trained) -> Tables:
     """Nodes are numbered from the root down, the left side first."""
-    predictor, rows, target = evidence.predictor, evidence.rows, evidence.predictor.target
+    predictor, rows, target = trained.predictor, trained.rows, trained.predictor.target
     if not (ensembles := _ensembles(predictor.graph)):
         return {}
     outputs = evaluate(predictor.graph, rows.x)
     described, counted = [], []
-    for number, (parent, members, path) in enumerate(_walk(evidence, *ensembles[0])):
+    for number, (parent, members, path) in enumerate(_walk(trained, *ensembles[0])):
         mean = np.average(outputs[members], axis=0, weights=rows.weight[members])
         prediction = float(mean[0])
         if target.task.has_classes:
@@ -90,11 +90,11 @@ def nodes(evidence: Evidence) -> Tables:
 
 
 def _walk(
-    evidence: Evidence, node: Node, trees: Trees
+    trained: Trained, node: Node, trees: Trees
 ) -> Iterator[tuple[int | None, Integers, list[str]]]:
     """Each node that rows reach: its parent's number, those rows, and the conditions so far."""
-    given = evidence.rows.x
-    x, terms = evaluate(node.inputs, given), terms_of(node.inputs, evidence.predictor.features)
+    given = trained.rows.x
+    x, terms = evaluate(node.inputs, given), terms_of(node.inputs, trained.predictor.features)
     waiting: list[tuple[int, int | None, Integers, list[str]]]
     waiting, number = [(int(trees.roots[0]), None, np.arange(len(x)), [])], 0
     while waiting:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from oml_pg.compat.details.tables import ATTRIBUTE, Evidence, Tables, table
+from oml_pg.compat.details.tables import ATTRIBUTE, Tables, Trained, table
 from oml_pg.compat.settings import find_setting
 from oml_pg.compat.weights import place_of_class
 from oml_pg.explain import coefficients
@@ -73,13 +73,13 @@ def network_tables(predictor: Predictor) -> Tables:
     }
 
 
-def glm_tables(evidence: Evidence) -> Tables:
-    if not evidence.has_every_class:
+def glm_tables(trained: Trained) -> Tables:
+    if not trained.has_every_class:
         return {}
-    predictor, settings = evidence.predictor, evidence.settings
-    reference = int(np.argmax(evidence.prepared.stats.class_rows))
+    predictor, settings = trained.predictor, trained.settings
+    reference = int(np.argmax(trained.prepared.stats.class_rows))
     if predictor.target.task.has_classes and "reference_class" in settings:
         reference = place_of_class(predictor.target, settings["reference_class"])
-    fitted = coefficients.Evidence(predictor, evidence.rows, reference, settings.get("penalty"))
+    fitted = coefficients.LinearFit(predictor, trained.rows, reference, settings.get("penalty"))
     coef, details = coefficients.measure(fitted)
     return {"coef": coef, "fit_details": table(["name", "value"], sorted(details.items()))}

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
+from oml_pg.db.binary_rows import Piece, sharing
 from oml_pg.db.connection import Connection
-from oml_pg.db.packed import Piece, sharing
 from oml_pg.db.quoting import identifier, literal
 from oml_pg.features.expressions import Feature
 from oml_pg.features.values import document_sql

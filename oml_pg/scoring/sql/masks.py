@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from oml_pg.dataset import LARGEST_INPUT, Floats, Integers
 from oml_pg.model.tree_forms import LEAVES_PER_WORD
 from oml_pg.model.trees import Trees
-from oml_pg.scoring.sql.program import Program, Screened, chain
+from oml_pg.scoring.sql.program import CleanedFeature, Program, chain
 
 _MOST_MASKS, _MOST_STAGES = 2048, 8
 _MOST_SUMS = 999  # Beyond this, a word's modulus takes long to find.
@@ -32,7 +32,7 @@ class _Slot(NamedTuple):
     n_leaves: int
 
 
-class Reached(NamedTuple):
+class LeafBits(NamedTuple):
     name: str
     """Of the variable in which the bit of each tree's leaf is set."""
     bits: Integers
@@ -42,7 +42,7 @@ class Reached(NamedTuple):
 
 def reach_leaves(
     trees: Trees, x: Sequence[str], program: Program, spare_bytes: float, whole_bytes: bool = False
-) -> Reached:
+) -> LeafBits:
     """With `whole_bytes`, no two trees share a byte."""
     tree_of_leaf = trees.leaf_places[0]
     order, stages = _stages(trees)
@@ -67,7 +67,7 @@ def reach_leaves(
             terms.append(f'({program.bits(every_leaf[start:end].tobytes())} || {common})::"bit"')
         common, end = chain("&", terms), start
     slots = tuple(map(_Slot, (sizes + padding).tolist(), sizes.tolist()))
-    return Reached(program.bind(common, "varbit"), bits, slots)
+    return LeafBits(program.bind(common, "varbit"), bits, slots)
 
 
 def _stages(trees: Trees) -> tuple[Integers, list[tuple[Integers, int]]]:
@@ -94,7 +94,7 @@ def _stages(trees: Trees) -> tuple[Integers, list[tuple[Integers, int]]]:
     return np.append(idle, busy), [*stages, (columns[weak], len(idle))]
 
 
-def sum_leaves(reached: Reached, values: Floats, program: Program, spare_bytes: float) -> str:
+def sum_leaves(reached: LeafBits, values: Floats, program: Program, spare_bytes: float) -> str:
     by_bit = np.zeros(reached.bits.max() + 1)
     by_bit[reached.bits] = values
     terms = [
@@ -110,8 +110,8 @@ def bin_sql(
     """SQL for a subscript, from 0, and the table for it. `by_bin` ends with a missing value's."""
     # A value on a threshold belongs to the bin below. NaN is above all, in a bin of its own.
     edges = np.nextafter(np.append(thresholds, np.nan), np.inf)
-    if isinstance(value, Screened):
-        # One more bin for missing values does the screening at no cost.
+    if isinstance(value, CleanedFeature):
+        # One more bin for missing values does the cleaning at no cost.
         value, edges = f"coalesce({value.raw}, 'NaN')", np.append(-LARGEST_INPUT, edges)
         edges[-1] = np.nextafter(LARGEST_INPUT, np.inf)
         by_bin = np.concatenate([by_bin[-1:], by_bin])

@@ -35,7 +35,7 @@ from oml_pg.model.tree_forms import tree_forms
 from oml_pg.model.trees import Trees
 from oml_pg.scoring.sql import loops
 from oml_pg.scoring.sql.layers import dense_layer, sparse_layer
-from oml_pg.scoring.sql.program import Program, Screened, chain
+from oml_pg.scoring.sql.program import CleanedFeature, Program, chain
 from oml_pg.scoring.sql.trees import translate_trees
 
 _LONGEST_INLINED = 1000
@@ -80,7 +80,7 @@ _translate.register(loops.distances)
 
 @_translate.register
 def _features(operator: Features, x: Sequence[str], program: Program) -> list[str]:
-    return [Screened(value) for value in x]
+    return [CleanedFeature(value) for value in x]
 
 
 @_translate.register

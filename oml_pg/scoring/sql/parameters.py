@@ -3,8 +3,8 @@
 import struct
 from collections.abc import Iterator
 
+from oml_pg.db.binary_rows import COPY_NULL, copy_binary
 from oml_pg.db.connection import Connection
-from oml_pg.db.packed import COPY_NULL, copy_binary
 from oml_pg.scoring.sql.program import PARAMETER_TYPES, PINNED, RECORD, Definition, Program
 
 _POINT_BYTES = 16

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oml_pg.dataset import LARGEST_INPUT
-from oml_pg.db.packed import with_lengths
+from oml_pg.db.binary_rows import with_lengths
 from oml_pg.db.quoting import float_literal, identifier
 
 PARAMETER_TYPES = {
@@ -46,16 +46,16 @@ class Names:
         return identifier(self.schema, self.bare(role))
 
 
-class Screened(str):
+class CleanedFeature(str):
     """SQL for a feature that is NaN where `raw` is NULL or absurdly large."""
 
     raw: str
 
-    def __new__(cls, raw: str) -> "Screened":
+    def __new__(cls, raw: str) -> "CleanedFeature":
         sql = f"(CASE WHEN abs({raw}) <= {float_literal(LARGEST_INPUT)} THEN {raw} ELSE 'NaN' END)"
-        screened = super().__new__(cls, sql)
-        screened.raw = raw
-        return screened
+        cleaned = super().__new__(cls, sql)
+        cleaned.raw = raw
+        return cleaned
 
 
 class Program:

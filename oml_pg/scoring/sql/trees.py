@@ -8,7 +8,7 @@ from oml_pg.dataset import Integers
 from oml_pg.model.top_splits import ranks, top_splits, traffic
 from oml_pg.model.tree_forms import TreeForm
 from oml_pg.model.trees import Trees
-from oml_pg.scoring.sql.masks import Reached, reach_leaves, sum_leaves
+from oml_pg.scoring.sql.masks import LeafBits, reach_leaves, sum_leaves
 from oml_pg.scoring.sql.program import Program
 from oml_pg.scoring.sql.walks import Walk, walk
 
@@ -40,7 +40,7 @@ def translate_trees(
 
 
 def _walk_on(
-    reached: Reached, walked: Integers, ends: Integers, down: Walk, program: Program
+    reached: LeafBits, walked: Integers, ends: Integers, down: Walk, program: Program
 ) -> None:
     """Walks from each of the `walked` ends that the row reached. No byte holds two of them.
 

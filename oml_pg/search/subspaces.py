@@ -13,7 +13,7 @@ from oml_pg.algorithms.space import Condition, Parameter, Settings
 from oml_pg.dataset import Shape
 from oml_pg.errors import OptionError
 from oml_pg.search.candidate import Candidate
-from oml_pg.search.parts import Bag, Branches, Choice, Link, Part, Pipeline, Step, Vote, read_space
+from oml_pg.search.parts import Bag, Branches, Choice, Part, Pipeline, Step, Vote, read_space
 from oml_pg.search.ranges import Ranges, own_part
 from oml_pg.search.space_checks import checked_space
 from oml_pg.search.typing_rules import Flow, Rules, as_columns
@@ -26,7 +26,7 @@ _ANY_SHAPE = Shape(1000, (0,) * 10, 0)
 Sources = tuple[Candidate, ...]
 
 
-class Layout:
+class Subspace:
     """The pipelines of a space that end in one algorithm. They are tuned together.
 
     A parameter's name is the path to its step. The last step's path is empty, so a lone model's
@@ -146,7 +146,7 @@ class _Walk:
             for n in part.parameter.possible
             if not self.rules.outputs(part.members[n], given).isdisjoint(wanted)
         ]
-        if isinstance(part, Link):
+        if part.avoids_repeats:
             used = {earlier.step.name for source in sources for earlier in source.parts()}
             valid = [n for n in valid if not part.members[n].step_names <= used] or valid
         chosen = self.preferred.get(name)
@@ -198,12 +198,12 @@ def _endings(parts: Sequence[Part]) -> Iterator[tuple[Pipeline, float]]:
             yield ending, chance * chances[n]
 
 
-def lay_out(
+def split_space(
     space: Any,
     wanted: Sequence[str] | None = None,
     excluded: Sequence[str] = (),
     task: Task | None = None,
-) -> list[Layout]:
+) -> list[Subspace]:
     """The likeliest first. Raises `OptionError` if the space holds no valid pipeline."""
     if space is None:
         return []
@@ -213,13 +213,13 @@ def lay_out(
     if not rules.is_model(part, None):
         raise OptionError(f"The space has no valid pipeline. {rules.explanation}")
     endings = sorted(_endings([part]), key=lambda ending: -ending[1])
-    return [Layout(*ending, rules) for ending in endings if rules.is_model(ending[0], None)]
+    return [Subspace(*ending, rules) for ending in endings if rules.is_model(ending[0], None)]
 
 
 def sample(space: Any, n: int = 5, seed: int = 0) -> list[dict[str, Any]]:
     """Draw random valid pipelines with their settings: `sample(Choice("glm", "gbm"), n=3)`."""
-    layouts, random = lay_out(checked_space(space)), np.random.default_rng(seed)
-    chances = np.array([layout.probability for layout in layouts])
-    drawn = random.choice(len(layouts), n, p=chances / chances.sum())
-    candidates = [layouts[index].candidate({}, random, _ANY_SHAPE) for index in drawn]
+    subspaces, random = split_space(checked_space(space)), np.random.default_rng(seed)
+    chances = np.array([subspace.probability for subspace in subspaces])
+    drawn = random.choice(len(subspaces), n, p=chances / chances.sum())
+    candidates = [subspaces[index].candidate({}, random, _ANY_SHAPE) for index in drawn]
     return [{"pipeline": str(candidate), **candidate.shown_settings} for candidate in candidates]

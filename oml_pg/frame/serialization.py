@@ -11,10 +11,10 @@ from oml_pg.frame.plan import Rows, render
 from oml_pg.frame.proxy import Proxy, plan_of
 from oml_pg.frame.relations import columns_of, relation_rows
 
-Recipe = dict[str, Any]
+FrameSpec = dict[str, Any]
 
 
-def recipe_of(frame: Proxy, named: Collection[str] = ()) -> Recipe | None:
+def spec_of(frame: Proxy, named: Collection[str] = ()) -> FrameSpec | None:
     """None if the frame reads something that ends with this process, such as a pushed table.
 
     `named` are columns with a role, which may be the source's without being the frame's.
@@ -36,15 +36,15 @@ def recipe_of(frame: Proxy, named: Collection[str] = ()) -> Recipe | None:
     }
 
 
-def frame_from(session: Session, recipe: Recipe) -> DataFrame:
-    if "table" in recipe:
-        rows = relation_rows(session, recipe["schema"], recipe["table"])
+def frame_from(session: Session, spec: FrameSpec) -> DataFrame:
+    if "table" in spec:
+        rows = relation_rows(session, spec["schema"], spec["table"])
         stored = rows.source_columns
-        return DataFrame(rows, in_upper_case(stored) if recipe.get("upper_case") else stored)
-    source = f"({recipe['query']})"
+        return DataFrame(rows, in_upper_case(stored) if spec.get("upper_case") else stored)
+    source = f"({spec['query']})"
     with session.connection() as connection:
         columns = columns_of(connection, f"SELECT * FROM {source} AS t")
     rows = Rows(session, source, columns, tuple(column.name for column in columns))
-    key = find_columns(columns, recipe["key"])
-    rows = replace(rows, key=tuple(key), primary_key=tuple(recipe["key"]))
-    return DataFrame(rows, find_columns(columns, recipe["columns"]))
+    key = find_columns(columns, spec["key"])
+    rows = replace(rows, key=tuple(key), primary_key=tuple(spec["key"]))
+    return DataFrame(rows, find_columns(columns, spec["columns"]))

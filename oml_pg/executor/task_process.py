@@ -22,10 +22,10 @@ from oml_pg.executor.contract import ONE_THREAD
 from oml_pg.executor.scratch import exit_with_parent
 from oml_pg.executor.serialization import Payload, host_folder
 
-_START = "import sys; from oml_pg.executor.child import serve; serve(*sys.argv[1:])"
+_START = "import sys; from oml_pg.executor.task_process import serve; serve(*sys.argv[1:])"
 
 
-class Child:
+class TaskProcess:
     def __init__(self, folder: Path) -> None:
         self._pipe, theirs = Pipe()
         arguments = map(str, (theirs.fileno(), os.getpid(), folder))
