@@ -51,9 +51,5 @@ def choices() -> dict[str, list[str]]:
 
 
 def time_limit(seconds: float) -> AbstractContextManager[None]:
-    """Cancel this thread's queries after `seconds`, with a `TimeLimitError`.
-
-    Examples:
-        >>> with oml.browse.time_limit(5): len(customers)
-    """
+    """Cancel this thread's slower queries: `with oml.browse.time_limit(5): len(customers)`."""
     return limited(current_session(), seconds)

@@ -37,11 +37,7 @@ def cross_validate(
 
 
 def compare(models: Sequence[AnyModel] | Mapping[str, AnyModel], data: Proxy) -> Comparison:
-    """Compute each model's metrics and confusion matrix on `data`, in the database.
-
-    Examples:
-        >>> oml.compare({"old": oml.load("churn", 1), "new": oml.load("churn", 2)}, customers)
-    """
+    """Compute metrics and confusion matrices in SQL: `oml.compare([model, fitted], customers)`."""
     listed = list(models.values()) if isinstance(models, Mapping) else models
     if not isinstance(listed, list | tuple) or not all(isinstance(m, AnyModel) for m in listed):
         raise OptionError("compare takes a list or a dict of fitted oml models, and then a frame.")

@@ -144,10 +144,9 @@ class TrainOptions:
         _require_number(
             "seed", self.seed, Integral, "a whole number from 0 to 2**31 - 1", 0, 2**31 - 1
         )
-        if not isinstance(self.deploy, bool | None):
-            raise OptionError(f"deploy must be True, False or None, not {self.deploy!r}.")
-        if not isinstance(self.group_duplicates, bool | None):
-            raise OptionError("group_duplicates must be True, False or None.")
+        for option in ("deploy", "group_duplicates"):
+            if not isinstance(value := getattr(self, option), bool | None):
+                raise OptionError(f"{option} must be True, False or None, not {value!r}.")
         if self.group_duplicates and self.group_column:
             raise OptionError("Give group_column or group_duplicates=True, not both.")
         if self.time_gap is not None and not self.time_column:

@@ -1,5 +1,6 @@
-"""The Python API for stored models: versions, sharing, export and import."""
+"""The Python API for stored models: versions, sharing, export and import. The rules are in SQL."""
 
+import warnings
 from datetime import timedelta
 from os import PathLike
 from pathlib import Path
@@ -7,7 +8,9 @@ from pathlib import Path
 import pandas as pd
 
 from oml_pg.api.models import Model
-from oml_pg.catalog import management, records, versions
+from oml_pg.catalog import records, versions
+from oml_pg.db.connection import server_warnings
+from oml_pg.db.quoting import check_name
 from oml_pg.db.session import current_session
 from oml_pg.errors import OptionError
 from oml_pg.frame.upload import drop_relation
@@ -55,14 +58,16 @@ def deploy(
     name: str, version: int, reason: str | None = None, *, schema: str | None = None
 ) -> Model:
     """Make the model's SQL functions call this version: `oml.deploy("churn", 2)`."""
-    session = current_session()
-    return Model(session, management.deploy(session, name, version, reason, schema))
+    session, model = current_session(), load(name, version, schema=schema)
+    session.query("CALL oml.deploy(%s, %s::integer, %s, %s)", [name, version, reason, schema])
+    return model
 
 
 def rollback(name: str, reason: str | None = None, *, schema: str | None = None) -> Model:
     """Go back one deployment, and one further with each call: `oml.rollback("churn")`."""
-    session = current_session()
-    return Model(session, management.roll_back(session, name, reason, schema))
+    schema = versions.find_schema(current_session(), name, schema)
+    current_session().query("CALL oml.rollback(%s, %s, %s)", [name, reason, schema])
+    return load(name, schema=schema)
 
 
 def prune(
@@ -79,7 +84,10 @@ def prune(
     Examples:
         >>> oml.prune("churn", keep=3, older_than="90 days")
     """
-    return management.prune(current_session(), name, keep, older_than, schema)
+    session = current_session()
+    arguments = [name, keep, older_than, versions.find_schema(session, name, schema)]
+    pruned = session.query("SELECT oml.prune(%s, %s::integer, %s::interval, %s)", arguments)
+    return [number for (number,) in pruned]
 
 
 def drop_model(name: str, *, schema: str | None = None) -> None:
@@ -89,12 +97,12 @@ def drop_model(name: str, *, schema: str | None = None) -> None:
 
 def grant_model(name: str, role: str, *, schema: str | None = None) -> None:
     """Let a role score in SQL, also with later versions: `oml.grant_model("churn", "analyst")`."""
-    management.share(current_session(), name, role, True, schema)
+    _share(name, role, True, schema)
 
 
 def revoke_model(name: str, role: str, *, schema: str | None = None) -> None:
     """Take a grant back, also from open connections: `oml.revoke_model("churn", "analyst")`."""
-    management.share(current_session(), name, role, False, schema)
+    _share(name, role, False, schema)
 
 
 def export_model(
@@ -119,10 +127,17 @@ def import_model(
     schema: str | None = None,
     deploy: bool | None = None,
 ) -> Model:
-    """Add the version in a file. It replaces a deployed version only with `deploy=True`.
-
-    Examples:
-        >>> model = oml.import_model("churn.oml", name="churn_copy")
-    """
+    """Add a version. Only `deploy=True` replaces a deployed one: `oml.import_model("m.oml")`."""
     session = current_session()
     return Model(session, import_version(session, Path(path), name, schema, deploy))
+
+
+def _share(model: str, role: str, is_granted: bool, schema: str | None) -> None:
+    """The server's warnings become Python's: they say when the role is left with other rights."""
+    session = current_session()
+    check_name(role)
+    arguments = [model, versions.find_schema(session, model, schema), role, is_granted]
+    with session.transaction() as connection, server_warnings(connection) as heard:
+        connection.execute("SELECT oml.share_model(oml.find_model(%s, %s), %s, %s)", arguments)
+    for message in heard:
+        warnings.warn(message, stacklevel=3)

@@ -11,8 +11,8 @@ from oml_pg.automl.request import Request
 from oml_pg.automl.tuned import Tuned, tune_algorithm, tune_leaders
 from oml_pg.compat.models import model_for
 from oml_pg.compat.predicting import Predicting
-from oml_pg.compat.stored import DEFAULT_METRICS
-from oml_pg.errors import OptionError, suggest
+from oml_pg.compat.stored import DEFAULT_METRICS, read_task
+from oml_pg.errors import OptionError
 from oml_pg.frame.proxy import Proxy
 from oml_pg.metrics.table import find_metric
 from oml_pg.options import count_workers, require_count
@@ -48,10 +48,7 @@ class _AutoML:
         seed: int = 0,
         positive: str | float | bool | None = None,
     ) -> None:
-        self.mining_function = str(mining_function).lower()
-        if self.mining_function not in DEFAULT_METRICS:
-            known = suggest(mining_function, DEFAULT_METRICS)
-            raise OptionError(f"There is no mining_function {mining_function!r}. {known}")
+        self.mining_function = read_task(mining_function)
         self.score_metric = self._checked(score_metric or DEFAULT_METRICS[self.mining_function])
         self.parallel, self.seed, self.positive = count_workers(parallel), seed, positive
 

@@ -14,10 +14,10 @@ from oml_pg.frame.proxy import Proxy
 from oml_pg.options import TrainOptions
 from oml_pg.sampling.validation import Validation
 from oml_pg.search.budget import EffortBudget
+from oml_pg.training.cross_validation import MAX_FOLDS
 from oml_pg.training.progress import listener_for
 from oml_pg.training.run import Training, training_run
 
-MAX_FOLDS = 100
 _ROWS_TO_VALIDATE = 2500
 
 

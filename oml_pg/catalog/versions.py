@@ -12,6 +12,7 @@ import psycopg
 from oml_pg.catalog.runs import Run
 from oml_pg.db.connection import Connection, as_json, error_from, fetch_row
 from oml_pg.db.install import require_catalog
+from oml_pg.db.leases import Lease
 from oml_pg.db.quoting import check_name
 from oml_pg.db.session import Session
 from oml_pg.errors import Message, NotFoundError, OptionError, suggest
@@ -210,9 +211,9 @@ def load_predictor(connection: Connection, version: Version, stage: str = "final
     return Predictor.from_blob(found[0], TASKS[version.summary.task])
 
 
-def load_scorer(session: Session, version: Version) -> Scorer:
+def load_scorer(session: Session, version: Version, *held: Lease) -> Scorer:
     with session.connection() as connection:
-        return Scorer(session, version.names, load_predictor(connection, version))
+        return Scorer(session, version.names, load_predictor(connection, version), held)
 
 
 def list_versions(session: Session) -> pd.DataFrame:

@@ -90,6 +90,7 @@ def retrain(
 @app.command()
 @connected
 def schedule(
+    context: typer.Context,
     name: ModelName,
     cron: Annotated[str, typer.Argument(help="Five fields, such as '0 3 * * 1'.")],
     time_zone: Annotated[str, typer.Option(help="Such as Europe/Berlin.")] = "UTC",
@@ -101,17 +102,8 @@ def schedule(
     model_schema: ModelSchema = None,
 ) -> None:
     """Retrain a model on a schedule."""
-    first_tick = oml.schedule(
-        name,
-        cron,
-        time_zone=time_zone,
-        min_new_rows=min_new_rows,
-        min_drift=min_drift,
-        score_table=score_table,
-        score_source=score_source,
-        source=source,
-        schema=model_schema,
-    )
+    given = {k: v for k, v in context.params.items() if k not in ("model_schema", "dsn", "local")}
+    first_tick = oml.schedule(**given, schema=model_schema)
     print(f"{name} is next due at {first_tick}.")
 
 

@@ -1,10 +1,17 @@
-"""OML4Py's way of giving features and target apart."""
+"""Targets, priors and class weights, in the forms that OML4Py takes them."""
 
 from dataclasses import replace
+from typing import Any
 
-from oml_pg.errors import OptionError
+import numpy as np
+import pandas as pd
+
+from oml_pg.compat.values import Number
+from oml_pg.errors import OptionError, suggest
+from oml_pg.features.target import Target
 from oml_pg.frame.dataframe import DataFrame, find_column
 from oml_pg.frame.proxy import Proxy, plan_of
+from oml_pg.training.data import Prepared
 
 
 def with_target(x: Proxy, y: Proxy | str) -> tuple[DataFrame, str]:
@@ -25,3 +32,36 @@ def with_target(x: Proxy, y: Proxy | str) -> tuple[DataFrame, str]:
     while any(column.name == target.name for column in features):
         target = replace(target, name=f"{target.name}_y")
     return DataFrame(rows, [*features, target]), target.name
+
+
+def place_of_class(target: Target, given: object) -> int:
+    for place, text in enumerate(target.classes):
+        if given in (text, target.label(text), str(target.label(text))):
+            return place
+    raise OptionError(f"There is no class {given!r}. {suggest(given, target.classes)}")
+
+
+def class_weights(given: Any, prepared: Prepared, as_priors: bool) -> list[float]:
+    """`given` has a number for each class: as a dict, pairs, a frame of pairs, or a plain list
+    in the order of the sorted labels."""
+    target, name = prepared.stats.target, "priors" if as_priors else "class_weight"
+    if not target.task.has_classes:
+        raise OptionError(f"{name} needs classes. Leave it out for regression.")
+    given = given.pull() if isinstance(given, DataFrame) else given
+    try:
+        if isinstance(given, pd.DataFrame):
+            given = dict(given.itertuples(index=False))
+        elif np.ndim(given) == 1:
+            given = zip(sorted(target.classes, key=target.label), given, strict=True)
+        numbers = {label: Number().read(value) for label, value in dict(given).items()}
+    except (TypeError, ValueError):
+        raise OptionError(f"{name} takes a number above 0 for each class, as in a dict.") from None
+    by_place = {place_of_class(target, label): value for label, value in numbers.items()}
+    if as_priors and len(by_place) < len(target.classes):
+        raise OptionError(f"priors needs a value for each class: {', '.join(target.classes)}.")
+    weights = np.array([by_place.get(place, 1.0) for place in range(len(target.classes))])
+    if as_priors:
+        facts = prepared.dataset.facts
+        totals = np.bincount(facts["y"].astype(np.intp), facts["weight"], len(weights))
+        weights /= np.where(totals > 0, totals, 1)
+    return list(map(float, weights))

@@ -205,11 +205,7 @@ class glm(Predicting):
         return super().predict(x, supplemental_cols, proba, topN_attrs)
 
     def residuals(self, x: Proxy, y: Proxy | str) -> DataFrame:
-        """A lazy frame with RESIDUAL, the target less the prediction.
-
-        Examples:
-            >>> oml.glm("regression").fit(customers, "age").residuals(customers, "age")
-        """
+        """The target less the prediction, as RESIDUAL: `linear.residuals(customers, "age")`."""
         target = self._scorer.predictor.target
         if target.task.has_classes:
             raise OptionError("Only a regression has residuals. Use predict_proba(x).")

@@ -24,18 +24,13 @@ _ALTERNATIVES = {
     "ctx_settings": "Make columns from the text in a view, for example with to_tsvector.",
     "confint": "Use predict_interval(x, level). The standard errors are in coef.",
     "level": "Use predict_interval(x, level). The standard errors are in coef.",
-    "export_sermodel": "Name the model, and load it with model_name= or oml.load().",
 }
 
 
 def refuse(**left_out: object) -> None:
     for name, value in left_out.items():
         if value is not None and value is not False:
-            raise _left_out(name)
-
-
-def _left_out(name: str) -> OptionError:
-    return OptionError(f"{name} is left out. {_ALTERNATIVES[name]}")
+            raise OptionError(f"{name} is left out. {_ALTERNATIVES[name]}")
 
 
 def with_target_named(x: Proxy, y: Proxy | str, name: str) -> DataFrame:
@@ -71,11 +66,7 @@ class Predicting(Stored):
         parallel: int | None = None,
         metric: str | None = None,
     ) -> Self:
-        """Fit on all rows. A `metric` such as f1 also tunes the threshold between two classes.
-
-        Examples:
-            >>> fitted = oml.glm().fit(customers, "churned", metric="f1")
-        """
+        """Fit on all rows. `metric` tunes a threshold: `oml.glm().fit(customers, "churned")`."""
         refuse(ctx_settings=ctx_settings)
         return self._fit(x, y, model_name, case_id, parallel, metric)
 
@@ -97,10 +88,7 @@ class Predicting(Stored):
     def predict_proba(
         self, x: Proxy, supplemental_cols: Proxy | None = None, topN: int | None = None
     ) -> DataFrame:
-        """A lazy frame with PROBABILITY_OF_<class>: `fitted.predict_proba(customers)`.
-
-        With `topN`, the columns are TOP_1, TOP_1_PROB and so on.
-        """
+        """The probability of each class, or of the `topN`: `fitted.predict_proba(customers)`."""
         if topN is None:
             return self._scorer.predict_proba(x, supplemental_cols)
         require_count("topN", topN)
@@ -120,7 +108,8 @@ class Predicting(Stored):
 
     def export_sermodel(self, table: str | None = None, partition: str | None = None) -> NoReturn:
         """Not offered. It raises an error that says how to keep a model."""
-        raise _left_out("export_sermodel")
+        remedy = "Name the model, and load it with model_name= or oml.load()."
+        raise OptionError(f"export_sermodel is left out. {remedy}")
 
     @property
     def _model(self) -> Model:

@@ -10,9 +10,8 @@ import pandas as pd
 from oml_pg.algorithms.space import Settings
 from oml_pg.catalog import versions
 from oml_pg.compat.details.tables import Tables, Trained, from_json, to_json
-from oml_pg.compat.inputs import with_target
+from oml_pg.compat.inputs import class_weights, with_target
 from oml_pg.compat.settings import find_setting, read_settings, to_native, to_oracle
-from oml_pg.compat.weights import class_weights
 from oml_pg.dataset import Batch
 from oml_pg.db import leases
 from oml_pg.db.quoting import check_name
@@ -62,11 +61,7 @@ class Fitted:
 
     @classmethod
     def of(cls, session: Session, version: versions.Version, lease: leases.Lease | None) -> Self:
-        with session.connection() as connection:
-            predictor = versions.load_predictor(connection, version)
-        return cls(
-            version, Scorer(session, version.names, predictor, (lease,) if lease else ()), lease
-        )
+        return cls(version, versions.load_scorer(session, version, *filter(None, [lease])), lease)
 
     @property
     def record(self) -> dict[str, Any]:

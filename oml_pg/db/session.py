@@ -214,10 +214,7 @@ def _conninfo(dsn: str | None, keywords: dict[str, Any]) -> str | None:
 
 @atexit.register
 def disconnect(cleanup: bool = True) -> None:
-    """Close the current connection and drop the tables that `push` made: `oml.disconnect()`.
-
-    Without `cleanup` they stay until their leases run out.
-    """
+    """Close the connection, and with `cleanup` drop pushed tables at once: `oml.disconnect()`."""
     global _current
     session, _current = _current, None
     if session is not None:

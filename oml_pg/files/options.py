@@ -9,8 +9,6 @@ from oml_pg.signatures import require_known
 
 
 class FileKeywords(TypedDict, total=False):
-    """The options as a caller gives them."""
-
     encoding: str | None
     delimiter: str | None
     quote: str | None

@@ -138,9 +138,10 @@ def test_the_examples_run(module_db, monkeypatch, tmp_path):
     for name in ("churn", "churn", "old_churn"):
         oml.train(table, "churned", name=name, case_id="id", deploy=True, **QUICK)
     oml.train(table, "age", name="ages", algorithms="bayesian_linear", max_trials=1)
-    oml.export_model("churn", "churn.oml")
+    oml.export_model("churn", "m.oml")
     oml.glm().fit(table, "churned", model_name="fitted")
     oml.km(3).fit(table, model_name="clusters")
+    oml.glm("regression").fit(table, "age", model_name="linear")
     estimator = LogisticRegression().fit(rows[["age"]], rows["churned"])
 
     for name, call in sorted(CALLS.items()):
@@ -155,6 +156,7 @@ def test_the_examples_run(module_db, monkeypatch, tmp_path):
             "regressor": oml.load("ages"),
             "fitted": oml.glm(model_name="fitted"),
             "clusters": oml.km(model_name="clusters"),
+            "linear": oml.glm(model_name="linear"),
             "job": oml.Job(1),
             "estimator": estimator,
             "LogisticRegression": LogisticRegression,

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from oml_pg.compat.details.tables import ATTRIBUTE, Tables, Trained, table
+from oml_pg.compat.inputs import place_of_class
 from oml_pg.compat.settings import find_setting
-from oml_pg.compat.weights import place_of_class
 from oml_pg.explain import coefficients
 from oml_pg.explain.terms import (
     Term,
