@@ -4,9 +4,10 @@ A message keeps as data the names that differ between Python, SQL, the command l
 Python's and SQL's spellings are here; `cli/spelling.py` and `web/formatting.py` have the others.
 """
 
+import ast
 import json
 import shlex
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from difflib import get_close_matches
 from string import Formatter
 from typing import Any, NamedTuple, Self
@@ -29,7 +30,7 @@ def setting(name: str, value: object) -> Term:
 class Message:
     """A template's text and terms.
 
-    `{seed}` names an option, and `{seed=}` sets it, to the keyword's value if there is one.
+    `{seed}` names an option. `{seed=1}` sets it, as does `{seed=}`, to the keyword's value if any.
     `{train:call}` is a term of another kind. `{}` takes the next argument: a term, a message,
     or anything else as plain text. Users' text goes there, never into the template.
     """
@@ -39,8 +40,11 @@ class Message:
         waiting = iter(arguments)
         for text, field, kind, conversion in Formatter().parse(template):
             self.parts += [text] if text else []
-            if field and field[-1] == "=":
-                self.parts.append(setting(field[:-1], values.get(field[:-1])))
+            if field and "=" in field:
+                name, value = field.split("=")
+                self.parts.append(
+                    setting(name, ast.literal_eval(value) if value else values.get(name))
+                )
             elif field:
                 self.parts.append(Term(kind or "option", field))
             elif field is None:
@@ -50,6 +54,10 @@ class Message:
             else:
                 shown = repr if conversion else str
                 self.parts.append(given if isinstance(given, Term) else shown(given))
+
+    @classmethod
+    def joined(cls, separator: str, parts: Sequence[object]) -> Self:
+        return cls(separator.join(["{}"] * len(parts)), *parts)
 
     def worded(self, spell: Spelling) -> str:
         return "".join(part if isinstance(part, str) else spell(part) for part in self.parts)
@@ -84,7 +92,7 @@ class Error(Exception):
     @classmethod
     def from_data(cls, data: dict[str, Any]) -> Self:
         cause, remedy = (
-            Message("{}" * len(parts), *(p if isinstance(p, str) else Term(*p) for p in parts))
+            Message.joined("", [p if isinstance(p, str) else Term(*p) for p in parts])
             for parts in (data["cause"], data["remedy"])
         )
         return cls(cause, remedy, data["option"])
@@ -162,7 +170,7 @@ class MismatchWarning(UserWarning):
 
 
 _FLAGS = {"dbtypes": "type", "executor": "dask", "features": "feature", "roles": "role"}
-# Files are loaded from both places by turns, so Python gives the flag beside the keyword.
+# For the options of loading, Python names the flag beside the keyword.
 _LOADING = "append date_format dbtypes decimal delimiter encoding fix_names footer header null"
 _LOADING += " replace sheet skip thousands"
 _SQL_ARGUMENTS = ("append", "case_id", "replace", "schema_name", "source", "target", "time_budget")
@@ -175,7 +183,7 @@ def as_flag(term: Term) -> str:
         return f"--no-{flag}" if value is False else f"--{flag}"
     if isinstance(value, dict):
         return " ".join(f"--{flag} {shlex.quote(f'{k}={v}')}" for k, v in value.items())
-    return f"--{flag} {shlex.quote(','.join(value) if isinstance(value, list) else str(value))}"
+    return f"--{flag} {shlex.quote(str(value))}"
 
 
 def in_python(term: Term) -> str:
@@ -198,9 +206,12 @@ def in_sql(term: Term) -> str:
     return f"{name} => {'...' if term.value is None else value}"
 
 
-REPLACE_OR_APPEND = Message(
-    "Choose another name, or {pass:word} {replace=} or {append=}.", replace=True, append=True
-)
+REPLACE_OR_APPEND = Message("Choose another name, or {pass:word} {replace=True} or {append=True}.")
+
+
+def invalid_option(option: str, fault: str) -> OptionError:
+    """`fault` goes on from the option's name."""
+    return OptionError(Message("{} {}.", Term("option", option), fault))
 
 
 def suggest(name: object, known: Iterable[str]) -> str:

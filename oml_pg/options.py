@@ -14,7 +14,7 @@ from typing_extensions import TypedDict
 
 from oml_pg.algorithms.registry import choose_algorithms
 from oml_pg.db.quoting import MAX_NAME_BYTES, check_name
-from oml_pg.errors import OptionError, suggest
+from oml_pg.errors import Message, OptionError, invalid_option, suggest
 from oml_pg.executor import usable_cores
 from oml_pg.features.roles import parse_roles
 from oml_pg.metrics.table import find_metric
@@ -118,17 +118,17 @@ class TrainOptions:
         for option in ("target", "schema", "weight", "time_column", "group_column"):
             value = getattr(self, option)
             if not isinstance(value, str) and (value is not None or option == "target"):
-                raise OptionError(f"{option} takes a name as a string, not {type(value).__name__}.")
+                kind = type(value).__name__
+                raise invalid_option(option, f"takes a name as a string, not {kind}")
         if self.name is not None:
             check_name(self.name, MAX_MODEL_NAME_BYTES)
         if self.task not in (None, *SEARCHED_TASKS):
-            raise OptionError(
-                f"There is no task {self.task!r}. {suggest(self.task, SEARCHED_TASKS)}"
-            )
+            remedy = suggest(self.task, SEARCHED_TASKS)
+            raise OptionError(f"There is no task {self.task!r}.", remedy, "task")
         if self.metric is not None:
             find_metric(self.metric)
         if not isinstance(self.order, list | tuple | None):
-            raise OptionError("order takes a list of the classes, from the lowest to the highest.")
+            raise invalid_option("order", "takes a list of the classes, from lowest to highest")
         object.__setattr__(self, "roles", parse_roles(self.roles, self.target))
         task = SEARCHED_TASKS[self.task] if self.task else None
         choose_algorithms(self.algorithms, self.exclude, task)
@@ -136,7 +136,7 @@ class TrainOptions:
             object.__setattr__(self, "space", checked_space(self.space))
             split_space(self.space, self.algorithms, self.exclude, task)
         if self.start_from is not None and self.name is None:
-            raise OptionError("start_from is a version of a model. Give that model's name too.")
+            raise invalid_option("start_from", "is a version of a model. Give that model's name")
         for option in ("time_budget", "max_predict_ms"):
             _require_number(option, getattr(self, option), Real, "a number above 0", 1e-9, 1e9)
         for option in ("max_trials", "parallel", "start_from"):
@@ -146,13 +146,13 @@ class TrainOptions:
         )
         for option in ("deploy", "group_duplicates"):
             if not isinstance(value := getattr(self, option), bool | None):
-                raise OptionError(f"{option} must be True, False or None, not {value!r}.")
+                raise invalid_option(option, f"must be True, False or None, not {value!r}")
         if self.group_duplicates and self.group_column:
-            raise OptionError("Give group_column or group_duplicates=True, not both.")
+            raise OptionError(Message("Give {group_column} or {group_duplicates}, not both."))
         if self.time_gap is not None and not self.time_column:
-            raise OptionError("time_gap needs a time_column.")
+            raise OptionError(Message("{time_gap} needs a {time_column}."))
         if self.features is not None and not self.features:
-            raise OptionError("features names no column. Leave it out to use them all.")
+            raise invalid_option("features", "names no column. Leave it out to use them all")
         if self.target in (*self.named_columns, *(self.features or ())):
             raise OptionError(
                 f"The target {self.target!r} cannot have a second role: it cannot also be the case "
@@ -168,7 +168,7 @@ _LISTS = ("case_id", "features", "keep", "algorithms", "exclude")
 def _names(option: str, value: object) -> tuple[str, ...]:
     names = tuple(value) if isinstance(value, list | tuple | set) else (value,)
     if not all(isinstance(name, str) for name in names):
-        raise OptionError(f"{option} takes a name or a list of names, as strings.")
+        raise invalid_option(option, "takes a name or a list of names, as strings")
     return names
 
 
@@ -177,7 +177,7 @@ def _require_number(
 ) -> None:
     is_valid = isinstance(value, kind) and not isinstance(value, bool) and low <= value <= high
     if value is not None and not is_valid:
-        raise OptionError(f"{option} must be {wanted}, not {value!r}.")
+        raise invalid_option(option, f"must be {wanted}, not {value!r}")
 
 
 def require_count(option: str, value: object) -> None:

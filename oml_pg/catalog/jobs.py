@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 import psycopg
 
-from oml_pg.catalog.records import job_record, with_failure
+from oml_pg.catalog.records import job_record
 from oml_pg.catalog.runs import Run
 from oml_pg.db.connection import on_notice
 from oml_pg.db.install import require_catalog
 from oml_pg.db.session import Session
-from oml_pg.errors import JobError, OptionError
+from oml_pg.errors import JobError, OptionError, Spelling, in_python
 from oml_pg.frame.serialization import FrameSpec
 
 _LISTINGS = {
@@ -75,7 +75,13 @@ def wait_for(session: Session, job_id: int, listener: Callable[[str], None]) -> 
             raise JobError(error.diag.message_primary or "") from None
 
 
-def listing(session: Session, table: str, last: int | None = None, skip: int = 0) -> pd.DataFrame:
+def listing(
+    session: Session,
+    table: str,
+    last: int | None = None,
+    skip: int = 0,
+    spell: Spelling = in_python,
+) -> pd.DataFrame:
     require_catalog(session)
     with session.connection() as connection:
         cursor = connection.execute(
@@ -85,8 +91,7 @@ def listing(session: Session, table: str, last: int | None = None, skip: int = 0
             [last, skip],
             binary=True,
         )
-        names = [column.name for column in cursor.description or ()]
-        listed = [dict(zip(names, row, strict=True)) for row in cursor]
-    if table == "jobs":
-        listed = list(map(with_failure, listed))
-    return pd.DataFrame(listed, columns=[name for name in names if name != "error_data"])
+        listed = pd.DataFrame(cursor.fetchall(), columns=[c.name for c in cursor.description or ()])
+    for row, data in listed.pop("error_data").dropna().items() if table == "jobs" else ():
+        listed.loc[row, "error"] = JobError.from_data(data).worded(spell)
+    return listed

@@ -88,14 +88,12 @@ class JobRecord:
 
 
 def job_record(session: Session, job_id: int) -> JobRecord:
-    return JobRecord(**with_failure(_of_job(session, _JOB, job_id)[0]))
-
-
-def with_failure(job: dict[str, Any]) -> dict[str, Any]:
-    """A row of `oml.jobs` with its error as an object. SQL and release 0.1.0 store only text."""
+    job = _of_job(session, _JOB, job_id)[0]
+    # A job that SQL or release 0.1.0 ended has only the text.
     data, text = job.pop("error_data"), job["error"]
     failure = JobError.from_data(data) if data else None if text is None else JobError(text)
-    return job | {"error": failure and str(failure), "failure": failure}
+    job |= {"error": failure and str(failure), "failure": failure}
+    return JobRecord(**job)
 
 
 def job_messages(session: Session, job_id: int) -> list[str]:

@@ -19,7 +19,7 @@ from oml_pg.checks.findings import (
 )
 from oml_pg.db.connection import Connection
 from oml_pg.features.expressions import Feature
-from oml_pg.features.selection import Selection, aggregate
+from oml_pg.features.selection import COUNTER, ID_REASONS, Selection, aggregate
 from oml_pg.features.target import Target
 from oml_pg.frame.plan import Rows
 from oml_pg.frame.types import Kind
@@ -68,7 +68,7 @@ def check_columns(
     findings = [
         Finding("id", column, reason, True)
         for column, reason in selection.left_out.items()
-        if reason.startswith("an id:")
+        if reason in ID_REASONS
     ]
     for origin, finding in found.items():
         column = next(feature.column for feature in features if feature.origin == origin)
@@ -89,7 +89,7 @@ def _ids(selection: Selection) -> Iterator[Finding]:
         if feature.type.kind is Kind.INTEGER and feature.levels is None and not profile["missing"]:
             count, span = profile["count"], profile["max"] - profile["min"] + 1
             if profile["distinct"] == count >= 100 and count**2 / 2 >= _LEAST_COLLISIONS * span:
-                yield Finding("id", feature.column, "an id: it numbers the rows", True)
+                yield Finding("id", feature.column, COUNTER, True)
 
 
 def _null_leaks(probe: Probe, selection: Selection) -> Iterator[Finding]:

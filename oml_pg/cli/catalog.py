@@ -28,11 +28,10 @@ def init(
     print("The catalog is ready." + "".join(f" {role} may use it." for role in grant or ()))
 
 
-def upgrade(dsn: Dsn = None, local: Local = False) -> None:
+def upgrade() -> None:
     """Bring the catalog, and the models of each role that you can act as, up to this release."""
     from oml_pg.scoring.upgrading import upgrade_all_models
 
-    oml.connect(dsn, local=local)
     install.upgrade(current_session())
     print(f"The catalog is at revision {install.head_revision()}.")
     failures, remaining = upgrade_all_models(current_session())

@@ -6,51 +6,37 @@ from typing import Annotated, Any
 import typer
 
 import oml_pg as oml
+from oml_pg.catalog.jobs import listing
 from oml_pg.cli.display import print_table
-from oml_pg.cli.parameters import (
-    Dsn,
-    Features,
-    Local,
-    ModelName,
-    ModelSchema,
-    Parallel,
-    connected,
-    option,
-)
+from oml_pg.cli.parameters import Features, ModelName, ModelSchema, Parallel, option
+from oml_pg.cli.spelling import on_the_command_line
 from oml_pg.db.session import current_session
-
-app = typer.Typer()
 
 JobId = Annotated[int, typer.Argument(help="The job's id.")]
 NewSource = Annotated[str | None, option("Learn from this table. Default: the same as before.")]
 
 
-@app.command()
 def worker(
     parallel: Parallel = None,
     lease: Annotated[float, typer.Option(help="Seconds of silence that count as its death.")] = 15,
     drain: Annotated[bool, typer.Option("--drain", help="Stop when no job is queued.")] = False,
     dask: Annotated[str | None, option("Run jobs on the Dask scheduler at this address.")] = None,
-    dsn: Dsn = None,
-    local: Local = False,
 ) -> None:
     """Run the connected role's jobs and schedules."""
     from oml_pg.worker.loop import log, work
 
     logging.basicConfig(format="%(asctime)s %(message)s")
     log.setLevel(logging.INFO)
-    oml.connect(dsn, local=local)
     work(current_session(), parallel, lease, drain, dask)
 
 
-@app.command()
-@connected
 def jobs(
     last: Annotated[int, typer.Option(min=1, help="How many of the latest jobs to show.")] = 50,
 ) -> None:
     """List the jobs, the schedules and the workers."""
+    latest = listing(current_session(), "jobs", last, spell=on_the_command_line)
     for title, listed, if_empty in [
-        ("Jobs", oml.jobs().tail(last), "There are no jobs yet."),
+        ("Jobs", latest, "There are no jobs yet."),
         ("Schedules", oml.schedules(), "There are no schedules."),
         ("Workers", oml.workers().query("alive"), "No worker is alive. Start one: oml-pg worker"),
     ]:
@@ -59,23 +45,17 @@ def jobs(
             print_table(listed.drop(columns=["schema_name", "alive"], errors="ignore"))
 
 
-@app.command()
-@connected
 def wait(job: JobId) -> None:
     """Show a job's progress until it ends."""
     oml.Job(job).wait(progress=True)
     print(f"Job {job} succeeded.")
 
 
-@app.command()
-@connected
 def cancel(job: JobId) -> None:
     """Stop a queued or running job."""
     print(f"Job {job} {'is cancelled' if oml.Job(job).cancel() else 'had ended already'}.")
 
 
-@app.command()
-@connected
 def retrain(
     name: ModelName,
     source: NewSource = None,
@@ -87,8 +67,6 @@ def retrain(
     print_queued(oml.retrain(name, source=source, schema=model_schema, **changes))
 
 
-@app.command()
-@connected
 def schedule(
     context: typer.Context,
     name: ModelName,
@@ -107,8 +85,6 @@ def schedule(
     print(f"{name} is next due at {first_tick}.")
 
 
-@app.command()
-@connected
 def unschedule(name: ModelName, model_schema: ModelSchema = None) -> None:
     """End a model's schedule."""
     had_one = oml.unschedule(name, schema=model_schema)

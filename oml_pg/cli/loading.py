@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import oml_pg as oml
-from oml_pg.cli.parameters import Dsn, Local, option
+from oml_pg.cli.parameters import option
 from oml_pg.errors import OptionError
 from oml_pg.files.options import FileKeywords
 
@@ -32,8 +32,6 @@ def load(
     thousands: Annotated[str | None, option("The mark between groups of digits.")] = None,
     date_format: Annotated[list[str] | None, option("Such as %d/%m/%Y. May repeat.")] = None,
     null: Annotated[list[str] | None, option("A text that means no value. May repeat.")] = None,
-    dsn: Dsn = None,
-    local: Local = False,
 ) -> None:
     """Copy a CSV, Excel or Parquet file into a table."""
     from oml_pg.frame.proxy import plan_of
@@ -41,7 +39,6 @@ def load(
     pairs = [pair.rpartition("=") for pair in types or ()]
     if not all(column for column, _, _ in pairs):
         raise OptionError("Write --type as COLUMN=TYPE, such as --type zip=text.")
-    oml.connect(dsn, local=local)
     frame = oml.create(
         file,
         table,

@@ -1,5 +1,6 @@
-"""The commands for stored models: versions, drift, sharing, export and import."""
+"""The commands for stored models: reports, versions, drift, sharing, export and import."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -7,18 +8,41 @@ import typer
 
 import oml_pg as oml
 from oml_pg.cli.display import print_table
-from oml_pg.cli.parameters import ModelName, ModelSchema, Source, SourceSchema, connected
+from oml_pg.cli.parameters import ModelName, ModelSchema, Source, SourceSchema, Version, option
+from oml_pg.errors import OptionError
 
-app = typer.Typer()
-
-Version = Annotated[int | None, typer.Option(help="Default: the deployed one.")]
 Reason = Annotated[str | None, typer.Option(help="Why, for oml.deployments.")]
 Role = Annotated[str, typer.Argument(help="A role, or public.")]
 File = Annotated[Path, typer.Argument(help="The model's file.")]
 
 
-@app.command()
-@connected
+def models() -> None:
+    """List the models and their versions."""
+    listed = oml.models()
+    if listed.empty:
+        print("There are no models yet. Make one with: oml-pg train NAME TABLE --target COLUMN")
+    else:
+        print_table(listed.drop(columns="created_at").rename(columns={"schema_name": "schema"}))
+
+
+def report(
+    name: ModelName,
+    file: Annotated[Path | None, typer.Argument(help="Default: NAME.html.")] = None,
+    output: Annotated[Path | None, option("The same as FILE.", "--output", "-o")] = None,
+    version: Version = None,
+    model_schema: ModelSchema = None,
+) -> None:
+    """Write a model's report as one HTML page. A FILE of - prints it."""
+    if file and output and file != output:
+        raise OptionError(f"Give one file, not both {file} and --output {output}.")
+    model = oml.load(name, version, schema=model_schema)
+    path = file or output or Path(re.sub(r"[^\w-]+|^-", "_", name) + ".html")
+    if path == Path("-"):
+        typer.echo(model.report().encode())
+    else:
+        print(f"Wrote the report on {name} version {model.version} to {model.report(path)}.")
+
+
 def deploy(
     name: ModelName,
     version: Annotated[int, typer.Argument(help="The version's number.")],
@@ -30,15 +54,11 @@ def deploy(
     print(f"Deployed {name} version {version}.")
 
 
-@app.command()
-@connected
 def rollback(name: ModelName, reason: Reason = None, model_schema: ModelSchema = None) -> None:
     """Return to the version that was deployed before."""
     print(f"Deployed {name} version {oml.rollback(name, reason, schema=model_schema).version}.")
 
 
-@app.command()
-@connected
 def prune(
     name: ModelName,
     keep: Annotated[int | None, typer.Option(help="Spare this many newest. Default: 5.")] = None,
@@ -52,32 +72,24 @@ def prune(
     print(f"Removed versions: {', '.join(map(str, pruned)) or 'none'}.")
 
 
-@app.command()
-@connected
 def drop(name: ModelName, model_schema: ModelSchema = None) -> None:
     """Remove a model with all its versions."""
     oml.drop_model(name, schema=model_schema)
     print(f"Dropped {name}.")
 
 
-@app.command()
-@connected
 def grant(name: ModelName, role: Role, model_schema: ModelSchema = None) -> None:
     """Let a role score with a model."""
     oml.grant_model(name, role, schema=model_schema)
     print(f"Granted {name} to {role}.")
 
 
-@app.command()
-@connected
 def revoke(name: ModelName, role: Role, model_schema: ModelSchema = None) -> None:
     """Stop a role from scoring with a model."""
     oml.revoke_model(name, role, schema=model_schema)
     print(f"Revoked {name} from {role}.")
 
 
-@app.command()
-@connected
 def evaluate(
     name: ModelName,
     source: Source,
@@ -91,8 +103,6 @@ def evaluate(
         print(f"{metric:30}{value:12.6g}")
 
 
-@app.command()
-@connected
 def drift(
     name: ModelName,
     source: Source,
@@ -104,8 +114,6 @@ def drift(
     print_table(oml.load(name, version, schema=model_schema).drift(oml.sync(schema, table=source)))
 
 
-@app.command()
-@connected
 def export(
     name: ModelName,
     file: File,
@@ -118,8 +126,6 @@ def export(
     print(f"Wrote {name} version {model.version} to {file}.")
 
 
-@app.command("import")
-@connected
 def import_(
     file: File,
     name: Annotated[str | None, typer.Option(help="Default: the name in the file.")] = None,

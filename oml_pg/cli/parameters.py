@@ -1,13 +1,8 @@
 """Arguments and options that several commands take."""
 
-from collections.abc import Callable
-from functools import update_wrapper
-from inspect import Signature, signature
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
-
-import oml_pg as oml
 
 
 def option(text: str, *flags: str) -> typer.models.OptionInfo:
@@ -25,17 +20,4 @@ CaseId = Annotated[list[str] | None, option("The column that identifies a row. M
 Features = Annotated[list[str] | None, option("Use only this column. May repeat.", "--feature")]
 Parallel = Annotated[int | None, option("Worker processes. Default: one a core, up to 8.")]
 Submit = Annotated[bool, typer.Option("--submit", help="Queue it for a worker, and return.")]
-
-
-def connected(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives a command the options --dsn and --local, and connects before it runs."""
-
-    def run(*, dsn: Dsn = None, local: Local = False, **arguments: Any) -> None:
-        oml.connect(dsn, local=local)
-        command(**arguments)
-
-    # Typer reads a command's options from its signature.
-    *added, _ = signature(run).parameters.values()
-    own = signature(command).parameters.values()
-    update_wrapper(run, command).__signature__ = Signature([*own, *added])  # type: ignore[attr-defined]
-    return run
+Version = Annotated[int | None, option("Default: the deployed one.")]

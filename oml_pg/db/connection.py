@@ -74,8 +74,7 @@ class Address:
         except psycopg.Error as error:
             remedy = Message(
                 "Check that the server runs and that the DSN (or OML_PG_DSN) is right, or start a "
-                "private server with {local=}.",
-                local=True,
+                "private server with {local=True}."
             )
             cause = f"Cannot connect to PostgreSQL: {str(error).splitlines()[0]}."
             raise ConnectError(cause, remedy) from None

@@ -179,7 +179,7 @@ def connect(
     keywords |= {"sslmode": sslmode, "connect_timeout": connect_timeout}
     dsn = _conninfo(dsn, {**keywords, "dbname": service_name or sid, **kwargs})
     if local and dsn is not None:
-        raise OptionError(Message("Give either a DSN or {local=}, not both.", local=True))
+        raise OptionError(Message("Give either a DSN or {local=True}, not both."))
     with ExitStack() as on_failure:
         if local:
             dsn = on_failure.enter_context(LocalCluster().running())

@@ -24,6 +24,10 @@ __all__ = ["MAX_LEVELS", "Selection", "aggregate", "is_named_like_an_id", "selec
 
 _LEAST_ROWS_OF_A_COUNTER = 100
 _MOST_LISTED = 10
+COUNTER = "an id: it numbers the rows"
+_NAMED_ID = "an id: named like one, and its values hardly repeat"
+_FOREIGN_KEY = "an id: a foreign key whose values hardly repeat"
+ID_REASONS = (COUNTER, _NAMED_ID, _FOREIGN_KEY)
 _EMPTY, _CONSTANT = "always NULL", "constant"
 
 
@@ -105,7 +109,7 @@ def select_features(
                 counters.add(feature.column)
     # With nothing else to go by, a counter is evidently what the user wants to learn from.
     if len(counters) < len(features):
-        left_out |= dict.fromkeys(counters, "an id: it numbers the rows")
+        left_out |= dict.fromkeys(counters, COUNTER)
         features = [feature for feature in features if feature.column not in counters]
 
     used = {feature.column for feature in features}
@@ -173,9 +177,9 @@ def _reason_against(
             return "an id or free text: its values hardly repeat (cast numbers and dates first)"
     elif may_be_id and _is_whole(feature, profile) and distinct > 0.9 * count:
         if is_named_like_an_id(feature.name):
-            return "an id: named like one, and its values hardly repeat"
+            return _NAMED_ID
         if column.refers:
-            return "an id: a foreign key whose values hardly repeat"
+            return _FOREIGN_KEY
     return None
 
 

@@ -196,9 +196,11 @@ def _look_like_classes(counts: dict[str, int]) -> bool:
 def _ordered_classes(column: Column, counts: dict[str, int], positive: object) -> tuple[str, ...]:
     if len(counts) > MAX_CLASSES or (counts and max(counts.values()) == 1):
         amount = f"over {MAX_CLASSES} classes" if len(counts) > MAX_CLASSES else "no value twice"
-        remedy = "If it holds amounts, cast it to a number and use {task=}; else merge its classes."
-        cause = f"The target {column.name!r} has {amount}."
-        raise DataError(cause, Message(remedy, task="regression"), "target")
+        remedy = Message(
+            "If it holds amounts, cast it to a number and use {task='regression'}; otherwise merge "
+            "its classes."
+        )
+        raise DataError(f"The target {column.name!r} has {amount}.", remedy, "target")
     if len(counts) != 2:
         if positive is not None:
             raise OptionError(

@@ -9,7 +9,7 @@ from itertools import zip_longest
 from oml_pg.errors import DataError, Message, setting
 from oml_pg.files.dates import DateColumn, read_dates, with_times
 from oml_pg.files.engine import Engine, Output, constant
-from oml_pg.files.options import FileOptions, or_as_null, or_as_text, pass_one_of
+from oml_pg.files.options import FileOptions, or_as_null, or_as_text
 from oml_pg.files.type_inference import Shape, ShapeCounts, count_shapes, unless_missing
 
 _WHOLES = {Shape.WHOLE, Shape.LONG, Shape.HUGE}
@@ -183,6 +183,6 @@ def _unclear_number(column: Column, value: str) -> DataError:
     if re.search("[%$€£¥₹]", value):
         remedy = Message("Pass {dbtypes=}, which drops the unit", dbtypes={column.name: "float"})
     elif choices and re.fullmatch(r"[-+]?[0-9.,'\u2019\s]+", value):
-        remedy = pass_one_of(choices)
+        remedy = Message("Pass {}", Message.joined(" or ", choices))
     cause = f"It is not clear how to read {value[:60]!r} in the column {column.name!r} as a number."
     return DataError(cause, or_as_text(remedy, column.name))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from oml_pg.errors import DataError, Message, setting
 from oml_pg.files.engine import Engine, Output, constant
-from oml_pg.files.options import or_as_null, or_as_text, pass_one_of
+from oml_pg.files.options import or_as_null, or_as_text
 from oml_pg.files.type_inference import TIME_OF_DAY, Shape, ShapeCounts, unless_missing
 
 _TIMES = ("", " %H:%M:%S", " %H:%M", " %H:%M:%S.%f", " %I:%M:%S %p", " %I:%M %p", "T%H:%M:%S")
@@ -53,11 +53,11 @@ def read_dates(
     for column, readings in zip(columns, fitting, strict=True):
         chosen = [r for r in readings if len(readings) == 1 or r.formats in settled] or readings
         if len(chosen) > 1:
-            choice = pass_one_of([setting("date_format", one.formats[0]) for one in chosen])
+            formats = [setting("date_format", reading.formats[0]) for reading in chosen]
             raise DataError(
                 f"The dates in the column {column.name!r}, such as {_example(column)!r}, can be "
                 "read day first or month first.",
-                Message("{}.", choice),
+                Message("Pass {}.", Message.joined(" or ", formats)),
             )
         (reading,) = chosen
         if re.search("%[zZ]", reading.formats[0]):
@@ -105,7 +105,7 @@ def _example(column: DateColumn) -> str:
 
 def _unreadable(column: DateColumn, misfit: str | None) -> DataError:
     value = (misfit or _example(column))[:60]
-    remedy = Message("Give the format, such as {date_format=}", date_format="%d/%m/%y")
+    remedy = Message("Give the format, such as {date_format='%d/%m/%y'}")
     return DataError(
         f"The column {column.name!r} holds dates, but it is not clear how to read {value!r}.",
         or_as_text(or_as_null(remedy, value), column.name),

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from oml_pg.db.quoting import MAX_NAME_BYTES, shorten
-from oml_pg.errors import DataError, Message, setting
+from oml_pg.errors import DataError, Message
 from oml_pg.files.engine import Engine, ReaderError, constant
 from oml_pg.files.options import FileOptions
 
@@ -21,11 +21,8 @@ _SNIFFED_ROWS = 2048
 _MOST_TITLE_LINES = 20
 
 RAGGED = Message(
-    "Correct that line, or pass {delimiter=} for another delimiter, {skip=} for lines above the "
-    "header or {footer=} for lines below.",
-    delimiter=";",
-    skip=1,
-    footer=1,
+    "Correct that line, or pass {delimiter=';'} for another delimiter, {skip=1} for lines above "
+    "the header or {footer=1} for lines below."
 )
 
 
@@ -58,7 +55,7 @@ def find_layout(engine: Engine, path: Path, options: FileOptions) -> TextLayout:
         except csv.Error as error:
             raise DataError(f"Line {reader.line_num} cannot be read: {error}.", RAGGED) from None
     if first is None:
-        raise DataError("It has no row of column names.", Message("Check {skip=}.", skip=0))
+        raise DataError("It has no row of column names.", Message("Check {skip=0}."))
     check_width(len(first))
     if options.delimiter is None:
         _check_delimiter(delimiter, first, second)
@@ -70,10 +67,8 @@ def find_layout(engine: Engine, path: Path, options: FileOptions) -> TextLayout:
         )
     if options.header is None and not sniffed["HasHeader"]:
         remedy = Message(
-            "Pass {} if these are the column names, or else {}. If rows are split wrongly, name "
-            "the delimiter, such as {delimiter=}.",
-            *(setting("header", True), setting("header", False)),
-            delimiter=";",
+            "Pass {header=True} if these are the column names, or else {header=False}. If rows "
+            "are split wrongly, name the delimiter, such as {delimiter=';'}."
         )
         raise DataError(f"Its first row looks like data: {_shown(first)}.", remedy)
     has_header = options.header is not False
@@ -154,25 +149,17 @@ def column_names(header: Sequence[str], options: FileOptions) -> list[str]:
                 candidate = f"{shorten(name, MAX_NAME_BYTES - 1 - len(str(copies)))}_{copies}"
             fixed[candidate] = None
         return list(fixed)
-    fix = setting("fix_names", True)
     if not all(header[1:]):
-        raise DataError(
-            f"Column {list(header).index('', 1) + 1} has no name in {_shown(header)}.",
-            Message(
-                "If the header is further down, give the lines above it, such as {skip=}. "
-                "To number such columns, pass {}.",
-                fix,
-                skip=1,
-            ),
-        )
+        cause = f"Column {list(header).index('', 1) + 1} has no name in {_shown(header)}."
+        remedy = "To number such columns, pass {fix_names=True}. If the header is further down, "
+        raise DataError(cause, Message(remedy + "give the lines above it, such as {skip=1}."))
     for name, copies in Counter(names).items():
         if copies > 1:
-            raise DataError(
-                f"Several columns are named {name!r}.", Message("To number them, pass {}.", fix)
-            )
+            cause = f"Several columns are named {name!r}."
+            raise DataError(cause, Message("To number them, pass {fix_names=True}."))
         if len(name.encode()) > MAX_NAME_BYTES:
             cause = f"The column name {name[:100]!r} is longer than PostgreSQL's {MAX_NAME_BYTES}"
-            raise DataError(f"{cause} bytes.", Message("To shorten it, pass {}.", fix))
+            raise DataError(f"{cause} bytes.", Message("To shorten it, pass {fix_names=True}."))
     return names
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, TypedDict
 
-from oml_pg.errors import Message, OptionError, Term
+from oml_pg.errors import Message, OptionError, invalid_option, setting
 from oml_pg.signatures import require_known
 
 
@@ -57,44 +57,27 @@ class FileOptions:
         for name in ("delimiter", "quote", "thousands"):
             mark = getattr(self, name)
             if mark is not None and (not isinstance(mark, str) or len(mark) != 1 or mark.isalnum()):
-                raise OptionError(
-                    Message(
-                        "{} must be one punctuation mark or space, not {!r}.",
-                        Term("option", name),
-                        mark,
-                    )
-                )
+                raise invalid_option(name, f"must be one punctuation mark or space, not {mark!r}")
         for name in ("skip", "footer"):
             count = getattr(self, name)
             if count is not None and (type(count) is not int or count < 0):
-                raise OptionError(
-                    Message("{} must be a number of lines, not {!r}.", Term("option", name), count)
-                )
+                raise invalid_option(name, f"must be a number of lines, not {count!r}")
         if not isinstance(self.header, bool | None):
-            raise OptionError(
-                Message("{header} must be True or False. Give the lines above it as {skip=}.")
-            )
+            remedy = Message("Give the lines above it as {skip=}.")
+            raise OptionError(Message("{header} must be True or False."), remedy)
         if self.decimal not in (None, ".", ",") or self.thousands == (self.decimal or ""):
-            raise OptionError(
-                Message("{decimal} must be '.' or ',', and must differ from {thousands}.")
-            )
+            raise invalid_option("decimal", "must be '.' or ',', and must differ from thousands")
 
     def refuse_others(self, kind: str, usable: Sequence[str]) -> None:
         for field in fields(self):
             if field.name not in usable and getattr(self, field.name) != field.default:
-                cause = Message("{} does not apply to {}.", Term("option", field.name), kind)
-                raise OptionError(cause, "Leave it out.")
+                raise invalid_option(field.name, f"does not apply to {kind}. Leave it out")
 
 
 def or_as_text(remedy: str | Message, column: str) -> Message:
-    return Message(
-        "{}; or keep the column as text with {dbtypes=}.", remedy, dbtypes={column: "text"}
-    )
+    as_text = setting("dbtypes", {column: "text"})
+    return Message("{}; or keep the column as text with {}.", remedy, as_text)
 
 
 def or_as_null(remedy: str | Message, value: str) -> Message:
     return Message("{}; or pass {null=} if it stands for no value", remedy, null=value)
-
-
-def pass_one_of(settings: Sequence[Term]) -> Message:
-    return Message("Pass " + " or ".join(["{}"] * len(settings)), *settings)

@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from oml_pg.errors import DataError, Message, NotFoundError, OptionError, setting, suggest
+from oml_pg.errors import DataError, Message, NotFoundError, OptionError, suggest
 from oml_pg.files.engine import library
 from oml_pg.files.options import FileOptions
 
@@ -40,10 +40,12 @@ def copy_text(path: Path, copy: Path, options: FileOptions) -> None:
     except LookupError:
         raise OptionError(f"{encoding!r} is not an encoding that Python knows.") from None
     except UnicodeError as error:
-        remedy = "Name its encoding, such as {} for Excel's CSV, or {} for its Unicode text."
+        remedy = Message(
+            "Name its encoding, such as {encoding='cp1252'} for a CSV file from Excel, or "
+            "{encoding='utf-16'} for Excel's Unicode text."
+        )
         raise DataError(
-            f"It is not {encoding} text: {getattr(error, 'reason', error)}.",
-            Message(remedy, setting("encoding", "cp1252"), setting("encoding", "utf-16")),
+            f"It is not {encoding} text: {getattr(error, 'reason', error)}.", remedy
         ) from None
     except (EOFError, zlib.error) as error:
         raise DataError(f"It is damaged: {error}.") from None
@@ -114,13 +116,9 @@ def cut_footer(copy: Path, n_lines: int | None) -> None:
         lines = file.readlines()
         filled = [place for place, line in enumerate(lines) if line.strip(b',;|" \t\n')]
         if len(filled) <= (n_lines or 0):
-            raise DataError("footer leaves nothing of it." if filled else "It is empty.")
+            raise DataError(Message("{footer} leaves nothing of it.") if filled else "It is empty.")
         if n_lines:
             file.truncate(start + sum(map(len, lines[: filled[-n_lines]])))
         elif n_lines is None and len(filled) > 1 and _TOTALS.match(lines[filled[-1]]):
-            remedy = Message(
-                "Leave it out with {}, or keep it with {}.",
-                setting("footer", 1),
-                setting("footer", 0),
-            )
+            remedy = Message("Leave it out with {footer=1}, or keep it with {footer=0}.")
             raise DataError("Its last row seems to hold totals.", remedy)

@@ -13,7 +13,7 @@ from functools import partial
 import numpy as np
 
 from oml_pg.dataset import Batch, Floats, Integers
-from oml_pg.errors import OptionError, suggest
+from oml_pg.errors import Message, OptionError, Term, suggest
 from oml_pg.metrics import confusion, scores
 from oml_pg.task import CLASSIFICATION, REGRESSION, Task, supervised_task
 
@@ -120,7 +120,7 @@ METRICS = {
 
 def find_metric(name: str) -> Metric:
     if not isinstance(name, str) or name not in METRICS:
-        raise OptionError(f"There is no metric {name!r}. {suggest(name, METRICS)}")
+        raise OptionError(f"There is no metric {name!r}.", suggest(name, METRICS), "metric")
     return METRICS[name]
 
 
@@ -135,10 +135,10 @@ def metric_for(name: str | None, n_classes: int) -> Metric:
     metric = find_metric(name or default)
     if not metric.fits(n_classes):
         task = f"a target with {n_classes} classes" if n_classes else "regression"
-        fitting = ", ".join(other.name for other in METRICS.values() if other.fits(n_classes))
-        raise OptionError(
-            f"The metric {name!r} does not fit {task}. Set task=, or choose from: {fitting}."
-        )
+        fitting = [Term("metric", one.name) for one in METRICS.values() if one.fits(n_classes)]
+        cause = Message("The metric '{}' does not fit {}.", Term("metric", metric.name), task)
+        remedy = Message("Set {task=}, or choose from: {}.", Message.joined(", ", fitting))
+        raise OptionError(cause, remedy, "metric")
     return metric
 
 

@@ -10,7 +10,7 @@ import psycopg
 
 from oml_pg.dataset import Floats, Mask
 from oml_pg.db.connection import Connection, fetch_row
-from oml_pg.errors import Message, OptionError
+from oml_pg.errors import Message, OptionError, invalid_option
 from oml_pg.frame.canonical import hash_quantile
 from oml_pg.frame.plan import Column
 from oml_pg.frame.types import MOMENTS, Kind
@@ -29,9 +29,7 @@ def plain_gap(gap: object) -> float | str:
     if isinstance(gap, timedelta):
         return f"{gap.total_seconds():f} seconds"
     if isinstance(gap, bool) or not isinstance(gap, Real | str):
-        raise OptionError(
-            Message("{time_gap} takes a number, a timedelta or '7 days', not {!r}.", gap)
-        )
+        raise invalid_option("time_gap", f"takes a number, a timedelta or '7 days', not {gap!r}")
     with suppress(ValueError):
         return _require_forward(float(gap), gap)
     return str(gap)
@@ -52,16 +50,13 @@ def measure_gap(connection: Connection, gap: float | str, column: Column) -> flo
     try:
         (seconds,) = fetch_row(connection, "SELECT date_part('epoch', %s::interval)", [gap])
     except psycopg.DataError:
-        cause = Message("{time_gap} {!r} is not an interval such as '7 days'.", gap)
-        raise OptionError(cause) from None
+        raise invalid_option("time_gap", f"{gap!r} is not an interval such as '7 days'") from None
     return _require_forward(seconds, gap)
 
 
 def _require_forward(amount: float, given: object) -> float:
     if not 0 <= amount < math.inf:
-        raise OptionError(
-            Message("{time_gap} must be finite and not negative, and is {!r}.", given)
-        )
+        raise invalid_option("time_gap", f"must be finite and not negative, and is {given!r}")
     return amount
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from oml_pg.db.connection import Connection, fetch_row
-from oml_pg.errors import DataError, OptionError
+from oml_pg.errors import DataError, Message, OptionError
 from oml_pg.features.selection import is_named_like_an_id
 from oml_pg.features.target import MIN_ROWS, Target, TargetStats, is_labelled, target_stats
 from oml_pg.frame.canonical import as_number
@@ -85,10 +85,9 @@ def _refuse_an_id(connection: Connection, rows: Rows, target: Column) -> None:
 def _require_logarithms(connection: Connection, rows: Rows, target: Column) -> None:
     (lowest,) = fetch_row(connection, render(rows.select(raw(f"min({as_number(*target.value)})"))))
     if lowest <= -1:
-        raise DataError(
-            f"neg_mean_squared_log_error needs a target above -1, and {target.name!r} goes down "
-            f"to {lowest:g}. Choose another metric."
-        )
+        fault = f"needs a target above -1, and {target.name!r} goes down to {lowest:g}"
+        cause = Message("{neg_mean_squared_log_error:metric} {}.", fault)
+        raise DataError(cause, "Choose another metric.", "metric")
 
 
 def _rank_classes(

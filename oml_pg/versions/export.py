@@ -56,7 +56,7 @@ def export_version(session: Session, version: Version, path: Path, may_replace: 
     # With these, a retraining in the new database splits and weighs its rows as this one did.
     ((document["options"],),) = session.query(_OPTIONS, [version.job_id, version.owner])
     if path.exists() and not may_replace:
-        remedy = Message("Choose another name, or pass {replace=}.", replace=True)
+        remedy = Message("Choose another name, or pass {replace=True}.")
         raise OptionError(f"{path} exists already.", remedy)
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:

@@ -3,8 +3,11 @@
 from fastapi import Response
 
 import oml_pg as oml
+from oml_pg.catalog.jobs import listing
+from oml_pg.db.session import current_session
 from oml_pg.errors import NotFoundError
 from oml_pg.report.formatting import Measure
+from oml_pg.web.formatting import on_a_page
 from oml_pg.web.requests import PAGE_SIZE, PageRequest, Pages, records, url
 
 pages = Pages()
@@ -13,13 +16,11 @@ _SHOWN_TRIALS, _SHOWN_MESSAGES = 25, 500
 
 @pages.get("/jobs")
 def job_list(request: PageRequest) -> Response:
-    jobs = records(oml.jobs(PAGE_SIZE + 1, skip=(request.page - 1) * PAGE_SIZE))[::-1]
+    skip = (request.page - 1) * PAGE_SIZE
+    jobs = records(listing(current_session(), "jobs", PAGE_SIZE + 1, skip, on_a_page))[::-1]
     return request.render(
         "jobs",
         jobs=jobs[:PAGE_SIZE],
-        failures={
-            j["id"]: oml.Job(j["id"]).record.failure for j in jobs if j["status"] == "failed"
-        },
         has_more=len(jobs) > PAGE_SIZE,
         workers=[worker for worker in records(oml.workers()) if worker["alive"]],
     )

@@ -9,11 +9,12 @@ from unittest.mock import patch
 import psycopg
 import pytest
 from tables import QUICK
+from typer.testing import CliRunner
 from web import Browser
 
 import oml_pg as oml
 from oml_pg.catalog.jobs import claim_job
-from oml_pg.cli.commands import main
+from oml_pg.cli.commands import app, main
 from oml_pg.cli.spelling import on_the_command_line
 from oml_pg.db.connection import error_from
 from oml_pg.db.session import current_session
@@ -86,9 +87,7 @@ def test_each_interface_has_its_spelling(term, expected):
 
 
 def test_an_error_keeps_its_data_through_a_pickle_and_json():
-    error = DataError(
-        "The column '{seed}' is odd.", Message("Give {seed=} for {!r}.", "{}", seed=3)
-    )
+    error = DataError("The column '{seed}' is odd.", Message("Give {seed=3} for {!r}.", "{}"))
     stored = json.loads(json.dumps(error.as_data()))
     for copy in (pickle.loads(pickle.dumps(error)), DataError.from_data(stored)):
         assert (type(copy), copy.option) == (DataError, "seed")
@@ -115,10 +114,21 @@ def test_a_value_in_a_job_s_remedy(shop, refusal_of):
     with pytest.raises(psycopg.Error, match='use "task": "regression" in options;'):
         shop(f"CALL oml.wait({job.id})")
     assert "use --task regression;" in refusal_of("wait", job.id)
+    assert "use --task regression;" in CliRunner().invoke(app, ["jobs", "--dsn", shop.dsn()]).output
     assert "use “Kind of prediction” set to regression;" in Browser().read("/job", id=job.id)
 
 
+def test_a_page_names_metrics_by_their_titles(shop):
+    job = failed_job("y", metric="r2")
+    assert "Set task=, or choose from: roc_auc, " in job.error
+    page = Browser().read("/job", id=job.id)
+    assert "Set “Kind of prediction”, or" in page and "ROC AUC" in page and "roc_auc" not in page
+
+
 def test_a_failure_with_only_text_is_shown_as_it_is(shop, refusal_of):
+    empty = shop.value("SELECT oml.start_job('train', 'public', 'old', '', '{}')")
+    shop("SELECT oml.finish_job(%s, 1, 'failed', '')", [empty])
+    assert "The job failed" in Browser().read("/job", id=empty)
     job = shop.value("SELECT oml.start_job('train', 'public', 'old', '', '{}')")
     shop("SELECT oml.finish_job(%s, 1, 'failed', 'Leave {case_id} out.')", [job])
     assert oml.Job(job).error == "Leave {case_id} out."

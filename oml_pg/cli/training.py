@@ -1,0 +1,111 @@
+"""The commands that train a model, and score a table with it."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import oml_pg as oml
+from oml_pg.cli import jobs
+from oml_pg.cli.display import print_model
+from oml_pg.cli.parameters import (
+    CaseId,
+    Features,
+    ModelName,
+    ModelSchema,
+    Parallel,
+    Source,
+    SourceSchema,
+    Submit,
+    Version,
+    option,
+)
+
+_NOT_TRAINING_OPTIONS = ("source", "target", "submit", "model_schema", "dsn", "local")
+
+
+def train(
+    context: typer.Context,
+    name: ModelName,
+    source: Source,
+    target: Annotated[str, option("The column to predict.")],
+    case_id: CaseId = None,
+    features: Features = None,
+    keep: Annotated[list[str] | None, option("A column that only looks like an id.")] = None,
+    roles: Annotated[
+        list[str] | None, typer.Option("--role", help="COLUMN=ROLE, such as zip=category.")
+    ] = None,
+    task: Annotated[str | None, option("classification or regression.")] = None,
+    metric: Annotated[str | None, option("What to maximise.")] = None,
+    positive: Annotated[str | None, option("The positive one of two classes.")] = None,
+    algorithms: Annotated[str | None, option("Try only these, separated by commas.")] = None,
+    exclude: Annotated[str | None, option("Do not try these, separated by commas.")] = None,
+    order: Annotated[list[str] | None, option("The classes, lowest first. Repeat it.")] = None,
+    space: Annotated[Path | None, option("A JSON file with the space to search.")] = None,
+    start_from: Annotated[int | None, option("Try this version's winners first.")] = None,
+    max_trials: Annotated[int | None, option("How many candidates to try.")] = None,
+    time_budget: Annotated[float | None, option("Seconds until the model is saved.")] = None,
+    max_predict_ms: Annotated[float | None, option("SQL scoring time a row. Default: 1.")] = None,
+    seed: Annotated[int | None, option("Default: 0.")] = None,
+    parallel: Parallel = None,
+    weight: Annotated[str | None, option("A column of row weights.")] = None,
+    time_column: Annotated[str | None, option("Validate on the latest rows.")] = None,
+    time_gap: Annotated[str | None, option("Time to skip before those, as '7 days'.")] = None,
+    group_duplicates: Annotated[bool | None, option("Keep equal rows in one fold.")] = None,
+    group_column: Annotated[str | None, option("Keep each group in one fold.")] = None,
+    deploy: Annotated[bool | None, option("Decide instead of the promotion gate.")] = None,
+    submit: Submit = False,
+    schema: SourceSchema = None,
+    model_schema: ModelSchema = None,
+) -> None:
+    """Search for the best model of a column, and save it as a SQL function."""
+    frame = oml.sync(schema, table=source)
+    given = {k: v for k, v in context.params.items() if k not in _NOT_TRAINING_OPTIONS}
+    options: dict[str, Any] = given | {
+        "schema": model_schema,
+        "space": space,
+        "algorithms": _listed(algorithms),
+        "exclude": _listed(exclude),
+        "features": features or None,
+        "roles": roles or None,
+        "order": order or None,
+    }
+    if submit:
+        jobs.print_queued(oml.submit(frame, target, **options))
+    else:
+        print_model(oml.train(frame, target, progress=True, **options))
+
+
+def _listed(names: str | None) -> list[str] | None:
+    return None if names is None else [name.strip() for name in names.split(",")]
+
+
+def apply(
+    context: typer.Context,
+    name: ModelName,
+    source: Source,
+    table: Annotated[str, typer.Argument(help="The table for the scores.")],
+    version: Version = None,
+    case_id: CaseId = None,
+    replace: Annotated[bool, option("Refill this model's table.", "--replace")] = False,
+    append: Annotated[bool, option("Add to this model's table.", "--append")] = False,
+    parallel: Parallel = None,
+    submit: Submit = False,
+    schema: SourceSchema = None,
+    model_schema: ModelSchema = None,
+    table_schema: Annotated[str | None, option("That table's schema.")] = None,
+) -> None:
+    """Score every row of a table or view into a table."""
+    frame = oml.sync(schema, table=source)
+    given = {key: context.params[key] for key in ("replace", "append", "parallel")}
+    options: dict[str, Any] = given | {"schema": table_schema, "case_id": case_id}
+    if submit:
+        job = oml.submit_apply(
+            name, frame, table, version=version, model_schema=model_schema, **options
+        )
+        jobs.print_queued(job)
+        return
+    model = oml.load(name, version, schema=model_schema)
+    scores = model.apply(frame, table, **options)
+    n_rows = len(frame if append else scores)
+    print(f"Scored {n_rows:,} rows into {table} with {name} version {model.version}.")
