@@ -101,8 +101,20 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT oid FROM read
 $$;
 
--- Whether row-level security guards any of these relations' rows, for this role or for others.
--- A parent's policies guard the rows of its partitions.
+-- Records that a table's rows come from a source with row-level security, which then holds for what
+-- is made from it too. A statistics object goes where the table goes, and blocks no reader.
+CREATE OR REPLACE FUNCTION oml.mark_row_secured(relation regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    EXECUTE format(
+        'CREATE STATISTICS %1$s.%2$I ON (1) FROM %3$s; ALTER STATISTICS %1$s.%2$I SET STATISTICS 0',
+        (SELECT relnamespace::regnamespace FROM pg_class WHERE oid = relation),
+        'oml_secured_' || replace(gen_random_uuid()::text, '-', ''), relation);
+END
+$$;
+
+-- Whether row-level security guards any of these relations' rows, for this role or for others, or
+-- guarded the rows that they were made from. A parent's policies guard the rows of its partitions.
 CREATE OR REPLACE FUNCTION oml.is_row_secured(relations regclass[]) RETURNS boolean
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WITH RECURSIVE holder (oid) AS (
@@ -111,5 +123,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         SELECT inhparent FROM pg_inherits JOIN holder ON inhrelid = holder.oid
     )
     SELECT EXISTS (
-        SELECT FROM holder JOIN pg_class USING (oid) WHERE relrowsecurity AND relnamespace <> 'oml'::regnamespace)
+        SELECT FROM holder JOIN pg_class USING (oid) WHERE relrowsecurity AND relnamespace <> 'oml'::regnamespace
+        UNION ALL
+        SELECT FROM holder JOIN pg_statistic_ext ON stxrelid = holder.oid WHERE starts_with(stxname, 'oml_secured_'))
 $$;

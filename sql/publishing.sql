@@ -91,7 +91,7 @@ DECLARE
         SELECT string_agg(DISTINCT CASE given.grantee WHEN 0 THEN 'PUBLIC' ELSE given.grantee::regrole::text END, ', ')
         FROM pg_class c, aclexplode(c.relacl) AS given
         JOIN oml.default_grants(standing) d ON (d.grantee, d.privilege) = (given.grantee, given.privilege_type)
-        WHERE c.oid = standing AND NOT c.relrowsecurity AND d.privilege = 'SELECT');
+        WHERE c.oid = standing AND d.privilege = 'SELECT');
 BEGIN
     IF readers IS NOT NULL THEN
         RAISE object_in_use USING
@@ -124,12 +124,14 @@ BEGIN
         RETURN NULL;
     END IF;
     EXECUTE format('LOCK TABLE ONLY %s IN SHARE ROW EXCLUSIVE MODE', oml.source_text(destination));
+    PERFORM oml.upgrade_score_table(oml.source_text(destination)::regclass);
     -- Another table may have taken the name during the wait.
     standing := oml.require_destination(v, destination, '{}');
-    PERFORM oml.upgrade_score_table(standing);
     t := oml.find_score_table(standing);
     PERFORM oml.require_fit(v, t, standing, fresh);
-    PERFORM oml.require_no_default_readers(standing) WHERE is_row_secured AND NOT t.is_row_secured;
+    IF is_row_secured AND NOT oml.is_row_secured(ARRAY[standing]) THEN
+        PERFORM oml.require_no_default_readers(standing), oml.mark_row_secured(standing);
+    END IF;
 
     absent := oml.names_except((oml.offered_scores(v, t, fresh)).columns, oml.column_names(standing));
     IF absent = '{}' THEN
@@ -151,17 +153,20 @@ END
 $$;
 
 -- Makes `fresh` the destination.
-CREATE OR REPLACE FUNCTION oml.create_score_table(v oml.model_versions, fresh regclass, name text, is_row_secured boolean)
-RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+CREATE OR REPLACE FUNCTION oml.create_score_table(
+    v oml.model_versions, fresh regclass, destination jsonb, is_row_secured boolean
+) RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     t oml.score_tables;
     granting text;
 BEGIN
-    EXECUTE format('ALTER TABLE %s RENAME TO %I', fresh, name);
-    INSERT INTO oml.score_tables (owner, schema_name, model, columns, key, is_row_secured)
-    VALUES (v.owner, v.schema_name, v.model, oml.column_names(fresh), oml.carried_columns(v, fresh), $4)
+    EXECUTE format('ALTER TABLE %s RENAME TO %I', fresh, destination ->> 'table');
+    INSERT INTO oml.score_tables (owner, schema_name, model, columns, key, is_appended)
+    VALUES (v.owner, v.schema_name, v.model, oml.column_names(fresh), oml.carried_columns(v, fresh),
+            destination @> '{"append": true}')
     RETURNING * INTO t;
     PERFORM oml.mark_score_table(t.marker, fresh);
+    PERFORM oml.mark_row_secured(fresh) WHERE is_row_secured;
     FOR granting IN SELECT statement FROM oml.default_grants(fresh) WHERE NOT is_row_secured LOOP
         EXECUTE granting;
     END LOOP;
@@ -181,18 +186,24 @@ DECLARE
     written text[] := oml.names_among(offered.columns, stored);
     matched text[] := oml.names_among(t.key, stored);
     appends boolean := destination @> '{"append": true}';
+    is_emptied boolean;
 BEGIN
     IF standing IS NULL THEN
-        PERFORM oml.create_score_table(v, fresh, destination ->> 'table', is_row_secured);
+        PERFORM oml.create_score_table(v, fresh, destination, is_row_secured);
         RETURN;
     END IF;
     -- Under REPEATABLE READ this fails if another run has written rows that this one cannot see.
     UPDATE oml.score_tables s
-    SET written_at = pg_catalog.clock_timestamp(), is_row_secured = s.is_row_secured OR $5,
+    SET written_at = pg_catalog.clock_timestamp(), is_appended = appends,
         key = CASE WHEN appends THEN matched ELSE oml.carried_columns(v, fresh) END
     WHERE s.marker = t.marker;
+    EXECUTE pg_catalog.format('SELECT EXISTS (TABLE %s) AND NOT EXISTS (TABLE %s)', standing, fresh) INTO is_emptied;
     IF appends THEN
         PERFORM oml.insert_rows(standing, offered.query, written);
+    ELSIF is_emptied THEN
+        RAISE object_in_use USING
+            MESSAGE = pg_catalog.format('The source has no rows, so %s keeps its scores', standing),
+            HINT = 'Try again when the source is loaded. To empty the table, delete its rows.';
     ELSE
         PERFORM oml.refill_table(standing, offered.query, written, matched, has_key AND matched <> '{}');
     END IF;

@@ -1,5 +1,12 @@
 -- Retraining on a schedule. A tick only queues a job; the worker checks its conditions.
 
+-- A schedule goes on appending to a table whose last run was appended, and replaces any other's rows.
+CREATE OR REPLACE FUNCTION oml.scheduled_destination(score_table jsonb) RETURNS jsonb
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT score_table || jsonb_build_object(CASE count(*) WHEN 0 THEN 'replace' ELSE 'append' END, true)
+    FROM oml.score_tables t, oml.table_of(t) AS marked WHERE t.is_appended AND oml.reads_of(marked) = score_table
+$$;
+
 -- Sets or replaces a model's schedule, and gives its first tick.
 CREATE OR REPLACE FUNCTION oml.schedule(
     model text, cron text, time_zone text DEFAULT 'UTC', min_new_rows bigint DEFAULT NULL,
@@ -30,7 +37,7 @@ BEGIN
         PERFORM oml.lock_destination(destination);
         PERFORM oml.check_scoring(
             chosen, coalesce(oml.optional_source(score_source), terms.reads),
-            destination || '{"replace": true}');
+            oml.scheduled_destination(destination));
     END IF;
 
     INSERT INTO oml.schedules AS s (schema_name, model, cron, time_zone, next_run_at, min_new_rows,
@@ -104,7 +111,7 @@ BEGIN
     PERFORM oml.queue_job(
         'apply', training.schema_name, training.model,
         coalesce(nullif(training.schedule -> 'score_source', 'null'), training.reads),
-        (training.schedule -> 'score_table') || '{"replace": true}', training.schedule)
+        oml.scheduled_destination(training.schedule -> 'score_table'), training.schedule)
     WHERE training.schedule -> 'score_table' <> 'null';
 END
 $$;

@@ -89,7 +89,10 @@ BEGIN
     IF replaces AND appends THEN
         RAISE invalid_parameter_value USING COLUMN = 'append', MESSAGE = 'Give either append or replace, not both';
     ELSIF standing IS NULL THEN
-        PERFORM oml.require_unscheduled(v.schema_name, v.model, destination);
+        -- 0.1.0 let schedules share a table. The first to write it keeps it.
+        PERFORM oml.require_unscheduled(v.schema_name, v.model, destination) WHERE NOT EXISTS (
+            SELECT FROM oml.schedules s
+            WHERE (s.schema_name, s.model, s.owner) = (v.schema_name, v.model, v.owner) AND s.score_table <@ destination);
     ELSIF standing IN (SELECT oml.relations_behind(reads)) THEN
         RAISE object_in_use USING
             MESSAGE = format('%s is read by the source that is being scored', standing)
@@ -120,7 +123,8 @@ BEGIN
 END
 $$;
 
--- Lets another model write a table of scores, in place of the one that has so far.
+-- Lets another model write a table of scores, in place of the one that has so far. It also takes a
+-- table that the upgrade from 0.1.0 has left alone.
 CREATE OR REPLACE PROCEDURE oml.reassign_score_table(model text, score_table text, schema_name text DEFAULT NULL)
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -128,12 +132,17 @@ DECLARE
     relation regclass := oml.find_source(score_table);
 BEGIN
     PERFORM oml.require_unscheduled(chosen.schema_name, chosen.name, oml.reads_of(relation));
-    UPDATE oml.score_tables t SET (schema_name, model) = (chosen.schema_name, chosen.name)
+    INSERT INTO oml.score_tables (owner, schema_name, model, unmarked_table)
+    SELECT chosen.owner, chosen.schema_name, chosen.name, oml.reads_of(relation)
+    WHERE (oml.find_score_table(relation)).marker IS NULL;
+    UPDATE oml.score_tables t
+    SET (schema_name, model, unmarked_table) = (chosen.schema_name, chosen.name, t.unmarked_table - 'job')
     WHERE t.marker = (oml.find_score_table(relation)).marker AND pg_catalog.pg_has_role(t.owner, chosen.owner, 'USAGE');
     IF NOT FOUND THEN
         RAISE wrong_object_type USING
             MESSAGE = pg_catalog.format('%s is not a table of scores that %s has written', relation, chosen.owner);
     END IF;
+    PERFORM oml.upgrade_score_table(relation);
 END
 $$;
 
@@ -143,12 +152,27 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     t oml.score_tables := oml.find_score_table(relation);
     carried text[];
+    versions text[];
 BEGIN
     IF t.unmarked_table IS NOT NULL THEN
+        -- concat runs no cast that the table's owner may have written.
+        EXECUTE format('SELECT ARRAY(SELECT DISTINCT concat(model_version) FROM %s)', relation) INTO versions;
+        -- A job left one version's rows in a table no newer than itself. ctid is as old as its table.
+        IF t.unmarked_table ? 'job' AND NOT EXISTS (
+            SELECT FROM oml.jobs j JOIN pg_attribute a ON (attrelid, attname) = (relation, 'ctid')
+            WHERE (j.id::text, j.owner) = (t.unmarked_table ->> 'job', t.owner) AND age(a.xmin) >= age(j.xmin)
+              AND versions <@ ARRAY[coalesce(j.options ->> 'version', versions[1])]
+        ) THEN
+            DELETE FROM oml.score_tables s WHERE s.marker = t.marker;
+            RAISE WARNING '% may have been rebuilt by hand, so no model writes it until you run: %', relation,
+                format('CALL oml.reassign_score_table(%L, %L, %L)', t.model, relation, t.schema_name);
+            RETURN;
+        END IF;
         carried := oml.carried_names(NULL, oml.earlier_key(relation));
         EXECUTE format('ALTER STATISTICS %s OWNER TO %s', oml.mark_score_table(t.marker, relation), t.owner);
         UPDATE oml.score_tables s
-        SET (unmarked_table, key, columns) = (NULL, carried, carried || '{prediction,probability,model_version}')
+        SET unmarked_table = NULL, key = carried, columns = carried || '{prediction,probability,model_version}',
+            is_appended = cardinality(versions) > 1
         WHERE s.marker = t.marker RETURNING * INTO t;
     END IF;
     IF 'probability' = ANY (t.columns) AND 'confidence' <> ALL (oml.column_names(relation)) THEN
@@ -193,5 +217,25 @@ BEGIN
         SELECT t.marker FROM oml.score_tables t
         WHERE t.unmarked_table IS NOT NULL AND pg_has_role(t.owner, 'USAGE') AND NOT EXISTS (SELECT FROM oml.table_of(t))
         FOR UPDATE SKIP LOCKED);
+END
+$$;
+
+-- 0.1.0 let a schedule write any table, also one that another schedule writes.
+CREATE OR REPLACE FUNCTION oml.warn_of_refused_schedules() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    s oml.schedules;
+    v oml.model_versions;
+BEGIN
+    FOR s IN SELECT * FROM oml.schedules WHERE owner = oml.current_owner() AND score_table IS NOT NULL LOOP
+        SELECT s.schema_name, s.model, s.owner INTO v.schema_name, v.model, v.owner;
+        BEGIN
+            IF oml.require_destination(v, oml.scheduled_destination(s.score_table), '{}') IS NULL THEN
+                PERFORM oml.require_unscheduled(s.schema_name, s.model, s.score_table);
+            END IF;
+        EXCEPTION WHEN OTHERS THEN
+            RAISE WARNING 'The schedule of % needs another score_table. %', quote_literal(s.model), SQLERRM;
+        END;
+    END LOOP;
 END
 $$;

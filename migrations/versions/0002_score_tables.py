@@ -15,7 +15,7 @@ TABLE = """CREATE TABLE oml.score_tables (
         model text NOT NULL,
         columns text[] NOT NULL DEFAULT '{}',
         key text[] NOT NULL DEFAULT '{}',
-        is_row_secured boolean NOT NULL DEFAULT false,
+        is_appended boolean NOT NULL DEFAULT false,
         written_at timestamptz NOT NULL DEFAULT now(),
         unmarked_table jsonb,
         PRIMARY KEY (marker, owner)
@@ -25,7 +25,7 @@ TABLE = """CREATE TABLE oml.score_tables (
 EARLIER_TABLES = """
     INSERT INTO oml.score_tables (owner, schema_name, model, written_at, unmarked_table)
     SELECT DISTINCT ON (j.owner, c.oid) j.owner, j.schema_name, j.model, j.finished_at,
-           pg_catalog.jsonb_build_object('schema', n.nspname, 'table', c.relname)
+           pg_catalog.jsonb_build_object('schema', n.nspname, 'table', c.relname, 'job', j.id)
     FROM oml.jobs j
     JOIN pg_catalog.pg_namespace n ON n.nspname::text = j.options ->> 'schema'
     JOIN pg_catalog.pg_class c ON (c.relnamespace, c.relname::text) = (n.oid, j.options ->> 'table')

@@ -55,14 +55,6 @@ class Destination:
                 connection.execute("SELECT oml.make_private(%s, %s)", [self.schema, self.name])
             yield connection
 
-    def withhold(self, connection: Connection) -> None:
-        """For a copy or a view of secured rows, which no policy would guard."""
-        if self.leases:
-            # It is private already. This way, so is whatever is made from it.
-            connection.execute(f"ALTER TABLE {self.sql} ENABLE ROW LEVEL SECURITY")
-        else:
-            connection.execute("SELECT oml.make_private(%s, %s)", [self.schema, self.name])
-
     def is_taken(self) -> bool:
         return bool(self.session.query("SELECT to_regclass(%s) IS NOT NULL", [self.sql])[0][0])
 
@@ -90,12 +82,18 @@ def store(rows: Rows, columns: Sequence[Column], name: str | None, kind: str) ->
     ((may_be_secured,),) = rows.session.query(
         "SELECT EXISTS (SELECT FROM pg_catalog.pg_class WHERE relrowsecurity"
         " AND relnamespace::regnamespace::text <> 'oml')"
+        " OR EXISTS (SELECT FROM pg_catalog.pg_statistic_ext WHERE stxname ~ '^oml_secured_')"
     )
     if may_be_secured:
         require_routines(rows.session)
     with destination.creating(f"AS {query}", kind) as connection:
         if may_be_secured and has_read_secured_rows(connection):
-            destination.withhold(connection)
+            # No policy would guard these rows.
+            connection.execute(
+                "SELECT oml.make_private(%s, %s)", [destination.schema, destination.name]
+            )
+            if kind == "table":
+                connection.execute("SELECT oml.mark_row_secured(%s::regclass)", [destination.sql])
         if kind == "table":
             connection.execute(f"ANALYZE {destination.sql}")
     return destination.rows()

@@ -26,6 +26,8 @@ _OWNERS = """
     SELECT r.oid, r.rolname, r.rolname = current_user FROM pg_catalog.pg_roles r
     WHERE r.oid IN (SELECT owner FROM oml.models UNION SELECT owner FROM oml.jobs) ORDER BY 2
 """
+_TABLES = "SELECT oml.upgrade_score_tables()"
+_TABLES_AND_SCHEDULES = f"{_TABLES}, oml.warn_of_refused_schedules()"
 _N_PROBES = 8
 
 
@@ -35,7 +37,7 @@ def upgrade_own_models(session: Session) -> None:
         "SELECT oml.current_owner()::oid, current_setting('transaction_read_only')::boolean"
     )
     if not is_read_only:
-        for failure in _upgrade_role(session, role, None):
+        for failure in _upgrade_role(session, role, None, _TABLES):
             log.warning("%s Run: oml-pg upgrade", failure)
 
 
@@ -44,7 +46,9 @@ def upgrade_all_models(session: Session) -> tuple[list[str], list[str]]:
     failures, remaining = [], []
     for role, name, is_own in session.query(_OWNERS):
         if is_own or _can_act_as(session, name):
-            failures += _upgrade_role(session, role, None if is_own else name)
+            failures += _upgrade_role(
+                session, role, None if is_own else name, _TABLES_AND_SCHEDULES
+            )
         elif session.query(_OUTDATED, [role]):
             remaining.append(name)
     return failures, remaining
@@ -67,7 +71,7 @@ def _act_as(connection: Connection, name: str | None) -> None:
         connection.execute("SELECT set_config('role', %s, true)", [name])
 
 
-def _upgrade_role(session: Session, role: int, name: str | None) -> list[str]:
+def _upgrade_role(session: Session, role: int, name: str | None, last_step: str) -> list[str]:
     """Each version in a transaction of its own, so that one that fails stays as it was."""
     failures = []
 
@@ -81,7 +85,7 @@ def _upgrade_role(session: Session, role: int, name: str | None) -> list[str]:
     try:
         with session.transaction() as connection, server_warnings(connection) as heard:
             _act_as(connection, name)
-            connection.execute("SELECT oml.upgrade_score_tables()")
+            connection.execute(last_step)
         failures += heard
     except Error as error:
         failures.append(f"The score tables of {name or 'this role'} are not upgraded. {error}")

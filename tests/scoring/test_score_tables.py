@@ -166,6 +166,10 @@ def test_a_refill_keeps_the_table_and_the_user_s_values(add, db, apply):
     )
     before = parts_of(db, "scores")
     add("wide")
+    with pytest.raises(REFUSED, match="note would be lost: a row that has one is gone"):
+        apply(replace=True)
+    assert db.value("SELECT count(note) FROM scores") == 2
+    db("UPDATE scores SET note = NULL WHERE id = 2")
     apply(replace=True)
     assert parts_of(db, "scores") == before
     assert db("SELECT id, note FROM scores WHERE note IS NOT NULL") == [(1, "call 1")]
@@ -192,6 +196,35 @@ def test_a_refill_keeps_the_table_and_the_user_s_values(add, db, apply):
     with pytest.raises(REFUSED, match="has the column id, which these scores lack"):
         apply(case_id="age", replace=True)
     assert db("TABLE scores ORDER BY id") == stored
+
+
+def test_an_empty_source_does_not_empty_the_table(add, db, apply):
+    add("narrow")
+    db("CREATE VIEW nobody AS SELECT * FROM customers WHERE false")
+    for source in ("nobody", "nobody", "customers"):
+        apply(source, replace=True)
+    with pytest.raises(REFUSED, match="The source has no rows"):
+        apply("nobody", replace=True)
+    apply("nobody", append=True)
+    assert n_rows(db) == 1200
+
+
+def test_a_schedule_appends_to_a_table_that_was_appended_to(add, db, apply):
+    def scheduled():
+        """What the run after a tick is asked to do."""
+        db("SELECT oml.schedule('churn', '@daily', score_table => 'scores', source => 'customers')")
+        db("UPDATE oml.schedules SET next_run_at = now(); SELECT oml.fire_schedules()")
+        db("SELECT oml.queue_scheduled_scoring(j) FROM oml.jobs j WHERE status = 'queued'")
+        options = db.value("SELECT options FROM oml.jobs ORDER BY id DESC LIMIT 1")
+        db("SELECT oml.cancel(id) FROM oml.jobs WHERE status = 'queued'")
+        return options
+
+    add("narrow")
+    place = {"schema": "public", "table": "scores"}
+    assert scheduled() == place | {"replace": True}
+    for option in ("append", "replace", "append"):
+        apply(**{option: True})
+        assert scheduled() == place | {option: True}
 
 
 def test_without_a_key_the_source_may_grow_and_no_note_is_lost(add, db, apply):
@@ -346,6 +379,26 @@ def test_nor_a_scratch_table_a_copy_or_a_view(add, db, monkeypatch):
     assert seen == [(1200, False)] * 2
 
 
+def test_nor_what_is_made_from_a_private_copy(add, db, apply):
+    add("narrow")
+    db(SECURED)
+    apply(table="later")
+    db("REVOKE SELECT ON later FROM bob")
+    apply("secret", "later", replace=True)
+    apply("secret")
+    oml.sync(table="secret").materialize("copy")
+    db("DROP TABLE secret CASCADE; ALTER TABLE copy RENAME TO moved; ANALYZE moved, scores")
+    apply("moved", "of_moved")
+    assert not is_open(db, "of_moved")
+    for source in ("moved", "scores", "later", "of_moved"):
+        oml.sync(table=source).materialize(f"{source}_copy")
+        oml.sync(table=source).create_view(f"{source}_view")
+        assert not is_open(db, f"{source}_copy") and not is_open(db, f"{source}_view"), source
+    db("GRANT SELECT ON moved TO bob")
+    with db.connect("bob") as bob:
+        assert bob.execute("TABLE moved").rowcount == 1200
+
+
 def write_as_the_first_release(db):
     """Its recorded catalog has its own oml.apply."""
     restore(db, "0.1.0")
@@ -379,6 +432,42 @@ def test_an_upgrade_adopts_only_a_role_s_own_tables_of_scores(db):
     Scoring(db, "sql")("probes", "amounts", "spend", replace=True)
     assert columns()[-3:] == ["note", "probability_no", "scored_at"]
     assert [row[2] for row in db("TABLE v ORDER BY id")] == pytest.approx([r[2] for r in shown])
+
+
+def test_an_upgrade_leaves_a_doubtful_table_to_the_user(db):
+    write_as_the_first_release(db)
+    for table in ("rebuilt", "history", "old_name"):
+        db(f"CALL oml.apply('churn', 'shop', '{table}')")
+    db(
+        "DROP TABLE rebuilt; CREATE TABLE rebuilt AS TABLE scores;"
+        "INSERT INTO history SELECT id, prediction, probability, 99 FROM scores;"
+        "ALTER TABLE old_name RENAME TO renamed; DELETE FROM oml.schedules"
+    )
+    db(
+        "SELECT oml.schedule('churn', '@daily', score_table => 'shared');"
+        "INSERT INTO oml.schedules SELECT (jsonb_populate_record(s, jsonb_build_object("
+        "'model', 'spend'))).* FROM oml.schedules s"
+    )
+    said = str(CliRunner().invoke(app, ["upgrade", "--dsn", db.dsn()]).exception)
+    for table in ("rebuilt", "history"):
+        assert f"public.{table} may have been rebuilt by hand" in said
+    assert "The schedule of 'spend' needs another score_table" in said
+    assert "confidence" in columns()
+
+    apply = Scoring(db, "sql")
+    for table in ("rebuilt", "history", "renamed"):
+        assert "probability" in columns(table)
+        with pytest.raises(psycopg.Error, match="not a table of scores"):
+            apply("shop", table, replace=True)
+        db("CALL oml.reassign_score_table('churn', %s)", [table])
+        assert "confidence" in columns(table)
+    assert db.column("SELECT oml.table_of(t)::text FROM oml.score_tables t WHERE is_appended") == [
+        "history"
+    ]
+    apply("shop", "renamed", replace=True)
+    apply("shop", "shared", replace=True)
+    with pytest.raises(psycopg.Error, match=r"holds the scores of the model public\.churn"):
+        apply("probes", "shared", "spend", replace=True)
 
 
 @pytest.mark.slow
