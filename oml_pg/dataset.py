@@ -16,6 +16,7 @@ Mask = NDArray[np.bool_]
 
 LARGEST_INPUT = 1e30
 """Anything larger counts as missing, so that no later step can overflow."""
+_MOST_RARE_ROWS = 4
 HELD_OUT = -1
 """The fold of rows that take no part in any choice."""
 SET_ASIDE = -2
@@ -135,3 +136,24 @@ class Dataset:
         facts["fold"][self.rows_to_predict(fold)] = 0
         np.save(path := self.facts_path.with_suffix(f".blind{fold}.npy"), facts)
         return replace(self, facts_path=path)
+
+
+def without_rare_values(x: Floats) -> Floats:
+    """A column, or several, to take a mean or a spread from, which a model's caller can find out.
+
+    Where all rows but a few have one value, those statistics would give the few away. Such a column
+    comes back with the usual value as its mean, and with only the others' order of magnitude.
+    """
+    x = x.copy(order="K")
+    for column in np.atleast_2d(x.T):
+        known = np.flatnonzero(np.isfinite(column))
+        values = column[known]
+        usual = np.median(values[: 2 * _MOST_RARE_ROWS + 1]) if len(known) else 0
+        rare = values[values != usual]
+        is_rare = 0 < len(rare) <= _MOST_RARE_ROWS and 2 * len(rare) < len(known)
+        # An indicator has no amount to give away.
+        if is_rare and not {usual, *rare} <= {0, 1}:
+            size = 10 ** np.round(np.log10(np.abs(rare - usual).max()))
+            column[known] = usual
+            column[known[:2]] += [size, -size]
+    return x

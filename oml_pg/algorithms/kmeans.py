@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from oml_pg.algorithms.space import Settings
-from oml_pg.dataset import Floats, Integers
+from oml_pg.dataset import Floats, Integers, without_rare_values
 from oml_pg.errors import DataError
 from oml_pg.model.graph import Node, evaluate
 from oml_pg.model.operators import Affine, Features, Link, Lookup, Select, Standardize, table_rows
@@ -87,6 +87,7 @@ def _encoded(features: Node, place: int, column: Floats, n_codes: int, is_scaled
         table = (np.arange(n_codes)[:, None] == shown[:MAX_INDICATORS]) * 0.5**0.5
         mean = counts @ table / max(1, len(known))
         return features.then(Lookup(place, np.vstack([table, mean])))
+    known = without_rare_values(known)
     center, spread = (known.mean(), known.std()) if len(known) else (0.0, 0.0)
     varies = spread > 1e-100 and np.ptp(known) > 0
     # Subtracting a centre of some size absorbs the tiny values on which SQL would underflow.

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from oml_pg.dataset import LARGEST_INPUT, Batch, Floats, Integers
+from oml_pg.dataset import LARGEST_INPUT, Batch, Floats, Integers, without_rare_values
 from oml_pg.model.cost import cost
 from oml_pg.model.graph import evaluate
 from oml_pg.scoring.predictor import Predictor
@@ -52,6 +52,7 @@ def _typical(values: Floats, weight: Floats, n_codes: int) -> float | None:
     if n_codes:
         shares = np.bincount(values.astype(np.intp), weight, n_codes)
         return float(shares.argmax()) if shares.max() > missing else None
+    values = without_rare_values(values)
     return float(np.average(values, weights=weight)) if weight.sum() > missing else None
 
 

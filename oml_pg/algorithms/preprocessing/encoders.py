@@ -8,7 +8,7 @@ import numpy as np
 
 from oml_pg.algorithms.base import Problem, Signal, Transformer
 from oml_pg.algorithms.space import Discrete, Settings
-from oml_pg.dataset import Floats, Integers, Shape
+from oml_pg.dataset import Floats, Integers, Shape, without_rare_values
 from oml_pg.model.graph import Node, evaluate
 from oml_pg.model.operators import IsMissing, Link, Lookup, Select, Standardize, table_rows
 
@@ -95,7 +95,9 @@ def typical_values(problem: Problem, of_numbers: Callable[[Floats], Any]) -> Flo
     def typical(column: Floats, n_codes: int) -> float:
         if not len(known := column[~np.isnan(column)]):
             return 0.0
-        return float(np.bincount(known.astype(np.intp)).argmax() if n_codes else of_numbers(known))
+        if n_codes:
+            return float(np.bincount(known.astype(np.intp)).argmax())
+        return float(of_numbers(without_rare_values(known)))
 
     return np.array(list(map(typical, problem.train.x.T, problem.shape.n_codes)))
 
@@ -182,7 +184,7 @@ def _encode(problem: Problem, settings: Settings) -> tuple[tuple[Node, ...], Flo
 def scaler(x: Floats, trim: float) -> Standardize:
     """Scales by the values between the `trim` quantiles, so that outliers do not set the unit."""
     center, spread = np.zeros(x.shape[1]), np.zeros(x.shape[1])
-    for index, column in enumerate(x.T):
+    for index, column in enumerate(without_rare_values(x).T):
         if len(values := column[~np.isnan(column)]) and np.ptp(values):
             inner = values.clip(*np.quantile(values, [trim, 1 - trim])) if trim else values
             center[index], spread[index] = inner.mean(), max(inner.std(), 0.1 * values.std())

@@ -8,7 +8,7 @@ import numpy as np
 from oml_pg.algorithms.base import Problem
 from oml_pg.algorithms.preprocessing.encoders import centred_targets
 from oml_pg.algorithms.space import Continuous
-from oml_pg.dataset import Batch, Floats
+from oml_pg.dataset import Batch, Floats, without_rare_values
 from oml_pg.model.graph import Node
 from oml_pg.model.operators import Select, Standardize
 from oml_pg.model.pivots import NEAR, Neighbours
@@ -36,7 +36,7 @@ class Placement:
 
 def place_rows(problem: Problem, focus: float) -> Placement:
     """Standardised columns, with a missing value at the mean."""
-    x = np.ma.masked_invalid(problem.train.x)
+    x = np.ma.masked_invalid(without_rare_values(problem.train.x))
     center, spread = x.mean(axis=0).filled(0), x.std(axis=0).filled(0)
     varies = spread > np.maximum(1e-100, 1e-13 * np.abs(center))
     # Subtracting a centre of some size absorbs the tiny values on which SQL would underflow.

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from oml_pg.dataset import Floats
+from oml_pg.dataset import Floats, without_rare_values
 from oml_pg.errors import NotFoundError, OptionError
 from oml_pg.model.graph import Node, evaluate
 from oml_pg.model.operators import Bin, Features, Impute, Lookup, Operator, Select
@@ -125,8 +125,8 @@ def completed(columns: Sequence[Column], rows: Floats | None) -> tuple[Node, ...
     nodes = gathered(columns)
     if rows is None:
         return nodes
-    means = np.ma.masked_invalid(evaluate(nodes, rows)).mean(axis=0).filled(0.0)
-    return (Node(Impute(means), nodes),)
+    means = np.ma.masked_invalid(without_rare_values(evaluate(nodes, rows))).mean(axis=0)
+    return (Node(Impute(means.filled(0.0)), nodes),)
 
 
 def for_trees(columns: Sequence[Column]) -> tuple[Node, ...]:
