@@ -6,7 +6,7 @@
 -- Finds the version through the public function, so that a grantee needs no row of the catalog. Another
 -- role's function is called only from a schema that the caller has named or has on the path, or
 -- as sql/restoring.sql says. A grantee may have the right to call no other routine of the catalog.
-CREATE OR REPLACE FUNCTION oml.predict_json(model text, given jsonb, schema_name text, path name[])
+CREATE OR REPLACE FUNCTION oml.predict_json(model text, given jsonb, schema_name text, path name[], "row" anyelement)
 RETURNS jsonb LANGUAGE plpgsql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp SET row_security = on AS $$
 DECLARE
@@ -61,6 +61,10 @@ BEGIN
         END IF;
         v := oml.find_version(oml.model_on_path(model, schema_name, path), NULL);
     END IF;
+    -- In JSON a time looks like an interval. A version that is not upgraded yet has no such check.
+    IF pg_typeof("row") <> 'jsonb'::regtype AND to_regproc(format('%I.oml_v%s_fits', v.schema_name, v.id)) IS NOT NULL THEN
+        EXECUTE format('SELECT %I.oml_v%s_fits($1)', v.schema_name, v.id) USING "row";
+    END IF;
     EXECUTE format('SELECT %I.oml_v%s_answer($1)', v.schema_name, v.id) INTO answer USING given;
     RETURN answer || jsonb_build_object('version', v.version);
 END
@@ -69,7 +73,7 @@ $$;
 CREATE OR REPLACE FUNCTION oml.predict(model text, "row" anyelement, schema_name text DEFAULT NULL)
 RETURNS jsonb LANGUAGE plpgsql STABLE PARALLEL SAFE COST 10000 SET extra_float_digits = 1 AS $$
 BEGIN
-    RETURN oml.predict_json($1, pg_catalog.to_jsonb($2), $3, pg_catalog.current_schemas(false));
+    RETURN oml.predict_json($1, pg_catalog.to_jsonb($2), $3, pg_catalog.current_schemas(false), $2);
 END
 $$;
 

@@ -66,6 +66,10 @@ class Feature:
         return ".".join([self.column, *path])
 
     @property
+    def is_hour(self) -> bool:
+        return self.part == "hour" and not self.content
+
+    @property
     def n_codes(self) -> int:
         return 0 if self.levels is None else len(self.levels) + 1
 
@@ -122,8 +126,9 @@ def vocabulary_sql(levels: Sequence[str]) -> str:
 
 
 def code_sql(text: str, vocabulary: str) -> str:
-    """NULL stays NULL, and a rare or unseen level is 0."""
-    return f"CASE WHEN {text} IS NOT NULL THEN coalesce(({vocabulary} ->> {text})::float8, 0) END"
+    """NULL stays NULL, and a rare or unseen level is 0. JSON keeps the padding of a char(n)."""
+    codes = (f"({vocabulary} ->> {key})::float8" for key in (text, f"pg_catalog.rtrim({text})"))
+    return f"CASE WHEN {text} IS NOT NULL THEN coalesce({', '.join(codes)}, 0) END"
 
 
 def columns_for(
@@ -141,16 +146,17 @@ def columns_for(
         raise NotFoundError(
             Message("The model needs columns that the {frame:word} lacks: {}.", names)
         )
+    with_hour = {feature.column for feature in features if feature.is_hour}
     for name, trained_on in {feature.column: feature.type for feature in features}.items():
-        column = by_name[name]
-        if rows and not _is_like(column, trained_on) and _is_always_null(rows, column):
+        column, reads_hour = by_name[name], name in with_hour
+        if rows and not _is_like(column, trained_on, reads_hour) and _is_always_null(rows, column):
             by_name[name] = column.computing(f"NULL::{trained_on.portable_sql}", trained_on)
-        require_like(by_name[name], trained_on)
+        require_like(by_name[name], trained_on, reads_hour)
     return [by_name[feature.column] for feature in features]
 
 
-def _is_like(column: Column, trained_on: ColumnType) -> bool:
-    return type_group(column.type) in readable_groups(trained_on)
+def _is_like(column: Column, trained_on: ColumnType, reads_hour: bool) -> bool:
+    return type_group(column.type) in readable_groups(trained_on, reads_hour)
 
 
 def _is_always_null(rows: Rows, column: Column) -> bool:
@@ -158,8 +164,8 @@ def _is_always_null(rows: Rows, column: Column) -> bool:
     return not rows.session.query(render(filled))
 
 
-def require_like(column: Column, trained_on: ColumnType) -> None:
-    if not _is_like(column, trained_on):
+def require_like(column: Column, trained_on: ColumnType, reads_hour: bool = False) -> None:
+    if not _is_like(column, trained_on, reads_hour):
         raise DataError(
             f"The column {column.name!r} has the type {column.type.shown}, and the model was "
             f"trained on {trained_on.shown}. Cast it in a view or a query."

@@ -19,6 +19,7 @@ def type_group(its_type: ColumnType) -> str:
     return _BY_KIND.get(its_type.kind) or _BY_NAME.get(its_type.name, its_type.name)
 
 
-def readable_groups(trained_on: ColumnType) -> list[str]:
+def readable_groups(trained_on: ColumnType, reads_hour: bool = False) -> list[str]:
+    """A date has no hour, so it cannot stand in for a timestamp whose hour the model reads."""
     own = type_group(trained_on)
-    return [own, _ALSO_READ[own]] if own in _ALSO_READ else [own]
+    return [own, _ALSO_READ[own]] if own in _ALSO_READ and not reads_hour else [own]

@@ -22,7 +22,7 @@ def number_sql(value: str, trained: ColumnType, kind: Kind | None) -> str:
         # As a real again, so that neither a wider column nor JSON's digits change the number.
         return f"({within_range(value, 'float4')})::pg_catalog.float8"
     if trained.kind in WORDS:
-        text = as_text(value, Kind.TEXT)
+        text = f"pg_catalog.rtrim({as_text(value, Kind.TEXT)})"
         is_numeral = f"pg_catalog.octet_length({text}) <= 100 AND {text} ~ {literal(_NUMERAL)}"
         return f"CASE WHEN {is_numeral} THEN {text}::pg_catalog.float8 END"
     if trained.kind is Kind.MONEY and kind in (None, Kind.MONEY):

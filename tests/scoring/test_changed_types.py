@@ -24,14 +24,22 @@ CHANGES = {
     "decimal": ("s / 4.0", "float8 float4", {"interval": "{} * interval '1 min'", "money": None}),
     "price": ("(s * 2.5)::money", "numeric", TEXT),
     "flag": ("s > 4", "", {"int4": None, **TEXT, **JSON}),
-    "label": (MOOD, "text varchar citext", {"int4": RANK, "bool": "{} = 'low'"}),
-    "word": (f"{MOOD}::text", "mood shorter_text", {"int4": "length({})", "text[]": "ARRAY[{}]"}),
+    "label": (MOOD, "text varchar citext char(9)", {"int4": RANK, "bool": "{} = 'low'"}),
+    "word": (
+        f"{MOOD}::text",
+        "mood shorter_text char(9)",
+        {"int4": "length({})", "text[]": "ARRAY[{}]"},
+    ),
     "digits": ("s::text", "varchar", {"int4": None, "numeric(4,1)": None}),
     "zip": ("'0' || s", "varchar", {"int4": None}),
     "padded": ("s::char(4)", "text", {"int4": None}),
     "day": ("date '2024-01-01' + s", "timestamp", {"timestamptz": None, **TEXT}),
     "midnight": ("(date '2024-01-01' + s)::timestamp", "date", {"int4": "date_part('day', {})"}),
-    "moment": ("date '2024-01-01' + s * interval '5 h'", "", {"timestamptz": None, "time": None}),
+    "moment": (
+        "date '2024-01-01' + s * interval '5 h'",
+        "",
+        dict.fromkeys(["timestamptz", "time", "date"]),
+    ),
     "instant": ("to_timestamp(17e8 + s * 3e4)", "", {"timestamp": None, "date": None, **TEXT}),
     "clock": ("time '01:00' + s * interval '2 h'", "", {"timetz": None, "interval": None}),
     "zoned": ("timetz '01:00+03' + s * interval '2 h'", "", {"time": None, **TEXT}),
@@ -112,6 +120,13 @@ def test_a_changed_type_scores_the_same_or_is_named(db, ways, before, column):
                 assert new in others, (new, way, message)
                 assert f"{column} has the type " in message.replace('"', "").replace("'", "")
                 assert f"trained on {shown}" in message or f"not {trained}" in message
+
+
+def test_oml_predict_tells_a_time_from_an_interval(db):
+    copy_rows(db)
+    db("ALTER TABLE t ALTER wait TYPE time")
+    with pytest.raises(psycopg.Error, match="wait has the type time without time zone"):
+        db("SELECT oml.predict('m', t) FROM t")
 
 
 def test_python_and_sql_have_one_rule(db):

@@ -20,6 +20,7 @@ _FLAG = r"^\s*(t|true|y|yes|on|1|f|false|n|no|off|0)\s*$"
 _MOMENT = r"^[^:]*[0-9]{4}|infinity|^\s*(now|today|tomorrow|yesterday|epoch)"
 _CLOCK = r"^\s*[0-9]+:|^[-0-9]+[T ][0-9]+:"
 _OFFSET, _DIGITS_ONLY = r":[0-9.]+ ?[-+][0-9]", r"^[-0-9T :.]+(BC)?$"
+_DAY_ONLY = r"^[0-9]{4,}-[0-9]{2}-[0-9]{2}( BC)?$"
 _DOCUMENT = r"^\s*([{]\s*[\"}].*|\[.*\]\s*)$"
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]*[1-9])?")
 
@@ -49,12 +50,13 @@ def row_check_functions(
         ).fetchall()
     )
     needed = {}  # By column: the types that need no look-up, the readable groups, the trained type.
-    for first, *_ in by_column(features).values():
-        trained = first.type
+    for own in by_column(features).values():
+        first, trained = own[0], own[0].type
+        groups = readable_groups(trained, any(feature.is_hour for feature in own))
         usual = [built_in.get(trained.name)] if trained.schema == "pg_catalog" else []
         if trained.kind in NUMBERS and first.levels is None:
             usual.append(built_in["text"])  # Of a bare NULL in a view. Numerals are parsed.
-        needed[first.stored_as or first.column] = [usual, readable_groups(trained), trained.shown]
+        needed[first.stored_as or first.column] = [usual, groups, trained.shown]
     body = f"""DECLARE
     needed jsonb := {literal(as_json(needed))};
     given record;
@@ -169,6 +171,8 @@ def _faults(own: Sequence[Feature]) -> Iterator[tuple[str, str | None]]:
         yield f"{is_none_of('string')} OR {lacks('[0-9]|infinity')}", None
     elif kind in MOMENTS or kind is Kind.TIME:
         yield f"{is_none_of('string')} OR {lacks(_MOMENT if kind in MOMENTS else _CLOCK)}", None
+        if any(feature.is_hour for feature in own):
+            yield f"NOT {lacks(_DAY_ONLY)}", "date"
         plain = "timestamp" if kind in MOMENTS else "time"
         if trained.name == f"{plain}tz":
             yield f"{lacks(_OFFSET)} AND NOT {lacks(_DIGITS_ONLY)}", f"{plain} without time zone"
