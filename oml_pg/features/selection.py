@@ -22,7 +22,7 @@ from oml_pg.frame.types import NUMBERS, Kind
 
 __all__ = ["MAX_LEVELS", "Selection", "aggregate", "is_named_like_an_id", "select_features"]
 
-_LEAST_ROWS_OF_A_COUNTER = 100
+LEAST_ROWS_OF_A_COUNTER = 100
 _MOST_LISTED = 10
 COUNTER = "an id: it numbers the rows"
 _NAMED_ID = "an id: named like one, and its values hardly repeat"
@@ -207,7 +207,7 @@ def _is_counter(feature: Feature, profile: Profile, n_rows: int) -> bool:
         and not feature.content
         and _is_whole(feature, profile)
         and not profile["missing"]
-        and profile["distinct"] == count >= _LEAST_ROWS_OF_A_COUNTER
+        and profile["distinct"] == count >= LEAST_ROWS_OF_A_COUNTER
         and 0 <= profile["min"] <= n_rows / 10
         and profile["max"] < 2 * n_rows
     )

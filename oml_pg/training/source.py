@@ -33,6 +33,8 @@ class Source:
     rows: Rows
     columns: Sequence[Column]
     options: TrainOptions
+    is_target_a_key: bool
+    """Whether a table that is read, also behind a view, has a primary key of the target's name."""
     class_rows: tuple[int, ...] = ()
     """The number of rows of each class. Without classes it has one entry."""
     target_sql: str = ""
@@ -114,18 +116,23 @@ def open_source(rows: Rows, columns: Sequence[Column], options: TrainOptions) ->
     if options.name is not None:
         session.query("SELECT oml.check_model_name(%s, %s)", [schema, options.name])
     named = [options.target, *options.named_columns, *roles]
+    is_key = _holds_for_any_table(rows, "oml.primary_key(relation) = ARRAY[%s]", options.target)
     with staged(rows, columns, named, schema) as (rows, columns), open_snapshot(rows) as snapshot:
-        yield Source(snapshot, rows, columns, options)
+        yield Source(snapshot, rows, columns, options, is_key)
 
 
 def has_row_security(rows: Rows) -> bool:
     """Whether policies limit what this role sees of any table that the source reads."""
+    return _holds_for_any_table(rows, "pg_catalog.row_security_active(relation)")
+
+
+def _holds_for_any_table(rows: Rows, condition: str, *arguments: object) -> bool:
     with rows.session.transaction() as connection:
         # Planning locks every such table, also behind a view or in a query.
         connection.execute(render(rows.select(raw("1")).limit(0)))
         (found,) = fetch_row(
             connection,
-            "SELECT bool_or(pg_catalog.row_security_active(relation)) FROM pg_catalog.pg_locks"
-            " WHERE pid = pg_catalog.pg_backend_pid()",
+            f"SELECT bool_or({condition}) FROM unnest(oml.locked_relations()) AS relation",
+            arguments,
         )
     return bool(found)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from oml_pg.db.connection import Connection, fetch_row
 from oml_pg.errors import DataError, Message, OptionError
-from oml_pg.features.selection import is_named_like_an_id
+from oml_pg.features.selection import LEAST_ROWS_OF_A_COUNTER, is_named_like_an_id
 from oml_pg.features.target import MIN_ROWS, Target, TargetStats, is_labelled, target_stats
 from oml_pg.frame.canonical import as_number
 from oml_pg.frame.dataframe import find_column
@@ -38,7 +38,7 @@ def read_labels(source: Source) -> tuple[Source, Labelling]:
     connection, options, columns = source.connection, source.options, source.columns
     target = find_column(columns, options.target)
     task = _task(options, target)
-    _refuse_an_id(connection, source.rows, target)
+    _refuse_an_id(source, target)
     pages = sample_pages(
         source.snapshot, source.rows, target, task, options.time_budget, options.seed
     )
@@ -68,13 +68,23 @@ def _task(options: TrainOptions, target: Column) -> str | None:
     )
 
 
-def _refuse_an_id(connection: Connection, rows: Rows, target: Column) -> None:
+def _refuse_an_id(source: Source, target: Column) -> None:
+    connection, rows = source.connection, source.rows
     cause = "the primary key" if [key.sql for key in rows.key] == [target.sql] else None
-    if not cause and target.type.kind is Kind.INTEGER and is_named_like_an_id(target.name):
+    is_whole = target.type.kind is Kind.INTEGER
+    if not cause and (is_whole or source.is_target_a_key):
         some = rows.select(target.expression.label("y")).limit(_PROBED_ROWS)
-        query = f"SELECT count(y), count(DISTINCT y) FROM ({render(some)}) AS probe"
-        n_values, n_distinct = fetch_row(connection, query)
-        cause = "named like one, and never repeats" if n_values == n_distinct >= MIN_ROWS else None
+        span = "max(y)::numeric - min(y)" if is_whole else "NULL"
+        query = f"SELECT count(y), count(DISTINCT y), {span} FROM ({render(some)}) AS probe"
+        n_values, n_distinct, width = fetch_row(connection, query)
+        if not n_values == n_distinct >= MIN_ROWS:
+            return
+        if source.is_target_a_key:
+            cause = "the primary key of a table that the source reads"
+        elif is_named_like_an_id(target.name):
+            cause = "named like one, and never repeats"
+        elif n_values >= LEAST_ROWS_OF_A_COUNTER and width < 2 * n_values:
+            cause = "a counter, which never repeats (if it is an outcome, cast it to float8)"
     if cause:
         raise DataError(
             f"The target {target.name!r} is an id: it is {cause}. An id names a row, and cannot "

@@ -224,6 +224,18 @@ def test_an_id_is_refused_as_the_target(db):
     assert oml.models().empty
 
 
+def test_so_is_a_key_behind_a_view_and_a_counter_of_any_name(db):
+    db("""CREATE TABLE t AS SELECT 7 * n AS num, 5000 + n + n / 9 AS serial, n * n AS area,
+          n % 9 AS x FROM generate_series(1, 200) n; ALTER TABLE t ADD PRIMARY KEY (num);
+          CREATE VIEW v AS TABLE t; CREATE VIEW repeated AS SELECT num % 50 AS num, x FROM t""")
+    for target, cause in [("num", "the primary key of a table"), ("serial", "a counter")]:
+        with pytest.raises(oml.errors.DataError, match=f"is an id: it is {cause}"):
+            oml.train(oml.sync(table="v"), target, name="m")
+    for source, target in [("v", "area"), ("repeated", "num")]:
+        model = oml.train(oml.sync(table=source), target, name=source, parallel=1, **QUICK)
+        assert model.target == target
+
+
 @pytest.mark.parametrize("day", ["n", "'2024-01-01'::date + n"])
 def test_a_time_column_that_is_the_primary_key_is_a_feature(db, day):
     db(
