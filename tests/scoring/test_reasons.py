@@ -207,7 +207,7 @@ def weighted_sum(features, weights):
 
 def test_baselines_follow_the_weights_and_may_be_missing():
     features = [Feature("a", FLOAT8), Feature("b", FLOAT8), Feature("c", TEXT, levels=("x", "y"))]
-    x = np.array([[0, np.nan, 1], [0, 5, 1], [np.inf, 5, 1], [8, np.nan, 2]])
+    x = np.array([[-3, np.nan, 1], [3, 5, 1], [np.inf, 5, 1], [8, np.nan, 2]])
     predictor = measured(weighted_sum(features, [1, 1, 1]), x, np.array([1.0, 1, 1, 6]))
     assert predictor.baseline == (6, None, 2)
     assert Predictor.from_blob(predictor.to_blob()).baseline == predictor.baseline

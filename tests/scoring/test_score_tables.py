@@ -127,10 +127,12 @@ def test_the_record_survives_a_restore_that_leaves_tables_out(add, db):
     for table in ("scores", "dropped", "left_out"):
         Scoring(db, "sql")(table=table)
     db("DROP TABLE dropped; CREATE TABLE dropped AS TABLE scores")
+    db("SELECT oml.mark_row_secured('scores'), oml.mark_row_secured('left_out')")
     restored, programs = Database(db.cluster), db.cluster.programs
     dump = subprocess.check_output([programs / "pg_dump", "-Fc", "-T", "left_out", db.dsn()])
     subprocess.run([programs / "pg_restore", "-1", "-d", restored.dsn()], input=dump, check=True)
     with restored.connection:
+        assert restored.value("SELECT oml.is_row_secured('{scores}')")
         Scoring(restored, "sql")(append=True)
         assert n_rows(restored) == 2400
         with pytest.raises(psycopg.Error, match="not a table of scores"):
