@@ -9,8 +9,8 @@ from oml_pg.db.deadlines import limited
 from oml_pg.db.install import require_catalog
 from oml_pg.db.session import current_session
 from oml_pg.features.overview import describe_columns, profile_columns
-from oml_pg.frame.listing import list_tables
 from oml_pg.frame.proxy import Proxy, plan_of
+from oml_pg.frame.relations import list_tables
 from oml_pg.metrics.table import metric_names
 from oml_pg.options import require_count
 from oml_pg.sampling.peeking import Peek, peek_at

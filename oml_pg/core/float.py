@@ -1,3 +1,3 @@
-from oml_pg.frame.numeric import Float
+from oml_pg.frame.typed import Float
 
 __all__ = ["Float"]

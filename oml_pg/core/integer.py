@@ -1,3 +1,3 @@
-from oml_pg.frame.numeric import Integer
+from oml_pg.frame.typed import Integer
 
 __all__ = ["Integer"]

@@ -5,6 +5,8 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, Protocol, TypeVar, runtime_checkable
 
+from oml_pg.errors import Message, WorkerError
+
 T = TypeVar("T")
 
 # One thread a worker: the pool already fills the cores, and sums keep one order.
@@ -44,3 +46,7 @@ class Cluster(Executor, Protocol):
 
     def submit_on(self, host: str, task: Callable[..., T], *arguments: Any) -> Future[T]:
         """Run a task once at most, to make that host's copy of a file. No file is sent for it."""
+
+
+def death_error() -> WorkerError:
+    return WorkerError("A worker process died.", Message("If memory ran out, lower {parallel}."))

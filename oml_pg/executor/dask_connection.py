@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from distributed import Client
 from distributed.utils_comm import gather_from_workers
@@ -44,6 +44,14 @@ def connected(executor: object) -> Iterator[Client]:
         raise OptionError(f"{executor!r} is no usable Dask address: {error}") from None
     with client:
         yield client
+
+
+def tracked(work: Awaitable[T], under_way: set[asyncio.Future[Any]]) -> asyncio.Future[T]:
+    """Start `work`, which is in `under_way` until it ends."""
+    future = asyncio.ensure_future(work)
+    under_way.add(future)
+    future.add_done_callback(under_way.discard)
+    return future
 
 
 class LostError(Exception):
@@ -95,10 +103,9 @@ class WorkerConnection:
     async def call(self, label: str, function: Callable[..., T], packed: Payload, *rest: Any) -> T:
         """Run a function of `dask_worker` as a Dask task. Only `rest` passes the scheduler."""
         try:
-            result: T = await self._unless_cut(self._call(label, function, packed, rest))
+            return await self._unless_cut(self._call(label, function, packed, rest))
         except Exception as error:
             raise LostError(f"{type(error).__name__}: {error}") from error
-        return result
 
     async def send_file(self, name: str, path: Path) -> None:
         size = path.stat().st_size
@@ -110,8 +117,7 @@ class WorkerConnection:
 
     async def _unless_cut(self, work: Awaitable[T]) -> T:
         """Dask would wait for ever for a worker that a task is bound to."""
-        call = asyncio.ensure_future(work)
-        self._calls.add(call)
+        call = tracked(work, self._calls)
         try:
             if not self._is_cut:
                 await asyncio.wait([call])
@@ -120,22 +126,17 @@ class WorkerConnection:
             return call.result()
         finally:
             call.cancel()
-            self._calls.discard(call)
 
     async def _send(self, packed: Payload | str) -> Any:
-        sending = asyncio.ensure_future(
-            self._client.scatter(
-                packed, workers=[self.address], direct=True, hash=False, timeout=_CONNECT_SECONDS
-            )
+        sending = self._client.scatter(
+            packed, workers=[self.address], direct=True, hash=False, timeout=_CONNECT_SECONDS
         )
-        self._sendings.add(sending)
-        sending.add_done_callback(self._sendings.discard)
         # Cut short, it would leave a value on the worker that the scheduler never frees.
-        return await asyncio.shield(sending)
+        return await asyncio.shield(tracked(sending, self._sendings))
 
     async def _call(
-        self, label: str, function: Callable[..., Any], packed: Payload, rest: tuple[Any, ...]
-    ) -> Any:
+        self, label: str, function: Callable[..., T], packed: Payload, rest: tuple[Any, ...]
+    ) -> T:
         key = f"oml_pg_{label}-{uuid.uuid4().hex}"
         held = [await self._send(packed)]
         try:
@@ -148,7 +149,7 @@ class WorkerConnection:
             found, *_ = await gather_from_workers({key: [self.address]}, rpc=self._client.rpc)
             if key not in found:
                 raise ConnectionError("Its result cannot be fetched.")
-            return found[key]
+            return cast(T, found[key])
         finally:
             for future in held:
                 future.release()

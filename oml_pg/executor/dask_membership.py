@@ -10,7 +10,7 @@ from contextlib import asynccontextmanager, suppress
 from distributed import Client
 
 from oml_pg.errors import ConnectError, WorkerError
-from oml_pg.executor.dask_connection import WorkerConnection
+from oml_pg.executor.dask_connection import WorkerConnection, tracked
 
 PATIENCE_SECONDS = 20
 """How long a run waits while it has no worker at all."""
@@ -28,7 +28,7 @@ class Membership:
         self._client, self._parallel, self._run = client, parallel, uuid.uuid4().hex
         self._links: dict[str, WorkerConnection] = {}
         self._failures: Counter[str] = Counter()
-        self._chores: set[asyncio.Task[None]] = set()
+        self._chores: set[asyncio.Future[None]] = set()
         self._changed = asyncio.Event()
         self._staffed_at = time.monotonic()
 
@@ -37,14 +37,14 @@ class Membership:
         return [link for link in self._links.values() if link.host]
 
     async def open(self) -> None:
-        self._keep(asyncio.create_task(self._follow()))
+        tracked(self._follow(), self._chores)
         while not self.ready:
             self._require_hope()
-            await self._next_change()
+            await self._changed.wait()
         with suppress(TimeoutError):
             async with asyncio.timeout(_STRAGGLER_SECONDS):
                 while len(self.ready) < len(self._links):
-                    await self._next_change()
+                    await self._changed.wait()
 
     async def close(self) -> None:
         for chore in self._chores:
@@ -62,7 +62,7 @@ class Membership:
             if free:
                 break
             self._require_hope()
-            await self._next_change()
+            await self._changed.wait()
         link = min(free, key=lambda link: link.n_busy / link.n_threads)
         link.n_busy += 1
         try:
@@ -104,7 +104,7 @@ class Membership:
             n_threads = min(n_threads, self._parallel - enlisted)
         if n_threads > 0:
             link = self._links[address] = WorkerConnection(self._client, address, n_threads)
-            self._keep(asyncio.create_task(self._greet(link)))
+            tracked(self._greet(link), self._chores)
 
     async def _greet(self, link: WorkerConnection) -> None:
         try:
@@ -124,13 +124,6 @@ class Membership:
                 f"the same release of oml_pg, and must be reachable from here.{causes}"
             )
 
-    def _keep(self, chore: asyncio.Task[None]) -> None:
-        self._chores.add(chore)
-        chore.add_done_callback(self._chores.discard)
-
     def _announce(self) -> None:
         self._changed.set()
         self._changed = asyncio.Event()
-
-    async def _next_change(self) -> None:
-        await self._changed.wait()

@@ -15,9 +15,10 @@ from typing import Any, TypeVar
 
 from distributed import Client
 
-from oml_pg.errors import ConnectError, Message, OverrunError, WorkerError
+from oml_pg.errors import ConnectError, OverrunError, WorkerError
 from oml_pg.executor import dask_worker
-from oml_pg.executor.dask_connection import LostError, WorkerConnection, connected
+from oml_pg.executor.contract import death_error
+from oml_pg.executor.dask_connection import LostError, WorkerConnection, connected, tracked
 from oml_pg.executor.dask_membership import Membership
 from oml_pg.executor.scratch import temporary_folder
 from oml_pg.executor.serialization import Payload, pack_task
@@ -58,7 +59,7 @@ class DaskPool:
         self.folder, self.n_workers = folder, 0
         self._loop = client.loop.asyncio_loop
         self._membership = Membership(client, parallel)
-        self._under_way: set[asyncio.Task[Any]] = set()
+        self._under_way: set[asyncio.Future[Any]] = set()
         self._copying: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     def open(self) -> None:
@@ -93,16 +94,10 @@ class DaskPool:
         return self._start(self._run(_TaskRequest(task, arguments, host=host)))
 
     def _start(self, work: Coroutine[Any, Any, T]) -> Future[T]:
-        async def tracked() -> T:
-            return await self._track(work)
+        async def run() -> T:
+            return await tracked(work, self._under_way)
 
-        return asyncio.run_coroutine_threadsafe(tracked(), self._loop)
-
-    def _track(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
-        task = asyncio.create_task(work)
-        self._under_way.add(task)
-        task.add_done_callback(self._under_way.discard)
-        return task
+        return asyncio.run_coroutine_threadsafe(run(), self._loop)
 
     async def _run(self, order: _TaskRequest) -> Any:
         seconds = None if order.deadline is None else order.deadline - time.monotonic()
@@ -133,9 +128,7 @@ class DaskPool:
                             f"Lost the Dask worker {link.address}. {error}"
                         ) from None
             if order.host or n_deaths == _MAX_DEATHS:
-                raise WorkerError(
-                    "A worker process died.", Message("If memory ran out, lower {parallel}.")
-                )
+                raise death_error()
 
     async def _attempt(self, link: WorkerConnection, order: _TaskRequest) -> Payload | None:
         task, files = await asyncio.to_thread(
@@ -149,7 +142,8 @@ class DaskPool:
             if not isinstance(outcome, list):
                 return outcome
             # A copy that outlasts this task's deadline still serves the next task.
-            await asyncio.shield(self._track(self._copy(link, {n: files[n] for n in outcome})))
+            copying = self._copy(link, {name: files[name] for name in outcome})
+            await asyncio.shield(tracked(copying, self._under_way))
         raise LostError("It does not keep the files that it is sent.")
 
     async def _copy(self, link: WorkerConnection, files: dict[str, Path]) -> None:

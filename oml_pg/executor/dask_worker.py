@@ -4,7 +4,7 @@ import asyncio
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -62,20 +62,18 @@ async def arrive(ticket: str, run: str, release: str, dask_worker: Any) -> tuple
     folder = await asyncio.to_thread(HostFolder, Path(dask_worker.local_directory).parent, run)
     _states[ticket] = _WorkerState(folder)
 
-    def is_wanted() -> bool:
-        is_ending = dask_worker.status.name in ("closing", "closed")
-        is_ending = is_ending or not threading.main_thread().is_alive()
-        return ticket in dask_worker.state.tasks and not is_ending
+    def stay() -> None:
+        while (
+            ticket in dask_worker.state.tasks
+            and dask_worker.status.name not in ("closing", "closed")
+            and threading.main_thread().is_alive()
+        ):
+            time.sleep(0.2)
+        _states.pop(ticket).leave()
 
     # No daemon, so that a worker which shuts down does not leave the rows behind.
-    threading.Thread(target=_stay, args=(ticket, is_wanted), daemon=False).start()
+    threading.Thread(target=stay, daemon=False).start()
     return folder.host, time.monotonic()
-
-
-def _stay(ticket: str, is_wanted: Callable[[], bool]) -> None:
-    while is_wanted():
-        time.sleep(0.2)
-    _states.pop(ticket).leave()
 
 
 async def leave(ticket: str) -> None:

@@ -9,13 +9,14 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 import loky
 
-from oml_pg.errors import Message, OverrunError, WorkerError
-from oml_pg.executor.contract import ONE_THREAD
+from oml_pg.errors import OverrunError, WorkerError
+from oml_pg.executor.contract import ONE_THREAD, death_error
 from oml_pg.executor.memory import workers_within_memory
 from oml_pg.executor.scratch import exit_with_parent, temporary_folder
 
@@ -57,12 +58,13 @@ class LocalPool:
     def submit(
         self, task: Callable[..., T], *arguments: Any, deadline: float | None = None
     ) -> Future[T]:
-        return self._dispatch.submit(self._run, task, arguments, deadline)
+        call = partial(_run_task, self.folder, task, arguments)
+        return self._dispatch.submit(self._run, call, deadline)
 
-    def _run(self, task: Callable[..., T], arguments: tuple[Any, ...], deadline: float | None) -> T:
+    def _run(self, call: Callable[[], T], deadline: float | None) -> T:
         worker = self._free.get()
         try:
-            return worker.run(task, arguments, deadline, self.folder)
+            return worker.run(call, deadline)
         finally:
             self._free.put(worker)
 
@@ -89,38 +91,28 @@ class _Worker:
         self._running: Future[Any] | None = None
         self._closed = False
 
-    def run(
-        self,
-        task: Callable[..., T],
-        arguments: tuple[Any, ...],
-        deadline: float | None,
-        folder: Path,
-    ) -> T:
+    def run(self, call: Callable[[], T], deadline: float | None) -> T:
         with self._lock:
             if self._closed:
                 raise WorkerError("The pool was closed.")
-            future = self._running = self._start(task, arguments, folder)
+            future: Future[T] = self._start(call)
+            self._running = future
         try:
-            result: T = future.result(None if deadline is None else deadline - time.monotonic())
+            return future.result(None if deadline is None else deadline - time.monotonic())
         except loky.BrokenProcessPool as error:
             self._kill()
-            raise WorkerError(
-                "A worker process died.", Message("If memory ran out, lower {parallel}.")
-            ) from error
+            raise death_error() from error
         except TimeoutError:
             self._kill()
             raise OverrunError("Stopped at its deadline.") from None
-        return result
 
-    def _start(self, task: Callable[..., T], arguments: tuple[Any, ...], folder: Path) -> Future[T]:
+    def _start(self, call: Callable[[], T]) -> Future[T]:
         while True:
             self._process = self._process or _warm_or_new_process()
             try:
-                future: Future[T] = self._process.submit(_run_task, folder, task, arguments)
+                return cast(Future[T], self._process.submit(call))
             except loky.BrokenProcessPool:  # It died while idle, through no fault of this task.
                 self._process = None
-            else:
-                return future
 
     def close(self, keep_warm: bool) -> None:
         with self._lock:

@@ -1,6 +1,7 @@
 """Sorting, and the treatment of missing, unwanted and repeated values."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from oml_pg.errors import OptionError
@@ -27,12 +28,12 @@ def sort_rows(
     directions = list(ascending) if isinstance(ascending, Sequence) else [ascending] * len(by)
     if len(directions) != len(by):
         raise OptionError(f"Give ascending one value, or one for each of the {len(by)} columns.")
-    return rows.sorted_by(
-        [
-            SortKey(comparable(column).sql, not rises, na_position == "first")
-            for column, rises in zip(by, directions, strict=True)
-        ]
-    )
+    keys = [
+        SortKey(comparable(column).sql, not rises, na_position == "first")
+        for column, rises in zip(by, directions, strict=True)
+    ]
+    # Ties keep their order.
+    return replace(rows, order=tuple(dict.fromkeys([*keys, *rows.order])), is_sorted=True)
 
 
 def with_window(rows: Rows, sql: str) -> tuple[Rows, str]:

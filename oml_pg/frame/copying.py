@@ -16,7 +16,6 @@ from oml_pg.db.connection import Connection
 from oml_pg.db.quoting import identifier
 from oml_pg.errors import DataError, Message
 from oml_pg.frame.fetch import python_values
-from oml_pg.frame.plan import Column
 from oml_pg.frame.relations import columns_of
 from oml_pg.frame.types import NUMBERS, Kind
 
@@ -39,11 +38,10 @@ _length = struct.Struct(">i").pack
 def copy_file(
     connection: Connection, blocks: Iterable[bytes], table: str, names: Iterable[str], freeze: bool
 ) -> None:
-    statement = _statement(table, names, f"FORMAT csv, FREEZE {freeze}")
     # With the year first, the server refuses 01/02/2024 where it would otherwise guess.
     connection.execute(f"{_SETTINGS}; SET LOCAL DateStyle = 'ISO, YMD'")
     try:
-        with _copying(connection, statement) as copy:
+        with _copying(connection, table, names, f"FORMAT csv, FREEZE {freeze}") as copy:
             for block in blocks:
                 copy.write(block)
     except psycopg.DataError as error:
@@ -55,17 +53,11 @@ def copy_file(
 
 
 def copy_frame(
-    connection: Connection,
-    data: pd.DataFrame,
-    types: Sequence[str],
-    table: str,
-    names: Iterable[str],
-    freeze: bool,
+    connection: Connection, data: pd.DataFrame, types: Sequence[str], table: str, freeze: bool
 ) -> None:
     """`types` are those of the columns, and must hold the values as they are."""
     count = struct.pack(">h", len(types))
-    statement = _statement(table, names, f"FORMAT binary, FREEZE {freeze}")
-    with _copying(connection, statement) as copy:
+    with _copying(connection, table, data.columns, f"FORMAT binary, FREEZE {freeze}") as copy:
         copy.write(COPY_HEADER)
         for chunk in _chunks(data):
             fields = np.empty((len(chunk), 1 + len(types)), object)
@@ -77,19 +69,30 @@ def copy_frame(
 
 
 def copy_converted(
-    connection: Connection,
-    data: pd.DataFrame,
-    inferred: Sequence[str],
-    table: str,
-    names: Sequence[str],
+    connection: Connection, data: pd.DataFrame, inferred: Sequence[str], table: str
 ) -> None:
     """For columns whose types may differ from those that were `inferred` from the frame."""
-    columns = columns_of(connection, f"SELECT {', '.join(map(identifier, names))} FROM {table}")
+    names = ", ".join(map(identifier, data.columns))
+    columns = columns_of(connection, f"SELECT {names} FROM {table}")
     types = ["text" if column.type.name == "varchar" else column.type.name for column in columns]
     if all(map(_fits, (values for _, values in data.items()), inferred, types)):
-        copy_frame(connection, data, types, table, names, freeze=False)
-    else:
-        _copy_as_text(connection, data, inferred, table, columns)
+        copy_frame(connection, data, types, table, freeze=False)
+        return
+    # The server parses each value as its column's type, and refuses one that does not fit.
+    data = data.copy()
+    for name, found, column in zip(data.columns, inferred, columns, strict=True):
+        is_flag = found == "bool" and column.type.kind in NUMBERS
+        # pandas keeps integers with gaps as floats.
+        if is_flag or (found.startswith("float") and column.type.kind is Kind.INTEGER):
+            whole = [
+                int(v) if v is not None and v % 1 == 0 else v for v in python_values(data[name])
+            ]
+            data[name] = pd.Series(whole, index=data.index, dtype=object)
+    connection.execute(_SETTINGS)
+    with _copying(connection, table, data.columns, "FORMAT text") as copy:
+        for chunk in _chunks(data):
+            for row in zip(*(python_values(values) for _, values in chunk.items()), strict=True):
+                copy.write_row(row)
 
 
 def _fits(values: "pd.Series[Any]", inferred: str, sql_type: str) -> bool:
@@ -99,33 +102,11 @@ def _fits(values: "pd.Series[Any]", inferred: str, sql_type: str) -> bool:
     return inferred == sql_type
 
 
-def _copy_as_text(
-    connection: Connection,
-    data: pd.DataFrame,
-    types: Sequence[str],
-    table: str,
-    columns: Sequence[Column],
-) -> None:
-    """The server parses each value as its column's type, and refuses one that does not fit."""
-    data = data.copy()
-    for name, inferred, column in zip(data.columns, types, columns, strict=True):
-        is_flag = inferred == "bool" and column.type.kind in NUMBERS
-        # pandas keeps integers with gaps as floats.
-        if is_flag or (inferred.startswith("float") and column.type.kind is Kind.INTEGER):
-            whole = [
-                int(v) if v is not None and v % 1 == 0 else v for v in python_values(data[name])
-            ]
-            data[name] = pd.Series(whole, index=data.index, dtype=object)
-    connection.execute(_SETTINGS)
-    statement = _statement(table, (column.name for column in columns), "FORMAT text")
-    with _copying(connection, statement) as copy:
-        for chunk in _chunks(data):
-            for row in zip(*(python_values(values) for _, values in chunk.items()), strict=True):
-                copy.write_row(row)
-
-
 @contextmanager
-def _copying(connection: Connection, statement: str) -> Iterator[psycopg.Copy]:
+def _copying(
+    connection: Connection, table: str, names: Iterable[str], options: str
+) -> Iterator[psycopg.Copy]:
+    statement = f"COPY {table} ({', '.join(map(identifier, names))}) FROM STDIN ({options})"
     try:
         with connection.cursor().copy(statement) as copy:
             yield copy
@@ -134,10 +115,6 @@ def _copying(connection: Connection, statement: str) -> Iterator[psycopg.Copy]:
             f"PostgreSQL: {error.diag.message_primary}. A row holds about 1,000 8-byte numbers.",
             Message("Give columns the 4-byte type real with {dbtypes=}."),
         ) from None
-
-
-def _statement(table: str, names: Iterable[str], options: str) -> str:
-    return f"COPY {table} ({', '.join(map(identifier, names))}) FROM STDIN ({options})"
 
 
 def _chunks(data: pd.DataFrame) -> Iterator[pd.DataFrame]:

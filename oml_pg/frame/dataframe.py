@@ -7,19 +7,19 @@ from typing import Any, Literal, Self, overload
 import pandas as pd
 
 from oml_pg.errors import OptionError
-from oml_pg.frame import numeric, typed  # noqa: F401 (They register the classes of series.)
 from oml_pg.frame.aggregates import applicable, summarize
 from oml_pg.frame.cleaning import sort_rows, without_gaps
 from oml_pg.frame.combining import merged
 from oml_pg.frame.correlation import correlations
 from oml_pg.frame.describe import describe
 from oml_pg.frame.fetch import fetch_frame, python_values
-from oml_pg.frame.groupby import GroupBy, Keys, cross_table, pivot_table, resolve
+from oml_pg.frame.groupby import GroupBy, Keys, aggregates_of, other_columns, renamed, resolve
+from oml_pg.frame.grouping import Aggregate, tabulate
 from oml_pg.frame.lookup import Names, find_column, find_columns, listed, pick, require_distinct
-from oml_pg.frame.numeric import Float, Integer
 from oml_pg.frame.plan import Column, Rows
 from oml_pg.frame.proxy import Proxy, plan_of
 from oml_pg.frame.series import Series, filtered
+from oml_pg.frame.typed import Float, Integer
 from oml_pg.frame.types import NUMBERS
 from oml_pg.frame.values import constant
 
@@ -123,14 +123,8 @@ class DataFrame(Proxy):
         # In OML4Py 1, every number is a Float.
         wanted += (Integer,) * (Float in wanted and Integer not in unwanted)
         unwanted += (Integer,) * (Float in unwanted and Integer not in wanted)
-        return DataFrame(
-            self._rows,
-            [
-                column
-                for column, held in zip(self._columns, self.dtypes, strict=True)
-                if issubclass(held, wanted) and not issubclass(held, unwanted)
-            ],
-        )
+        classes = {c for c in self.dtypes if issubclass(c, wanted) and not issubclass(c, unwanted)}
+        return DataFrame(self._rows, [c for c in self._columns if Series.class_for(c) in classes])
 
     def sort_values(
         self, by: Names, ascending: bool | Sequence[bool] = True, na_position: str = "last"
@@ -182,11 +176,18 @@ class DataFrame(Proxy):
 
         With `pivot`, it runs a query to find the keys of `columns`.
         """
-        keys, names = (index, columns, values), (rownames, colnames)
-        margin = margins_name if margins else None
-        return DataFrame(
-            *cross_table(plan_of(self), keys, names, aggfunc, margin, dropna, normalize, pivot)
-        )
+        rows, (down, across, cells) = resolve(*plan_of(self), index, columns, values)
+        if bool(cells) != (aggfunc is not None):
+            raise OptionError("Give values and aggfunc together, or neither to count the rows.")
+        if cells:
+            measures = aggregates_of(cells, listed(aggfunc), leave_out=False)
+        else:
+            measures = [Aggregate("count", "size", key) for key in down[:1]]
+        down, across = renamed(down, rownames), renamed(across, colnames)
+        table = tabulate(rows, down, across, measures, margins_name if margins else None)
+        if normalize is not False:
+            table = table.normalized(normalize)
+        return DataFrame(*(table.pivoted(dropna, is_count=not cells) if pivot else table.long()))
 
     def pivot_table(
         self,
@@ -202,8 +203,13 @@ class DataFrame(Proxy):
 
         The columns are named like `mean(x)_(key)`. It runs a query to find the keys.
         """
-        keys, margin = (index, columns, values), margins_name if margins else None
-        return DataFrame(*pivot_table(plan_of(self), keys, aggfunc, margin, dropna))
+        rows, (down, across, named) = resolve(*plan_of(self), index, columns, values)
+        cells = named or other_columns(self._columns, [*down, *across])
+        measures = []
+        for function in listed(aggfunc):
+            measures += aggregates_of(cells, [function], leave_out=not named)
+        table = tabulate(rows, down, across, measures, margins_name if margins else None)
+        return DataFrame(*table.pivoted(dropna))
 
     def describe(
         self,

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import zip_longest
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,8 @@ from oml_pg.frame.percentiles import quick_percentiles
 from oml_pg.frame.plan import Column, Rows, render
 from oml_pg.frame.types import NUMBERS
 from oml_pg.frame.values import as_float, comparable
+
+_OF_LEVELS = ("count", "unique", "top", "freq")
 
 
 def describe(
@@ -26,26 +29,17 @@ def describe(
     if not all(0 <= share <= 1 for share in shares):
         raise OptionError(f"percentiles must lie between 0 and 1, not {percentiles!r}.")
     numbers = [column for column in columns if column.type.kind in NUMBERS]
-    found = _describe_numbers(rows, numbers, shares) if numbers else {}
+    statistics = ["mean", "std", "min", *(f"{share * 100:g}%" for share in shares), "max"]
+    found = {}
+    for column, values in zip(numbers, _describe_numbers(rows, numbers, shares), strict=True):
+        # Without values there are no percentiles, so that array comes back short.
+        found[column] = pd.Series(dict(zip_longest(["count", *statistics], values)), dtype=float)
     found |= {column: _describe_levels(rows, column) for column in columns if column not in found}
-    order = ["count", "unique", "top", "freq", *_number_statistics(shares)[1:]]
-    table = pd.concat(
-        [
-            pd.Series(found[column], name=column.name, dtype=float if column in numbers else object)
-            for column in columns
-        ],
-        axis=1,
-    )
-    return table.reindex([name for name in order if name in table.index])
+    table = pd.concat([found[column].rename(column.name) for column in columns], axis=1)
+    return table.reindex([name for name in [*_OF_LEVELS, *statistics] if name in table.index])
 
 
-def _number_statistics(shares: Sequence[float]) -> list[str]:
-    return ["count", "mean", "std", "min", *(f"{share * 100:g}%" for share in shares), "max"]
-
-
-def _describe_numbers(
-    rows: Rows, columns: Sequence[Column], shares: Sequence[float]
-) -> dict[Column, dict[str, object]]:
+def _describe_numbers(rows: Rows, columns: Sequence[Column], shares: Sequence[float]) -> list[Any]:
     known = quick_percentiles(rows, columns, shares)
 
     def statistics(column: Column) -> str:
@@ -57,16 +51,10 @@ def _describe_numbers(
             f" || max({x})"
         )
 
-    found = fetch_aggregates(rows, [statistics(column) for column in columns])
-    names = _number_statistics(shares)
-    # Without values there are no percentiles, so that array comes back short.
-    return {
-        column: dict(zip_longest(names, values))
-        for column, values in zip(columns, found, strict=True)
-    }
+    return fetch_aggregates(rows, [statistics(column) for column in columns])
 
 
-def _describe_levels(rows: Rows, column: Column) -> dict[str, object]:
+def _describe_levels(rows: Rows, column: Column) -> "pd.Series[Any]":
     value = comparable(column).expression.label("level")
     found = run(
         rows,
@@ -74,6 +62,5 @@ def _describe_levels(rows: Rows, column: Column) -> dict[str, object]:
         f" FROM ({render(rows.select(value))}) AS levels WHERE level IS NOT NULL"
         " GROUP BY level ORDER BY 4 DESC, level LIMIT 1",
     )
-    return dict(
-        zip(("count", "unique", "top", "freq"), found[0] if found else (0, 0), strict=False)
-    )
+    values = found[0] if found else (0, 0)
+    return pd.Series(dict(zip(_OF_LEVELS, values, strict=False)), dtype=object)

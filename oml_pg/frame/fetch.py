@@ -121,7 +121,8 @@ def _to_series(values: list[Any], column: Column) -> "pd.Series[Any]":
         return pd.Series(values, dtype="Int64" if None in values else "int64")
     if kind is Kind.BOOLEAN:
         return pd.Series(values, dtype="boolean" if None in values else "bool")
-    if kind is Kind.DECIMAL and any(value is not None and _is_long(value) for value in values):
+    # A float would lose whole digits, as it does for a long numeric id.
+    if kind is Kind.DECIMAL and any(v and v.is_finite() and abs(v) > 2**53 for v in values):
         return pd.Series(values, dtype=object)
     if kind in (Kind.FLOAT, Kind.DECIMAL):
         return pd.Series(values, dtype="float64")
@@ -132,8 +133,3 @@ def _to_series(values: list[Any], column: Column) -> "pd.Series[Any]":
     if column.type.family is Family.TIMEDELTA:
         return pd.Series(values, dtype="timedelta64[us]")
     return pd.Series(values, dtype=None if kind in WORDS else object)
-
-
-def _is_long(number: Any) -> bool:
-    """Whether a float would lose whole digits, as it does for a long numeric id."""
-    return bool(number.is_finite() and abs(number) > 2**53)

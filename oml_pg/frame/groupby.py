@@ -1,4 +1,4 @@
-"""`groupby`, `crosstab` and `pivot_table`: from their arguments to a grouped plan."""
+"""Groups of rows, and the keys and aggregates that a grouping's arguments stand for."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -8,7 +8,7 @@ from oml_pg.errors import OptionError
 from oml_pg.frame.aggregates import applicable, statistic_name
 from oml_pg.frame.grouping import Aggregate, tabulate
 from oml_pg.frame.lookup import Names, listed, pick
-from oml_pg.frame.plan import Column, Plan, Rows
+from oml_pg.frame.plan import Column, Rows
 from oml_pg.frame.proxy import Proxy, plan_of
 from oml_pg.frame.statistics import Statistics
 
@@ -33,7 +33,7 @@ def resolve(
     return rows, found
 
 
-def _others(columns: Sequence[Column], keys: Sequence[Column]) -> list[Column]:
+def other_columns(columns: Sequence[Column], keys: Sequence[Column]) -> list[Column]:
     used = {(key.name, key.sql) for key in keys}
     return [column for column in columns if (column.name, column.sql) not in used]
 
@@ -63,12 +63,10 @@ class GroupBy(Statistics, Generic[Frame]):
         """
         measures = []
         if isinstance(func, Mapping):
-            for column, functions in zip(
-                pick(self.columns, list(func)), func.values(), strict=True
-            ):
-                measures += _measures([column], functions, leave_out=False)
+            for key, functions in func.items():
+                measures += aggregates_of(pick(self.columns, [key]), functions, leave_out=False)
         elif func is not None:
-            measures += _measures(self._values(), func, leave_out=self.chosen is None)
+            measures += aggregates_of(self._values(), func, leave_out=self.chosen is None)
         for name, pair in named.items():
             if not isinstance(pair, tuple) or len(pair) != 2:
                 raise OptionError(f"Write {name}=(column, statistic), as in total=('x', 'sum').")
@@ -86,7 +84,7 @@ class GroupBy(Statistics, Generic[Frame]):
         return self._measured([Aggregate(c.name, statistic, c, skipna) for c in columns])
 
     def _values(self) -> Sequence[Column]:
-        return _others(self.columns, self.keys) if self.chosen is None else self.chosen
+        return other_columns(self.columns, self.keys) if self.chosen is None else self.chosen
 
     def _measured(self, measures: Sequence[Aggregate]) -> Frame:
         return self.make_frame(*tabulate(self.rows, self.keys, [], measures).long())
@@ -95,57 +93,17 @@ class GroupBy(Statistics, Generic[Frame]):
         return f"Groups by {', '.join(repr(key.name) for key in self.keys)}"
 
 
-def _measures(columns: Sequence[Column], functions: object, leave_out: bool) -> list[Aggregate]:
+def aggregates_of(columns: Sequence[Column], functions: object, leave_out: bool) -> list[Aggregate]:
     is_list = isinstance(functions, list | tuple)
     return [
-        Aggregate.of(statistic, column) if is_list else Aggregate(column.name, statistic, column)
+        Aggregate(f"{statistic}({column.name})" if is_list else column.name, statistic, column)
         for column in columns
         for statistic in map(statistic_name, listed(functions))
         if not leave_out or applicable(statistic, [column], numeric_only=False)
     ]
 
 
-def cross_table(
-    plan: Plan,
-    keys: tuple[Keys, Keys | None, Keys | None],
-    names: tuple[Names | None, Names | None],
-    aggfunc: object,
-    margin: str | None,
-    dropna: bool,
-    normalize: object,
-    pivot: bool,
-) -> Plan:
-    rows, (down, across, values) = resolve(*plan, *keys)
-    if bool(values) != (aggfunc is not None):
-        raise OptionError("Give values and aggfunc together, or neither to count the rows.")
-    if values:
-        measures = _measures(values, listed(aggfunc), leave_out=False)
-    else:
-        measures = [Aggregate("count", "size", key) for key in down[:1]]
-    table = tabulate(rows, _renamed(down, names[0]), _renamed(across, names[1]), measures, margin)
-    if normalize is not False:
-        table = table.normalized(normalize)
-    return table.pivoted(dropna, is_count=not values) if pivot else table.long()
-
-
-def pivot_table(
-    plan: Plan,
-    keys: tuple[Keys, Keys | None, Keys | None],
-    aggfunc: object,
-    margin: str | None,
-    dropna: bool,
-) -> Plan:
-    rows, (down, across, values) = resolve(*plan, *keys)
-    columns = values or _others(plan[1], [*down, *across])
-    measures = [
-        measure
-        for function in listed(aggfunc)
-        for measure in _measures(columns, [function], leave_out=not values)
-    ]
-    return tabulate(rows, down, across, measures, margin).pivoted(dropna)
-
-
-def _renamed(keys: list[Column], names: Names | None) -> list[Column]:
+def renamed(keys: list[Column], names: Names | None) -> list[Column]:
     if names is None:
         return keys
     if len(listed(names)) != len(keys):

@@ -24,10 +24,6 @@ class Aggregate:
     column: Column
     skipna: bool = True
 
-    @classmethod
-    def of(cls, statistic: str, column: Column) -> "Aggregate":
-        return cls(f"{statistic}({column.name})", statistic, column)
-
 
 @dataclass(frozen=True)
 class Axis:

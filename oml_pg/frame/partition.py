@@ -1,7 +1,6 @@
 """Splits, folds and samples that depend on the rows' values and the seed alone."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from numbers import Integral
 
@@ -26,48 +25,33 @@ def whole_number(value: object, name: str, least: int | None = None) -> int:
     return int(value)
 
 
-@dataclass(frozen=True)
-class Shuffle:
-    """OML4Py's options for assigning rows to parts."""
-
-    seed: int
-    strata_cols: Names | None
-    use_hash: bool
-    hash_cols: Names | None
-    nvl: object
-
-    def split(self, rows: Rows, columns: Sequence[Column], ratio: Sequence[float]) -> list[Rows]:
-        if np.ndim(ratio) != 1 or not len(ratio) or min(ratio) <= 0 or sum(ratio) > 1 + 1e-9:
-            raise OptionError(f"ratio must hold positive shares that sum to 1 or less: {ratio!r}.")
-        rows, parts = self._parts(rows, columns, ratio)
-        return [rows.where(raw(part)) for part in parts]
-
-    def folds(self, rows: Rows, columns: Sequence[Column], count: int) -> list[tuple[Rows, Rows]]:
-        count = whole_number(count, "n_splits", 2)
-        rows, parts = self._parts(rows, columns, [1 / count] * count)
-        return [(rows.where(raw(f"NOT ({part})")), rows.where(raw(part))) for part in parts]
-
-    def _parts(
-        self, rows: Rows, columns: Sequence[Column], ratio: Sequence[float]
-    ) -> tuple[Rows, list[str]]:
-        seed = whole_number(self.seed, "seed")
-        rows, key = self._key(rows, columns)
-        edges = [round(float(share), 12) for share in accumulate(ratio, initial=0.0)]
-        if not self.strata_cols:
-            position = seeded_hash(key, "split", seed)
-            limits = pairwise(map(hash_quantile, edges))
-            return rows, [f"{position} <@ int8range({low}, {high})" for low, high in limits]
-        rows, place = _place_in_stratum(rows, key, _key_of(pick(columns, self.strata_cols)), seed)
-        return rows, [f"{place} >= {low} AND {place} < {high}" for low, high in pairwise(edges)]
-
-    def _key(self, rows: Rows, columns: Sequence[Column]) -> tuple[Rows, str]:
-        if not self.use_hash:
-            return _key_of_each_row(rows)
+def split_conditions(
+    rows: Rows,
+    columns: Sequence[Column],
+    ratio: Sequence[float],
+    seed: int,
+    strata_cols: Names | None,
+    use_hash: bool,
+    hash_cols: Names | None,
+    nvl: object,
+) -> tuple[Rows, list[str]]:
+    """The rows, and a condition on them for each share in `ratio`."""
+    if np.ndim(ratio) != 1 or not len(ratio) or min(ratio) <= 0 or sum(ratio) > 1 + 1e-9:
+        raise OptionError(f"ratio must hold positive shares that sum to 1 or less: {ratio!r}.")
+    seed = whole_number(seed, "seed")
+    if use_hash:
         # The source's columns, not the proxy's, so that X and y split alike.
-        key = pick(columns, self.hash_cols) if self.hash_cols else rows.key or rows.source_columns
-        if self.nvl is not None:
-            key = [fill(c, self.nvl) if suits(c, [self.nvl]) else c for c in key]
-        return rows, _key_of(key)
+        hashed = pick(columns, hash_cols) if hash_cols else rows.key or rows.source_columns
+        key = _key_of([fill(c, nvl) if nvl is not None and suits(c, [nvl]) else c for c in hashed])
+    else:
+        rows, key = _key_of_each_row(rows)
+    edges = [round(float(share), 12) for share in accumulate(ratio, initial=0.0)]
+    if not strata_cols:
+        position = seeded_hash(key, "split", seed)
+        limits = pairwise(map(hash_quantile, edges))
+        return rows, [f"{position} <@ int8range({low}, {high})" for low, high in limits]
+    rows, place = _place_in_stratum(rows, key, _key_of(pick(columns, strata_cols)), seed)
+    return rows, [f"{place} >= {low} AND {place} < {high}" for low, high in pairwise(edges)]
 
 
 def sample_rows(rows: Rows, frac: float | None, n: int | None, seed: int | None) -> Rows:

@@ -6,7 +6,6 @@ and another sorts only those inside. The sample decides the speed and never the 
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from oml_pg.db.connection import Connection, fetch_row
@@ -19,15 +18,6 @@ MIN_ROWS = 100_000
 _MAX_SHARES = 6  # Counting for more would cost as much as the sort.
 _COLUMNS_A_QUERY = 100
 _STANDARD_ERRORS = 3.5
-
-
-@dataclass(frozen=True)
-class _Range:
-    """The values from `low` to `high`, both included, have the ranks in `ranks`."""
-
-    low: float
-    high: float
-    ranks: range
 
 
 def quick_percentiles(
@@ -118,26 +108,23 @@ class _Search:
         self.column = column
         self._points = [share * (counts[0] - 1) for share in shares]
         wanted = {near(point) for point in self._points for near in (math.floor, math.ceil)}
-        ranges = [
-            _Range(low, high, range(first, stop))
-            for (low, high), first, stop in zip(bounds, counts[1::2], counts[2::2], strict=True)
-        ]
-        # A range of one value needs no sort, however many rows have it.
-        self._tied = {k: r.low for r in ranges if r.low == r.high for k in wanted if k in r.ranks}
-        self._sorted = [r for r in ranges if r.low < r.high]
+        self._tied: dict[int, float] = {}
         self.places: dict[int, int] = {}
-        """For each other rank, its place among the values that are sorted."""
-        self._n_sorted = 0
-        for one in self._sorted:
-            self.places |= {
-                k: self._n_sorted + one.ranks.index(k) for k in wanted if k in one.ranks
-            }
-            self._n_sorted += len(one.ranks)
+        """For each rank that is not tied, its place among the values that are sorted."""
+        self._n_sorted, self._edges = 0, []
+        for (low, high), first, stop in zip(bounds, counts[1::2], counts[2::2], strict=True):
+            ranks = [rank for rank in wanted if first <= rank < stop]
+            if low == high:
+                # A range of one value needs no sort, however many rows have it.
+                self._tied |= dict.fromkeys(ranks, low)
+            elif low < high:
+                self.places |= {rank: self._n_sorted + rank - first for rank in ranks}
+                self._n_sorted += stop - first
+                self._edges += [low, _next_above(high)]
         self.is_covered = wanted == {*self._tied, *self.places}
 
     def sort_sql(self) -> str:
-        edges = [edge for one in self._sorted for edge in (one.low, _next_above(one.high))]
-        bucket = f"width_bucket({as_number(*self.column.value)}, {literal(edges)}::float8[])"
+        bucket = f"width_bucket({as_number(*self.column.value)}, {literal(self._edges)}::float8[])"
         shares = [(place + 0.5) / self._n_sorted for place in self.places.values()]
         return f"{_values_at(self.column, shares)} FILTER (WHERE {bucket} & 1 = 1)"
 

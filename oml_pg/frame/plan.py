@@ -7,7 +7,6 @@ from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql.base import PGDialect
-from sqlalchemy.ext.compiler import compiles
 
 from oml_pg.db.quoting import identifier
 from oml_pg.db.session import Session
@@ -21,7 +20,6 @@ from oml_pg.frame.steps import (
     Compute,
     Keep,
     Lateral,
-    Limit,
     SortKey,
     Step,
     _needed,
@@ -47,21 +45,6 @@ def render(element: sa.ClauseElement) -> str:
 def raw(sql: str) -> Expression:
     """An expression from SQL whose names and values went through `oml_pg.db.quoting`."""
     return sa.literal_column(sql)
-
-
-class _Source(sa.TextClause):
-    """A FROM item. `sa.text` would take a colon in a name or a query for a parameter."""
-
-    inherit_cache = False
-
-    def __init__(self, sql: str) -> None:
-        super().__init__("")
-        self.sql = sql
-
-
-@compiles(_Source)
-def _render_source(source: _Source, _compiler: object, **_options: object) -> str:
-    return source.sql
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,7 +133,8 @@ class Rows:
         if any(field(POSITION) in sql for sql in (*order, *(step.sql for step in self.steps))):
             source, fields = numbered(source, fields), (*fields, POSITION)
         source, conditions = clauses(source, fields, self.steps, self.laterals)
-        query = sa.select(*outputs).select_from(_Source(source))
+        # Unescaped, a colon in a name or a query would be taken for a parameter.
+        query = sa.select(*outputs).select_from(sa.text(source.replace(":", r"\:")))
         return query.where(*map(raw, conditions)).order_by(*map(raw, order))
 
     def select_columns(self, columns: Sequence[Column], ordered: bool = False) -> sa.Select[Any]:
@@ -162,20 +146,6 @@ class Rows:
 
     def where(self, condition: Expression) -> "Rows":
         return self.then(Keep(render(condition)))
-
-    def sorted_by(self, keys: Sequence[SortKey]) -> "Rows":
-        """Ties keep their order."""
-        return replace(self, order=tuple(dict.fromkeys([*keys, *self.order])), is_sorted=True)
-
-    def first(self, count: int) -> "Rows":
-        return self.then(Limit(self.order, count))
-
-    def last(self, count: int) -> "Rows":
-        return self.then(Limit(tuple(key.reversed() for key in self.order), count))
-
-    def glimpse(self, count: int) -> "Rows":
-        """`first` for one look, which stops early where it needs no sort."""
-        return self.then(Limit(() if self.is_plain_scan else self.order, count))
 
     @property
     def is_plain_scan(self) -> bool:

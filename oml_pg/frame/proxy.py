@@ -12,9 +12,10 @@ from oml_pg.frame.arithmetic import rounded
 from oml_pg.frame.combining import side_by_side, stacked
 from oml_pg.frame.fetch import fetch_aggregates, fetch_frame
 from oml_pg.frame.lookup import Names, pick
-from oml_pg.frame.partition import DEFAULT_SEED, Shuffle, sample_rows, whole_number
-from oml_pg.frame.plan import Column, Plan, Rows, render
+from oml_pg.frame.partition import DEFAULT_SEED, sample_rows, split_conditions, whole_number
+from oml_pg.frame.plan import Column, Plan, Rows, raw, render
 from oml_pg.frame.statistics import Statistics
+from oml_pg.frame.steps import Limit
 from oml_pg.frame.storing import store
 
 if TYPE_CHECKING:
@@ -58,11 +59,12 @@ class Proxy(Statistics):
 
     def head(self, n: int = 5) -> Self:
         """The first `n` rows: `frame.head(10)`."""
-        return self._on(self._rows.first(whole_number(n, "head", 0)))
+        return self._on(self._rows.then(Limit(self._rows.order, whole_number(n, "head", 0))))
 
     def tail(self, n: int = 5) -> Self:
         """The last `n` rows: `frame.tail(10)`."""
-        return self._on(self._rows.last(whole_number(n, "tail", 0)))
+        backwards = tuple(key.reversed() for key in self._rows.order)
+        return self._on(self._rows.then(Limit(backwards, whole_number(n, "tail", 0))))
 
     def sample(
         self, frac: float | None = None, n: int | None = None, random_state: int | None = None
@@ -85,8 +87,9 @@ class Proxy(Statistics):
         source's columns. Rows with equal values there stay together, unless `use_hash` is off.
         Each stratum is divided in the same shares.
         """
-        shuffle = Shuffle(seed, strata_cols, use_hash, hash_cols, nvl)
-        return [self._on(part) for part in shuffle.split(self._rows, self._columns, ratio)]
+        options = seed, strata_cols, use_hash, hash_cols, nvl
+        rows, parts = split_conditions(self._rows, self._columns, ratio, *options)
+        return [self._on(rows.where(raw(part))) for part in parts]
 
     def KFold(
         self,
@@ -98,8 +101,10 @@ class Proxy(Statistics):
         nvl: object = None,
     ) -> list[tuple[Self, Self]]:
         """Pairs of training and test rows, from an even `split`: `frame.KFold(n_splits=5)`."""
-        shuffle = Shuffle(seed, strata_cols, use_hash, hash_cols, nvl)
-        folds = shuffle.folds(self._rows, self._columns, n_splits)
+        count = whole_number(n_splits, "n_splits", 2)
+        options = seed, strata_cols, use_hash, hash_cols, nvl
+        rows, parts = split_conditions(self._rows, self._columns, [1 / count] * count, *options)
+        folds = [(rows.where(raw(f"NOT ({part})")), rows.where(raw(part))) for part in parts]
         return [(self._on(train), self._on(test)) for train, test in folds]
 
     def dropna(
@@ -173,7 +178,9 @@ class Proxy(Statistics):
         return self._with(rows, rows.source_columns)
 
     def _preview(self) -> tuple[pd.DataFrame, bool]:
-        preview = fetch_frame(self._rows.glimpse(_PREVIEW_ROWS + 1), self._columns)
+        # Without a sort, the scan stops early.
+        first = Limit(() if self._rows.is_plain_scan else self._rows.order, _PREVIEW_ROWS + 1)
+        preview = fetch_frame(self._rows.then(first), self._columns)
         return preview.head(_PREVIEW_ROWS), len(preview) > _PREVIEW_ROWS
 
     def __repr__(self) -> str:

@@ -4,13 +4,13 @@ import re
 from collections import Counter
 from dataclasses import replace
 
+import pandas as pd
 import psycopg
 
 from oml_pg.db.connection import Connection, fetch_row
 from oml_pg.db.quoting import MAX_NAME_BYTES, identifier
 from oml_pg.db.session import Session
 from oml_pg.errors import DataError, Message, NotFoundError, OptionError, suggest
-from oml_pg.frame.pages import has_pages
 from oml_pg.frame.plan import Column, Relation, Rows
 from oml_pg.frame.steps import AS_GIVEN, AS_STORED, SYSTEM_COLUMNS, SortKey
 from oml_pg.frame.types import ColumnType, Kind
@@ -26,6 +26,61 @@ _RELATIONS = """
 _NAME_PARTS = """
     SELECT pg_catalog.parse_ident(%s), pg_catalog.current_database()::text,
            ARRAY(SELECT nspname::text FROM pg_catalog.pg_namespace)
+"""
+FAMILY = """
+    WITH RECURSIVE family (oid) AS (
+        SELECT %s::regclass::oid
+        UNION
+        SELECT inhrelid FROM pg_catalog.pg_inherits JOIN family ON inhparent = family.oid
+    )
+"""
+"""A relation, with its partitions and the tables that inherit from it."""
+_STORAGE = f"""
+    {FAMILY}
+    SELECT bool_and(amname IS NOT DISTINCT FROM 'heap'),
+           EXISTS (SELECT FROM pg_catalog.pg_extension WHERE extname = 'timescaledb')
+    FROM family JOIN pg_catalog.pg_class USING (oid) LEFT JOIN pg_catalog.pg_am ON pg_am.oid = relam
+    WHERE relkind <> 'p'
+"""
+# A compressed chunk looks like an empty heap, and a policy may compress another at any moment.
+_COMPRESSIBLE = """
+    SELECT FROM timescaledb_information.hypertables
+    LEFT JOIN timescaledb_information.chunks USING (hypertable_schema, hypertable_name)
+    WHERE compression_enabled
+      AND (%s, %s) IN ((hypertable_schema, hypertable_name), (chunk_schema, chunk_name))
+    LIMIT 1
+"""
+_TABLES = f"""
+    WITH RECURSIVE listed AS (
+        SELECT c.oid, nspname, relname, relkind
+        FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
+        WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND relpersistence <> 't'
+          AND nspname !~ '^(pg_|(information_schema|oml)$)'
+          AND relname !~ '{INTERNAL}'
+          AND strpos(lower(nspname || '.' || relname COLLATE "default"), lower(%s::text)) > 0
+          AND has_schema_privilege(n.oid, 'USAGE') AND has_any_column_privilege(c.oid, 'SELECT')
+          AND NOT (relispartition AND EXISTS (
+              SELECT FROM pg_catalog.pg_inherits
+              WHERE inhrelid = c.oid AND has_any_column_privilege(inhparent, 'SELECT')))
+        ORDER BY nspname, relname LIMIT %s OFFSET %s
+    ),
+    family (root, member) AS (
+        SELECT oid, oid FROM listed
+        UNION
+        SELECT root, inhrelid FROM pg_catalog.pg_inherits JOIN family ON inhparent = member
+    ),
+    sizes AS (
+        -- The statistics' count serves a table that has not been analysed since it grew.
+        SELECT root, sum(greatest(reltuples::bigint, nullif(pg_stat_get_live_tuples(oid), 0))) AS n
+        FROM family JOIN pg_catalog.pg_class ON oid = member
+        WHERE relkind <> 'p' AND (reltuples >= 0 OR pg_stat_get_live_tuples(oid) > 0)
+        GROUP BY root
+    )
+    SELECT nspname::text, relname::text,
+           CASE relkind WHEN 'r' THEN 'table' WHEN 'p' THEN 'partitioned table' WHEN 'v' THEN 'view'
+                        WHEN 'm' THEN 'materialized view' ELSE 'foreign table' END,
+           CASE WHEN NOT row_security_active(oid) THEN n::bigint END
+    FROM listed LEFT JOIN sizes ON root = oid ORDER BY nspname, relname
 """
 
 
@@ -70,6 +125,21 @@ def relation_rows(
     )
 
 
+def query_rows(session: Session, source: str) -> Rows:
+    """`source` is a query in parentheses."""
+    with session.connection() as connection:
+        columns = columns_of(connection, f"SELECT * FROM {source} AS t")
+    return Rows(session, source, columns, tuple(column.name for column in columns))
+
+
+def has_pages(connection: Connection, relation: Relation) -> bool:
+    """Whether all rows lie in heap pages, where `ctid` and TABLESAMPLE find them."""
+    is_heap, has_timescale = fetch_row(connection, _STORAGE, [relation.sql])
+    if is_heap and has_timescale:
+        return not connection.execute(_COMPRESSIBLE, [relation.schema, relation.name]).rowcount
+    return bool(is_heap)
+
+
 def look_up(connection: Connection, schema: str | None, name: str) -> Relation | None:
     """A table or view in `schema`, or else on the search path."""
     found = connection.execute(
@@ -110,6 +180,16 @@ def list_relations(connection: Connection, schema: str | None) -> list[Relation]
         [schema],
     )
     return [Relation(*row) for row in found]
+
+
+def list_tables(session: Session, search: str, limit: int | None, offset: int) -> pd.DataFrame:
+    """The tables and views that this role may read. It takes no lock on any of them."""
+    with session.transaction() as connection:
+        # The recursive part is estimated so high that compiling would take longer than running.
+        connection.execute("SET LOCAL jit = off")
+        found = connection.execute(_TABLES, [search, limit, offset], binary=True).fetchall()
+    names = ["schema_name", "table", "kind", "estimated_rows"]
+    return pd.DataFrame(found, columns=names).astype({"estimated_rows": "Int64"})
 
 
 def find_relation(connection: Connection, schema: str | None, name: str) -> Relation:

@@ -6,10 +6,10 @@ from typing import Any
 
 from oml_pg.db.session import Session
 from oml_pg.frame.dataframe import DataFrame, find_columns
-from oml_pg.frame.oracle_names import in_upper_case
-from oml_pg.frame.plan import Rows, render
+from oml_pg.frame.plan import render
 from oml_pg.frame.proxy import Proxy, plan_of
-from oml_pg.frame.relations import columns_of, relation_rows
+from oml_pg.frame.relations import query_rows, relation_rows
+from oml_pg.frame.sources import source_frame
 
 FrameSpec = dict[str, Any]
 
@@ -39,12 +39,8 @@ def spec_of(frame: Proxy, named: Collection[str] = ()) -> FrameSpec | None:
 def frame_from(session: Session, spec: FrameSpec) -> DataFrame:
     if "table" in spec:
         rows = relation_rows(session, spec["schema"], spec["table"])
-        stored = rows.source_columns
-        return DataFrame(rows, in_upper_case(stored) if spec.get("upper_case") else stored)
-    source = f"({spec['query']})"
-    with session.connection() as connection:
-        columns = columns_of(connection, f"SELECT * FROM {source} AS t")
-    rows = Rows(session, source, columns, tuple(column.name for column in columns))
-    key = find_columns(columns, spec["key"])
+        return source_frame(rows, spec.get("upper_case", False))
+    rows = query_rows(session, f"({spec['query']})")
+    key = find_columns(rows.source_columns, spec["key"])
     rows = replace(rows, key=tuple(key), primary_key=tuple(spec["key"]))
-    return DataFrame(rows, find_columns(columns, spec["columns"]))
+    return DataFrame(rows, find_columns(rows.source_columns, spec["columns"]))

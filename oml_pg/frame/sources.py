@@ -14,7 +14,7 @@ from oml_pg.frame.oracle_names import (
     resolve_table,
 )
 from oml_pg.frame.plan import Rows
-from oml_pg.frame.relations import columns_of, list_relations, relation_rows, split_name
+from oml_pg.frame.relations import list_relations, query_rows, relation_rows, split_name
 
 
 @overload
@@ -54,31 +54,23 @@ def sync(
     if query is not None:
         if regex_match:
             raise OptionError("regex_match= does not apply to a query. Use table= or view=.")
-        return _query_frame(session, query, schema)
+        with session.connection() as connection:
+            resolved = resolve_query(connection, query.strip().rstrip(";"), schema)
+        # The line breaks close a trailing comment.
+        rows = query_rows(session, f"(\n{resolved}\n)")
+        return source_frame(rows, upper_case=is_in_oracle_style(query))
     name = str(view if table is None else table)
     if regex_match:
         return _matching_frames(session, schema, name, wants_views=table is None)
     schema, name = split_name(session, schema, name)
     stored = resolve_table(session, schema, name)
-    rows = relation_rows(session, schema, stored)
+    return source_frame(relation_rows(session, schema, stored), upper_case=stored != name)
+
+
+def source_frame(rows: Rows, upper_case: bool = False) -> DataFrame:
+    """With all of the source's columns."""
     columns = rows.source_columns
-    return DataFrame(rows, columns if stored == name else in_upper_case(columns))
-
-
-def relation_frame(
-    session: Session, schema: str | None, name: str, keeps_alive: tuple[object, ...] = ()
-) -> DataFrame:
-    rows = relation_rows(session, schema, name, keeps_alive)
-    return DataFrame(rows, rows.source_columns)
-
-
-def _query_frame(session: Session, query: str, schema: str | None) -> DataFrame:
-    with session.connection() as connection:
-        # The line breaks close a trailing comment.
-        source = f"(\n{resolve_query(connection, query.strip().rstrip(';'), schema)}\n)"
-        columns = columns_of(connection, f"SELECT * FROM {source} AS t")
-    rows = Rows(session, source, columns, tuple(c.name for c in columns))
-    return DataFrame(rows, in_upper_case(columns) if is_in_oracle_style(query) else columns)
+    return DataFrame(rows, in_upper_case(columns) if upper_case else columns)
 
 
 def _matching_frames(

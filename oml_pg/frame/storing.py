@@ -10,7 +10,7 @@ from oml_pg.db.connection import Connection, fetch_row
 from oml_pg.db.leases import creation_schema, lease_scratch_name
 from oml_pg.db.quoting import check_name, identifier
 from oml_pg.db.session import Session
-from oml_pg.errors import REPLACE_OR_APPEND, DataError
+from oml_pg.errors import DataError
 from oml_pg.frame.fetch import pin_settings
 from oml_pg.frame.lookup import require_distinct
 from oml_pg.frame.oracle_names import resolve_schema
@@ -54,13 +54,6 @@ class Destination:
             if self.leases:
                 connection.execute("SELECT oml.make_private(%s, %s)", [self.schema, self.name])
             yield connection
-
-    def is_taken(self) -> bool:
-        return bool(self.session.query("SELECT to_regclass(%s) IS NOT NULL", [self.sql])[0][0])
-
-    def require_free(self) -> None:
-        if self.is_taken():
-            raise DataError(f"{self.sql} exists already.", REPLACE_OR_APPEND)
 
     def rows(self) -> Rows:
         return relation_rows(self.session, self.schema, self.name, self.leases)

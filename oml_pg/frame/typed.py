@@ -1,15 +1,131 @@
-"""Series of strings, booleans, bytes, times and intervals."""
+"""A class of series for each family of types."""
 
+import math
 import re
+from collections.abc import Sequence
+from itertools import pairwise
+from numbers import Integral
+from typing import Any, Literal
+
+import pandas as pd
 
 from oml_pg.db.quoting import literal
-from oml_pg.errors import OptionError
-from oml_pg.frame.arithmetic import total_seconds
+from oml_pg.errors import DataError, OptionError
+from oml_pg.frame.aggregates import summand
+from oml_pg.frame.arithmetic import apply_function, total_seconds
 from oml_pg.frame.fetch import fetch_aggregates
 from oml_pg.frame.partition import whole_number
 from oml_pg.frame.series import Series
-from oml_pg.frame.types import INT4, INT8, TIMESTAMP, Family
-from oml_pg.frame.values import cast, comparable
+from oml_pg.frame.steps import order_by
+from oml_pg.frame.types import BOOLEAN, INT4, INT8, TIMESTAMP, Family, Kind
+from oml_pg.frame.values import as_float, cast, comparable, constant, is_present, unify
+
+
+class Number(Series):
+    """What floats and integers share."""
+
+    def abs(self) -> Series:
+        """The absolute values: `frame["income"].abs()`."""
+        value = summand(self._column)
+        return self._derive(f"abs({value.sql})", value.type)
+
+    __abs__ = abs
+
+    def exp(self) -> Series:
+        """The exponential of each value: `frame["age"].exp()`."""
+        return self._result(apply_function("exp", self._column))
+
+    def sqrt(self) -> Series:
+        """The square roots: `frame["income"].sqrt()`."""
+        return self._result(apply_function("sqrt", self._column))
+
+    def log(self, base: float | None = None) -> Series:
+        """The logarithms, by default the natural ones: `frame["income"].log(10)`."""
+        natural = self._result(apply_function("log", self._column))
+        if base is not None and (base <= 0 or base == 1):
+            raise OptionError(f"A logarithm's base must be positive and not 1, not {base!r}.")
+        return natural if base is None else natural / math.log(base)
+
+    def ceil(self) -> Series:
+        """Round up to whole numbers: `frame["income"].ceil()`."""
+        return -(-self // 1)
+
+    def floor(self) -> Series:
+        """Round down to whole numbers: `frame["income"].floor()`."""
+        return self // 1
+
+    def isnan(self) -> Series:
+        """The same as `isnull`, since an upload stores NaN as NULL: `frame["income"].isnan()`."""
+        return self.isnull()
+
+    def isinf(self) -> Series:
+        """Whether each value is infinite: `frame["income"].isinf()`."""
+        return self._derive(f"(abs({self._column.sql}::float8) = 'Infinity') IS TRUE", BOOLEAN)
+
+    def dot(self, other: Series | None = None, skipna: bool = True) -> Any:
+        """The inner product with `other`, or with itself: `frame["income"].dot(frame["age"])`."""
+        return (self * 1.0 * (self if other is None else other)).sum(skipna)
+
+    def cumsum(
+        self, ascending: bool | None = None, na_position: str = "last", skipna: bool = True
+    ) -> Series:
+        """The running sum, in the order of the values if `ascending`: `frame["age"].cumsum()`."""
+        rows = self._rows if ascending is None else self.sort_values(ascending, na_position)._rows
+        value, present = summand(self._column), is_present(self._column)
+        window = f"OVER ({order_by(rows.order)} ROWS UNBOUNDED PRECEDING)"
+        counts = present if skipna else f"bool_and({present}) {window}"
+        total = f"CASE WHEN {counts} THEN (sum({value.sql}) {window})::{value.type.sql} END"
+        rows, column = rows.with_source_column(value.computing(total))
+        return self._result(column, rows)
+
+    def cut(
+        self,
+        bins: int | Sequence[float],
+        right: bool = True,
+        labels: Sequence[Any] | Literal[False] | None = None,
+        retbins: bool = False,
+        precision: int = 3,
+        include_lowest: bool = False,
+    ) -> Any:
+        """Each value's bin, as `pandas.cut` labels it: `frame["age"].cut([0, 30, 60, 120])`."""
+        x = as_float(self._column)
+        ends = [0.0]
+        if isinstance(bins, Integral):
+            ends = fetch_aggregates(self._rows, [f"min({x})", f"max({x})"])
+            if None in ends:
+                raise DataError(f"{self.name!r} has no values to bin. Give the edges as a list.")
+        try:
+            binned, edges = pd.cut(
+                pd.Series(ends),
+                bins,
+                right,
+                retbins=True,
+                precision=precision,
+                include_lowest=include_lowest,
+            )
+        except ValueError as error:
+            raise OptionError(f"These bins cannot be used: {error}.") from None
+        if labels is None:
+            labels = [str(interval) for interval in binned.cat.categories]
+        names = range(len(edges) - 1) if labels is False else labels
+        if len(names) != len(edges) - 1:
+            raise OptionError(f"There are {len(edges) - 1} bins. Give a label for each.")
+        results, cases = unify([constant(name) for name in names]), []
+        for place, (low, high) in enumerate(pairwise(constant(float(e)).sql for e in edges)):
+            above = ">" if right and not (include_lowest and place == 0) else ">="
+            inside = f"{x} {above} {low} AND {x} {'<=' if right else '<'} {high}"
+            cases.append(f"WHEN {inside} THEN {results[place].sql}")
+        column = results[0].computing(f"CASE {' '.join(cases)} END").called(f"Bin({self.name})")
+        series = self._with(self._rows, [column])
+        return (series, edges) if retbins else series
+
+
+class Float(Number, holds=Family.NUMBER):
+    """A column of the type real, double precision or numeric: `frame["income"] / 12`."""
+
+
+class Integer(Number, holds=Kind.INTEGER):
+    """A column of the type smallint, integer or bigint: `frame["age"] // 10`."""
 
 
 class String(Series, holds=Family.STRING):

@@ -11,7 +11,7 @@ import pandas as pd
 from oml_pg.db.connection import Connection
 from oml_pg.db.quoting import check_name, identifier, literal
 from oml_pg.db.session import current_session
-from oml_pg.errors import DataError, Message, NotFoundError, OptionError, suggest
+from oml_pg.errors import REPLACE_OR_APPEND, DataError, Message, NotFoundError, OptionError, suggest
 from oml_pg.files.options import FileKeywords, FileOptions
 from oml_pg.files.staging import staged
 from oml_pg.frame.copying import copy_converted, copy_file, copy_frame
@@ -20,10 +20,9 @@ from oml_pg.frame.dbtypes import inferred_type, named_type
 from oml_pg.frame.lookup import pick, require_distinct
 from oml_pg.frame.oracle_names import resolve_schema, resolve_table
 from oml_pg.frame.plan import Column, Rows
-from oml_pg.frame.refilling import reclaim_space, refusals, require_routines
+from oml_pg.frame.refilling import reclaim_space, refusals, reloading, require_routines
 from oml_pg.frame.relations import find_relation, look_up, relation_rows, split_name
-from oml_pg.frame.reloading import reloading
-from oml_pg.frame.sources import sync
+from oml_pg.frame.sources import source_frame, sync
 from oml_pg.frame.storing import Destination
 from oml_pg.signatures import show_keywords
 
@@ -74,11 +73,18 @@ def create(
             _load_into(x, rows, None, comments, options, replace=False)
             return sync(schema, table=table)
     destination = Destination.choose(session, schema, table)
+    if not session.query("SELECT to_regclass(%s) IS NOT NULL", [destination.sql])[0][0]:
+        return _upload(x, destination, dbtypes, comments, options)
     if not replace:
-        destination.require_free()
-    elif destination.is_taken():
-        return _replace(x, destination, dbtypes, comments, options)
-    return _upload(x, destination, dbtypes, comments, options)
+        raise DataError(f"{destination.sql} exists already.", REPLACE_OR_APPEND)
+    require_routines(session)
+    # Before a file is read, which may take long.
+    with session.connection() as connection, refusals():
+        connection.execute("SELECT oml.require_refillable(%s::regclass)", [destination.sql])
+    rows = destination.rows()
+    _load_into(x, rows, dbtypes, comments, options, replace=True)
+    reclaim_space(session, destination.sql)
+    return source_frame(rows)
 
 
 @show_keywords(FileOptions)
@@ -141,12 +147,11 @@ def _upload(
         named, found = _named(dbtypes, names), {name: inferred_type(data[name]) for name in names}
         with creating(found | named) as connection:
             if named:
-                copy_converted(connection, data, list(found.values()), target, names)
+                copy_converted(connection, data, list(found.values()), target)
             else:
-                copy_frame(connection, data, list(found.values()), target, names, freeze=True)
+                copy_frame(connection, data, list(found.values()), target, freeze=True)
             _finish(connection, target, names, comments)
-    rows = destination.rows()
-    return DataFrame(rows, rows.source_columns)
+    return source_frame(destination.rows())
 
 
 def _named(dbtypes: PerColumn | None, names: Sequence[str]) -> dict[str, str]:
@@ -166,24 +171,6 @@ def _finish(
     _comment(connection, table, names, comments)
     # Full statistics can take longer than the load. Autovacuum gathers them soon after.
     connection.execute(f"SET LOCAL default_statistics_target = 5; ANALYZE {table}")
-
-
-def _replace(
-    x: Data,
-    destination: Destination,
-    dbtypes: PerColumn | None,
-    comments: str | PerColumn | None,
-    options: FileOptions,
-) -> DataFrame:
-    session = destination.session
-    require_routines(session)
-    # Before a file is read, which may take long.
-    with session.connection() as connection, refusals():
-        connection.execute("SELECT oml.require_refillable(%s::regclass)", [destination.sql])
-    rows = destination.rows()
-    _load_into(x, rows, dbtypes, comments, options, replace=True)
-    reclaim_space(session, destination.sql)
-    return DataFrame(rows, rows.source_columns)
 
 
 def _load_into(
@@ -237,7 +224,7 @@ def _load_into(
     data = _as_frame(x)
     found = {name: inferred_type(data[name]) for name in data.columns}
     with loading(found, _named(dbtypes, list(found))) as (connection, table, names):
-        copy_converted(connection, data, list(found.values()), table, names)
+        copy_converted(connection, data.set_axis(names, axis=1), list(found.values()), table)
 
 
 def _as_frame(x: Data) -> pd.DataFrame:

@@ -1,6 +1,5 @@
 """A few thousand rows of any source, at a cost that does not grow with its size."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -32,21 +31,19 @@ class Peek:
 def peek_at(frame: Proxy, n_rows: int) -> Peek:
     rows, columns = plan_of(frame)
     with open_snapshot(rows) as snapshot:
-
-        def count(some: Rows) -> int:
-            return int(fetch_row(snapshot.connection, render(some.select(raw("count(*)"))))[0])
-
-        if snapshot.estimated_rows and (sample := _at_random(snapshot, rows, n_rows, count)):
+        if snapshot.estimated_rows and (sample := _at_random(snapshot, rows, n_rows)):
             method: Literal["all", "random"] = "all" if sample is rows else "random"
-            return Peek(DataFrame(sample, columns), count(sample), method)
-        if (found := count(rows.then(Limit((), n_rows + 1)))) <= n_rows:
+            return Peek(DataFrame(sample, columns), _count(snapshot, sample), method)
+        if (found := _count(snapshot, rows.then(Limit((), n_rows + 1)))) <= n_rows:
             return Peek(DataFrame(rows, columns), found, "all")
         return Peek(DataFrame(rows.then(Limit((), n_rows)), columns), n_rows, "first")
 
 
-def _at_random(
-    snapshot: Snapshot, rows: Rows, n_rows: int, count: Callable[[Rows], int]
-) -> Rows | None:
+def _count(snapshot: Snapshot, rows: Rows) -> int:
+    return int(fetch_row(snapshot.connection, render(rows.select(raw("count(*)"))))[0])
+
+
+def _at_random(snapshot: Snapshot, rows: Rows, n_rows: int) -> Rows | None:
     """None if the pages are nearly empty, as row-level security or a mass delete can leave them."""
     # Column grants forbid reading a row's place.
     has_places = rows.relation and rows.relation.whole_row_readable
@@ -54,7 +51,7 @@ def _at_random(
     share = max(n_rows / snapshot.estimated_rows, least_bytes / snapshot.n_bytes)
     pages = rows if share >= 1 else random_pages(rows, share, seed=0)
     # Counted, because the estimate for a table that was never analysed can be far off.
-    found = count(pages)
+    found = _count(snapshot, pages)
     if share < 1 and found < min(n_rows / 2, _LEAST_ROWS):
         return None
     if found > 1.2 * n_rows and has_places:

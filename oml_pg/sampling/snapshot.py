@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from oml_pg.db.connection import Connection, fetch_row
-from oml_pg.frame.pages import FAMILY, has_pages
 from oml_pg.frame.plan import SOURCE_ALIAS, Rows, raw, render
+from oml_pg.frame.relations import FAMILY, has_pages
 from oml_pg.sampling.shards import READING_SETTINGS
 
 _LEAST_SHARD_PAGES = 8
@@ -51,14 +51,11 @@ class Snapshot:
         if n_shards <= 1:
             return [render(query)]
         step = math.ceil(self.n_pages / n_shards)
+        ctid = f"{SOURCE_ALIAS}.ctid"
         return [
-            render(query.where(raw(_in_pages(start, start + step))))
+            render(query.where(raw(f"{ctid} >= '({start},0)' AND {ctid} < '({start + step},0)'")))
             for start in range(0, self.n_pages, step)
         ]
-
-
-def _in_pages(start: int, stop: int) -> str:
-    return f"{SOURCE_ALIAS}.ctid >= '({start},0)' AND {SOURCE_ALIAS}.ctid < '({stop},0)'"
 
 
 @contextmanager

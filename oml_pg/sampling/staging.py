@@ -9,8 +9,7 @@ from psycopg import errors
 from oml_pg.db.leases import scratch_table
 from oml_pg.errors import DatabaseError
 from oml_pg.frame.plan import Column, Rows, raw, render
-from oml_pg.frame.proxy import plan_of
-from oml_pg.frame.sources import relation_frame
+from oml_pg.frame.relations import relation_rows
 from oml_pg.frame.types import Kind
 
 # A larger result is more likely a plain view of a large table, and cheaper to scan than to copy.
@@ -42,10 +41,10 @@ def staged(
                 raise
             yield rows, columns
             return
-        copy, stored = plan_of(relation_frame(session, schema, name))
+        copy = relation_rows(session, schema, name)
         by_name = {
             n: replace(column, name=n, refers=wanted[n].refers)
-            for n, column in zip(wanted, stored, strict=True)
+            for n, column in zip(wanted, copy.source_columns, strict=True)
         }
         key = tuple(by_name[part] for part in rows.primary_key)
         yield (

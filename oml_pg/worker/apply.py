@@ -12,8 +12,8 @@ from oml_pg.db.quoting import identifier
 from oml_pg.frame.dataframe import DataFrame
 from oml_pg.frame.proxy import Proxy, plan_of
 from oml_pg.frame.refilling import reclaim_space
-from oml_pg.frame.relations import split_name
-from oml_pg.frame.sources import relation_frame
+from oml_pg.frame.relations import relation_rows, split_name
+from oml_pg.frame.sources import source_frame
 from oml_pg.options import count_workers, require_count
 from oml_pg.scoring.bulk import scored_rows
 from oml_pg.scoring.bulk_dask import on_cluster
@@ -63,4 +63,4 @@ def apply_version(
         reclaim_space(session, name)
     for warning in heard:
         warnings.warn(warning, stacklevel=3)
-    return relation_frame(session, place.schema, table)
+    return source_frame(relation_rows(session, place.schema, table))

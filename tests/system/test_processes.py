@@ -13,7 +13,7 @@ from scripts import SCRIPT, start_script
 from tables import create_customers
 from workers import survivors
 
-from oml_pg.db.programs import find_programs
+from oml_pg.db.local import find_programs
 from oml_pg.errors import ConnectError
 
 
