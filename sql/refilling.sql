@@ -198,8 +198,8 @@ END
 $$;
 
 -- Replaces the rows by those of `query`. A case that is still there keeps its row, and so its other
--- columns and the references to it. A row with a value of the user's never goes, since the source may
--- be half loaded. Without `is_key`, `matched` are a case's present values. Call oml.lock_for_refill first.
+-- columns and the references to it. If most cases are gone the source may be half loaded, and no row
+-- with a value of the user's goes. Without `is_key`, `matched` are a case's present values. Call oml.lock_for_refill first.
 --
 -- A nested loop would take quadratic time where the statistics are those of an emptied table.
 CREATE OR REPLACE FUNCTION oml.refill_table(target regclass, query text, columns text[], matched text[], is_key boolean)
@@ -233,7 +233,8 @@ BEGIN
         EXECUTE pg_catalog.format(
             'SELECT NOT EXISTS (SELECT FROM %1$s AS old GROUP BY %2$s HAVING pg_catalog.count(*) > 1)'
             ' AND NOT EXISTS (SELECT FROM (%3$s) AS new GROUP BY %4$s HAVING pg_catalog.count(*) > 1)'
-            ' AND NOT EXISTS (SELECT FROM %1$s AS old WHERE (%5$s) AND %6$s)',
+            ' AND (SELECT pg_catalog.bool_or(%5$s) IS NOT TRUE'
+            '      OR 2 * pg_catalog.count(*) <= (SELECT pg_catalog.count(*) FROM %1$s) FROM %1$s AS old WHERE %6$s)',
             target, old_case, query, new_case, others.is_edited, is_gone) INTO can_match;
     END IF;
 
@@ -252,7 +253,7 @@ BEGIN
     ELSIF has_edits THEN
         RAISE object_in_use USING
             MESSAGE = pg_catalog.format(
-                '%s cannot be refilled, because its values in %s would be lost: a row that has one is gone from'
+                '%s cannot be refilled, because its values in %s would be lost: most of its rows are gone from'
                 ' the new rows, or no key pairs the rows',
                 target, others.names),
             HINT = 'Delete the rows that are gone, give the rows a unique key, or move those values to another table.';

@@ -66,8 +66,8 @@ def test_a_column_that_the_rows_lack_is_kept_by_key_or_refused(db, load):
             load({"id": [1, 2], "x": [5, 6]})
     load({"id": [1, 2], "x": [3, 9]})
     db("ALTER TABLE t ADD UNIQUE (id)")
-    with pytest.raises(DataError, match="a row that has one is gone"):
-        load({"id": [2, 3], "x": [5, 6]})
+    with pytest.raises(DataError, match="most of its rows are gone"):
+        load({"id": [4, 3], "x": [5, 6]})
     load({"id": [1, 3], "x": [5, 6]})
     assert db("TABLE t ORDER BY id") == [(1, 5, None, "done"), (3, 6, None, "new")]
 

@@ -168,10 +168,10 @@ def test_a_refill_keeps_the_table_and_the_user_s_values(add, db, apply):
     )
     before = parts_of(db, "scores")
     add("wide")
-    with pytest.raises(REFUSED, match="note would be lost: a row that has one is gone"):
-        apply(replace=True)
+    db("CREATE VIEW part AS SELECT * FROM customers WHERE id > 900")
+    with pytest.raises(REFUSED, match="note would be lost: most of its rows are gone"):
+        apply("part", replace=True)
     assert db.value("SELECT count(note) FROM scores") == 2
-    db("UPDATE scores SET note = NULL WHERE id = 2")
     apply(replace=True)
     assert parts_of(db, "scores") == before
     assert db("SELECT id, note FROM scores WHERE note IS NOT NULL") == [(1, "call 1")]
