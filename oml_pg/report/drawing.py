@@ -9,6 +9,7 @@ import io
 import math
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from markupsafe import Markup
@@ -52,6 +53,13 @@ class _Renderer(RendererSVG):
         pass
 
 
+@dataclass(frozen=True)
+class Plot:
+    title: str
+    caption: str
+    svg: Markup
+
+
 class Chart:
     def __init__(self, name: str, width: int = 330, height: int = 235, left: int = 58) -> None:
         self._name, self._size = name, (width, height)
@@ -89,7 +97,7 @@ class Chart:
     def dots(self, x: ArrayLike, y: ArrayLike, size: float = 4, **style: Any) -> None:
         self.line(x, y, linestyle="", marker="o", markersize=size, markeredgewidth=0, **style)
 
-    def svg(self, description: str) -> Markup:
+    def finished(self, title: str, caption: str) -> Plot:
         text = io.StringIO()
         renderer = _Renderer(*self._size, text)
         self._figure.draw(renderer)
@@ -101,7 +109,7 @@ class Chart:
             body = body.replace(found, f"{self._name}-{place}")
         body = re.sub(r"\s+", " ", re.sub(r"(?<=\.\d\d)\d{4}(?=[ \"])", "", body))
         start = Markup('<svg viewBox="0 0 {} {}" role="img" aria-label="{}">')
-        return start.format(*self._size, description) + Markup(body)
+        return Plot(title, caption, start.format(*self._size, title) + Markup(body))
 
 
 def _labels(ticks: Sequence[float]) -> list[str]:

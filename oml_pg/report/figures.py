@@ -2,31 +2,18 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from markupsafe import Markup
 
-from oml_pg.report.drawing import MUTED, Chart
+from oml_pg.report.drawing import MUTED, Chart, Plot
 from oml_pg.report.formatting import Measure, number, percent
 from oml_pg.report.subject import Subject
 
 Curve = dict[str, list[float]]
 _TOP_SHARE = 0.1
 _MOST_TRIALS = 300
-
-
-@dataclass(frozen=True)
-class Plot:
-    title: str
-    caption: str
-    svg: Markup
-
-
-def _plot(chart: Chart, title: str, caption: str) -> Plot:
-    return Plot(title, caption, chart.svg(title))
 
 
 def against_baseline(model: Subject, measure: Measure) -> Plot | None:
@@ -41,8 +28,7 @@ def against_baseline(model: Subject, measure: Measure) -> Plot | None:
     chart.line(ends, [1, 1], linewidth=9, alpha=0.3, solid_capstyle="butt")
     chart.dots([score], [1], 8)
     chart.dots([baseline], [0], 8, color=MUTED)
-    return _plot(
-        chart,
+    return chart.finished(
         "The score against the baseline",
         "The band is the 95% interval: the range in which the score is likely to lie on all rows "
         "like these. The baseline ignores every column and gives each row the same answer.",
@@ -73,8 +59,7 @@ def _roc(curve: Curve, positive: str) -> Plot:
     chart = _square("roc", "False alarms, of all other rows", "Positive rows found")
     chart.guide([0, 1], [0, 1])
     chart.line(curve["false_positive_rate"], curve["true_positive_rate"])
-    return _plot(
-        chart,
+    return chart.finished(
         "ROC curve",
         f"The nearer the curve comes to the top left, the more {positive} rows the model finds "
         "for each false alarm. The dashed line is guessing.",
@@ -87,8 +72,7 @@ def _precision_recall(curve: Curve, positive: str) -> Plot:
     # A line between two cut-offs would promise a precision that neither reaches.
     recall, precision = [0, *curve["recall"]], [curve["precision"][0], *curve["precision"]]
     chart.line(recall, precision, drawstyle="steps-pre")
-    return _plot(
-        chart,
+    return chart.finished(
         "Precision and recall",
         f"To find more of the {positive} rows, move right; the height shows how many of the "
         "flagged rows are then right. The dashed line is guessing.",
@@ -103,8 +87,7 @@ def _lift(curve: Curve, positive: str) -> Plot:
     chart.axis("y", "Times better than random", [0, lift.max()])
     chart.guide([0, 1], [1, 1])
     chart.line(share, lift)
-    return _plot(
-        chart,
+    return chart.finished(
         "Lift",
         f"The {_TOP_SHARE:.0%} of rows that the model ranks highest hold "
         f"{percent(round(found, 4))} of all {positive} rows: {found / _TOP_SHARE:.1f} times as "
@@ -119,8 +102,7 @@ def _calibration(bins: Curve, positive: str | None) -> Plot:
     chart.guide([0, top], [0, top])
     chart.line(bins["predicted"], bins["observed"], linewidth=1)
     chart.dots(bins["predicted"], bins["observed"], 5)
-    return _plot(
-        chart,
+    return chart.finished(
         "Calibration",
         f"Each dot is a group of rows with a like probability of {of_what}. Near the dashed line, "
         "the probabilities can be taken at face value.",
@@ -134,8 +116,7 @@ def _errors(actual: Any, predicted: Any) -> Iterator[Plot]:
     chart.axis("y", "Actual", span)
     chart.dots(predicted, actual, alpha=0.45)
     chart.guide(span, span)
-    yield _plot(
-        chart,
+    yield chart.finished(
         "Predicted against actual",
         f"Each dot is one of {len(actual):,} scored rows. The nearer it lies to the dashed line, "
         "the better the prediction.",
@@ -146,8 +127,7 @@ def _errors(actual: Any, predicted: Any) -> Iterator[Plot]:
     chart.axis("y", "Actual minus predicted", [-abs(misses).max(), abs(misses).max()])
     chart.dots(predicted, misses, alpha=0.45)
     chart.guide(span, [0, 0])
-    yield _plot(
-        chart,
+    yield chart.finished(
         "Residuals",
         "Above the dashed line the model predicted too little, and below it too much. Nine in "
         f"ten of these rows are within {number(np.quantile(abs(misses), 0.9, method='higher'))}.",
@@ -172,8 +152,7 @@ def search_progress(history: pd.DataFrame, measure: Measure) -> Plot | None:
     chart.dots(elapsed[shown], scores[shown], color=MUTED, alpha=0.55)
     chart.line(elapsed[steps], best[steps], drawstyle="steps-post")
     hidden = len(scores) - len(shown)
-    return _plot(
-        chart,
+    return chart.finished(
         "Best score over time",
         f"Each dot is a trial{f' ({hidden:,} not shown)' if hidden else ''}, and the line is the "
         "best so far. Once it runs flat, more time is unlikely to help much.",
