@@ -8,7 +8,7 @@ from oml_pg.compat.predicting import Predicting
 from oml_pg.errors import OptionError
 from oml_pg.frame.proxy import Proxy
 from oml_pg.options import ModelKeywords, TrainOptions
-from oml_pg.scoring.comparison import Comparison
+from oml_pg.scoring.evaluation import Comparison
 from oml_pg.signatures import show_keywords
 from oml_pg.training.cross_validation import CrossValidation, cross_validate_frame
 from oml_pg.training.progress import Listener, listener_for

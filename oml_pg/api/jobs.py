@@ -103,9 +103,8 @@ def submit_apply(
         >>> job = oml.submit_apply("churn", customers, "nightly_scores")
     """
     options = {"version": version, "case_id": case_id, "parallel": parallel}
-    options |= {"replace": bool(replace), "append": bool(append)}
-    job_id = queue_scoring(name, model_schema, data, schema, table, options)
-    return Job(job_id, plan_of(data)[0].session)
+    options |= {"schema": schema, "table": table, "replace": bool(replace), "append": bool(append)}
+    return Job(queue_scoring(name, model_schema, data, options), plan_of(data)[0].session)
 
 
 @show_keywords(None)

@@ -39,7 +39,7 @@ def drop(
     if sum(given is not None for given in (table, view, model)) != 1:
         raise OptionError("Give exactly one of table=, view= and model=.")
     if model is not None:
-        versions.drop_model(current_session(), model, schema)
+        drop_model(model, schema=schema)
     else:
         drop_relation(str(table or view), schema, is_view=view is not None)
 
@@ -92,7 +92,8 @@ def prune(
 
 def drop_model(name: str, *, schema: str | None = None) -> None:
     """Remove a model with all its versions and functions: `oml.drop_model("old_churn")`."""
-    versions.drop_model(current_session(), name, schema)
+    schema = versions.find_schema(current_session(), name, schema)
+    current_session().query("CALL oml.drop_model(%s, %s)", [name, schema])
 
 
 def grant_model(name: str, role: str, *, schema: str | None = None) -> None:

@@ -21,6 +21,7 @@ from oml_pg.frame.proxy import Proxy
 from oml_pg.metrics.table import METRICS
 from oml_pg.scoring.evaluation import Evaluation
 from oml_pg.scoring.queries import Scorer
+from oml_pg.scoring.score_tables import Place
 from oml_pg.scoring.sql.reasons import DEFAULT_TOP
 from oml_pg.task import TASKS
 from oml_pg.training.coefficients import stored_coefficients
@@ -201,18 +202,8 @@ class Model:
         Examples:
             >>> model.apply(customers, "scores")
         """
-        return apply_version(
-            self._scorer,
-            self._version,
-            x,
-            table,
-            schema=schema,
-            case_id=case_id,
-            replace=replace,
-            append=append,
-            parallel=parallel,
-            executor=executor,
-        )
+        place = Place(schema, table, replace, append)
+        return apply_version(self._scorer, self._version, x, place, case_id, parallel, executor)
 
     @overload
     def report(self, path: None = None) -> str: ...

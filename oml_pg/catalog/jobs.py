@@ -16,6 +16,7 @@ from oml_pg.db.connection import on_notice
 from oml_pg.db.install import require_catalog
 from oml_pg.db.session import Session
 from oml_pg.errors import JobError, OptionError, Spelling, in_python
+from oml_pg.frame.fetch import fetch_table
 from oml_pg.frame.serialization import FrameSpec
 
 _LISTINGS = {
@@ -83,15 +84,12 @@ def listing(
     spell: Spelling = in_python,
 ) -> pd.DataFrame:
     require_catalog(session)
-    with session.connection() as connection:
-        cursor = connection.execute(
-            f"SELECT * FROM (SELECT {_LISTINGS[table]} FROM oml.{table}"
-            " WHERE pg_catalog.pg_has_role(owner, 'USAGE') ORDER BY 1 DESC LIMIT %s OFFSET %s)"
-            " AS listed ORDER BY 1",
-            [last, skip],
-            binary=True,
-        )
-        listed = pd.DataFrame(cursor.fetchall(), columns=[c.name for c in cursor.description or ()])
+    query = (
+        f"SELECT * FROM (SELECT {_LISTINGS[table]} FROM oml.{table}"
+        " WHERE pg_catalog.pg_has_role(owner, 'USAGE') ORDER BY 1 DESC LIMIT %s OFFSET %s)"
+        " AS listed ORDER BY 1"
+    )
+    listed = fetch_table(session, query, [last, skip])
     for row, data in listed.pop("error_data").dropna().items() if table == "jobs" else ():
         listed.loc[row, "error"] = JobError.from_data(data).worded(spell)
     return listed

@@ -226,10 +226,6 @@ def list_versions(session: Session) -> pd.DataFrame:
     )
 
 
-def drop_model(session: Session, model: str, schema: str | None) -> None:
-    session.query("CALL oml.drop_model(%s, %s)", [model, find_schema(session, model, schema)])
-
-
 def rename_model(session: Session, version: Version, name: str) -> Version:
     session.query("SELECT oml.rename_model(%s, %s, %s)", [version.schema, version.model, name])
     return replace(version, model=name)

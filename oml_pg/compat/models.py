@@ -47,6 +47,7 @@ class _NameFirst(Predicting):
 
 class _Trees(_NameFirst):
     importance = detail("importance")
+    _measure = staticmethod(trees.importance)
 
     def fit(  # type: ignore[override]
         self,
@@ -62,9 +63,6 @@ class _Trees(_NameFirst):
         """Fit on all rows: `oml.dt().fit(customers, "churned")`."""
         refuse(cost_matrix=cost_matrix)
         return self._fit(x, y, model_name, case_id, parallel, metric)
-
-    def _measure(self, trained: Trained) -> Tables:
-        return trees.importance(trained)
 
 
 class dt(_Trees):
@@ -92,9 +90,7 @@ class gbm(Predicting):
 
     title = "Gradient-Boosted Trees"
     importance = detail("importance")
-
-    def _measure(self, trained: Trained) -> Tables:
-        return trees.importance(trained)
+    _measure = staticmethod(trees.importance)
 
 
 class nb(_NameFirst):
@@ -102,6 +98,7 @@ class nb(_NameFirst):
 
     title = "Naive Bayes"
     priors, conditionals = detail("priors"), detail("conditionals")
+    _measure = staticmethod(counts.bayes_tables)
 
     def fit(  # type: ignore[override]
         self,
@@ -116,9 +113,6 @@ class nb(_NameFirst):
     ) -> Self:
         """Fit on all rows: `oml.nb().fit(customers, "churned", priors={"yes": 0.5, "no": 0.5})`."""
         return self._fit(x, y, model_name, case_id, parallel, metric, priors, as_priors=True)
-
-    def _measure(self, trained: Trained) -> Tables:
-        return counts.bayes_tables(trained)
 
 
 class nn(Predicting):
@@ -181,15 +175,13 @@ class glm(Predicting):
     deviance, null_deviance = _statistic("DEVIANCE", float), _statistic("NULL_DEVIANCE", float)
     aic, rank = _statistic("AIC", float), _statistic("RANK", int)
     converged = _statistic("CONVERGED", bool)
+    _measure = staticmethod(weights.glm_tables)
 
     def _algorithm(self, params: Mapping[str, Any]) -> str:
         given = _words(params)
         has_penalty = given.keys() & {"GLMS_RIDGE_VALUE", "PENALTY"}
         switch = given.get("GLMS_RIDGE_REGRESSION", "ENABLE" if has_penalty else "")
         return "glm_ridge" if switch.endswith(("ENABLE", "TRUE")) else "glm"
-
-    def _measure(self, trained: Trained) -> Tables:
-        return weights.glm_tables(trained)
 
     def predict(  # type: ignore[override]
         self,
@@ -222,6 +214,7 @@ class ai(Stored):
     # Only a model can be named and loaded, so the ranking is kept with a tree of one split.
     defaults: ClassVar = {"TREE_TERM_MAX_DEPTH": 2}
     importance = detail("importance")
+    _measure = staticmethod(counts.associations)
 
     def __init__(
         self, model_name: str | None = None, model_owner: str | None = None, **params: Any
@@ -248,9 +241,6 @@ class ai(Stored):
 
     def _algorithm(self, params: Mapping[str, Any]) -> str:
         return "dt"
-
-    def _measure(self, trained: Trained) -> Tables:
-        return counts.associations(trained)
 
 
 class xgb:

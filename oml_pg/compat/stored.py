@@ -95,7 +95,7 @@ class Stored:
         """The algorithm that these settings ask for."""
         return type(self).__name__
 
-    def _measure(self, trained: Trained) -> Tables:
+    def _measure(self, trained: Trained, /) -> Tables:
         """The details that need the training rows. They are saved with the version."""
         return {}
 

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from oml_pg.dataset import Batch, Floats
-from oml_pg.explain.terms import Term, affine_nodes, linear_part, to_own_units
+from oml_pg.explain.terms import Term, linear_part, nodes_of, to_own_units
 from oml_pg.model.graph import evaluate
-from oml_pg.model.operators import Link
+from oml_pg.model.operators import Affine, Link
 from oml_pg.scoring.predictor import Predictor
 
 _MAX_TESTED = 2000  # The covariance takes the square of this in memory.
@@ -27,24 +27,19 @@ class _Likelihood:
     """Of the t distribution."""
 
 
-@dataclass(frozen=True)
-class LinearFit:
-    predictor: Predictor
-    rows: Batch
-    """Those that it was fitted on. They have every class."""
-    reference: int
-    """The class that the others are compared with."""
-    penalty: float | None
+def measure(
+    predictor: Predictor, rows: Batch, reference: int, penalty: float | None
+) -> tuple[pd.DataFrame, dict[str, float]]:
+    """A row for each coefficient, and the statistics of the whole fit.
 
-
-def measure(fit: LinearFit) -> tuple[pd.DataFrame, dict[str, float]]:
-    """A row for each coefficient, and the statistics of the whole fit."""
+    It was fitted on `rows`, which have every class. The classes are compared with `reference`.
+    """
     from scipy.special import stdtr
 
-    target, rows, reference = fit.predictor.target, fit.rows, fit.reference
-    node, terms, weights = linear_part(fit.predictor)
-    if is_poisson := _has_link(fit.predictor, "exp"):
-        (_, scores), (_, unit), *_ = affine_nodes(fit.predictor.graph)
+    target, links = predictor.target, {link.function for _, link in nodes_of(predictor, Link)}
+    node, terms, weights = linear_part(predictor)
+    if is_poisson := "exp" in links:
+        (_, scores), (_, unit), *_ = nodes_of(predictor, Affine)
         weights = np.vstack([scores.bias + np.log(unit.weights), scores.weights])
     x = np.hstack([np.ones((len(rows), 1)), evaluate(node.inputs, rows.x)])
     x, terms, weights = _with_reference_levels(x, terms, weights)
@@ -54,9 +49,12 @@ def measure(fit: LinearFit) -> tuple[pd.DataFrame, dict[str, float]]:
         others = [place for place in range(len(target.classes)) if place != reference]
         weights = weights[:, others] - weights[:, [reference]]
         labels = [target.classes[place] for place in others]
-        likelihood = _logistic(fit, x, weights, [reference, *others])
+        likelihood = _logistic(rows, x, weights, [reference, *others], penalty or 0)
+    elif is_poisson:
+        likelihood = _poisson(rows.y, rows.weight, x, weights[:, 0])
     else:
-        likelihood = (_poisson if is_poisson else _linear)(fit, x, weights[:, 0])
+        y = np.log1p(rows.y) if "expm1" in links else rows.y
+        likelihood = _linear(y, rows.weight, x, weights[:, 0])
 
     change = to_own_units(terms)
     found: list[tuple[object, ...]] = []
@@ -64,21 +62,15 @@ def measure(fit: LinearFit) -> tuple[pd.DataFrame, dict[str, float]]:
     for label, own, covariance in zip(labels, weights.T, likelihood.covariances, strict=True):
         values, errors = change @ own, np.full(len(own), np.nan)
         # A ridge biases the coefficients, so the tests do not hold.
-        if covariance is not None and fit.penalty is None:
+        if covariance is not None and penalty is None:
             errors = np.sqrt(((change @ covariance) * change).sum(axis=1))
         ratios = values / np.where(errors > 0, errors, np.nan)
         chances = 2 * stdtr(likelihood.freedom, -np.abs(ratios))
         listed = zip(names, values, errors, ratios, chances, strict=True)
         found.extend((label, *name, *numbers) for name, *numbers in listed)
     coef = pd.DataFrame(found, columns=["nonreference", *_COLUMNS])
-    return coef if target.task.has_classes else coef.drop(
-        columns="nonreference"
-    ), likelihood.statistics
-
-
-def _has_link(predictor: Predictor, function: str) -> bool:
-    operators = (node.operator for node in predictor.graph.nodes())
-    return any(isinstance(one, Link) and one.function == function for one in operators)
+    shown = coef if target.task.has_classes else coef.drop(columns="nonreference")
+    return shown, likelihood.statistics
 
 
 def _with_reference_levels(
@@ -114,10 +106,8 @@ def _weighted_inverse(x: Floats, weight: Floats) -> tuple[Floats | None, int]:
     return _invert(scaled.T @ scaled)
 
 
-def _linear(fit: LinearFit, x: Floats, weights: Floats) -> _Likelihood:
-    y, weight, n_rows = fit.rows.y, fit.rows.weight, len(x)
-    if _has_link(fit.predictor, "expm1"):
-        y = np.log1p(y)
+def _linear(y: Floats, weight: Floats, x: Floats, weights: Floats) -> _Likelihood:
+    n_rows = len(x)
     inverse, rank = _weighted_inverse(x, weight)
     error = float(weight @ (y - x @ weights) ** 2)
     total = float(weight @ (y - np.average(y, weights=weight)) ** 2) or math.nan
@@ -138,9 +128,9 @@ def _linear(fit: LinearFit, x: Floats, weights: Floats) -> _Likelihood:
     return _Likelihood(statistics, [covariance], max(1, n_rows - rank))
 
 
-def _poisson(fit: LinearFit, x: Floats, weights: Floats) -> _Likelihood:
+def _poisson(y: Floats, weight: Floats, x: Floats, weights: Floats) -> _Likelihood:
     """Real counts vary more than a Poisson's, so the variance is scaled by Pearson's dispersion."""
-    y, weight, means = fit.rows.y, fit.rows.weight, Link("exp").apply(x @ weights)
+    means = Link("exp").apply(x @ weights)
     inverse, rank = _weighted_inverse(x, weight * means)
     pearson = float(weight @ ((y - means) ** 2 / means))
     dispersion = pearson / (len(x) - rank) if len(x) > rank else math.nan
@@ -148,10 +138,12 @@ def _poisson(fit: LinearFit, x: Floats, weights: Floats) -> _Likelihood:
     return _Likelihood({}, [covariance], max(1, len(x) - rank))
 
 
-def _logistic(fit: LinearFit, x: Floats, weights: Floats, classes: list[int]) -> _Likelihood:
+def _logistic(
+    rows: Batch, x: Floats, weights: Floats, classes: list[int], penalty: float
+) -> _Likelihood:
     """`classes` has the reference, then the class of each column of weights."""
-    weight, (width, n_others) = fit.rows.weight, weights.shape
-    actual = fit.rows.y[:, None] == np.array(classes)
+    weight, (width, n_others) = rows.weight, weights.shape
+    actual = rows.y[:, None] == np.array(classes)
     chances = Link("softmax").apply(np.pad(x @ weights, [(0, 0), (1, 0)]))
     shares = weight @ actual / weight.sum()
     rank = n_others * _weighted_inverse(x, np.ones(len(x)))[1]
@@ -159,7 +151,7 @@ def _logistic(fit: LinearFit, x: Floats, weights: Floats, classes: list[int]) ->
     # The penalty pulls on each class's own weights, and of more than two those sum to 0.
     own = weights - (weights.sum(axis=1, keepdims=True) / (n_others + 1) if n_others > 1 else 0)
     slope = x.T @ (weight[:, None] * (actual - chances)[:, 1:])
-    slope[1:] -= (fit.penalty or 0) * own[1:]
+    slope[1:] -= penalty * own[1:]
     statistics = {
         "AIC": deviance + 2 * rank,
         "CONVERGED": float(np.abs(slope).max() <= _FLAT * weight.sum()),

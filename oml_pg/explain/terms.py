@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from oml_pg.model.graph import Node
 from oml_pg.model.operators import Affine, IsMissing, Link, Lookup, Select, Standardize
 from oml_pg.scoring.predictor import Predictor
 
+Kind = TypeVar("Kind")
 _POWERS = {"square": 2, "cube": 3}
 
 
@@ -66,8 +68,9 @@ def _raised(term: Term, power: int) -> Term:
     return replace(term, value=value, center=0.0, factor=term.factor**power)
 
 
-def affine_nodes(graph: Node) -> list[tuple[Node, Affine]]:
-    return [(node, node.operator) for node in graph.nodes() if isinstance(node.operator, Affine)]
+def nodes_of(predictor: Predictor, kind: type[Kind]) -> list[tuple[Node, Kind]]:
+    """Its nodes with that kind of operator, each with the operator."""
+    return [(n, n.operator) for n in predictor.graph.nodes() if isinstance(n.operator, kind)]
 
 
 def linear_part(predictor: Predictor) -> tuple[Node, list[Term], Floats]:
@@ -75,7 +78,7 @@ def linear_part(predictor: Predictor) -> tuple[Node, list[Term], Floats]:
 
     The weights are for the node's inputs. They give logits, or the target in its own unit.
     """
-    (node, layer), *later = affine_nodes(predictor.graph)
+    (node, layer), *later = nodes_of(predictor, Affine)
     if not predictor.target.task.has_classes:
         unit = later[0][1]
         layer = Affine(layer.weights @ unit.weights, unit.apply(layer.bias))

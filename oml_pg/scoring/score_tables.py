@@ -14,7 +14,7 @@ from oml_pg.frame.refilling import refusals
 
 @dataclass(frozen=True)
 class Place:
-    schema: str
+    schema: str | None
     table: str
     replace: bool
     append: bool

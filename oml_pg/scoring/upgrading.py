@@ -6,7 +6,7 @@ import numpy as np
 import psycopg
 
 from oml_pg.dataset import Floats
-from oml_pg.db.connection import Connection, fetch_row, server_warnings
+from oml_pg.db.connection import Connection, server_warnings
 from oml_pg.db.session import Session
 from oml_pg.errors import Error
 from oml_pg.model.graph import evaluate
@@ -94,18 +94,17 @@ def _upgrade_role(session: Session, role: int, name: str | None, last_step: str)
 
 def _rewrite(connection: Connection, names: Names, model: str, is_checked: bool) -> None:
     connection.execute("SELECT oml.lock_model(%s, %s, oml.current_owner())", [names.schema, model])
-    version = "oml.model_versions v WHERE (v.id, v.owner) = (%s, oml.current_owner())"
-    # Another process may have done it, or pruned the version, while this one waited for the lock.
-    query = f"SELECT task FROM {version} AND oml.is_outdated(v)"
-    if not (found := connection.execute(query, [names.version_id]).fetchone()):
-        return
-    (blob,) = fetch_row(
-        connection,
-        "SELECT coalesce((SELECT blob FROM oml.model_blobs"
-        " WHERE (version_id, owner, stage) = (%s, oml.current_owner(), 'final')), '')",
+    found = connection.execute(
+        "SELECT task, coalesce(blob, '') FROM oml.model_versions v LEFT JOIN oml.model_blobs b"
+        " ON (b.version_id, b.owner, b.stage) = (v.id, v.owner, 'final')"
+        " WHERE (v.id, v.owner) = (%s, oml.current_owner()) AND oml.is_outdated(v)",
         [names.version_id],
-    )
-    predictor = Predictor.from_blob(blob, TASKS[found[0]])
+    ).fetchone()
+    # Another process may have done it, or pruned the version, while this one waited for the lock.
+    if found is None:
+        return
+    task, blob = found
+    predictor = Predictor.from_blob(blob, TASKS[task])
     create_version_objects(connection, names, predictor, replaces=True)
     # No function of another role is run, since code under SET ROLE can reset the role.
     if is_checked:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from oml_pg.algorithms.common import chosen_rows
 from oml_pg.errors import OptionError
-from oml_pg.explain.coefficients import LinearFit, measure
+from oml_pg.explain.coefficients import measure
 from oml_pg.scoring.predictor import Predictor
 from oml_pg.search.blending import Ensemble
 from oml_pg.search.context import SearchContext
@@ -49,7 +49,7 @@ def describe_coefficients(
             return None
         # Of two classes, the coefficients are for the positive one.
         reference = int(sizes.argmax()) if shape.n_classes > 2 else 0
-    table, _ = measure(LinearFit(predictor, rows, reference, settings.get("penalty")))
+    table, _ = measure(predictor, rows, reference, settings.get("penalty"))
     cells = [[_as_json(cell) for cell in row] for row in table.to_numpy().tolist()]
     return {"columns": list(table.columns), "data": cells}
 

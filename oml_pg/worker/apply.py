@@ -25,42 +25,37 @@ def apply_version(
     scorer: Scorer,
     version: Version,
     frame: Proxy,
-    table: str,
-    *,
-    schema: str | None = None,
-    case_id: str | Sequence[str] | None = None,
-    replace: bool = False,
-    append: bool = False,
-    parallel: int | None = None,
+    place: Place,
+    case_id: str | Sequence[str] | None,
+    parallel: int | None,
+    executor: object,
     claimed: Run | None = None,
-    executor: object = None,
 ) -> DataFrame:
     rows, columns = plan_of(frame)
     session = scorer.session
     require_same_session(rows, session)
     require_count("parallel", parallel)
-    schema, table = split_name(session, schema, table)
-    place = Place(creation_schema(session, schema), table, bool(replace), bool(append))
-    name, destination = identifier(place.schema, table), ScoreTable(version.id, place)
+    schema, table = split_name(session, place.schema, place.table)
+    schema = creation_schema(session, schema)
+    place = Place(schema, table, bool(place.replace), bool(place.append))
+    destination = ScoreTable(version.id, place)
     layout = destination.plan(rows, columns, case_id)
     is_local = executor is None
     n_workers = count_workers(parallel) if is_local else 1
     options = {"version": version.number, **asdict(place)}
     job = "apply", version.schema, version.model, frame.sql, options
-    scored = scorer.predictor, version.number, rows, columns, layout, place.schema
+    scored = scorer.predictor, version.number, rows, columns, layout, schema
     with (
         nullcontext(claimed) if claimed else running(session, *job) as run,
-        nullcontext()
-        if is_local
-        else on_cluster(rows, place.schema, executor, parallel) as run_shards,
+        nullcontext() if is_local else on_cluster(rows, schema, executor, parallel) as run_shards,
         scored_rows(*scored, n_workers, run_shards) as scratch,
         session.transaction() as connection,
     ):
         run.fence(connection)
         heard = destination.publish(connection, scratch)
         run.finish(connection, "succeeded")
-    if replace and not layout.is_new:
-        reclaim_space(session, name)
+    if place.replace and not layout.is_new:
+        reclaim_space(session, identifier(schema, table))
     for warning in heard:
         warnings.warn(warning, stacklevel=3)
-    return source_frame(relation_rows(session, place.schema, table))
+    return source_frame(relation_rows(session, schema, table))

@@ -28,7 +28,7 @@ class Heartbeat:
     def __init__(self, session: Session, lease_seconds: float, algorithms: Sequence[str]) -> None:
         self.name = f"{socket.gethostname()}:{os.getpid()}"
         self.is_stopping = False
-        self._session, self._lease_seconds, self._algorithms = session, lease_seconds, algorithms
+        self._session, self.lease_seconds, self._algorithms = session, lease_seconds, algorithms
         self._id = uuid.uuid4()
         self._run: Run | None = None
         self._lost: Run | None = None
@@ -86,7 +86,7 @@ class Heartbeat:
         while not self._closing.wait(_POLL_SECONDS):
             # While the server is away, the job goes on and the leases run out by themselves.
             with suppress(Error):
-                if time.monotonic() - self._renewed_at > self._lease_seconds / _RENEWALS_A_LEASE:
+                if time.monotonic() - self._renewed_at > self.lease_seconds / _RENEWALS_A_LEASE:
                     self._renew()
                 if (run := self._run) and run.is_lost():
                     self._lost = run
@@ -98,7 +98,7 @@ class Heartbeat:
         self._renewed_at = time.monotonic()
 
     def _renewals(self) -> list[str]:
-        lease = f"pg_catalog.make_interval(secs => {literal(self._lease_seconds)})"
+        lease = f"pg_catalog.make_interval(secs => {literal(self.lease_seconds)})"
         worker = ", ".join(map(literal, [self._id, self.name, [*self._algorithms]]))
         calls = [f"oml.renew_worker({worker}, {lease})"]
         if run := self._run:

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 from oml_pg.algorithms.registry import algorithm_names
@@ -41,24 +42,19 @@ def work(
     with heartbeat.beating():
         ((role, database),) = session.query("SELECT current_user, current_database()")
         log.info("Worker %s takes the jobs of %s in %s.", heartbeat.name, role, database)
-        _Worker(session, heartbeat, lease_seconds, parallel, dask).serve(drain)
+        _Worker(session, heartbeat, parallel, dask).serve(drain)
     log.info("Stopped.")
 
 
+@dataclass
 class _Worker:
-    def __init__(
-        self,
-        session: Session,
-        heartbeat: Heartbeat,
-        lease_seconds: float,
-        parallel: int | None,
-        dask: str | None,
-    ) -> None:
-        self._session, self._heartbeat, self._lease_seconds = session, heartbeat, lease_seconds
-        self._parallel, self._dask = parallel, dask
-        self._tidy_at = 0.0
-        self._unsettled: Callable[[], None] | None = None
-        """Records how the last job ended. It is tried until the server takes it."""
+    session: Session
+    heartbeat: Heartbeat
+    parallel: int | None
+    dask: str | None
+    tidy_at: float = 0.0
+    unsettled: Callable[[], None] | None = None
+    """Records how the last job ended. It is tried until the server takes it."""
 
     def serve(self, drain: bool) -> None:
         trouble = None
@@ -75,33 +71,33 @@ class _Worker:
                 if trouble:
                     log.info("The server answers again.")
                 trouble = None
-            if is_idle and (self._heartbeat.is_stopping or (drain and not trouble)):
+            if is_idle and (self.heartbeat.is_stopping or (drain and not trouble)):
                 return
             time.sleep(1 if trouble else _POLL_SECONDS * is_idle)
 
     def _step(self) -> bool:
         """True if there was nothing to do."""
-        if self._unsettled:
-            self._unsettled()
-            self._unsettled = None
-        if self._heartbeat.is_stopping:
+        if self.unsettled:
+            self.unsettled()
+            self.unsettled = None
+        if self.heartbeat.is_stopping:
             return True
-        require_revision(self._session)
-        self._session.query("SELECT oml.fire_schedules()")
-        if claim := claim_job(self._session, self._heartbeat.name, self._lease_seconds):
-            self._unsettled = self._run(claim)
-        elif time.monotonic() > self._tidy_at:
-            self._tidy_at = time.monotonic() + _TIDYING_SECONDS
+        require_revision(self.session)
+        self.session.query("SELECT oml.fire_schedules()")
+        if claim := claim_job(self.session, self.heartbeat.name, self.heartbeat.lease_seconds):
+            self.unsettled = self._run(claim)
+        elif time.monotonic() > self.tidy_at:
+            self.tidy_at = time.monotonic() + _TIDYING_SECONDS
             sweep()
-            self._session.query("SELECT oml.expire_leases(), oml.prune_expired()")
+            self.session.query("SELECT oml.expire_leases(), oml.prune_expired()")
         return claim is None
 
     def _run(self, claim: Claim) -> Callable[[], None] | None:
         run = claim.run
         log.info("Job %s, attempt %s: %s %r.", run.job_id, run.attempt, claim.kind, run.model)
         try:
-            with self._heartbeat.holding(run):
-                run_claim(claim, self._parallel, self._dask)
+            with self.heartbeat.holding(run):
+                run_claim(claim, self.parallel, self.dask)
         except JobInterrupt:
             log.info("Job %s was interrupted.", run.job_id)
             return partial(run.release, None)

@@ -25,16 +25,11 @@ def queue_training(frame: Proxy, given: dict[str, Any]) -> int:
 
 
 def queue_scoring(
-    model: str,
-    model_schema: str | None,
-    frame: Proxy,
-    schema: str | None,
-    table: str,
-    options: dict[str, Any],
+    model: str, model_schema: str | None, frame: Proxy, options: dict[str, Any]
 ) -> int:
     require_count("parallel", options["parallel"])
     session, case_id = plan_of(frame)[0].session, options["case_id"] or ()
-    schema, table = split_name(session, schema, table)
+    schema, table = split_name(session, options["schema"], options["table"])
     check_name(table)
     reads = _spec(frame, [case_id] if isinstance(case_id, str) else case_id)
     options = options | {"schema": creation_schema(session, schema), "table": table}

@@ -19,8 +19,7 @@ from oml_pg.cli.commands import app
 from oml_pg.files.options import FileOptions
 from oml_pg.frame.groupby import GroupBy
 from oml_pg.options import TrainOptions
-from oml_pg.scoring.comparison import Comparison
-from oml_pg.scoring.evaluation import Evaluation
+from oml_pg.scoring.evaluation import Comparison, Evaluation
 from oml_pg.training.cross_validation import CrossValidation
 
 OPTIONS = {field.name for field in fields(TrainOptions)}

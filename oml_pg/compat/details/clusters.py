@@ -9,13 +9,13 @@ import pandas as pd
 from oml_pg.algorithms.kmeans import Clustering
 from oml_pg.compat.details.tables import Tables, table
 from oml_pg.dataset import LARGEST_INPUT, Floats
+from oml_pg.explain.terms import level_name
 from oml_pg.features.expressions import Feature
 from oml_pg.frame.types import MOMENTS
 
 BINS = 10
 _MAX_HISTOGRAMS = 5000
 _RULE_SHARE = 0.9
-_OTHER = "(other)"
 _CENTROIDS = ("CLUSTER_ID", "ATTRIBUTE_NAME", "MEAN", "MODE_VALUE", "VARIANCE")
 _HISTOGRAMS = ("cluster.id", "variable", "bin.id", "lower.bound", "upper.bound", "label", "count")
 _RULES = ("cluster.id", "lhs.var", "lhs.var.support", "lhs.var.conf", "predicate")
@@ -82,8 +82,9 @@ def _known(values: Floats) -> Floats:
 
 def _levels(feature: Feature, codes: Floats) -> list[tuple[str, int]]:
     """With their counts, the commonest first."""
-    names, counts = (_OTHER, *(feature.levels or ())), np.bincount(codes.astype(np.intp))
-    return [(names[n], int(counts[n])) for n in np.argsort(-counts, kind="stable") if counts[n]]
+    counts = np.bincount(codes.astype(np.intp))
+    order = np.argsort(-counts, kind="stable")
+    return [(level_name(feature, n), int(counts[n])) for n in order if counts[n]]
 
 
 def _centroid(feature: Feature, values: Floats) -> tuple[float, str | None, float]:

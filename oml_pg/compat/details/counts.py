@@ -3,7 +3,7 @@
 import numpy as np
 
 from oml_pg.compat.details.tables import ATTRIBUTE, Tables, Trained, table
-from oml_pg.explain.terms import level_name
+from oml_pg.explain.terms import level_name, nodes_of
 from oml_pg.features.expressions import Feature
 from oml_pg.model.graph import evaluate
 from oml_pg.model.operators import Bin, Lookup, Operator, table_rows
@@ -19,9 +19,10 @@ def bayes_tables(trained: Trained) -> Tables:
     labels = [(target.column, target.label(text)) for text in target.classes]
     totals, sizes = np.bincount(y, rows.weight), np.bincount(y)
     priors = [(*labels[n], totals[n] / totals.sum(), sizes[n]) for n in np.flatnonzero(sizes)]
-    lookups = [(n, n.operator) for n in predictor.graph.nodes() if isinstance(n.operator, Lookup)]
     conditionals = []
-    for feature, (node, lookup) in zip(predictor.features, lookups, strict=False):
+    for feature, (node, lookup) in zip(
+        predictor.features, nodes_of(predictor, Lookup), strict=False
+    ):
         codes = table_rows(evaluate(node.inputs, rows.x)[:, 0], len(lookup.table))
         shown = np.isin(codes, np.argsort(-np.bincount(codes), kind="stable")[:_MAX_VALUES])
         cells = (codes * len(totals) + y)[shown]

@@ -24,12 +24,6 @@ class Trained:
     settings: Settings
     prepared: Prepared
 
-    @property
-    def has_every_class(self) -> bool:
-        """If not, the model's own outputs are fewer than the target's classes."""
-        target = self.predictor.target
-        return not target.task.has_classes or len(np.unique(self.rows.y)) == len(target.classes)
-
 
 def table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> pd.DataFrame:
     return pd.DataFrame(list(rows), columns=list(columns))

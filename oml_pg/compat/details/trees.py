@@ -8,7 +8,7 @@ import pandas as pd
 from oml_pg.compat.details.tables import Tables, Trained, table
 from oml_pg.dataset import LARGEST_INPUT, Floats, Integers
 from oml_pg.db.quoting import literal
-from oml_pg.explain.terms import Term, level_name, terms_of
+from oml_pg.explain.terms import Term, level_name, nodes_of, terms_of
 from oml_pg.metrics.table import decide
 from oml_pg.model.graph import Node, evaluate
 from oml_pg.model.trees import Trees
@@ -26,10 +26,6 @@ _NODE_COLUMNS = (
 )
 
 
-def _ensembles(graph: Node) -> list[tuple[Node, Trees]]:
-    return [(node, node.operator) for node in graph.nodes() if isinstance(node.operator, Trees)]
-
-
 def _goes_left(trees: Trees, splits: Integers | int, values: Floats) -> Integers:
     left = np.where(np.isnan(values), trees.missing_left[splits], values <= trees.threshold[splits])
     return np.asarray(left)
@@ -37,7 +33,7 @@ def _goes_left(trees: Trees, splits: Integers | int, values: Floats) -> Integers
 
 def importance(trained: Trained) -> Tables:
     """Each feature's share of the variance that the splits put into the trees' outputs."""
-    features, ensembles = trained.predictor.features, _ensembles(trained.predictor.graph)
+    features, ensembles = trained.predictor.features, nodes_of(trained.predictor, Trees)
     n_trees = sum(len(trees.roots) for _, trees in ensembles)
     rows = trained.rows[: max(_MIN_ROUTED_ROWS, _MAX_ROUTED // max(1, n_trees))]
     gains = np.zeros(len(features))
@@ -70,7 +66,7 @@ def _gains(trees: Trees, x: Floats, weight: Floats) -> Floats:
 def nodes(trained: Trained) -> Tables:
     """Nodes are numbered from the root down, the left side first."""
     predictor, rows, target = trained.predictor, trained.rows, trained.predictor.target
-    if not (ensembles := _ensembles(predictor.graph)):
+    if not (ensembles := nodes_of(predictor, Trees)):
         return {}
     outputs = evaluate(predictor.graph, rows.x)
     described, counted = [], []

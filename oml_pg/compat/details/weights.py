@@ -7,15 +7,8 @@ from oml_pg.compat.details.tables import ATTRIBUTE, Tables, Trained, table
 from oml_pg.compat.inputs import place_of_class
 from oml_pg.compat.settings import find_setting
 from oml_pg.explain import coefficients
-from oml_pg.explain.terms import (
-    Term,
-    affine_nodes,
-    linear_part,
-    output_classes,
-    terms_of,
-    to_own_units,
-)
-from oml_pg.model.operators import Link
+from oml_pg.explain.terms import Term, linear_part, nodes_of, output_classes, terms_of, to_own_units
+from oml_pg.model.operators import Affine, Link
 from oml_pg.scoring.predictor import Predictor
 
 
@@ -46,7 +39,7 @@ def network_tables(predictor: Predictor) -> Tables:
     if not _has_every_class(predictor):
         return {}
     # A regression's last step only restores the target's unit.
-    layers = affine_nodes(predictor.graph)[: None if predictor.target.task.has_classes else -1]
+    layers = nodes_of(predictor, Affine)[: None if predictor.target.task.has_classes else -1]
     inputs, labels = terms_of(layers[0][0].inputs, predictor.features), output_classes(predictor)
     activations = find_setting("nn", "activation").values
     topology = []
@@ -74,12 +67,12 @@ def network_tables(predictor: Predictor) -> Tables:
 
 
 def glm_tables(trained: Trained) -> Tables:
-    if not trained.has_every_class:
-        return {}
-    predictor, settings = trained.predictor, trained.settings
-    reference = int(np.argmax(trained.prepared.stats.class_rows))
-    if predictor.target.task.has_classes and "reference_class" in settings:
-        reference = place_of_class(predictor.target, settings["reference_class"])
-    fitted = coefficients.LinearFit(predictor, trained.rows, reference, settings.get("penalty"))
-    coef, details = coefficients.measure(fitted)
+    predictor, rows, settings = trained.predictor, trained.rows, trained.settings
+    target, reference = predictor.target, int(np.argmax(trained.prepared.stats.class_rows))
+    if target.task.has_classes:
+        if len(np.unique(rows.y)) < len(target.classes):
+            return {}  # The model's own outputs are fewer than the target's classes.
+        if "reference_class" in settings:
+            reference = place_of_class(target, settings["reference_class"])
+    coef, details = coefficients.measure(predictor, rows, reference, settings.get("penalty"))
     return {"coef": coef, "fit_details": table(["name", "value"], sorted(details.items()))}
