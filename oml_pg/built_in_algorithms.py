@@ -11,8 +11,8 @@ WITH_MODEL_CLASS = {
     "extra_trees": ("forest", "Extra trees"),
     "glm": ("glm", "Linear model"),
     "rf": ("forest", "Random forest"),
-    "svm_gaussian": ("svm_gaussian", "Gaussian support vector machine"),
-    "svm_linear": ("svm_linear", "Linear support vector machine"),
+    "svm_gaussian": ("svm", "Gaussian support vector machine"),
+    "svm_linear": ("svm", "Linear support vector machine"),
     "nb": ("nb", "Naive Bayes"),
     "dt": ("dt", "Decision tree"),
 }
@@ -20,7 +20,7 @@ WITH_MODEL_CLASS = {
 BUILT_IN = WITH_MODEL_CLASS | {
     "knn": ("knn", "Nearest neighbours"),
     "mars": ("mars", "Adaptive regression splines"),
-    "stepwise": ("stepwise", "Stepwise linear model"),
+    "stepwise": ("glm", "Stepwise linear model"),
     "ordinal": ("ordinal", "Ordinal regression"),
     "bayesian_linear": ("bayesian_linear", "Bayesian linear model"),
     "poisson": ("poisson", "Poisson regression"),
@@ -28,6 +28,6 @@ BUILT_IN = WITH_MODEL_CLASS | {
     "loess": ("loess", "Local linear regression"),
     "random_machines": ("random_machines", "Random machines"),
     "hybrid_gbm": ("hybrid_gbm", "Boosted trees on a linear start"),
-    "spline_nn": ("spline_nn", "Neural network with learned curves"),
+    "spline_nn": ("nn", "Neural network with learned curves"),
     "kernel_ridge": ("kernel_ridge", "Kernel ridge regression"),
 }

@@ -11,7 +11,7 @@ import numpy as np
 from oml_pg.algorithms.points import as_forbidden, check_conditions, for_task, in_order
 from oml_pg.algorithms.space import Condition, Parameter, Settings, Space
 from oml_pg.dataset import Batch, Floats, Integers, Shape
-from oml_pg.errors import OptionError, TooCostlyError
+from oml_pg.errors import OptionError
 from oml_pg.metrics.table import Loss
 from oml_pg.model.cost import cost
 from oml_pg.model.graph import Node, evaluate
@@ -142,13 +142,16 @@ class Fit:
     """Settings that early stopping found, and that a refit needs."""
 
 
+Transformed = tuple[tuple[Node, ...], Floats]
+"""The new nodes, and the training rows as the next step should see them."""
+
+
 @dataclass(frozen=True)
 class Transformer:
     name: str
     takes: Signal
     gives: Signal
-    fit: Callable[[Problem, Settings], tuple[tuple[Node, ...], Floats]]
-    """Gives the new nodes, and the training rows as the next step should see them."""
+    fit: Callable[[Problem, Settings], Transformed]
     inherits: Signal = Signal.NON_NEGATIVE
     """What of `gives` its output holds only if its input does."""
     space: Space = field(default_factory=dict)
@@ -238,14 +241,6 @@ def trim_to_cost(build: Callable[[int], Node], size: int, limits: Limits) -> tup
     while (found := cost(graph := build(size))) > limits.microseconds and size > 1:
         size = max(1, min(size - 1, int(size * limits.microseconds / found)))
     return graph, size
-
-
-def require_affordable(microseconds: float, limits: Limits) -> None:
-    if microseconds > limits.microseconds:
-        raise TooCostlyError(
-            f"It needs about {microseconds / 1000:.3g} ms a row, "
-            f"and max_predict_ms allows {limits.microseconds / 1000:.3g}."
-        )
 
 
 def scikit_outputs(estimator: Any, x: Floats, n_classes: int) -> Floats:

@@ -2,19 +2,15 @@
 
 import numpy as np
 
-from oml_pg.algorithms.base import Fit, Portfolio, Problem, define_algorithm, scikit_outputs
+from oml_pg.algorithms.base import Fit, Problem, define_algorithm, scikit_outputs
 from oml_pg.algorithms.preprocessing.encoders import STANDARDIZE
-from oml_pg.algorithms.space import Continuous, Settings, Space
+from oml_pg.algorithms.space import Continuous, Settings
 from oml_pg.errors import DataError
 from oml_pg.model.graph import Node
 from oml_pg.model.operators import Affine
 from oml_pg.model.quantiles import NormalQuantile
 
 MAX_TERMS = 3000  # The posterior takes the square of this.
-
-# The rows decide the penalty. This is how firmly a prior holds the weights' precision near 1.
-SPACE: Space = {"prior_strength": Continuous(1e-6, 10.0, log=True)}
-PORTFOLIO: Portfolio = [{"prior_strength": 1e-6}]
 
 
 def _fit(problem: Problem, settings: Settings) -> Fit:
@@ -44,8 +40,9 @@ def _fit(problem: Problem, settings: Settings) -> Fit:
 BAYESIAN_LINEAR = define_algorithm(
     "bayesian_linear",
     STANDARDIZE,
-    SPACE,
-    PORTFOLIO,
+    # The rows decide the penalty. This is how firmly a prior holds the weights' precision near 1.
+    {"prior_strength": Continuous(1e-6, 10.0, log=True)},
+    [{"prior_strength": 1e-6}],
     _fit,
     tuning_gain=0.01,
     is_default=False,

@@ -71,13 +71,10 @@ def _portfolio(shape: Shape) -> Portfolio:
     ]
 
 
-def _fit(problem: Problem, settings: Settings) -> Fit:
-    return boost(problem, settings, usual_objective(problem))
-
-
-def boost(problem: Problem, settings: Settings, objective: Objective) -> Fit:
+def boost(problem: Problem, settings: Settings, objective: Objective | None = None) -> Fit:
     import lightgbm
 
+    objective = objective or usual_objective(problem)
     train, valid, limits = problem.train, problem.valid, problem.limits
     n_outputs = problem.shape.n_outputs
     parameters = {name: settings[name] for name in (*SPACE, *_OPTIONAL) if name in settings}
@@ -204,4 +201,4 @@ def join_boosted(trees: list[dict[str, str]]) -> Trees:
     )
 
 
-GBM = define_algorithm("gbm", ORDER_LEVELS, SPACE, _portfolio, _fit, pinned=_pinned)
+GBM = define_algorithm("gbm", ORDER_LEVELS, SPACE, _portfolio, boost, pinned=_pinned)

@@ -1,4 +1,4 @@
-"""Linear and logistic regression, plain and with a ridge penalty, fitted by scikit-learn."""
+"""Linear and logistic regression by scikit-learn: plain, ridge, and on stepwise-selected terms."""
 
 from dataclasses import replace
 
@@ -7,7 +7,7 @@ import numpy as np
 from oml_pg.algorithms.base import Fit, Problem, define_algorithm, scikit_outputs
 from oml_pg.algorithms.preprocessing.encoders import STANDARDIZE
 from oml_pg.algorithms.solvers.term_selection import select_terms
-from oml_pg.algorithms.space import Continuous, Settings
+from oml_pg.algorithms.space import Categorical, Continuous, Settings
 from oml_pg.model.graph import Node
 from oml_pg.model.operators import Affine
 
@@ -70,4 +70,15 @@ GLM_RIDGE = define_algorithm(
     [{"penalty": 3.0}],
     _fit,
     tuning_gain=0.03,
+)
+
+
+STEPWISE = define_algorithm(
+    "stepwise",
+    STANDARDIZE,
+    {"criterion": Categorical(("bic", "aic"))},
+    [{"criterion": "bic"}, {"criterion": "aic"}],
+    lambda problem, settings: _fit(problem, {**AT_OPTIMUM, **settings, "select_terms": True}),
+    tuning_gain=0.03,
+    is_default=False,
 )

@@ -15,7 +15,7 @@ from oml_pg.algorithms.preprocessing.encoders import (
     SQUASH,
     UNCHANGED,
     dense_max_rows,
-    for_trees,
+    order_levels,
     scaler,
     width_for_trees,
 )
@@ -59,7 +59,7 @@ def _portfolio(shape: Shape) -> Portfolio:
 
 
 def _fit(problem: Problem, settings: Settings) -> Fit:
-    nodes, x = for_trees(problem)
+    nodes, x = order_levels(problem, {}, indicators=True)
     if settings["differences"] and (differences := _differences(problem)):
         # Rounded, so that no threshold falls where the evaluators' last digits could part.
         more = evaluate(differences, problem.train.x).round(6)

@@ -9,6 +9,8 @@ from oml_pg.algorithms.preprocessing.encoders import ORDER_LEVELS
 from oml_pg.algorithms.solvers.distances import FOCUS, distances_effort, place_rows, scikit_means
 from oml_pg.algorithms.space import Categorical, Discrete, Settings, Space
 from oml_pg.dataset import Batch, Floats, Integers, Shape
+from oml_pg.model.graph import chain
+from oml_pg.model.operators import apply_all
 from oml_pg.model.pivots import Neighbours
 
 MAX_KEPT_ROWS = 20_000
@@ -30,7 +32,7 @@ def _portfolio(shape: Shape) -> Portfolio:
 def _fit(problem: Problem, settings: Settings) -> Fit:
     train, shape = problem.train[:MAX_KEPT_ROWS], problem.shape
     placement = place_rows(problem, settings["focus"])
-    points, values = placement.of_rows(train.x), train.y[:, None]
+    points, values = apply_all(placement, train.x), train.y[:, None]
     if shape.task.has_classes:
         values = (values == np.arange(shape.n_classes)).astype(np.float64)
     power = int(settings["weighting"] == "distance")
@@ -42,7 +44,7 @@ def _fit(problem: Problem, settings: Settings) -> Fit:
     def first(size: int) -> Neighbours:
         return nearest(np.arange(size), values[:, -shape.n_outputs :])
 
-    placed = placement.node(problem.inputs)
+    placed = chain(problem.inputs, placement)
     _, size = trim_to_cost(lambda size: placed.then(first(size)), len(train), problem.limits)
     if shape.task.has_classes:
         tried, voters = _set_aside(train, problem.seed)
@@ -51,7 +53,7 @@ def _fit(problem: Problem, settings: Settings) -> Fit:
     final = first(size)
     return Fit(
         placed.then(final),
-        lambda x: scikit_means(final, placement.of_rows(x)),
+        lambda x: scikit_means(final, apply_all(placement, x)),
         distances_effort(problem, final),
     )
 

@@ -13,7 +13,8 @@ from oml_pg.algorithms.preprocessing.encoders import ORDER_LEVELS
 from oml_pg.algorithms.solvers.distances import FOCUS, distances_effort, place_rows, scikit_means
 from oml_pg.algorithms.space import Continuous, Settings, Space
 from oml_pg.dataset import Batch, Floats
-from oml_pg.model.graph import Node
+from oml_pg.model.graph import Node, chain
+from oml_pg.model.operators import apply_all
 from oml_pg.model.pivots import Neighbours
 
 MAX_KEPT_ROWS = 500
@@ -32,7 +33,7 @@ PORTFOLIO: Portfolio = [(0.3, 0.003, 0.4), (0.07, 0.01, 0.4)]
 def _fit(problem: Problem, settings: Settings) -> Fit:
     placement = place_rows(problem, settings["focus"])
     rows = problem.train[:_MAX_ROWS]
-    rows = Batch(placement.of_rows(rows.x), rows.y, rows.weight)
+    rows = Batch(apply_all(placement, rows.x), rows.y, rows.weight)
     width = rows.x.shape[1]
     n_near = min(len(rows), max(int(settings["span"] * len(rows)), _ROWS_PER_SLOPE * (width + 1)))
     anchors = rows.x[np.sort(np.unique(rows.x, axis=0, return_index=True)[1])[:MAX_KEPT_ROWS]]
@@ -42,7 +43,7 @@ def _fit(problem: Problem, settings: Settings) -> Fit:
         kept = anchors[:size], np.ones(size), planes[:size, :1], planes[:size, 1:]
         return Neighbours(*kept, min(size, 2 * width, _MAX_BLENDED), power=2, fade=0.3)
 
-    placed = placement.node(problem.inputs)
+    placed = chain(problem.inputs, placement)
     _, size = trim_to_cost(lambda size: placed.then(nearest(size)), len(anchors), problem.limits)
     for index in range(size):
         planes[index] = _local_plane(rows, anchors[index], n_near, settings["penalty"])
@@ -52,7 +53,7 @@ def _fit(problem: Problem, settings: Settings) -> Fit:
     plane_effort = 2e-4 + 4e-9 * len(rows) * (width + 5) + 1e-8 * n_near * math.sqrt(width**3)
     return Fit(
         Node(nearest(size), (placed,)),
-        lambda x: scikit_means(nearest(size), placement.of_rows(x)),
+        lambda x: scikit_means(nearest(size), apply_all(placement, x)),
         distances_effort(problem, nearest(size)) + size * plane_effort,
     )
 

@@ -51,9 +51,7 @@ def _fit(problem: Problem, settings: Settings) -> Fit:
     x = terms.apply(problem.train.x)
     # A penalty that only matters where the classes are separable.
     penalty = {"penalty": 0.01, **AT_OPTIMUM} if problem.task.has_classes else {}
-    linear = replace(
-        problem, inputs=(Node(terms, problem.inputs),), train=replace(problem.train, x=x)
-    )
+    linear = replace(problem, valid=None).through([Node(terms, problem.inputs)], x)
     fit = fit_weights(linear, {**penalty, **settings})
     effort = len(rows) * len(hinges.columns) * (5e-8 + len(grown) * (3e-9 + 2e-10 * len(grown)))
     return replace(fit, library=lambda x: fit.library(terms.apply(x)), effort=fit.effort + effort)

@@ -1,5 +1,6 @@
 """Naive Bayes on categories and binned numbers, fitted by scikit-learn and then calibrated."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -26,17 +27,13 @@ def _fit(problem: Problem, settings: Settings) -> Fit:
     shape = problem.shape
     row_effort = shape.n_features * (8e-8 + 1.5e-8 * shape.n_classes)
     train, learned = problem.affordable_rows(row_effort, settings)
-    coders, sizes = zip(
-        *(_coder(problem, column, settings["bins"]) for column in range(shape.n_features)),
-        strict=True,
-    )
+    coded_by = [_coder(problem, column, settings["bins"]) for column in range(shape.n_features)]
+    coders, sizes = zip(*coded_by, strict=True)
 
     def codes(x: Floats) -> Any:
         return table_rows(evaluate(coders, x), np.array(sizes))
 
-    def count(rows: Batch) -> Any:
-        return _count(rows, sizes, settings)
-
+    count = partial(_count, sizes=sizes, settings=settings)
     coded = Batch(codes(train.x), train.y, train.weight)
     model = count(coded)
     logits = calibrate(coded, _scorer(model), lambda rows: _scorer(count(rows)), sum(sizes))

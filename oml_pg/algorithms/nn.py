@@ -1,16 +1,15 @@
-"""A plain feed-forward network, and the training run that every network goes through."""
+"""Feed-forward networks: a plain one, and one that learns curves of its numbers."""
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import fields, replace
 from itertools import pairwise
 
 import numpy as np
 
 from oml_pg.algorithms.base import Fit, Portfolio, Problem, define_algorithm
 from oml_pg.algorithms.preprocessing.encoders import SQUASH
-from oml_pg.algorithms.solvers.networks import Design, Network
-from oml_pg.algorithms.solvers.numeric_embeddings import NumericEmbeddings, Values
+from oml_pg.algorithms.solvers.networks import Design, Network, NumericEmbeddings, Values
 from oml_pg.algorithms.space import Continuous, Discrete, Settings, Space
 from oml_pg.dataset import Integers, Shape
 from oml_pg.metrics.table import mean_loss
@@ -22,15 +21,6 @@ _STEPS_PER_ROUND, _STEPS_PER_MEAN = 24, 4
 _AMPLE_ROUNDS, _MAX_EPOCHS = 200, 100
 _MAX_VALID_ROWS = 2000
 _COST_SHARE = 0.6  # The rest is for preparing the inputs, and for partners in a blend.
-_DESIGN_SETTINGS = (
-    "learning_rate",
-    "penalty",
-    "weight_decay",
-    "dropout",
-    "noise",
-    "smoothing",
-    "scaling_rate",
-)
 
 ACTIVATIONS = {
     "relu": "relu",
@@ -54,7 +44,7 @@ def _portfolio(shape: Shape) -> Portfolio:
     return [(2, 64 if small else 128, 5e-3, 0.03 if small else 0.01), (2, 48, 8e-3, 0.3)]
 
 
-def fit_network(problem: Problem, settings: Settings) -> Fit:
+def _fit(problem: Problem, settings: Settings) -> Fit:
     if problem.valid is not None and "stopping_share" in settings:
         problem = _with_own_stopping_rows(problem, settings["stopping_share"])
     train, valid = problem.train, problem.valid and problem.valid[:_MAX_VALID_ROWS]
@@ -64,9 +54,9 @@ def fit_network(problem: Problem, settings: Settings) -> Fit:
     widths = settings.get("widths") or [width] * settings["layers"]
     activations = settings.get("activations") or [settings.get("activation", "relu")] * len(widths)
     batch_size = int(settings.get("batch_size", np.clip(len(train) // 8, 16, 256)))
-    given = {name: settings[name] for name in _DESIGN_SETTINGS if name in settings}
-    design = Design(widths, ACTIVATIONS[activations[0]], batch_size, **given)
-    network = Network(problem, design, embeddings)
+    given = {one.name: settings[one.name] for one in fields(Design) if one.name in settings}
+    given |= {"widths": widths, "activation": ACTIVATIONS[activations[0]], "batch_size": batch_size}
+    network = Network(problem, Design(**given), embeddings)
 
     n_weights = sum(a * b for a, b in pairwise([sizes[0], *widths, sizes[1]]))
     per_row = 5e-11 * n_weights + 1.5e-9 * sum(widths) + 1e-9 * math.prod(embeddings.shape[::2])
@@ -91,12 +81,8 @@ def fit_network(problem: Problem, settings: Settings) -> Fit:
             loss = mean_loss(problem.loss, valid, network.outputs(averaged, valid.x))
         if loss < best_loss - tolerance * abs(loss) or done == 1:
             best, best_round, best_loss = averaged, done, loss
-        patience = settings.get("patience", best_round // 4 + 7)
-        if (
-            done >= rounds
-            or done - best_round >= patience
-            or problem.limits.is_overdue(done / rounds)
-        ):
+        is_stalled = done - best_round >= settings.get("patience", best_round // 4 + 7)
+        if done >= rounds or is_stalled or problem.limits.is_overdue(done / rounds):
             break
 
     # Trained in float32 for speed; from here on it computes in float64, as SQL does.
@@ -175,4 +161,38 @@ def _shuffled_rows(n_rows: int, size: int, seed: int) -> Iterator[Integers]:
         waiting = waiting[size:]
 
 
-NN = define_algorithm("nn", SQUASH, SPACE, _portfolio, fit_network, pinned=_pinned)
+NN = define_algorithm("nn", SQUASH, SPACE, _portfolio, _fit, pinned=_pinned)
+
+
+# A network made for tables: beside the curves, it learns a factor for each input.
+_SPLINE_SPACE: Space = {
+    "layers": Discrete(1, 3),
+    "width": Discrete(32, 256, log=True),
+    "pieces": Discrete(0, 40),
+    "learning_rate": Continuous(2e-3, 2e-2, log=True),
+    "weight_decay": Continuous(0.01, 1.0, log=True),
+    "dropout": Continuous(0.0, 0.4),
+    "noise": Continuous(0.0, 0.3),
+    "smoothing": Continuous(0.0, 0.1),
+    "scaling_rate": Continuous(0.0, 8.0),
+}
+
+
+def _spline_portfolio(shape: Shape) -> Portfolio:
+    rows = [
+        (1, 112, 16, 4e-3, 0.3, 0.0, 0.0, 0.02, 1.0),
+        (2, 64, 16, 6e-3, 0.02, 0.0, 0.02, 0.04, 3.0),
+        (2, 144, 0, 4e-3, 0.05, 0.0, 0.2, 0.02, 2.0),
+        (2, 160, 8, 6e-3, 0.1, 0.1, 0.03, 0.02, 2.0),
+        (1, 256, 0, 0.015, 0.02, 0.1, 0.25, 0.02, 6.0),
+        (2, 48, 24, 0.012, 0.02, 0.0, 0.0, 0.02, 6.0),
+    ]
+    if shape.n_classes > 2 and not any(shape.n_codes):
+        # Measurements of many classes are mostly smooth, and noise helps them more than curves.
+        rows[1], rows[2] = rows[2], rows[1]
+    return rows
+
+
+SPLINE_NN = define_algorithm(
+    "spline_nn", SQUASH, _SPLINE_SPACE, _spline_portfolio, _fit, variant_of="nn"
+)

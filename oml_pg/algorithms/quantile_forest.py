@@ -12,7 +12,6 @@ from oml_pg.algorithms.space import Continuous, Discrete, Settings, Space
 from oml_pg.dataset import Floats, Integers
 from oml_pg.model.graph import Node
 from oml_pg.model.quantiles import SLACK, LeafQuantile
-from oml_pg.model.trees import Trees
 
 MAX_KEPT_ROWS = 20_000
 _MAX_TREES, _MIN_TREES = 60, 25
@@ -49,7 +48,8 @@ def _fit(problem: Problem, settings: Settings) -> Fit:
     for estimator, own, drawn in members:
         trees = join_trees([estimator], 0)
         n_leaves, leaf = len(trees.values), np.unique(own, return_inverse=True)[1]
-        nodes.append(Node(_giving(trees, first_key + stride * np.arange(n_leaves)), problem.inputs))
+        leaf_keys = first_key + stride * np.arange(n_leaves, dtype=np.float64)[:, None]
+        nodes.append(Node(replace(trees, values=leaf_keys), problem.inputs))
         own_keys, own_shares = _cumulative_shares(leaf, ranks, train.weight, stride)
         keys.append(first_key + own_keys)
         shares.append(own_shares)
@@ -94,10 +94,6 @@ def _narrowing(places: Floats, weight: Floats) -> float:
     )
     power = math.atanh(min(needed, _CALIBRATED_LEVEL)) / math.atanh(_CALIBRATED_LEVEL)
     return max(_LEAST_NARROWING, power)
-
-
-def _giving(trees: Trees, keys: Integers) -> Trees:
-    return replace(trees, values=keys[:, None].astype(np.float64))
 
 
 def _cumulative_shares(

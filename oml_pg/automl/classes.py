@@ -63,7 +63,8 @@ class _AutoML:
         return request.run(type(self).__name__, **(shared | options))
 
     def _fit(self, request: Request, tuned: Tuned, metric: str) -> Predicting:
-        model = model_for(tuned.algorithm, self.mining_function, tuned.best_settings)
+        _, best_settings = tuned.evaluations[0]
+        model = model_for(tuned.algorithm, self.mining_function, best_settings)
         more = {"seed": self.seed, "positive": self.positive, "time_budget": request.seconds_left}
         return model._fit(
             request.X, request.y, None, request.case_id, self.parallel, metric, None, False, **more

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from oml_pg.algorithms.base import Algorithm
-from oml_pg.algorithms.space import Categorical, Continuous, Discrete, Settings, Space
+from oml_pg.algorithms.space import Categorical, Continuous, Discrete, Space, plain
 from oml_pg.compat.settings import to_native, to_oracle
 from oml_pg.errors import OptionError
 from oml_pg.search.context import SearchContext
@@ -23,7 +23,6 @@ class Tuned:
     algorithm: str
     evaluations: list[tuple[np.float64, dict[str, Any]]]
     """Score and settings, best first."""
-    best_settings: Settings
 
 
 def tune_algorithm(
@@ -53,9 +52,7 @@ def tune_algorithm(
         pinned = algorithm.pinned(learned, shape.n_rows) if learned else {}
         return to_oracle(name, {**trial.candidate.settings, **learned, **pinned}, shape)
 
-    shown = list(map(settings_of, trials))
-    scores = [np.float64(trial.score) for trial in trials]
-    return Tuned(name, list(zip(scores, shown, strict=True)), shown[0])
+    return Tuned(name, [(np.float64(trial.score), settings_of(trial)) for trial in trials])
 
 
 def tune_leaders(context: SearchContext, leaders: Sequence[Trial], reserve: float) -> Tuned:
@@ -83,7 +80,7 @@ def _parameter(name: str, given: Any) -> Continuous | Discrete | Categorical:
     ):
         raise OptionError(f"param_space[{name!r}] must be a dict with 'type' and a list 'range'.")
     kind = str(given["type"]).lower()
-    values = [value.item() if isinstance(value, np.generic) else value for value in given["range"]]
+    values = list(map(plain, given["range"]))
     if kind == "categorical" and values:
         return Categorical(tuple(values))
     if kind not in ("continuous", "discrete"):

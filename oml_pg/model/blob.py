@@ -12,14 +12,10 @@ import safetensors.numpy
 from safetensors import SafetensorError
 
 from oml_pg.errors import FormatError
-from oml_pg.model import operators, pivots, transforms
-from oml_pg.model.checks import MAX_BYTES, GraphBuilder, require_within
+from oml_pg.model import operators, pivots, quantiles, transforms, trees
+from oml_pg.model.checks import MAX_BYTES, build_graph, require_within
 from oml_pg.model.graph import Node
 from oml_pg.model.operators import require
-from oml_pg.model.pivots import Neighbours
-from oml_pg.model.quantiles import LeafQuantile, NormalQuantile
-from oml_pg.model.transforms import Curves, Hinges, Products
-from oml_pg.model.trees import Trees
 
 FORMAT = 1
 
@@ -38,13 +34,13 @@ _OPERATORS: dict[str, Any] = {
     "standardize": operators.Standardize,
     "affine": operators.Affine,
     "link": operators.Link,
-    "products": Products,
-    "trees": Trees,
-    "hinges": Hinges,
-    "curves": Curves,
-    "neighbours": Neighbours,
-    "normal_quantile": NormalQuantile,
-    "leaf_quantile": LeafQuantile,
+    "products": transforms.Products,
+    "trees": trees.Trees,
+    "hinges": transforms.Hinges,
+    "curves": transforms.Curves,
+    "neighbours": pivots.Neighbours,
+    "normal_quantile": quantiles.NormalQuantile,
+    "leaf_quantile": quantiles.LeafQuantile,
 }
 _NAMES = {kind: name for name, kind in _OPERATORS.items()}
 
@@ -104,18 +100,16 @@ def from_blob(blob: bytes) -> tuple[Node, dict[str, Any]]:
                 "Install a newer oml_pg."
             )
         require(arrays["sha256"].tobytes() == _digest(arrays), "its checksum does not match")
-        return _graph(document["nodes"], arrays), document["signature"]
+        return build_graph(_steps(document["nodes"], arrays)), document["signature"]
 
 
-def _graph(described: list[dict[str, Any]], arrays: dict[str, Any]) -> Node:
-    builder = GraphBuilder()
+def _steps(described: Any, arrays: dict[str, Any]) -> Iterator[tuple[operators.Operator, Any]]:
     for number, node in enumerate(described):
         kind, scalars = _OPERATORS[node["operator"]], node["fields"]
         stored = {
             f.name: arrays[f"{number}.{f.name}"] for f in fields(kind) if f.name not in scalars
         }
-        builder.add(kind(**scalars, **stored), node["inputs"])
-    return builder.nodes[-1]
+        yield kind(**scalars, **stored), node["inputs"]
 
 
 def require_ends(graph: Node, n_features: int, n_outputs: int) -> None:

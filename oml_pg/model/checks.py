@@ -4,6 +4,7 @@
 its inputs is for its own `width` to check.
 """
 
+from collections.abc import Iterable
 from dataclasses import fields
 from functools import cache
 from types import UnionType
@@ -69,30 +70,29 @@ def _is_array_of(array: Any, annotation: Any) -> bool:
     )
 
 
-class GraphBuilder:
-    """Takes nodes in order, and refuses a graph as soon as it passes a limit."""
+def build_graph(steps: Iterable[tuple[Operator, Any]]) -> Node:
+    """Each operator comes with the numbers of earlier nodes, so there can be no cycle.
 
-    def __init__(self) -> None:
-        self.nodes: list[Node] = []
-        self._depths: list[int] = []
-        self._n_columns = self._n_read = 0
-
-    def add(self, operator: Operator, inputs: Any) -> None:
-        """`inputs` has the numbers of earlier nodes, so there can be no cycle."""
+    A graph is refused as soon as it passes a limit.
+    """
+    nodes: list[Node] = []
+    depths: list[int] = []
+    n_columns = n_read = 0
+    for operator, inputs in steps:
         check_fields(operator)
         require(
-            type(inputs) is list
-            and all(type(number) is int and 0 <= number < len(self.nodes) for number in inputs),
+            type(inputs) is list and all(type(n) is int and 0 <= n < len(nodes) for n in inputs),
             "a node's input is not an earlier node",
         )
-        self._depths.append(1 + max((self._depths[number] for number in inputs), default=0))
-        require_within(self._depths[-1], MAX_DEPTH, "steps in a row")
-        require_within(len(self._depths), MAX_NODES, "steps")
-        sources = tuple(self.nodes[number] for number in inputs)
+        depths.append(1 + max((depths[number] for number in inputs), default=0))
+        require_within(depths[-1], MAX_DEPTH, "steps in a row")
+        require_within(len(depths), MAX_NODES, "steps")
+        sources = tuple(nodes[number] for number in inputs)
         n_inputs = sum(source.width for source in sources)
-        self._n_read += n_inputs + len(sources)
+        n_read += n_inputs + len(sources)
         require_within(n_inputs, MAX_COLUMNS, "columns going into one step")
-        require_within(self._n_read, MAX_COLUMNS_READ, "columns going into its steps")
-        self.nodes.append(node := Node(operator, sources))
-        self._n_columns += node.width
-        require_within(self._n_columns, MAX_COLUMNS, "columns coming out of its steps")
+        require_within(n_read, MAX_COLUMNS_READ, "columns going into its steps")
+        nodes.append(node := Node(operator, sources))
+        n_columns += node.width
+        require_within(n_columns, MAX_COLUMNS, "columns coming out of its steps")
+    return nodes[-1]

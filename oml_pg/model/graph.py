@@ -45,6 +45,11 @@ class Node:
         return list(seen)
 
 
+def chain(inputs: tuple[Node, ...], operators: Sequence[Operator]) -> Node:
+    """The operators one after the other, with the first one on the columns of `inputs`."""
+    return Node(operators[0], inputs).then(*operators[1:])
+
+
 def evaluate(nodes: Node | Sequence[Node], x: Floats) -> Floats:
     """The columns of these nodes for each row of features."""
     wanted = [nodes] if isinstance(nodes, Node) else nodes

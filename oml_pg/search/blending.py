@@ -8,7 +8,7 @@ import numpy as np
 
 from oml_pg.dataset import Dataset, Floats
 from oml_pg.metrics.table import Metric, loss_inputs, row_losses
-from oml_pg.search.candidate import Blend, Candidate
+from oml_pg.search.candidate import BLEND, Candidate
 from oml_pg.search.fitting import validation_rows
 from oml_pg.search.trial import Trial
 
@@ -33,7 +33,7 @@ class Ensemble:
         members = tuple(trial.candidate for trial in self.weights)
         if len(members) == 1:
             return members[0]
-        return Candidate(Blend(), {"weights": list(self.weights.values())}, members)
+        return Candidate(BLEND, {"weights": list(self.weights.values())}, members)
 
 
 class OutOfFoldScorer:
@@ -86,10 +86,8 @@ class OutOfFoldScorer:
                 choices.append(choice)
         # An undefined metric is so for every choice, and then the loss decides.
         choices.sort(key=lambda choice: (-np.nan_to_num(self.score(choice)), self.loss(choice)))
-        alike = [
-            choices[0],
-            *(other for other in choices[1:] if self._is_as_good(other, choices[0])),
-        ]
+        best, *others = choices
+        alike = [best, *(other for other in others if self._is_as_good(other, best))]
         cheapest = min(alike, key=lambda choice: choice.microseconds)
         return [cheapest, *(choice for choice in choices if choice is not cheapest)]
 

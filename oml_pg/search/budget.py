@@ -1,50 +1,25 @@
-"""How much work a search may do, in seconds of one core: by the clock, or by counting."""
+"""How much work a search may do, in seconds of one core: by the clock, or by counting.
+
+Both kinds of budget have the same members, which the first explains.
+"""
 
 import math
 import time
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from oml_pg.dataset import Shape
 from oml_pg.search.fitting import FitResult
 
 
-class Budget(ABC):
-    total: float
-    span: float
-    """The total as on at most two workers. It sizes single fits, which more cores cannot hasten."""
-    in_flight: int
-    """How many trials (by the clock: fits) may be under way when the next is proposed."""
-    in_order: bool
-    """Whether results must be taken in the order of their trials."""
-
-    @abstractmethod
-    def left(self) -> float: ...
-
-    @abstractmethod
-    def price(self, result: FitResult) -> float: ...
-
-    @abstractmethod
-    def price_together(self, prices: Sequence[float]) -> float:
-        """What it takes to run these fits and wait for all of them."""
-
-    @abstractmethod
-    def allows(self, prices: Sequence[float]) -> bool:
-        """Whether these last fits can still be run."""
-
-    @abstractmethod
-    def deadline(self, reserve: float = 0.0) -> float | None:
-        """When fits must stop in order to leave `reserve`."""
-
-    @abstractmethod
-    def charge(self, result: FitResult) -> None: ...
-
-
-class EffortBudget(Budget):
+class EffortBudget:
     """Counts the effort that fits report. It reads no clock and ignores the number of workers."""
 
+    span: float
+    """The total as on at most two workers. It sizes single fits, which more cores cannot hasten."""
     in_flight = 4
+    """How many trials (by the clock: fits) may be under way when the next is proposed."""
     in_order = True
+    """Whether results must be taken in the order of their trials."""
 
     def __init__(self, shape: Shape, share: float = 1.0) -> None:
         size = shape.n_rows / 10_000 * (shape.n_features / 20 * shape.n_outputs) ** 0.5
@@ -58,20 +33,23 @@ class EffortBudget(Budget):
         return result.effort
 
     def price_together(self, prices: Sequence[float]) -> float:
+        """What it takes to run these fits and wait for all of them."""
         return sum(prices)
 
     def allows(self, prices: Sequence[float]) -> bool:
+        """Whether these last fits can still be run."""
         # Nobody was promised a time, so a worthwhile last step may overdraw.
         return sum(prices) <= max(self.left(), 0) + 0.5 * self.total
 
-    def deadline(self, reserve: float = 0.0) -> None:
+    def deadline(self, reserve: float = 0.0) -> float | None:
+        """When fits must stop in order to leave `reserve`."""
         return None
 
     def charge(self, result: FitResult) -> None:
         self._spent += result.effort
 
 
-class ClockBudget(Budget):
+class ClockBudget:
     in_order = False
 
     def __init__(self, ends_at: float, n_workers: int) -> None:
@@ -100,3 +78,6 @@ class ClockBudget(Budget):
 
     def charge(self, result: FitResult) -> None:
         """The clock has run by itself."""
+
+
+Budget = EffortBudget | ClockBudget

@@ -4,23 +4,15 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 
 from oml_pg.algorithms.base import Algorithm, Signal, Transformer
+from oml_pg.algorithms.ensembles import VOTE
 from oml_pg.algorithms.space import Settings
 from oml_pg.errors import OptionError
 
-
-@dataclass(frozen=True)
-class Blend:
-    """The weighted mean of its inputs. Its one setting is `weights`."""
-
-    name: str = "blend"
-    takes: Signal = Signal.SCORES
-    gives: Signal = Signal.SCORES
+BLEND = replace(VOTE, name="blend")
+"""The weighted mean that a search makes of its trials. Its one setting is `weights`."""
 
 
-CandidateStep = Transformer | Algorithm | Blend
-
-
-def output_of(step: CandidateStep, given: Signal) -> Signal:
+def output_of(step: Transformer | Algorithm, given: Signal) -> Signal:
     """Raises `OptionError` if the step cannot take what it is given."""
     if not given.satisfies(step.takes):
         raise OptionError(f"{step.name} {given.objection(step.takes)}")
@@ -36,7 +28,7 @@ class Candidate:
     Branches that start from one step hold the same object, which is fitted once.
     """
 
-    step: CandidateStep
+    step: Transformer | Algorithm
     settings: Settings = field(default_factory=dict)
     inputs: tuple["Candidate", ...] = ()
     gives: Signal = field(init=False)
@@ -80,7 +72,7 @@ class Candidate:
         return shown
 
     def __str__(self) -> str:
-        if isinstance(self.step, Blend):
+        if self.step is BLEND:
             pairs = zip(self.settings["weights"], self.inputs, strict=True)
             return " + ".join(f"{weight:.2f} * {member}" for weight, member in pairs)
         return f"{self.step.name}({', '.join(map(str, self.inputs)) or 'features'})"

@@ -12,6 +12,7 @@ import numpy as np
 
 from oml_pg.algorithms.base import Algorithm, Fit, Problem, Signal, Transformer
 from oml_pg.algorithms.ensembles import BAG
+from oml_pg.algorithms.solvers.calibration import CONTRAST, magnifier
 from oml_pg.algorithms.space import Settings
 from oml_pg.dataset import Batch, Floats, Integers
 from oml_pg.errors import OptionError
@@ -166,9 +167,8 @@ class _Fitter:
         for source in candidate.inputs:
             if id(source) not in self._columns:
                 is_model = isinstance(source.step, Algorithm)
-                self._columns[id(source)] = (self._out_of_fold if is_model else self._transform)(
-                    source
-                )
+                fit = self._out_of_fold if is_model else self._transform
+                self._columns[id(source)] = fit(source)
         parts = [self._columns[id(source)] for source in candidate.inputs]
         if len(parts) == 1:
             return parts[0]
@@ -216,14 +216,9 @@ class _Fitter:
 
 
 def _as_logits(width: int) -> tuple[Operator, ...]:
-    """A linear model can pass logits on unchanged, but not probabilities.
-
-    asinh is a logarithm that stays finite at 0.
-    """
-    if width > 1:
-        return Affine(_ODDS * np.eye(width), np.zeros(width)), Link("asinh")
-    both = Affine(np.array([[_ODDS, -_ODDS]]), np.array([0, _ODDS]))
-    return both, Link("asinh"), Affine(np.array([[1.0], [-1.0]]), np.zeros(1))
+    """A linear model can pass logits on unchanged, but not probabilities."""
+    logs = magnifier(width, _ODDS), Link("asinh")
+    return logs if width > 1 else (*logs, Affine(CONTRAST, np.zeros(1)))
 
 
 def _moved(nodes: Sequence[Node], stand_in: Node, inputs: tuple[Node, ...]) -> tuple[Node, ...]:

@@ -19,8 +19,7 @@ from oml_pg.search.budget import Budget
 from oml_pg.search.candidate import Candidate
 from oml_pg.search.fitting import FitResult, FitTask, fit_candidate, validation_rows
 from oml_pg.search.subspaces import Subspace
-from oml_pg.search.trial import Trial
-from oml_pg.search.warm_start import Winner
+from oml_pg.search.trial import Trial, Winner
 
 _ROWS_TO_CHOOSE = 8000
 _TRIAL_SHARE = 0.1

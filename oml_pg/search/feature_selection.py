@@ -11,7 +11,7 @@ from oml_pg.algorithms.base import Algorithm
 from oml_pg.dataset import Floats
 from oml_pg.errors import WorkerError
 from oml_pg.search import meta
-from oml_pg.search.blending import Ensemble, OutOfFoldScorer
+from oml_pg.search.blending import Ensemble
 from oml_pg.search.context import SearchContext
 from oml_pg.search.importance import column_importance
 from oml_pg.search.runner import Runner
@@ -114,8 +114,11 @@ class SubsetSearch:
         return bool(succeeded)
 
     def choose(self, smallest: bool = True) -> Trial:
-        best = min(self.subsets, key=lambda trial: trial.loss or 0.0)
-        alike = [t for t in self.subsets if smallest and _is_as_good(self._runner.scorer, t, best)]
+        best, scorer = min(self.subsets, key=lambda trial: trial.loss or 0.0), self._runner.scorer
+        least = merit(best) - _SCORE_SLACK * abs(merit(best))
+        close = [trial for trial in self.subsets if smallest and merit(trial) >= least]
+        leader = Ensemble({best: 1.0})
+        alike = [t for t in close if scorer.is_within_noise(Ensemble({t: 1.0}), leader, _NOISE)]
         return min([best, *alike], key=lambda trial: (len(self.subsets[trial]), trial.loss))
 
 
@@ -125,10 +128,3 @@ def _sizes_near(size: int, tried: Sequence[int]) -> list[int]:
     above = min((other for other in tried if other > size), default=size)
     halfway = (round(math.sqrt(size * other)) for other in (below, above))
     return [other for other in halfway if abs(other - size) > size / 10]
-
-
-def _is_as_good(scorer: OutOfFoldScorer, trial: Trial, best: Trial) -> bool:
-    is_close = merit(trial) >= merit(best) - _SCORE_SLACK * abs(merit(best))
-    return is_close and scorer.is_within_noise(
-        Ensemble({trial: 1.0}), Ensemble({best: 1.0}), _NOISE
-    )

@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from oml_pg.algorithms.base import Algorithm, Limits, Problem, Signal, require_affordable
+from oml_pg.algorithms.base import Algorithm, Limits, Problem, Signal
 from oml_pg.algorithms.common import adjusted, chosen_rows, reweighed
 from oml_pg.algorithms.preprocessing.encoders import dense_max_rows
 from oml_pg.algorithms.space import Settings
 from oml_pg.dataset import Batch, Dataset, Floats, Integers
+from oml_pg.errors import TooCostlyError
 from oml_pg.metrics.table import Loss
 from oml_pg.model.agreement import probe_rows, require_agreement, threshold_rows
 from oml_pg.model.cost import cost
@@ -72,27 +73,30 @@ def fit_candidate(task: FitTask) -> FitResult:
     dataset, algorithm = task.dataset, task.candidate.step
     assert isinstance(algorithm, Algorithm)
     rows = _training_rows(task)[: min(task.max_rows, _max_rows(task))]
-    features = Node(Features(dataset.shape.n_features))
     valid = None if task.fold is None else dataset.take(validation_rows(dataset, task.fold))
     settings = task.candidate.settings
     train = chosen_rows(dataset.take(rows), settings)
-    problem, restore = _pose(task, features, train, valid and reweighed(valid, settings))
+    problem = _pose(task, train, valid and reweighed(valid, settings))
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Such as an optimiser's iteration limit.
         if problem.shape.n_classes == 1:
-            fit = certainty(features)
+            fit = certainty(*problem.inputs)
         elif not task.candidate.is_usual:
             fit = fit_composed(task.candidate, problem, InnerFolds.of(dataset, rows))
         else:
             problem = _prepare(algorithm, adjusted(problem, settings))
             fit = algorithm.fit(problem, settings)
-    graph = fit.graph.then(*restore)
-    require_affordable(microseconds := cost(graph), task.limits)
+    graph = fit.graph.then(*problem.restore)
+    if (microseconds := cost(graph)) > task.limits.microseconds:
+        raise TooCostlyError(
+            f"It needs about {microseconds / 1000:.3g} ms a row, "
+            f"and max_predict_ms allows {task.limits.microseconds / 1000:.3g}."
+        )
 
     probes = probe_rows(dataset)
     checked = np.vstack([probes, threshold_rows(graph, probes)])
-    library_outputs = apply_all(restore, fit.library(evaluate(problem.inputs, checked)))
+    library_outputs = apply_all(problem.restore, fit.library(evaluate(problem.inputs, checked)))
     require_agreement(evaluate(graph, checked), library_outputs, "The arrays and the library")
 
     return FitResult(
@@ -121,11 +125,10 @@ def _training_rows(task: FitTask) -> Integers:
     return np.flatnonzero((task.dataset.facts["fold"] >= 0) | task.with_held_out)
 
 
-def _pose(
-    task: FitTask, features: Node, train: Batch, valid: Batch | None
-) -> tuple[Problem, list[Operator]]:
-    """The problem in the form that algorithms expect, and the operators that undo that form."""
+def _pose(task: FitTask, train: Batch, valid: Batch | None) -> Problem:
+    """The problem in the form that algorithms expect. Its `restore` undoes that form."""
     shape = replace(task.dataset.shape, n_rows=len(train))
+    features = Node(Features(shape.n_features))
     in_logs = task.loss is Loss.SQUARED_LOG
     restore: list[Operator] = []
     center, spread = 0.0, 1.0
@@ -142,11 +145,10 @@ def _pose(
     loss = Loss.SQUARED if in_logs else task.loss
     rows = posed(train), valid and posed(valid)
     problem, to_all = without_gaps(Problem(shape, loss, task.seed, task.limits, (features,), *rows))
-    restore.extend(to_all)
     # What `restore` costs must come out of the algorithm's allowance.
     allowance = task.limits.microseconds - 0.2 * problem.shape.n_outputs
     limits = replace(task.limits, microseconds=allowance)
-    return replace(problem, limits=limits, restore=tuple(restore)), restore
+    return replace(problem, limits=limits, restore=(*restore, *to_all))
 
 
 def _prepare(algorithm: Algorithm, problem: Problem) -> Problem:

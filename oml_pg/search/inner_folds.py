@@ -47,10 +47,8 @@ class InnerFolds:
 
     def _in_time(self) -> Iterator[tuple[Mask, Mask]]:
         """With groups, periods are twice as long, and each half of the groups is scored apart."""
-        timeline, every = (
-            Timeline(self.places, self.gap, self.groups),
-            np.ones_like(self.places, bool),
-        )
+        timeline = Timeline(self.places, self.gap, self.groups)
+        every = np.ones_like(self.places, bool)
         parts = [every] if self.groups is None else [deal(self.groups, 2) == n for n in range(2)]
         shares = np.linspace(0.3, 1, INNER_FOLDS // len(parts), endpoint=False).tolist()
         for (start, period), part in product(timeline.periods(every, shares), parts):

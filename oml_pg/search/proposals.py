@@ -13,9 +13,8 @@ from oml_pg.search.candidate import Candidate
 from oml_pg.search.context import SearchContext
 from oml_pg.search.runner import Runner
 from oml_pg.search.subspaces import Subspace
-from oml_pg.search.trial import Trial, merit
+from oml_pg.search.trial import Trial, Winner, as_winner, merit
 from oml_pg.search.tuning import GradientTuner, Proposal, Repair
-from oml_pg.search.warm_start import Winner, as_winner
 
 # An algorithm whose loss is this much above the best gets 1/e of the best one's tuning time.
 _LOSS_SCALE = 0.04
@@ -179,9 +178,8 @@ def tune(
         return len(tuning.proposals) < (context.max_trials or least)
 
     def propose() -> Trial | None:
-        return (
-            tuning.ask() if is_owed() or (not context.max_trials and tuning.has_prospects) else None
-        )
+        goes_on = is_owed() or (not context.max_trials and tuning.has_prospects)
+        return tuning.ask() if goes_on else None
 
     for trial in runner.run(propose, is_owed):
         tuning.tell(trial)

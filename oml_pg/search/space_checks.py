@@ -1,14 +1,141 @@
-"""Finds what a user wrote into a space, and a search would silently never act on."""
+"""Works out from the steps' types which pipelines of a space are valid, without listing them.
+
+It also finds what a user wrote into a space, and a search would silently never act on.
+"""
 
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cache
 from typing import Any
 
-from oml_pg.algorithms.base import Signal
+from oml_pg.algorithms.base import Algorithm, Signal
 from oml_pg.algorithms.points import check_conditions
 from oml_pg.errors import OptionError, suggest
-from oml_pg.search.parts import Bag, ChainEnd, Choice, Part, Pipeline, Step, Vote, read_space
-from oml_pg.search.typing_rules import Rules
+from oml_pg.search.candidate import output_of
+from oml_pg.search.parts import (
+    Bag,
+    Branches,
+    ChainEnd,
+    Choice,
+    Part,
+    Pipeline,
+    Step,
+    Vote,
+    read_space,
+)
+from oml_pg.task import Task
+
+_SHOWN_OBJECTIONS = 3
+
+Flow = Signal | None
+"""None is the table's own features, which a model takes through its usual preparation."""
+
+
+def as_columns(flow: Flow) -> Signal:
+    return Signal.FEATURES if flow is None else flow.columns
+
+
+class Rules:
+    def __init__(
+        self,
+        task: Task | None = None,
+        wanted: Collection[str] | None = None,
+        excluded: Collection[str] = (),
+    ) -> None:
+        self.task, self._wanted, self._excluded = task, wanted, excluded
+        self.objections: list[str] = []
+        """Why steps were ruled out, in the order in which that happened."""
+        self.outputs, self.used = cache(self._outputs), cache(self._used)
+
+    @property
+    def explanation(self) -> str:
+        return " ".join(list(dict.fromkeys(self.objections))[-_SHOWN_OBJECTIONS:])
+
+    def _outputs(self, part: Part, given: Flow) -> frozenset[Flow]:
+        """All that the part can give for this input. Nothing, if it cannot take it."""
+        if isinstance(part, Step):
+            try:
+                return frozenset([self._output(part, given)])
+            except OptionError as error:
+                self.objections.append(str(error))
+                return frozenset()
+        if isinstance(part, Pipeline):
+            return self.after(part.members, given)
+        if isinstance(part, Choice):
+            options = [part.members[n] for n in part.parameter.possible]
+            return frozenset(flow for option in options for flow in self.outputs(option, given))
+        if isinstance(part, Branches):
+            return frozenset(self.joined(part.members, given))
+        are_models = all(self.is_model(member, given) for member in part.members)
+        return frozenset([Signal.SCORES] * are_models)
+
+    def is_model(self, part: Part, given: Flow) -> bool:
+        if (outputs := self.outputs(part, given)) and Signal.SCORES not in outputs:
+            self.objections.append(f"{part} does not end in one model.")
+        return Signal.SCORES in outputs
+
+    def after(self, parts: Sequence[Part], given: Flow) -> frozenset[Flow]:
+        flows = frozenset([given])
+        for part in parts:
+            flows = frozenset(out for flow in _sorted(flows) for out in self.outputs(part, flow))
+        return flows
+
+    def joined(self, branches: Sequence[Part], given: Flow) -> set[Signal]:
+        signals = {Signal.NON_NEGATIVE}
+        for branch in branches:
+            signals = {
+                one | as_columns(out) for one in signals for out in self.outputs(branch, given)
+            }
+        return signals
+
+    def leading_to(
+        self, member: Part, rest: Sequence[Part], given: Flow, wanted: Collection[Flow]
+    ) -> frozenset[Flow]:
+        """The member's outputs that the rest of its pipeline can turn into a wanted one."""
+        outputs = self.outputs(member, given)
+        return frozenset(out for out in outputs if not self.after(rest, out).isdisjoint(wanted))
+
+    def joining_to(
+        self, member: Part, beside: Collection[Signal], given: Flow, wanted: Collection[Flow]
+    ) -> frozenset[Flow]:
+        """The branch's outputs that give a wanted one together with any of `beside`."""
+        outputs = self.outputs(member, given)
+        return frozenset(
+            out for out in outputs if any((as_columns(out) | other) in wanted for other in beside)
+        )
+
+    def _used(self, part: Part, given: Flow, wanted: frozenset[Flow]) -> frozenset[Part]:
+        """The parts within it that lie on some way from this input to a wanted output."""
+        if self.outputs(part, given).isdisjoint(wanted):
+            return frozenset()
+        found, flows = {part}, {given}
+        for n, member in enumerate(part.members):
+            before, rest = part.members[:n], part.members[n + 1 :]
+            if isinstance(part, Pipeline):
+                ways = {flow: self.leading_to(member, rest, flow, wanted) for flow in flows}
+                flows = set().union(*ways.values())
+            elif isinstance(part, Branches):
+                beside = self.joined([*before, *rest], given)
+                ways = {given: self.joining_to(member, beside, given, wanted)}
+            else:
+                ways = {given: wanted if isinstance(part, Choice) else frozenset([Signal.SCORES])}
+            found.update(*(self.used(member, *way) for way in ways.items()))
+        return frozenset(found)
+
+    def _output(self, part: Step, given: Flow) -> Signal:
+        step = part.ranges.step
+        if isinstance(step, Algorithm):
+            if not step.suits(self.task):
+                raise OptionError(step.objection)
+            if step.name in self._excluded or step.name not in (self._wanted or [step.name]):
+                raise OptionError(f"algorithms or exclude leaves {step.name} out.")
+            if given is None:
+                return Signal.SCORES
+        return output_of(step, Signal.FEATURES if given is None else given)
+
+
+def _sorted(flows: Iterable[Flow]) -> list[Flow]:
+    return sorted(flows, key=lambda flow: -1 if flow is None else flow.value)
 
 
 def checked_space(space: Any) -> Any:

@@ -15,8 +15,7 @@ from oml_pg.errors import OptionError
 from oml_pg.search.candidate import Candidate
 from oml_pg.search.parts import Bag, Branches, Choice, Part, Pipeline, Step, Vote, read_space
 from oml_pg.search.ranges import Ranges, own_part
-from oml_pg.search.space_checks import checked_space
-from oml_pg.search.typing_rules import Flow, Rules, as_columns
+from oml_pg.search.space_checks import Flow, Rules, as_columns, checked_space
 from oml_pg.task import Task
 
 _LEAST_PORTFOLIO = 3

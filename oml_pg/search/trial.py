@@ -1,10 +1,11 @@
-"""One candidate's record in a search."""
+"""One candidate's record in a search, and what a version keeps of it for a warm start."""
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Any
 
 from oml_pg.algorithms.base import Algorithm
 from oml_pg.algorithms.space import Settings
@@ -72,3 +73,20 @@ def merit(trial: Trial) -> float:
     if trial.loss is None or trial.score is None:
         return -math.inf
     return -trial.loss if math.isnan(trial.score) else trial.score
+
+
+Winner = dict[str, Any]
+
+
+def as_winner(candidate: Candidate, point: Any) -> Winner:
+    """`point` is where the tuner had it. The rest tells whether that point still means the same."""
+    return {
+        "algorithm": candidate.step.name,
+        "pipeline": str(candidate),
+        "settings": dict(candidate.shown_settings),
+        "point": dict(point),
+    }
+
+
+def winners_of(trials: Iterable[Trial]) -> list[Winner]:
+    return [as_winner(trial.candidate, trial.point or trial.candidate.settings) for trial in trials]

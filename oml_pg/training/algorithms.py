@@ -11,8 +11,8 @@ from oml_pg.algorithms.space import Categorical
 from oml_pg.dataset import Dataset
 from oml_pg.options import TrainOptions
 from oml_pg.search.parts import read_space
+from oml_pg.search.space_checks import Rules
 from oml_pg.search.subspaces import Subspace, split_space
-from oml_pg.search.typing_rules import Rules
 from oml_pg.task import CLASSIFICATION, REGRESSION, Task
 
 

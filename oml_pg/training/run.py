@@ -25,8 +25,7 @@ from oml_pg.search.budget import Budget, ClockBudget, EffortBudget
 from oml_pg.search.context import SearchContext
 from oml_pg.search.fitting import load_libraries
 from oml_pg.search.meta import expected_regrets
-from oml_pg.search.trial import Trial
-from oml_pg.search.warm_start import Winner
+from oml_pg.search.trial import Trial, Winner
 from oml_pg.training.algorithms import what_to_search
 from oml_pg.training.data import Prepared, prepare
 from oml_pg.training.progress import Listener, describe_data, describe_trial

@@ -24,7 +24,7 @@ from oml_pg.scoring.predictor import Predictor
 from oml_pg.search.blending import Ensemble, OutOfFoldScorer
 from oml_pg.search.fitting import validation_rows
 from oml_pg.search.refitting import Refit
-from oml_pg.search.warm_start import winners_of
+from oml_pg.search.trial import winners_of
 from oml_pg.training.data import Prepared
 from oml_pg.training.source import Source
 from oml_pg.versions.promotion.gate import Challenger, Decision, decide_promotion

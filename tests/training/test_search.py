@@ -16,7 +16,7 @@ from oml_pg.algorithms.glm import GLM
 from oml_pg.algorithms.space import Categorical, Discrete
 from oml_pg.dataset import Shape
 from oml_pg.executor import usable_cores
-from oml_pg.search.candidate import Blend, Candidate
+from oml_pg.search.candidate import BLEND, Candidate
 from oml_pg.search.tuning import GradientTuner
 from oml_pg.training import data
 
@@ -175,13 +175,11 @@ def test_each_trial_is_in_the_catalog_when_it_is_announced(db):
 
 def test_a_candidate_is_typed():
     scorer = Candidate.of(GLM, {})
-    assert (
-        str(Candidate(Blend(), {"weights": [1]}, (scorer,))) == "1.00 * glm(standardize(features))"
-    )
+    assert str(Candidate(BLEND, {"weights": [1]}, (scorer,))) == "1.00 * glm(standardize(features))"
     with pytest.raises(oml.Error, match="glm cannot take missing values"):
         Candidate(GLM, {}, (Candidate(GBM.preparation),))
     with pytest.raises(oml.Error, match="takes the scores of models"):
-        Candidate(Blend(), {"weights": [1]})
+        Candidate(BLEND, {"weights": [1]})
 
 
 def test_a_conditional_parameter_exists_only_under_its_condition():

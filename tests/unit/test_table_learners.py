@@ -8,8 +8,7 @@ from arrays import fit_arrays
 import oml_pg as oml
 from oml_pg.algorithms import hybrid_gbm
 from oml_pg.algorithms.base import Limits, Problem
-from oml_pg.algorithms.solvers.networks import Design, Network
-from oml_pg.algorithms.solvers.numeric_embeddings import NumericEmbeddings
+from oml_pg.algorithms.solvers.networks import Design, Network, NumericEmbeddings
 from oml_pg.dataset import Batch, Shape
 from oml_pg.errors import FormatError
 from oml_pg.metrics.table import Loss

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from oml_pg.algorithms.base import Problem, Signal, Transformer
+from oml_pg.algorithms.base import Problem, Signal, Transformed, Transformer
 from oml_pg.algorithms.space import Discrete, Settings
 from oml_pg.dataset import Floats, Integers, Shape, without_rare_values
 from oml_pg.model.graph import Node, evaluate
@@ -28,10 +28,8 @@ class _Encoding:
         self.nodes: list[Node] = []
         self._cross_fitted: dict[int, Floats] = {}
         n_codes = np.array(problem.shape.n_codes)
-        self.numbers, self.categories = (
-            np.flatnonzero(n_codes == 0),
-            np.flatnonzero(n_codes).tolist(),
-        )
+        self.numbers = np.flatnonzero(n_codes == 0)
+        self.categories = np.flatnonzero(n_codes).tolist()
         self._targets = centred_targets(problem) if len(self.categories) else np.empty((0, 0))
 
     def select(self, columns: Integers) -> Node:
@@ -76,7 +74,7 @@ class _Encoding:
             self._cross_fitted[sum(node.width for node in self.nodes)] = others[part, codes]
         self.add_lookup(column, sums.sum(axis=0) / (counts.sum(axis=0) + _PRIOR_ROWS))
 
-    def finish(self) -> tuple[tuple[Node, ...], Floats]:
+    def finish(self) -> Transformed:
         x = evaluate(self.nodes, self.problem.train.x)
         for start, values in self._cross_fitted.items():
             x[:, start : start + values.shape[1]] = values
@@ -102,29 +100,8 @@ def typical_values(problem: Problem, of_numbers: Callable[[Floats], Any]) -> Flo
     return np.array(list(map(typical, problem.train.x.T, problem.shape.n_codes)))
 
 
-def _order_levels(problem: Problem, settings: Settings) -> tuple[tuple[Node, ...], Floats]:
-    return _with_ordered_levels(problem).finish()
-
-
-def for_trees(problem: Problem) -> tuple[tuple[Node, ...], Floats]:
-    """`ORDER_LEVELS`, and indicators by which a tree can single out one level."""
-    encoding = _with_ordered_levels(problem)
-    for column in _indicated_for_trees(problem.shape):
-        encoding.add_indicators(column, _MAX_INDICATORS)
-    return encoding.finish()
-
-
-def width_for_trees(shape: Shape) -> int:
-    """About how many columns `for_trees` gives."""
-    return shape.n_features + sum(shape.n_codes[column] for column in _indicated_for_trees(shape))
-
-
-def _indicated_for_trees(shape: Shape) -> list[int]:
-    few = [n for n, n_codes in enumerate(shape.n_codes) if 3 < n_codes <= _MAX_INDICATORS + 1]
-    return few if sum(shape.n_codes[n] for n in few) <= _MAX_TREE_INDICATORS else []
-
-
-def _with_ordered_levels(problem: Problem) -> _Encoding:
+def order_levels(problem: Problem, settings: Settings, indicators: bool = False) -> Transformed:
+    """By `indicators`, a tree can also single out one level."""
     encoding = _Encoding(problem)
     n_codes = np.array(problem.shape.n_codes)
     thin = (n_codes > _FEW_CODES) & (n_codes * 200 > len(problem.train))
@@ -133,7 +110,19 @@ def _with_ordered_levels(problem: Problem) -> _Encoding:
     encoding.nodes.append(encoding.select(np.flatnonzero(thin)))
     for column in encoding.categories:
         encoding.add_target_means(column, cross_fit=thin[column])
-    return encoding
+    for column in _indicated_for_trees(problem.shape) if indicators else ():
+        encoding.add_indicators(column, _MAX_INDICATORS)
+    return encoding.finish()
+
+
+def width_for_trees(shape: Shape) -> int:
+    """About how many columns `order_levels` gives with indicators."""
+    return shape.n_features + sum(shape.n_codes[column] for column in _indicated_for_trees(shape))
+
+
+def _indicated_for_trees(shape: Shape) -> list[int]:
+    few = [n for n, n_codes in enumerate(shape.n_codes) if 3 < n_codes <= _MAX_INDICATORS + 1]
+    return few if sum(shape.n_codes[n] for n in few) <= _MAX_TREE_INDICATORS else []
 
 
 def ordering_keeps_width(shape: Shape) -> bool:
@@ -153,9 +142,7 @@ def bin_edges(column: Floats, n_bins: int) -> Floats:
     return np.unique((distinct[after - 1] + distinct[after]) / 2) if len(after) else np.zeros(1)
 
 
-def _make_dense(
-    problem: Problem, settings: Settings, squash: bool
-) -> tuple[tuple[Node, ...], Floats]:
+def _make_dense(problem: Problem, settings: Settings, squash: bool) -> Transformed:
     encoding = _Encoding(problem)
     if len(encoding.numbers):
         x = problem.train.x[:, encoding.numbers]
@@ -169,7 +156,7 @@ def _make_dense(
     return encoding.finish()
 
 
-def _encode(problem: Problem, settings: Settings) -> tuple[tuple[Node, ...], Floats]:
+def _encode(problem: Problem, settings: Settings) -> Transformed:
     """The numbers as they are, and each category as indicators or else as its mean target."""
     encoding = _Encoding(problem)
     encoding.nodes.append(encoding.select(encoding.numbers))
@@ -207,7 +194,7 @@ UNCHANGED = Transformer(
     inherits=Signal.FEATURES,
 )
 ORDER_LEVELS = Transformer(
-    "order_levels", Signal.FEATURES, Signal.NUMBERS, _order_levels, inherits=Signal.MISSING
+    "order_levels", Signal.FEATURES, Signal.NUMBERS, order_levels, inherits=Signal.MISSING
 )
 TARGET_ENCODE = Transformer(
     "target_encode", Signal.FEATURES, Signal.NUMBERS, _encode, inherits=Signal.MISSING

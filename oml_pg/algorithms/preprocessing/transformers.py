@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from oml_pg.algorithms.base import Problem, Signal, Transformer
+from oml_pg.algorithms.base import Problem, Signal, Transformed, Transformer
 from oml_pg.algorithms.preprocessing.encoders import (
     ONE_HOT,
     ORDER_LEVELS,
@@ -20,7 +20,7 @@ from oml_pg.algorithms.preprocessing.encoders import (
 )
 from oml_pg.algorithms.space import Categorical, Continuous, Discrete, Settings
 from oml_pg.dataset import Floats
-from oml_pg.model.graph import Node
+from oml_pg.model.graph import Node, chain
 from oml_pg.model.operators import (
     Affine,
     Bin,
@@ -34,16 +34,13 @@ from oml_pg.model.operators import (
 )
 from oml_pg.model.transforms import Products
 
-Transformed = tuple[tuple[Node, ...], Floats]
-
 _TINY = 1e-30
 _MAX_CELLS = 2_000_000
 _MAX_PAIRED_COLUMNS = 200
 
 
 def _through(problem: Problem, *operators: Operator) -> Transformed:
-    node = Node(operators[0], problem.inputs).then(*operators[1:])
-    return (node,), apply_all(operators, problem.train.x)
+    return (chain(problem.inputs, operators),), apply_all(operators, problem.train.x)
 
 
 def _is_number(problem: Problem) -> Floats:
@@ -51,7 +48,6 @@ def _is_number(problem: Problem) -> Floats:
 
 
 def _impute(problem: Problem, settings: Settings) -> Transformed:
-
     strategies: dict[str, Any] = {"mean": np.mean, "median": np.median, "zero": lambda known: 0}
     values = typical_values(problem, strategies[settings["strategy"]])
     # Adding a speck absorbs the values on which a later multiplication would underflow in SQL.
@@ -147,11 +143,9 @@ def _interactions(problem: Problem, settings: Settings) -> Transformed:
 
 
 def _make_non_negative(problem: Problem, settings: Settings) -> Transformed:
-    nodes, x = STANDARDIZE.fit(problem, settings)
-    shape = replace(problem.shape, n_codes=(0,) * x.shape[1])
-    return _min_max(
-        replace(problem, shape=shape, inputs=nodes, train=replace(problem.train, x=x)), settings
-    )
+    dense = replace(problem, valid=None).through(*STANDARDIZE.fit(problem, settings))
+    shape = replace(problem.shape, n_codes=(0,) * dense.train.x.shape[1])
+    return _min_max(replace(dense, shape=shape), settings)
 
 
 _COMPLETE = Signal.CATEGORIES | Signal.NEGATIVE

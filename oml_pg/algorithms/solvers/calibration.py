@@ -12,11 +12,11 @@ _FOLDS = 3
 _MAX_SCORES = 100_000
 # With this many rows to a parameter, a model scores its own rows as it does new ones.
 _ROWS_TO_TRUST = 30
-# asinh(_MAGNIFIED * p) is log(p) plus a constant, and stays finite where p is 0.
 _MAGNIFIED = 1e7
 _LEAST_SLOPE = 0.05  # Keeps the order of the rows.
 _LEAST_GAIN = 2.0  # In nats, beyond one for each parameter.
 _LEAST_SHIFT = 0.2  # Of the log odds.
+CONTRAST = np.array([[1.0], [-1.0]])
 
 ScoreFunction = Callable[[Floats], Floats]
 
@@ -53,6 +53,13 @@ def calibrate(
     return fit_logits(scores, train.y, train.weight)
 
 
+def magnifier(width: int, factor: float) -> Affine:
+    """Every class's probability times `factor`. Its asinh is a logarithm that is finite at 0."""
+    if width == 1:
+        return Affine(np.array([[factor, -factor]]), np.array([0, factor]))
+    return Affine(factor * np.eye(width), np.zeros(width))
+
+
 def recalibration(
     outputs: Floats, y: Floats, weight: Floats, in_true_shares: bool = False
 ) -> tuple[Operator, ...]:
@@ -61,12 +68,8 @@ def recalibration(
     `in_true_shares` says that the weights give each class its share of the whole table.
     """
     width = outputs.shape[1]
-    if width == 1:
-        magnify = Affine(np.array([[_MAGNIFIED, -_MAGNIFIED]]), np.array([0, _MAGNIFIED]))
-        contrast, link = np.array([[1.0], [-1.0]]), Link("sigmoid")
-    else:
-        magnify = Affine(_MAGNIFIED * np.eye(width), np.zeros(width))
-        contrast, link = np.eye(width), Link("softmax")
+    magnify = magnifier(width, _MAGNIFIED)
+    contrast, link = (CONTRAST, Link("sigmoid")) if width == 1 else (np.eye(width), Link("softmax"))
     logs = np.arcsinh(magnify.apply(outputs))
     scores = logs @ contrast if width == 1 else as_logits(logs)
     fitted = fit_logits(scores, y, weight, _LEAST_SLOPE)
@@ -89,6 +92,9 @@ def recalibration(
 
 
 def fit_logits(scores: Floats, y: Floats, weight: Floats, least_slope: float = 0.0) -> Affine:
+    from scipy.optimize import minimize
+    from scipy.special import log_softmax
+
     places, sizes = places_in_class(y)
     per_class = max(100, _MAX_SCORES // scores.shape[1] // max(2, scores.shape[1]))
     used = places < per_class
@@ -99,14 +105,7 @@ def fit_logits(scores: Floats, y: Floats, weight: Floats, least_slope: float = 0
     lightest = usual[usual > 0].min()
     doubt = lightest / np.maximum(usual, lightest) / (sizes + 2)
     weight = weight * np.maximum(1, sizes / per_class)
-    return _maximize_likelihood(scores[used], y[used], weight[used], doubt[used, None], least_slope)
-
-
-def _maximize_likelihood(
-    scores: Floats, y: Floats, weight: Floats, doubt: Floats, least_slope: float
-) -> Affine:
-    from scipy.optimize import minimize
-    from scipy.special import log_softmax
+    scores, y, weight, doubt = scores[used], y[used], weight[used], doubt[used, None]
 
     width, unit = scores.shape[1], scores.std() or 1.0
     n_classes = max(2, width)

@@ -1,7 +1,6 @@
 """What the algorithms that measure distances between rows share."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,7 +8,6 @@ from oml_pg.algorithms.base import Problem
 from oml_pg.algorithms.preprocessing.encoders import centred_targets
 from oml_pg.algorithms.space import Continuous
 from oml_pg.dataset import Batch, Floats, without_rare_values
-from oml_pg.model.graph import Node
 from oml_pg.model.operators import Select, Standardize
 from oml_pg.model.pivots import NEAR, Neighbours
 
@@ -20,22 +18,8 @@ _MAX_COLUMNS = 50
 _RANKING_CELLS = 100_000
 
 
-@dataclass(frozen=True)
-class Placement:
-    """From a row to its place in the space in which distances are measured."""
-
-    select: Select
-    scale: Standardize
-
-    def node(self, inputs: tuple[Node, ...]) -> Node:
-        return Node(self.select, inputs).then(self.scale)
-
-    def of_rows(self, x: Floats) -> Floats:
-        return self.scale.apply(self.select.apply(x))
-
-
-def place_rows(problem: Problem, focus: float) -> Placement:
-    """Standardised columns, with a missing value at the mean."""
+def place_rows(problem: Problem, focus: float) -> tuple[Select, Standardize]:
+    """From a row to the space in which distances are measured. A missing value is at the mean."""
     x = np.ma.masked_invalid(without_rare_values(problem.train.x))
     center, spread = x.mean(axis=0).filled(0), x.std(axis=0).filled(0)
     varies = spread > np.maximum(1e-100, 1e-13 * np.abs(center))
@@ -47,7 +31,7 @@ def place_rows(problem: Problem, focus: float) -> Placement:
         scales = _importances(problem, Standardize(center, factor)) ** focus
         kept = np.sort(np.argsort(-scales, kind="stable")[:_MAX_COLUMNS])
         kept, factor = kept[scales[kept] >= _LEAST_SCALE], factor * scales
-    return Placement(Select(kept), Standardize(center[kept], factor[kept]))
+    return Select(kept), Standardize(center[kept], factor[kept])
 
 
 def _ranking_rows(problem: Problem) -> Batch:

@@ -1,26 +1,30 @@
-"""A support vector machine on a low-rank (Nyström) approximation of the Gaussian kernel."""
+"""Support vector machines: linear, and on a low-rank (Nyström) form of the Gaussian kernel."""
 
-from oml_pg.algorithms.base import Fit, Portfolio, Problem, define_algorithm
+from oml_pg.algorithms.base import Fit, Problem, define_algorithm
 from oml_pg.algorithms.preprocessing.encoders import STANDARDIZE
 from oml_pg.algorithms.solvers.linear_svm import EPSILON, fit_margins, margins_effort
-from oml_pg.algorithms.space import Continuous, Discrete, Settings, Space
+from oml_pg.algorithms.space import Continuous, Discrete, Settings
 from oml_pg.model.cost import pivot_cost, weights_cost
 from oml_pg.model.graph import Node
 from oml_pg.model.operators import Affine, Gaussian
 
 _COST_SHARE = 0.8  # The rest is for preparing the inputs.
 
-SPACE: Space = {
-    "complexity": Continuous(0.03, 300.0, log=True),
-    # At 1, two typical rows are two deviations of the kernel apart.
-    "kernel_width": Continuous(0.3, 8.0, log=True),
-    "pivots": Discrete(50, 600, log=True),
-    "epsilon": EPSILON,
-}
-PORTFOLIO: Portfolio = [(2.0, 1.5, 200, 0.1), (10.0, 1.0, 400, 0.1), (3.0, 3.5, 200, 0.1)]
+
+def _fit_linear(problem: Problem, settings: Settings) -> Fit:
+    width = problem.train.x.shape[1]
+    row_effort = margins_effort(problem, settings, width)
+    train, learned = problem.affordable_rows(row_effort, settings)
+    scores = fit_margins(problem, settings, train, width)
+    return Fit(
+        problem.with_link(Node(scores, problem.inputs)),
+        lambda x: problem.linked(scores.apply(x)),
+        effort=0.01 + row_effort * len(train),
+        learned=learned,
+    )
 
 
-def _fit(problem: Problem, settings: Settings) -> Fit:
+def _fit_gaussian(problem: Problem, settings: Settings) -> Fit:
     from sklearn.kernel_approximation import Nystroem
 
     x = problem.train.x
@@ -46,6 +50,27 @@ def _fit(problem: Problem, settings: Settings) -> Fit:
     )
 
 
+SVM_LINEAR = define_algorithm(
+    "svm_linear",
+    STANDARDIZE,
+    {"complexity": Continuous(1e-3, 30.0, log=True), "epsilon": EPSILON},
+    [{"complexity": 0.1, "epsilon": 0.1}],
+    _fit_linear,
+    tuning_gain=0.03,
+    is_default=False,
+)
 SVM_GAUSSIAN = define_algorithm(
-    "svm_gaussian", STANDARDIZE, SPACE, PORTFOLIO, _fit, tuning_gain=0.5, is_default=False
+    "svm_gaussian",
+    STANDARDIZE,
+    {
+        "complexity": Continuous(0.03, 300.0, log=True),
+        # At 1, two typical rows are two deviations of the kernel apart.
+        "kernel_width": Continuous(0.3, 8.0, log=True),
+        "pivots": Discrete(50, 600, log=True),
+        "epsilon": EPSILON,
+    },
+    [(2.0, 1.5, 200, 0.1), (10.0, 1.0, 400, 0.1), (3.0, 3.5, 200, 0.1)],
+    _fit_gaussian,
+    tuning_gain=0.5,
+    is_default=False,
 )
