@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from typing_extensions import TypedDict
@@ -49,9 +49,9 @@ class ModelKeywords(TypedDict, total=False):
     max_predict_ms: float | None
     seed: int | None
     weight: str | None
-    time_column: str | None
+    time_column: str | Literal[False] | None
     time_gap: float | str | timedelta | None
-    group_column: str | None
+    group_column: str | Literal[False] | None
     group_duplicates: bool | None
 
 
@@ -88,9 +88,9 @@ class TrainOptions:
     seed: int = 0
     parallel: int | None = None
     weight: str | None = None
-    time_column: str | None = None
+    time_column: str | Literal[False] | None = None
     time_gap: float | str | None = None
-    group_column: str | None = None
+    group_column: str | Literal[False] | None = None
     group_duplicates: bool | None = None
     deploy: bool | None = None
 
@@ -112,11 +112,21 @@ class TrainOptions:
     def named_columns(self) -> list[str]:
         """Those with a role beside the target. The source may have them without the frame."""
         roles = (*self.case_id, self.weight, self.time_column, self.group_column)
-        return [name for name in roles if name is not None]
+        return [name for name in roles if isinstance(name, str)]
+
+    @property
+    def detects_time(self) -> bool:
+        return self.time_column is None and not self.group_column
+
+    @property
+    def detects_groups(self) -> bool:
+        return self.group_column is None and not self.time_column
 
     def __post_init__(self) -> None:
         for option in ("target", "schema", "weight", "time_column", "group_column"):
             value = getattr(self, option)
+            if value is False and option.endswith("_column"):
+                continue
             if not isinstance(value, str) and (value is not None or option == "target"):
                 kind = type(value).__name__
                 raise invalid_option(option, f"takes a name as a string, not {kind}")

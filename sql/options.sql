@@ -24,7 +24,8 @@ RETURNS TABLE (option text, shape jsonpath, wanted text, names text)
 LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT option, ('strict ' || shape)::jsonpath, wanted, names
     FROM (VALUES
-        ('{target,weight,time_column,group_column}'::text[], 'name', 'column'),
+        ('{target,weight}'::text[], 'name', 'column'),
+        ('{time_column,group_column}', 'name or off', 'column'),
         ('{case_id,features,keep}', 'names', 'column'),
         ('{name,schema}', 'name', NULL),
         ('{task}', 'name', 'task'),
@@ -44,6 +45,7 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
         ('name', '$.type() == "string"', 'a name as a string'),
         ('names', '$.type() == "string" || $.type() == "array" && !($[*].type() != "string")',
          'a name or a list of names'),
+        ('name or off', '$.type() == "string" || $ == false', 'a name as a string, or false'),
         ('label', '$.type() != "array" && $.type() != "object"', 'one label'),
         ('amount', '$ >= 1e-9 && $ <= 1e9', 'a number above 0'),
         ('count', '$ >= 1 && $ == $.floor()', 'a whole number, 1 or more'),
@@ -92,7 +94,7 @@ BEGIN
             CASE given.names WHEN 'column' THEN columns ELSE oml.option_choices(given.names) END)
         FROM jsonb_path_query(given.value,
             CASE given.key WHEN 'roles' THEN '$.keyvalue().key' ELSE 'lax $[*]' END::jsonpath) AS named
-        WHERE given.names IS NOT NULL;
+        WHERE given.names IS NOT NULL AND named <> 'false';
         IF given.names = 'column' AND given.key NOT IN ('target', 'keep')
             AND given.value ? (options ->> 'target')
         THEN
@@ -100,11 +102,11 @@ BEGIN
                 MESSAGE = format('The target %s cannot also stand in %s', options -> 'target', given.key);
         END IF;
     END LOOP;
-    IF options ->> 'time_gap' IS NOT NULL AND options ->> 'time_column' IS NULL THEN
+    IF options ->> 'time_gap' IS NOT NULL AND jsonb_typeof(options -> 'time_column') IS DISTINCT FROM 'string' THEN
         RAISE invalid_parameter_value USING COLUMN = 'time_gap', MESSAGE = 'time_gap needs a time_column';
     ELSIF options -> 'features' = '[]' THEN
         RAISE invalid_parameter_value USING COLUMN = 'features', MESSAGE = 'features names no column';
-    ELSIF options -> 'group_duplicates' = 'true' AND options ->> 'group_column' IS NOT NULL THEN
+    ELSIF options -> 'group_duplicates' = 'true' AND jsonb_typeof(options -> 'group_column') = 'string' THEN
         RAISE invalid_parameter_value USING COLUMN = 'group_duplicates',
             MESSAGE = 'Give group_column or group_duplicates, not both';
     ELSIF options ->> 'metric' <> ALL ((oml.task(options ->> 'task')).metrics) THEN

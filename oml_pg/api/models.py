@@ -25,7 +25,7 @@ from oml_pg.scoring.score_tables import Place
 from oml_pg.scoring.sql.reasons import DEFAULT_TOP
 from oml_pg.task import TASKS
 from oml_pg.training.coefficients import stored_coefficients
-from oml_pg.training.progress import describe_finding, describe_score
+from oml_pg.training.progress import baseline_name, describe_finding, describe_score
 from oml_pg.worker.apply import apply_version
 
 
@@ -56,6 +56,12 @@ class Model:
             for value in (*summary.details["score_interval"], summary.details["baseline_score"])
         )
         self.score_interval = low, high
+        self.baseline = baseline_name(summary.details)
+        is_doubted = any(finding["kind"] == "baseline" for finding in self.findings)
+        is_above = summary.details.get("beats_baseline", low > self.baseline_score)
+        self.beats_baseline = is_above and not is_doubted
+        choice = summary.details.get("split_choice")
+        self.validated_by: list[str] = choice["columns"] if choice else []
 
     @cached_property
     def _scorer(self) -> Scorer:

@@ -49,9 +49,11 @@ def train(
         max_predict_ms: The most milliseconds that scoring a row in SQL may cost. Default: 1.
         seed: Sets the sample, the folds and the fits, but never the holdout. Default: 0.
         weight: A column of row weights. Rows with weight 0 are left out.
-        time_column: Validate on the latest rows by this column.
+        time_column: Validate on the latest rows by this column. By default training looks for a
+            time axis itself, and False turns that off.
         time_gap: The time to leave out before those rows, such as "7 days".
-        group_column: Rows with the same value in this column share a fold.
+        group_column: Rows with the same value in this column share a fold. By default training
+            looks for repeated entities itself, and False turns that off.
         group_duplicates: Whether equal rows share a fold. Default: if unusually many repeat.
         start_from: A version of this model whose best settings are tried first.
         parallel: The number of worker processes. Default: one for each core, up to 8.
@@ -66,6 +68,9 @@ def train(
     if parsed.deploy is None and progress is None and (reason := model.held_back):
         message = f"Version {model.version} of {model.name!r} was held back. {reason}"
         warnings.warn(message, stacklevel=2)
+    if progress is None:
+        for finding in (one for one in model.findings if one["kind"] == "baseline"):
+            warnings.warn(f"{finding['message']}.", stacklevel=2)
     return model
 
 

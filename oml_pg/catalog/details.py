@@ -54,6 +54,17 @@ class Split(TypedDict):
     gap: Annotated[float, Field(ge=0)]
     copies: list[Name]
     common: list[Annotated[str, Field(pattern=r"^-?[0-9]{1,19}$")]]
+    time_parts: NotRequired[list[dict[Name, Json]]]
+
+
+class SplitChoice(TypedDict):
+    """What training decided where no option named a time or a group."""
+
+    columns: list[Name]
+    """Those that show the time or the entities. None, if a random split was as hard."""
+    n_rows: PositiveCount
+    scores: NotRequired[tuple[Number | None, Number | None]]
+    """Of a quick model: on a random split, and on this one."""
 
 
 class Profile(TypedDict):
@@ -80,7 +91,17 @@ class Bins(TypedDict):
 
 
 class Finding(TypedDict):
-    kind: Literal["leak", "null_leak", "id", "strong", "duplicates", "label_jump"]
+    kind: Literal[
+        "leak",
+        "null_leak",
+        "id",
+        "strong",
+        "duplicates",
+        "label_jump",
+        "split",
+        "no_holdout",
+        "baseline",
+    ]
     column: Name | None
     message: Text
     left_out: bool
@@ -193,6 +214,9 @@ class Details(TypedDict):
     row_security_active: NotRequired[bool]
     seen: NotRequired[Seen | None]
     cases: NotRequired[Cases | None]
+    split_choice: NotRequired[SplitChoice]
+    constant_score: NotRequired[Number | None]
+    """Where the baseline is the last known value: what a constant answer scores."""
     series: NotRequired[PositiveCount]
     kernel_probabilities: NotRequired[dict[Name, Share] | None]
     coefficients: NotRequired[Coefficients]

@@ -33,7 +33,7 @@ _MESSAGES = """
 _VERSIONS = """
     SELECT v.version, v.deployed, v.algorithm, v.metric, v.score, v.created_at, v.job_id,
            v.version IS NOT DISTINCT FROM m.deployed_before[place] AS is_rollback_target,
-           oml.hold_reason(v) AS held_back
+           oml.hold_reason(v) AS held_back, oml.baseline_warning(v) AS baseline_warning
     FROM oml.find_model(%s, %s) m, oml.rollback_place(m) AS place, oml.versions_of(m) v
     ORDER BY v.version DESC
 """

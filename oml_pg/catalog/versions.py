@@ -221,7 +221,8 @@ def list_versions(session: Session) -> pd.DataFrame:
     return fetch_table(
         session,
         "SELECT schema_name, model, version, deployed, target, algorithm, metric, score,"
-        " created_at, oml.hold_reason(v) AS held_back FROM oml.model_versions v"
+        " created_at, oml.hold_reason(v) AS held_back,"
+        " oml.baseline_warning(v) AS baseline_warning FROM oml.model_versions v"
         f" WHERE {_OURS} ORDER BY 1, 2, 3",
     )
 

@@ -48,6 +48,8 @@ def check_duplicates(
         probe.connection, probe.sample, columns, probe.target, 1.0 if are_one_case else rate
     )
     earlier = incumbent.summary.details["split"] if incumbent else None
+    if incumbent and incumbent.summary.details.get("split_choice", {"columns": []})["columns"]:
+        earlier = None  # Its copies may be entities, which `choose_split` keeps.
     known, common = (tuple(earlier["copies"]), tuple(earlier["common"])) if earlier else ((), ())
     others = [column for column in columns if column.name not in stamps]
     if 1 < len(others) < len(columns):

@@ -53,6 +53,9 @@ def train(
     time_gap: Annotated[str | None, option("Time to skip before those, as '7 days'.")] = None,
     group_duplicates: Annotated[bool | None, option("Keep equal rows in one fold.")] = None,
     group_column: Annotated[str | None, option("Keep each group in one fold.")] = None,
+    random_split: Annotated[
+        bool, option("Look for no time and no entities.", "--random-split")
+    ] = False,
     deploy: Annotated[bool | None, option("Decide instead of the promotion gate.")] = None,
     submit: Submit = False,
     schema: SourceSchema = None,
@@ -70,6 +73,8 @@ def train(
         "roles": roles or None,
         "order": order or None,
     }
+    if options.pop("random_split"):
+        options |= {"time_column": time_column or False, "group_column": group_column or False}
     if submit:
         jobs.print_queued(oml.submit(frame, target, **options))
     else:

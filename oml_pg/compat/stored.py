@@ -166,6 +166,8 @@ class Stored:
                 "algorithms": algorithm,
                 "parallel": parallel,
                 "weight": weight,
+                "time_column": False,
+                "group_column": False,
                 # The caller chose these columns, so only a name can mark one as an id.
                 "keep": [name for name in frame.columns if not is_named_like_an_id(name)],
                 **more,

@@ -14,7 +14,7 @@ from oml_pg.features.type_groups import readable_groups, type_group
 from oml_pg.features.values import date_part_sql, level_sql, number_sql
 from oml_pg.frame.canonical import as_number, as_text
 from oml_pg.frame.plan import Column, Rows, raw, render
-from oml_pg.frame.types import ColumnType, Kind
+from oml_pg.frame.types import MOMENTS, ColumnType, Kind
 
 DATE_PARTS = {Kind.DATE: ("doy", "dow", "day"), Kind.TIMESTAMP: ("doy", "dow", "day", "hour")}
 LENGTH = "length"
@@ -68,6 +68,11 @@ class Feature:
     @property
     def is_hour(self) -> bool:
         return self.part == "hour" and not self.content
+
+    @property
+    def is_moment(self) -> bool:
+        """Whether it is a date or a timestamp, in seconds."""
+        return self.type.kind in MOMENTS and self.part is None and self.levels is None
 
     @property
     def n_codes(self) -> int:

@@ -85,11 +85,40 @@ def score_interval(metric: Metric, scored: Scored) -> tuple[float, float]:
         low, high = (scored.score(metric, np.append(rows, end)) for end in ends)
     margin = margin_of_error(lambda factors: scored.score(metric, factors), scored.unit)
     margin *= _SHARED_ROWS_FACTOR if scored.is_cross_validated else 1
-    worst = {"r2": -math.inf, "matthews_corrcoef": -1.0}.get(metric.name, 0.0)
-    return (
-        max(min(low, score) - margin, -math.inf if is_loss else worst),
-        min(max(high, score) + margin, 0.0 if is_loss else 1.0),
+    return _possible(metric, min(low, score) - margin, max(high, score) + margin)
+
+
+def next_score_interval(
+    metric: Metric, scored: Scored, moments: Floats | None
+) -> tuple[float, float]:
+    """For the score that as many new entities get or, given the rows' `moments`, another period."""
+    score, between = scored.score(metric), _margin_between_periods(metric, scored, moments)
+    # Both scores vary by chance.
+    down, up = (
+        max(math.sqrt(2) * abs(end - score), between) for end in score_interval(metric, scored)
     )
+    if metric.name.startswith("neg_") and score < 0:
+        # An error changes by a factor.
+        return score * math.exp(min(down / -score, 3)), score * math.exp(up / score)
+    return _possible(metric, score - down, score + up)
+
+
+def _possible(metric: Metric, low: float, high: float) -> tuple[float, float]:
+    if metric.name.startswith("neg_"):
+        return low, min(high, 0.0)
+    return max(low, {"r2": -math.inf, "matthews_corrcoef": -1.0}.get(metric.name, 0.0)), min(
+        high, 1.0
+    )
+
+
+def _margin_between_periods(metric: Metric, scored: Scored, moments: Floats | None) -> float:
+    """Periods differ by more than resampling one of them can show."""
+    if moments is None:
+        return 0.0
+    periods = np.searchsorted(np.quantile(moments, [0.25, 0.5, 0.75]), moments)
+    scores = [scored[periods == period].score(metric) for period in np.unique(periods)]
+    scores = [score for score in scores if not math.isnan(score)]
+    return _student_quantile(len(scores) - 1) * float(np.std(scores, ddof=1)) if scores[2:] else 0.0
 
 
 def _with_a_miss_and_a_hit(scored: Scored) -> Scored:
@@ -130,3 +159,22 @@ def baseline(metric: Metric, scored: Scored, y: Floats, weight: Floats) -> Score
     thresholds = (0.0, 1.0) if metric.tunes_threshold else (0.5,)
     choices = (replace(naive, threshold=threshold) for threshold in thresholds)
     return max(choices, key=lambda choice: choice.score(metric))
+
+
+def last_known(
+    constant: Scored, moments: Floats, entities: Floats, y: Floats, asked: Floats
+) -> Scored:
+    """The same rows with their entity's mean label at its latest time before theirs.
+
+    The arrays cover all rows. `asked` has the entity and the time for each of `constant`'s, whose
+    answer stands in where none is known.
+    """
+    # Complex numbers sort by their real part first.
+    cells, members = np.unique(entities + 1j * moments, return_inverse=True)
+    found = np.searchsorted(cells, asked[:, 0] + 1j * asked[:, 1]) - 1
+    is_known = ((found >= 0) & (cells[found].real == asked[:, 0]))[:, None]
+    sizes, prior = np.bincount(members)[found, None], constant.outputs
+    width = prior.shape[1]
+    labels = [y] if width == 1 else [y == label for label in range(width)]
+    sums = np.column_stack([np.bincount(members, label)[found] for label in labels])
+    return replace(constant, outputs=np.where(is_known, sums / sizes, prior), threshold=0.5)

@@ -31,7 +31,7 @@ def against_baseline(model: Subject, measure: Measure) -> Plot | None:
     return chart.finished(
         "The score against the baseline",
         "The band is the 95% interval: the range in which the score is likely to lie on all rows "
-        "like these. The baseline ignores every column and gives each row the same answer.",
+        f"like these. The baseline is {model.baseline}, which needs no model.",
     )
 
 

@@ -150,12 +150,12 @@ def verdict(model: Subject) -> tuple[str, str]:
             "This model was trained elsewhere, so its score may be too good.",
             f"{basis} It may have learned from those very rows.",
         )
-    baseline, low = model.baseline_score, model.score_interval[0]
+    baseline = model.baseline_score
     if math.isnan(score) or math.isnan(baseline):
         return "These rows cannot show how good the model is.", f"{basis} Too few of them differ."
     if score <= baseline:
         return "The model is no better than the baseline.", f"{basis} Do not rely on it."
-    if not low > baseline:
+    if not model.beats_baseline:
         return (
             "The model is not clearly better than the baseline.",
             f"{basis} Its lead could be chance, and more rows would tell.",

@@ -19,6 +19,8 @@ class Subject(Protocol):
     score_source: str
     score_interval: tuple[float, float]
     baseline_score: float
+    baseline: str
+    beats_baseline: bool
     rows: dict[str, int]
     left_out: dict[str, str]
     findings: list[dict[str, Any]]

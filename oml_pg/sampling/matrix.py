@@ -57,7 +57,7 @@ def arrange(
     """
     if not len(rows):
         raise DataError("No row is left to train on. Check the weights and the filter.")
-    y, weight, order, position, *units = matrix.mapped()[rows, len(n_codes) :].T
+    y, weight, order, position, *units = matrix.mapped()[rows, len(n_codes) :][:, :5].T
     n_classes = len(class_rates) if len(class_rates) > 1 else 0
     strata = y.astype(np.int16) if n_classes else np.zeros(len(y), np.int16)
     ranked = _stratified_order(strata, order)

@@ -3,10 +3,12 @@
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from oml_pg.db.connection import Connection, fetch_row
 from oml_pg.db.quoting import float_literal, literal
 from oml_pg.errors import DataError, Message
+from oml_pg.features.expressions import Feature
 from oml_pg.features.target import is_labelled
 from oml_pg.frame.canonical import as_number, as_text, hash_quantile, key_text, seeded_hash
 from oml_pg.frame.cleaning import with_window
@@ -19,6 +21,7 @@ HELD_OUT_SHARE = 0.2
 _AS_TEXT = (Kind.OTHER, Kind.JSON)  # Some of these have no equality.
 _PROBED_ROWS = 20_000
 LEAST_PATTERN = 20
+NO_TIME, PART_RADIX = -1e20, 1000
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,12 @@ class SplitPlan:
     """Rows that are equal in these columns share a fold, whatever their case."""
     common: tuple[str, ...] = ()
     """The hashes of the patterns in `copies` that are too frequent for that."""
+    time_parts: tuple[dict[str, Any], ...] = ()
+    """Where training found the time by itself: the features that give it, as JSON."""
+
+    @property
+    def time_features(self) -> tuple[Feature, ...]:
+        return tuple(map(Feature.from_json, self.time_parts))
 
     def bind(self, rows: Rows, columns: Sequence[Column]) -> "BoundPlan":
         known = [*columns, *rows.source_columns]
@@ -62,10 +71,15 @@ class SplitPlan:
                 is_common = f"{unit} = ANY ({literal(list(self.common))}::int8[])"
                 unit = f"CASE WHEN {is_common} THEN {own} ELSE {unit} END"
         unit = f"({unit})::float8"
+        position = unit
+        if self.time_parts:
+            position = time_sql(self.time_features, known)
+        elif self.time:
+            position = as_number(*find_column(known, self.time).value)
         return BoundPlan(
             rows,
             key_text(key),
-            position=as_number(*find_column(known, self.time).value) if self.time else unit,
+            position,
             by_time=bool(self.time),
             cutoff=self.cutoff,
             weight=as_number(*find_column(known, self.weight).value) if self.weight else None,
@@ -124,6 +138,14 @@ class BoundPlan:
         if len(set(limits)) > 1:
             limit = f"({literal(limits)}::int8[])[{class_sql}::integer + 1]"
         return self.rows.where(raw(f"{self.order(seed)} <= {limit}"))
+
+
+def time_sql(parts: Sequence[Feature], columns: Sequence[Column]) -> str:
+    """One number that orders rows by these parts. A row without a time counts as the earliest."""
+    first, *finer = (part.sql(find_column(columns, part.column)) for part in parts)
+    for part in finer:
+        first = f"({first} * {PART_RADIX} + coalesce({part}, 0))"
+    return f"CASE WHEN abs({first}) < {-NO_TIME} THEN {first} ELSE {NO_TIME} END::float8"
 
 
 def pattern_hash(columns: Sequence[Column]) -> str:

@@ -53,10 +53,12 @@ def read_dataset(
     class_rates: Sequence[float],
     seed: int,
     n_folds: int | None = None,
+    more: Sequence[str] = (),
 ) -> Dataset:
+    """`more` are read into the matrix's last columns."""
     bookkeeping = [target, plan.weight or "1::float8", f"{plan.order(seed)}::float8", plan.position]
     bookkeeping += [plan.unit] * plan.by_time
     rows = plan.sample(seed, class_rates, target)
-    expressions = [*features, *bookkeeping]
+    expressions = [*features, *bookkeeping, *more]
     matrix, positions = read_matrix(snapshot, executor, rows, expressions, for_tasks=True)
     return arrange(matrix, positions, n_codes, class_rates, plan, n_folds)

@@ -3,14 +3,15 @@
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any, cast
 
 from oml_pg.catalog.versions import Version
 from oml_pg.checks.duplicates import check_duplicates, stamps_of
 from oml_pg.checks.findings import Finding
 from oml_pg.checks.jumps import Labels, jump_in_labels
 from oml_pg.checks.leakage import Probe, check_columns
-from oml_pg.dataset import Dataset, Shape
+from oml_pg.dataset import Dataset, Floats, Shape
 from oml_pg.executor import Executor
 from oml_pg.features.expressions import Feature, feature_sql
 from oml_pg.features.meta_features import MetaFeatures, measure_meta_features
@@ -27,13 +28,14 @@ from oml_pg.sampling.reading import read_dataset
 from oml_pg.sampling.validation import Validation, add_validation_rows
 from oml_pg.training.sizing import rows_within_memory
 from oml_pg.training.source import Source, has_row_security, open_source
+from oml_pg.training.split_choice import Clues, choose_split, describe_choice
 from oml_pg.training.target import Labelling, read_labels
 from oml_pg.versions.promotion.gate import GateInputs, read_gate_inputs
 from oml_pg.versions.promotion.seen_rows import remember_cases
 from oml_pg.versions.promotion.source_sample import TrainingSource
 
 if TYPE_CHECKING:
-    from oml_pg.catalog.details import Cases
+    from oml_pg.catalog.details import Cases, SplitChoice
 
 MAX_ROWS = 1_000_000
 MAX_CELLS = 16_000_000
@@ -59,6 +61,9 @@ class Prepared:
     row_security_active: bool
     is_short_of_memory: bool
     """Whether the memory limit made the sample smaller."""
+    split_choice: "SplitChoice | None"
+    entities: Floats | None
+    """In a split by time: whose row each is, if that is known."""
 
 
 def prepare(
@@ -76,21 +81,31 @@ def prepare(
         source, stats = source.planned(), labelling.stats
         if validation:
             source = replace(source, plan=replace(source.plan, cutoff=sys.float_info.max))
-        chosen = _choose_features(source, labelling, withheld, keeps_all=validation is not None)
-        source, repeated = _settle_cases(source, chosen, incumbent)
-        features = chosen.selection.features
-        n_wanted, n_allowed = _sample_size(source, stats, features, executor)
-        rates = sampling_rates(stats.class_rows, n_allowed)
-        reader = _read_rows(source, labelling, features, executor, rates, validation)
+        read = partial(_read_rows, labelling, withheld, executor, incumbent, validation)
+        sample, choice = read(source), None
+        if not validation and (options.detects_time or options.detects_groups):
+            chosen, dataset = sample.chosen, sample.reader.dataset
+            known = chosen.selection, chosen.meta_features.associations, sample.clues
+            plan, choice = choose_split(
+                source, *known, dataset, labelling.metric, executor, incumbent
+            )
+            if plan:
+                # A group column is no feature, so the others are judged without it.
+                sample = read(replace(source, plan=plan), None if plan.group else chosen)
+        chosen, reader, plan = sample.chosen, sample.reader, sample.plan
         gate_inputs = None
-        if incumbent:
+        if incumbent and options.deploy is None:
             leaks = [str(one.column) for one in chosen.findings if one.left_out]
             gate_inputs = read_gate_inputs(
                 reader, incumbent, withheld, leaks, chosen.selection.unvarying
             )
-    dataset, share = reader.dataset, labelling.pages.share
-    findings = [*chosen.findings, *repeated, *_late_jump(dataset, stats, source.plan)]
-    cases = remember_cases(dataset, stats.target, options.seed, min(rates)) if share == 1 else None
+    dataset, share, features = reader.dataset, labelling.pages.share, chosen.selection.features
+    split_by = [plan.time, *(choice["columns"] if choice else ())]
+    findings = [one for one in chosen.findings if one.left_out or one.column not in split_by]
+    findings += [*sample.findings, *describe_choice(choice, plan, labelling.metric)]
+    findings += _late_jump(dataset, stats, plan)
+    cases = remember_cases(dataset, stats.target, options.seed, sample.rate) if share == 1 else None
+    entities = next(iter(sample.clues.entities(dataset).values()), None) if plan.time else None
     if validation:
         dataset = add_validation_rows(dataset, executor, validation, features, stats.target)
     shape = replace(dataset.shape, has_ordered_classes=labelling.has_ordered_classes)
@@ -98,7 +113,7 @@ def prepare(
         stats,
         chosen.selection,
         chosen.meta_features,
-        source.plan,
+        plan,
         labelling.metric,
         replace(dataset, shape=shape),
         share,
@@ -106,7 +121,9 @@ def prepare(
         cases,
         findings,
         row_security_active=has_row_security(rows),
-        is_short_of_memory=n_allowed < min(n_wanted, stats.n_labelled),
+        is_short_of_memory=sample.is_short_of_memory,
+        split_choice=choice,
+        entities=dataset.facts["unit"] if plan.time and plan.group else entities,
     )
 
 
@@ -123,7 +140,7 @@ def _choose_features(
 ) -> _Chosen:
     """Profiles the columns, and leaves out ids and leaks. OML4Py's classes keep the leaks."""
     options, stats, plan = source.options, labelling.stats, source.plan
-    keep = (*options.keep, *filter(None, [options.time_column]))
+    keep = (*options.keep, *filter(None, [options.time_column or None]))
     n_rows = round((stats.n_labelled + stats.n_unlabelled) / labelling.pages.share)
     roles = {name: role for name, role in (options.roles or {}).items() if name not in withheld}
     reserved = withheld | _reserved(plan, source.rows, keep)
@@ -150,7 +167,6 @@ def _choose_features(
     selection, findings = check_columns(probe, offered, meta_features.associations, kept, roles)
     if len(selection.features) < len(offered.features):
         meta_features = measure(selection)
-    findings = [one for one in findings if one.left_out or one.column != plan.time]
     return _Chosen(selection, meta_features, findings, probe)
 
 
@@ -161,6 +177,8 @@ def _settle_cases(
     used, asked = list(chosen.selection.features_by_column), source.options.group_duplicates
     rows, named = (source.rows, source.columns), [source.options.target, *used]
     plan = identified_by(source.connection, source.plan, *rows, named, source.n_rows, asked)
+    if plan.copies:  # They mark entities, and an entity's rows include its copies.
+        return replace(source, plan=plan), []
     plan, findings = check_duplicates(
         replace(chosen.probe, sample=source.sample(source.n_profiled)),
         plan,
@@ -184,26 +202,46 @@ def _sample_size(
     return n_wanted, rows_within_memory(shape, executor)
 
 
+@dataclass(frozen=True)
+class _Sample:
+    chosen: _Chosen
+    plan: SplitPlan
+    findings: list[Finding]
+    clues: Clues
+    reader: TrainingSource
+    """The training rows, with the means to read more for the gate."""
+    rate: float
+    is_short_of_memory: bool
+
+
 def _read_rows(
-    source: Source,
     labelling: Labelling,
-    features: Sequence[Feature],
+    withheld: dict[str, str],
     executor: Executor,
-    rates: Sequence[float],
+    incumbent: Version | None,
     validation: Validation | None,
-) -> TrainingSource:
-    """Reads the training rows, and gives them with the means to read more for the gate."""
+    source: Source,
+    chosen: _Chosen | None = None,
+) -> _Sample:
+    chosen = chosen or _choose_features(source, labelling, withheld, validation is not None)
+    source, findings = _settle_cases(source, chosen, incumbent)
+    features, stats = chosen.selection.features, labelling.stats
+    n_wanted, n_allowed = _sample_size(source, stats, features, executor)
+    rates = sampling_rates(stats.class_rows, n_allowed)
+    earlier = SplitPlan(**cast(Any, incumbent.summary.details["split"])) if incumbent else None
+    clues = Clues({}, {}) if validation else Clues.of(source, chosen.selection, earlier)
     bound, snapshot, seed = source.bound, source.snapshot, source.options.seed
     if labelling.pages.weight:
         bound = replace(bound, weight=f"{labelling.pages.weight} * {bound.weight or 1}")
     expressions, target = feature_sql(features, source.columns), source.target_sql
     n_codes = tuple(feature.n_codes for feature in features)
     n_folds = validation.n_folds if validation else None
-    dataset = read_dataset(
-        snapshot, executor, bound, expressions, n_codes, target, rates, seed, n_folds
-    )
+    read = snapshot, executor, bound, expressions, n_codes, target, rates, seed, n_folds
+    dataset = read_dataset(*read, clues.expressions)
     rows = snapshot, executor, bound, labelling.unlabelled, source.columns, source.plan.time
-    return TrainingSource(*rows, labelling.stats, target, expressions, dataset, seed)
+    reader = TrainingSource(*rows, stats, target, expressions, dataset, seed)
+    is_short = n_allowed < min(n_wanted, stats.n_labelled)
+    return _Sample(chosen, source.plan, findings, clues, reader, min(rates), is_short)
 
 
 def _withheld(source: Source) -> dict[str, str]:

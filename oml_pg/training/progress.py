@@ -3,13 +3,16 @@
 import sys
 from collections.abc import Callable
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from oml_pg.catalog.versions import Summary
 from oml_pg.executor.memory import describe_limit
 from oml_pg.features.selection import describe_left_out
 from oml_pg.search.trial import Trial
 from oml_pg.training.data import Prepared
+
+if TYPE_CHECKING:
+    from oml_pg.catalog.details import Details
 
 Listener = Callable[[str], None]
 _SEEN_ROWS = {
@@ -50,6 +53,10 @@ def describe_data(prepared: Prepared) -> list[str]:
 def describe_finding(finding: dict[str, Any]) -> str:
     column, message = finding["column"], finding["message"]
     return str(message) if column is None else f"{column!r}: {message}"
+
+
+def baseline_name(details: "Details") -> str:
+    return "the last known value" if "constant_score" in details else "a constant answer"
 
 
 def describe_score(summary: Summary) -> str:

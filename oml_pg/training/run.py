@@ -114,8 +114,8 @@ def _own_run(
 
 
 def _incumbent(session: Session, schema: str, options: TrainOptions) -> Version | None:
-    """The version that the new one has to be compared with."""
-    if options.name is None or options.deploy is not None:
+    """The version that the new one is compared with, and whose split it keeps."""
+    if options.name is None:
         return None
     with session.connection() as connection:
         return deployed_version(connection, schema, options.name)

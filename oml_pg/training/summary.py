@@ -1,5 +1,7 @@
 """Builds a version with its summary: from a search, or from a model that was fitted whole."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any, NamedTuple, cast
 
@@ -8,17 +10,25 @@ import numpy as np
 from oml_pg.algorithms.random_machines import mixed_probabilities
 from oml_pg.catalog.runs import defined
 from oml_pg.catalog.versions import Summary, Version
-from oml_pg.checks.findings import doubt_of_score
-from oml_pg.dataset import HELD_OUT, Batch, Dataset, Floats
+from oml_pg.checks.findings import Finding, doubt_of_score
+from oml_pg.dataset import HELD_OUT, Batch, Dataset, Floats, Integers
 from oml_pg.explain.importance import measured, rows_to_measure
 from oml_pg.features.drift import training_bins
 from oml_pg.features.selection import Selection
 from oml_pg.metrics.curves import summarize_rows
-from oml_pg.metrics.intervals import Scored, baseline, score_interval
+from oml_pg.metrics.intervals import (
+    Scored,
+    baseline,
+    last_known,
+    lead_over,
+    next_score_interval,
+    score_interval,
+)
 from oml_pg.metrics.table import score_all
 from oml_pg.model.agreement import probe_rows
 from oml_pg.model.cost import cost
 from oml_pg.model.graph import evaluate
+from oml_pg.sampling.matrix import MIN_ROWS_FOR_A_HOLDOUT
 from oml_pg.sampling.plan import SplitPlan
 from oml_pg.scoring.predictor import Predictor
 from oml_pg.search.blending import Ensemble, OutOfFoldScorer
@@ -26,6 +36,7 @@ from oml_pg.search.fitting import validation_rows
 from oml_pg.search.refitting import Refit
 from oml_pg.search.trial import winners_of
 from oml_pg.training.data import Prepared
+from oml_pg.training.progress import baseline_name
 from oml_pg.training.source import Source
 from oml_pg.versions.promotion.gate import Challenger, Decision, decide_promotion
 from oml_pg.versions.promotion.paired_scores import OutOfFold
@@ -123,7 +134,8 @@ def version_from_search(
     features, target = tuple(prepared.selection.features), prepared.stats.target
     threshold = scorer.threshold(choice) if refit.threshold is None else refit.threshold
     final = Predictor(features, target, refit.final, threshold)
-    scored = nested or _scored_rows(prepared.dataset, replace(final, graph=refit.before_refit))
+    rows = _rows_to_score(prepared.dataset, scorer.folds if nested else (0,))
+    scored = nested or _scored(prepared.dataset, rows, replace(final, graph=refit.before_refit))
     final = _with_measures(final, prepared.dataset, scored)
     before_refit = replace(final, graph=refit.before_refit)
     known = prepared.dataset.facts[prepared.dataset.facts["fold"] >= 0]
@@ -132,7 +144,8 @@ def version_from_search(
     challenger = Challenger(
         final, before_refit, scored, constant, prepared.metric, folds, prepared.stats.n_labelled
     )
-    summary = _search_summary(prepared, choice, refit, challenger)
+    summary = _search_summary(prepared, choice, refit, challenger, rows)
+    _add_baseline(summary, prepared, rows, challenger)
     gate_inputs = prepared.gate_inputs
     decision = gate_inputs and decide_promotion(gate_inputs, challenger)
     if gate_inputs and decision and decision.deploy:
@@ -168,18 +181,20 @@ def _with_measures(predictor: Predictor, dataset: Dataset, scored: Scored) -> Pr
     return measured(predictor, rows.x, rows.weight, Batch(scored.outputs, scored.y, scored.weight))
 
 
-def _scored_rows(dataset: Dataset, model: Predictor) -> Scored:
+def _rows_to_score(dataset: Dataset, folds: Sequence[int]) -> Integers:
+    """With a single fold nothing can be nested, and the model before the refit is that fold's."""
     rows = dataset.rows_in(HELD_OUT)[:_MAX_SCORED_ROWS]
-    if not len(rows):
-        # With a single fold nothing can be nested. The model before the refit is that fold's.
-        rows = validation_rows(dataset, 0)
+    return rows if len(rows) else np.concatenate([validation_rows(dataset, n) for n in folds])
+
+
+def _scored(dataset: Dataset, rows: Integers, model: Predictor) -> Scored:
     batch, facts = dataset.take(rows), dataset.facts[rows]
     outputs, in_a_fold = evaluate(model.graph, batch.x), bool(facts["fold"][0] != HELD_OUT)
     return Scored(batch.y, outputs, batch.weight, facts["unit"], model.threshold, in_a_fold)
 
 
 def _search_summary(
-    prepared: Prepared, choice: Ensemble, refit: Refit, challenger: Challenger
+    prepared: Prepared, choice: Ensemble, refit: Refit, challenger: Challenger, rows: Integers
 ) -> Summary:
     dataset, stats, metric = prepared.dataset, prepared.stats, prepared.metric
     scored, model = challenger.scored, challenger.final
@@ -195,7 +210,8 @@ def _search_summary(
         Scores(metric.name, metrics, source, len(scored.y)),
         Sample(prepared.selection, prepared.plan, *counts, _rows_for_drift(prepared)),
     )
-    (low, high), constant = score_interval(metric, scored), challenger.baseline.score(metric)
+    low, high = _interval(prepared, scored, rows)
+    constant = challenger.baseline.score(metric)
     doubts = doubt_of_score(metrics, len(scored.y), model.ranking, prepared.findings)
     summary.details.update(
         {
@@ -210,15 +226,66 @@ def _search_summary(
             "beats_baseline": low > constant or challenger.beats_baseline(),
             "cases": prepared.cases,
             "calibrated": refit.threshold is not None,
-            "findings": [cast(Any, asdict(one)) for one in (*prepared.findings, *doubts)],
+            "findings": [
+                cast(Any, asdict(one)) for one in (*prepared.findings, *doubts, *_fallback(dataset))
+            ],
             "holdout": cast(Any, summarize_rows(scored, stats.target.classes)),
             "share_scanned": prepared.share_scanned,
             "row_security_active": prepared.row_security_active,
         }
     )
+    if prepared.split_choice:
+        summary.details["split_choice"] = prepared.split_choice
     if scored.is_cross_validated:
         summary.details["seen"] = remember_rows(dataset, prepared.plan)
     return summary
+
+
+def _interval(prepared: Prepared, scored: Scored, rows: Integers) -> tuple[float, float]:
+    plan, choice = prepared.plan, prepared.split_choice
+    if not (plan.time or plan.group or (choice and choice["columns"])):
+        return score_interval(prepared.metric, scored)
+    moments = prepared.dataset.facts["position"][rows] if plan.time else None
+    return next_score_interval(prepared.metric, scored, moments)
+
+
+def _fallback(dataset: Dataset) -> list[Finding]:
+    if len(dataset.rows_in(HELD_OUT)) or dataset.shape.n_rows < MIN_ROWS_FOR_A_HOLDOUT:
+        return []
+    lacking = (
+        "classes, groups or times" if dataset.in_time_order or dataset.has_groups else "classes"
+    )
+    message = (
+        f"No rows were held out, because a fifth of them would have too few of the {lacking}. "
+        "The score comes from cross-validation"
+    )
+    return [Finding("no_holdout", None, message, False)]
+
+
+def _add_baseline(
+    summary: Summary, prepared: Prepared, rows: Integers, challenger: Challenger
+) -> None:
+    """In time, the last known value is the baseline where it beats a constant."""
+    details, metric, scored = summary.details, prepared.metric, challenger.scored
+    best, facts = challenger.baseline, prepared.dataset.facts
+    is_beaten = details["beats_baseline"]
+    if prepared.plan.time:
+        entities = np.zeros(len(facts)) if prepared.entities is None else prepared.entities
+        asked = np.column_stack([entities[rows], facts["position"][rows] - prepared.plan.gap])
+        last = last_known(best, facts["position"], entities, facts["y"], asked)
+        if last.score(metric) > best.score(metric):
+            best = last
+            details["constant_score"] = details["baseline_score"]
+            details["baseline_score"] = defined(last.score(metric))
+            lead, margin = lead_over(metric, scored, last)
+            is_beaten = lead > margin
+    score, other = scored.score(metric), best.score(metric)
+    if not is_beaten and not math.isnan(score + other):
+        message = (
+            f"The model is {'not clearly' if score > other else 'no'} better than the baseline, "
+            f"{baseline_name(details)}: {metric.name} {score:.4g} against {other:.4g}"
+        )
+        details["findings"].append(cast(Any, asdict(Finding("baseline", None, message, False))))
 
 
 def _rows_for_drift(prepared: Prepared) -> Batch:

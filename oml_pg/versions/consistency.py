@@ -14,6 +14,7 @@ from oml_pg.algorithms.solvers.kernel_svm import KERNELS
 from oml_pg.catalog.details import ROUNDING, Details, Exported, ModelClass
 from oml_pg.errors import OptionError
 from oml_pg.features.drift import is_watched
+from oml_pg.features.expressions import Feature
 from oml_pg.frame.types import MOMENTS, NUMBERS
 from oml_pg.metrics.table import METRICS, metric_names
 from oml_pg.options import TrainOptions
@@ -168,7 +169,9 @@ def _check_split(details: Details, model: Predictor) -> None:
     fits = all(-(2**63) <= int(pattern) < 2**63 for pattern in split["common"])
     require(fits, f"{part}.common", "one is no hash")
     kinds = {feature.type.kind for feature in model.features if feature.column == split["time"]}
-    require(kinds <= NUMBERS | MOMENTS, f"{part}.time", "that column holds no time")
+    parts = [Feature.from_json(one).column for one in split.get("time_parts", ())]
+    fits = parts[0] == split["time"] if parts else kinds <= NUMBERS | MOMENTS
+    require(fits, f"{part}.time", "that column holds no time")
     if (seen := details.get("seen")) is not None:
         fits = list(seen) == ["latest" if split["time"] else "hashes"] and seen.get("hashes") != []
         require(fits, "details.seen", "it does not fit details.split")
@@ -200,6 +203,7 @@ def _check_options(version: Exported, model: Predictor) -> None:
         options = TrainOptions.parse({"target": version["target"], **own})
     except OptionError as error:
         raise ValueError(f"options: {error}") from error
+    is_chosen = "split_choice" in version["details"]
     agreements = {
         "target": options.target == version["target"],
         "task": options.task in (None, version["task"]),
@@ -207,9 +211,9 @@ def _check_options(version: Exported, model: Predictor) -> None:
         "positive": options.positive is None or len(model.target.classes) == 2,
         "case_id": not options.case_id or list(options.case_id) == split["case"],
         "weight": options.weight == split["weight"],
-        "time_column": options.time_column == split["time"],
+        "time_column": (options.time_column or None) == (None if is_chosen else split["time"]),
         "time_gap": options.time_gap is not None or not split["gap"],
-        "group_column": options.group_column == split["group"],
+        "group_column": (options.group_column or None) == (None if is_chosen else split["group"]),
     }
     # A version whose job is gone has no options at all.
     for name, agrees in agreements.items() if given else ():

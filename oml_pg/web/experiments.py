@@ -45,10 +45,13 @@ def _filled_like(job: oml.Job, columns: list[str]) -> FormData:
     roles = record.options.get("roles") or {}
     listed = record.options.get("features") or columns
     used = [name for name in columns if name in listed and roles.get(name) != "ignore"]
+    more = {"name": record.model, "columns": used}
+    if record.options.get("time_column") is record.options.get("group_column") is False:
+        more |= {"random_split": "on", "time_column": "", "group_column": ""}
     return FormData(
         [
             (option, str(value))
-            for option, given in (record.options | {"name": record.model, "columns": used}).items()
+            for option, given in (record.options | more).items()
             for value in (given if isinstance(given, list) else [given])
             if value is not None
         ]
@@ -69,6 +72,8 @@ def start_experiment(request: PageRequest) -> str:
     if not (target := column(request.text("target"))):
         raise OptionError("Choose the column to predict.")
     special: dict[str, Any] = {o: column(request.text(o)) or None for o in _COLUMN_OPTIONS}
+    if request.text("random_split"):
+        special |= {option: special[option] or False for option in ("time_column", "group_column")}
     ticked = set(map(column, request.texts("columns")))
     if not ticked and not request.text("lists_columns"):  # A script that names only the target.
         ticked = set(frame.columns)

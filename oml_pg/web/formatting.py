@@ -183,7 +183,9 @@ def verdict(model: oml.Model) -> str:
     rows = "held-out rows" if model.score_source == "holdout" else "cross-validated rows"
     return (
         f"{metric(model.metric)} {score(model.metrics[model.metric], model.metric)} on {rows}. "
-        f"A constant answer scores {score(model.baseline_score, model.metric)}."
+        f"{model.baseline.capitalize()} scores {score(model.baseline_score, model.metric)}."
+        + " The model is not clearly better than that."
+        * (not model.beats_baseline)
     )
 
 

@@ -60,7 +60,10 @@ class Incumbent:
     def recorded_skill(self, metric: Metric) -> float:
         """When it was trained. NaN if that was by another metric."""
         summary = self.version.summary
-        score, constant = summary.score, summary.details["baseline_score"]
+        score, constant = (
+            summary.score,
+            summary.details.get("constant_score", summary.details["baseline_score"]),
+        )
         if summary.metric != metric.name or score is None or constant is None:
             return math.nan
         return metric.skill(score, constant)

@@ -14,10 +14,9 @@ from oml_pg.dataset import Dataset, Floats, Integers
 from oml_pg.executor import Executor
 from oml_pg.features.target import TargetStats
 from oml_pg.frame.canonical import as_number
-from oml_pg.frame.dataframe import find_column
-from oml_pg.frame.plan import Column, Rows
+from oml_pg.frame.plan import Column, Rows, raw
 from oml_pg.frame.steps import Limit
-from oml_pg.frame.types import MOMENTS, Kind
+from oml_pg.frame.types import FLOAT8, MOMENTS, Kind
 from oml_pg.metrics.intervals import Scored, baseline, lead_over
 from oml_pg.metrics.table import Metric
 from oml_pg.model.graph import evaluate
@@ -157,7 +156,7 @@ def _possible_times(source: TrainingSource) -> list[Column]:
     """Without a `time_column`, any date may tell which rows are the newest, and so may a key."""
     rows, columns = source.plan.rows, source.columns
     if source.time_column:
-        return [find_column([*columns, *rows.source_columns], source.time_column)]
+        return [Column(source.time_column, raw(source.plan.position), FLOAT8)]
     keys = [key for key in rows.key_columns if key.type.kind is Kind.INTEGER]
     return [*(column for column in columns if column.type.kind in MOMENTS), *keys]
 
