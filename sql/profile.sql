@@ -36,6 +36,16 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
     FROM counted
 $$;
 
+-- Some of the distinct values with their counts, as [value, count], whatever the order of the rows.
+CREATE OR REPLACE FUNCTION oml.sample_values(texts text[], max_values integer) RETURNS jsonb
+LANGUAGE sql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT coalesce(jsonb_agg(jsonb_build_array(value, n) ORDER BY value), '[]')
+    FROM (
+        SELECT x COLLATE "C" AS value, count(*) AS n FROM (SELECT unnest(texts)) AS given (x)
+        WHERE x IS NOT NULL GROUP BY 1 ORDER BY hashtextextended(x COLLATE "C", 0), 1 LIMIT max_values
+    ) AS drawn
+$$;
+
 -- What documents often hold, as [path, sort, tag, documents], the most frequent first. The sort is
 -- "number" (booleans too), "string", "array", or "tag" for a string in the array at that path.
 CREATE OR REPLACE FUNCTION oml.profile_documents(
