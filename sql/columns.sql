@@ -32,7 +32,8 @@ BEGIN
             RETURN 'text[]';
         END IF;
     END IF;
-    RETURN CASE name WHEN 'json' THEN 'jsonb' WHEN 'cidr' THEN 'inet' WHEN 'bit' THEN 'varbit' ELSE t.typname END;
+    RETURN CASE name WHEN 'json' THEN 'jsonb' WHEN 'cidr' THEN 'inet' WHEN 'bit' THEN 'varbit'
+                     ELSE CASE t.typname WHEN 'halfvec' THEN 'vector' ELSE t.typname END END;
 END
 $$;
 
@@ -45,12 +46,15 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         (SELECT oml.type_group(oid) FROM pg_type
          WHERE (typname, typnamespace) = (type_name::name, 'pg_catalog'::regnamespace) AND type_schema = 'pg_catalog'),
         CASE WHEN type_name = 'ltree' THEN 'ltree'
+             WHEN type_name IN ('vector', 'halfvec') AND NOT EXISTS (
+                 SELECT FROM pg_type WHERE typname = type_name::name AND typcategory = 'E') THEN 'vector'
              WHEN starts_with(type_name, '_') AND NOT EXISTS (
                  SELECT FROM pg_type WHERE typname = type_name::name AND typcategory <> 'A') THEN 'text[]'
              ELSE 'text' END) AS trained
 $$;
 
--- What `relation` lacks of the `needed` columns, in words. NULL if nothing.
+-- What `relation` lacks of the `needed` columns, in words. NULL if nothing. A column may
+-- list further groups of types that it takes, and single built-in types.
 CREATE OR REPLACE FUNCTION oml.unmet_columns(needed jsonb, relation regclass) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT string_agg(
@@ -58,11 +62,14 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
              ELSE format('%s.%I has the type %s, not %s', relation, c.name, a.atttypid::regtype,
                          coalesce(t.oid::regtype::text, c.type_name))
         END, '; ')
-    FROM jsonb_to_recordset(needed) AS c (name text, type_schema text, type_name text)
+    FROM jsonb_to_recordset(needed) AS c (name text, type_schema text, type_name text, groups text[], types name[])
     LEFT JOIN pg_attribute a ON (a.attrelid, a.attname) = (relation, c.name::name) AND a.attnum > 0
     LEFT JOIN pg_type t
         ON (t.typname, t.typnamespace) = (c.type_name::name, to_regnamespace(quote_ident(c.type_schema)))
-    WHERE a.attname IS NULL OR NOT oml.can_read(c.type_schema, c.type_name, a.atttypid)
+    WHERE a.attname IS NULL OR (
+        oml.can_read(c.type_schema, c.type_name, a.atttypid) OR oml.type_group(a.atttypid) = ANY (c.groups)
+        OR a.atttypid IN (SELECT oid FROM pg_type WHERE typname = ANY (c.types) AND typnamespace = 'pg_catalog'::regnamespace)
+    ) IS NOT TRUE
 $$;
 
 CREATE OR REPLACE FUNCTION oml.require_columns(needed jsonb, source regclass) RETURNS void
@@ -100,9 +107,17 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
             '[{]FUNCEXPR :funcid %s [^{]*(?:[{]FUNCEXPR :funcid %s [^{]*)?(?:[{]VAR [^{}]*:vartype ([0-9]+))?',
             entry, 'to_jsonb(anyelement)'::regprocedure::oid), 'g') AS argument
     ),
+    -- Text is judged by its values, so it is known to do only where the deployed version wants the same.
+    needed AS (
+        SELECT jsonb_agg(CASE WHEN EXISTS (
+            SELECT FROM oml.model_versions o
+            WHERE (o.model, o.schema_name, o.owner) = (v.model, v.schema_name, v.owner) AND o.deployed
+              AND o.signature -> 'columns' @> jsonb_build_array(c - 'groups')) THEN c ELSE c - 'types' END) AS columns
+        FROM jsonb_array_elements(v.signature -> 'columns') AS c
+    ),
     faults AS (
         SELECT caller, CASE
-            WHEN t.typrelid <> 0 THEN oml.unmet_columns(v.signature -> 'columns', t.typrelid)
+            WHEN t.typrelid <> 0 THEN oml.unmet_columns((SELECT columns FROM needed), t.typrelid)
             -- The keys of stored JSON cannot be known.
             WHEN t.oid = 'jsonb'::regtype THEN NULL
             -- A row that is built in the query must at least name each column that is newly needed.

@@ -36,6 +36,29 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
     FROM counted
 $$;
 
+-- The same where case and outer spaces do not count. A level has its commonest spelling, and
+-- "spellings" is the number of distinct texts.
+CREATE OR REPLACE FUNCTION oml.profile_spellings(texts text[], max_levels integer) RETURNS jsonb
+LANGUAGE sql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+    WITH spelled AS (
+        SELECT btrim(x COLLATE "C", E' \t\r\n') AS spelling, count(*) AS n
+        FROM (SELECT unnest(texts)) AS given (x) WHERE x IS NOT NULL GROUP BY x COLLATE "C"
+    ),
+    counted AS (SELECT lower(spelling) AS key, sum(n) AS n, count(*) AS spellings FROM spelled GROUP BY 1),
+    top AS (SELECT * FROM counted WHERE n > 1 ORDER BY n DESC, key LIMIT max_levels),
+    named AS (
+        SELECT DISTINCT ON (key) spelling, top.n FROM top JOIN spelled ON lower(spelling) = key
+        GROUP BY key, spelling, top.n ORDER BY key, sum(spelled.n) DESC, spelling DESC
+    )
+    SELECT jsonb_build_object(
+        'count', coalesce(sum(n), 0),
+        'missing', coalesce(cardinality(texts), 0) - coalesce(sum(n), 0),
+        'distinct', count(*),
+        'spellings', coalesce(sum(spellings), 0),
+        'levels', (SELECT coalesce(jsonb_agg(jsonb_build_array(spelling, n) ORDER BY n DESC, spelling), '[]') FROM named))
+    FROM counted
+$$;
+
 -- Some of the distinct values with their counts, as [value, count], whatever the order of the rows.
 CREATE OR REPLACE FUNCTION oml.sample_values(texts text[], max_values integer) RETURNS jsonb
 LANGUAGE sql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
@@ -85,6 +108,24 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp SET j
     ) AS frequent
 $$;
 
+-- For text without spaces: the pieces that many texts hold, as [piece, texts], the most frequent first.
+-- Each run of letters that matches a pattern is cut into all its pieces of that pattern's size.
+CREATE OR REPLACE FUNCTION oml.profile_pieces(
+    texts text[], patterns text[], sizes integer[], least_texts integer, max_found integer
+) RETURNS jsonb
+LANGUAGE sql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    SELECT coalesce(jsonb_agg(jsonb_build_array(piece, n) ORDER BY n DESC, piece), '[]')
+    FROM (
+        SELECT piece, count(*) AS n
+        FROM unnest(texts) AS given (x), LATERAL (
+            SELECT DISTINCT substr(run[1], start, coalesce(size, length(run[1])))
+            FROM unnest(patterns, sizes) AS cuts (pattern, size), regexp_matches(x COLLATE "C", pattern, 'g') AS run,
+                 generate_series(1, coalesce(length(run[1]) - size + 1, 1)) AS start
+        ) AS held (piece)
+        GROUP BY piece HAVING count(*) >= least_texts ORDER BY n DESC, piece LIMIT max_found
+    ) AS frequent
+$$;
+
 -- How much one feature says about the target: {share of its variance that the feature's ten
 -- quantile bins (or levels) explain beyond chance, that share as a z-score, squared correlation}.
 CREATE OR REPLACE FUNCTION oml.association(
@@ -122,4 +163,46 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
         coalesce((share * n - freedom) / nullif(sqrt(2 * freedom), 0), 0),
         coalesce((SELECT corr(x, y) ^ 2 FROM binned WHERE NOT feature_is_code), 0)]
     FROM explained
+$$;
+
+-- How far the target jumps between neighbouring values of a number, beyond chance: {as a z-score, as a share
+-- of the target's variance, as a share of what the values explain, the commonest value's share of the rows}.
+-- The third is near 1 for codes and near 0 for a measurement. NULL unless the numbers are whole.
+CREATE OR REPLACE FUNCTION oml.disorder(features float8[], targets float8[], target_is_class boolean)
+RETURNS float8[] LANGUAGE sql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    -- A class counts as an indicator of its own. Ranks keep a few large targets from deciding.
+    WITH pairs AS (
+        SELECT x, CASE WHEN target_is_class THEN y ELSE 0 END AS part,
+               CASE WHEN target_is_class THEN 1 ELSE percent_rank() OVER (ORDER BY y) END AS value
+        FROM unnest(features, targets) AS given (x, y) WHERE abs(x) <= 1e30::float8
+    ),
+    cells AS (
+        SELECT x, part, sum(value) AS total, sum(value * value) AS squares, dense_rank() OVER (ORDER BY x) AS place,
+               (sum(count(*)) OVER (PARTITION BY x))::float8 AS n, sum(sum(value)) OVER (PARTITION BY part) AS of_part
+        FROM pairs GROUP BY x, part
+    ),
+    -- The squared length of each value's mean, and its product with the mean of the value before.
+    means AS (
+        SELECT place, n, bool_and(x = trunc(x)) AS is_whole, sum(squares) AS squares,
+               sum(total * of_part) AS overall, sum((total / n) ^ 2) AS own, coalesce(sum(total / n * before), 0) AS shared
+        FROM (
+            SELECT *, CASE WHEN lag(place) OVER by_part = place - 1 THEN lag(total / n) OVER by_part END AS before
+            FROM cells WINDOW by_part AS (PARTITION BY part ORDER BY place)
+        ) AS paired GROUP BY place, n
+    ),
+    sums AS (
+        SELECT sum(n) AS n, max(n) AS commonest, count(*) - 1 AS freedom, bool_and(is_whole) AS is_whole,
+               sum(squares) - sum(overall) / sum(n) AS spread, sum(squares - n * own) AS within,
+               sum(weight * step) AS jumps, sum(weight) AS weight
+        FROM (
+            SELECT *, own + lag(own) OVER along - 2 * shared AS step, 1 / (1 / n + 1 / lag(n) OVER along) AS weight
+            FROM means WINDOW along AS (ORDER BY place)
+        ) AS steps
+    )
+    SELECT ARRAY[
+        (jumps / noise - freedom) / nullif(sqrt(3 * freedom), 0), excess * n / spread,
+        excess * n / greatest(spread - within - freedom * noise, 1e-9), commonest / n]
+    FROM sums, LATERAL (SELECT greatest(within / nullif(n - freedom - 1, 0), 1e-9)) AS chance (noise),
+         LATERAL (SELECT (jumps - freedom * noise) / (2 * weight)) AS beyond (excess)
+    WHERE is_whole AND spread > 0
 $$;

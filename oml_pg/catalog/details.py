@@ -98,6 +98,7 @@ class Finding(TypedDict):
         "strong",
         "duplicates",
         "label_jump",
+        "reading",
         "split",
         "no_holdout",
         "baseline",

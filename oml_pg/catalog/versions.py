@@ -16,6 +16,7 @@ from oml_pg.db.leases import Lease
 from oml_pg.db.quoting import check_name
 from oml_pg.db.session import Session
 from oml_pg.errors import Message, NotFoundError, OptionError, suggest
+from oml_pg.features.expressions import accepted_groups, accepted_types, by_column
 from oml_pg.frame.fetch import fetch_table
 from oml_pg.frame.types import ColumnType
 from oml_pg.scoring.predictor import Predictor
@@ -105,16 +106,20 @@ def add_version(
 def _signature(predictor: Predictor) -> dict[str, Any]:
     """What the routines in `sql/` need to know of a version, whose blob they cannot read."""
 
-    def described(name: str, its_type: ColumnType) -> dict[str, str]:
+    def described(name: str, its_type: ColumnType) -> dict[str, Any]:
         return {"name": name, "type_schema": its_type.schema, "type_name": its_type.name}
 
     target, features = predictor.target, predictor.features
-    types = {feature.stored_as or feature.column: feature.type for feature in features}
+    columns = [
+        described(own[0].stored_as or name, own[0].type)
+        | {"groups": accepted_groups(own), "types": accepted_types(own[0].type)}
+        for name, own in by_column(features).items()
+    ]
     # A proxy that showed the features' names in upper case showed the target's so too.
     upper_case = any(feature.stored_as for feature in features)
     target_name = target.column.lower() if upper_case and target.column.isupper() else target.column
     return {
-        "columns": [described(*column) for column in types.items()],
+        "columns": columns,
         "target": described(target_name, target.type),
         "positive": target.positive,
         "upper_case": upper_case,

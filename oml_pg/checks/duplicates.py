@@ -19,7 +19,7 @@ def stamps_of(selection: Selection) -> set[str]:
     """The columns in which a copy may differ: times, and whole numbers that hardly repeat."""
     stamps = set()
     for feature in selection.features:
-        profile, kind = selection.profiles[feature.name], feature.type.kind
+        profile, kind = selection.profiles[feature.name], feature.kind
         is_unique = profile["distinct"] >= 0.98 * (profile["count"] + profile["missing"])
         if kind in MOMENTS or (kind is Kind.INTEGER and is_unique):
             stamps.add(feature.column)

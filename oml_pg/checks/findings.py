@@ -24,7 +24,7 @@ _MAKE_SURE = "make sure that it is known before the target is"
 @dataclass(frozen=True)
 class Finding:
     kind: str
-    """`leak`, `null_leak`, `id`, `strong`, `duplicates` or `label_jump`."""
+    """`leak`, `null_leak`, `id`, `strong`, `duplicates`, `label_jump` or `reading`."""
     column: str | None
     message: str
     left_out: bool
@@ -74,7 +74,7 @@ def finding_for(
         message = f"{subject} nearly decides the target, as a leak with exceptions would"
         return Finding("strong", column, f"{message}; {_MAKE_SURE}", False)
 
-    is_counted = evidence["is_whole"] or feature.type.kind in MOMENTS
+    is_counted = evidence["is_whole"] or feature.kind in MOMENTS
     if has_classes and is_counted and n_values == n_rows and chance >= _MUCH_EVIDENCE / 2:
         message = "an id or a time of entry: it never repeats, and the target is sorted by it"
         return Finding("id", column, message, True)

@@ -86,7 +86,7 @@ def _ids(selection: Selection) -> Iterator[Finding]:
     """Whole numbers that never repeat, though they lie so close that measurements would."""
     for feature in selection.features:
         profile = selection.profiles[feature.name]
-        if feature.type.kind is Kind.INTEGER and feature.levels is None and not profile["missing"]:
+        if feature.kind is Kind.INTEGER and feature.levels is None and not profile["missing"]:
             count, span = profile["count"], profile["max"] - profile["min"] + 1
             if profile["distinct"] == count >= 100 and count**2 / 2 >= _LEAST_COLLISIONS * span:
                 yield Finding("id", feature.column, COUNTER, True)

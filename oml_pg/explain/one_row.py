@@ -45,7 +45,7 @@ def inputs_of(predictor: Predictor) -> list[Input]:
     levels = {
         f.column: f.levels
         for f in predictor.features
-        if f.levels and not f.content and f.type.kind in NUMBERS | WORDS
+        if f.levels and not f.part and f.type.kind in NUMBERS | WORDS
     }
     return [
         Input(name, its_type.shown, its_type.kind.value, levels.get(name, ()))

@@ -26,9 +26,9 @@ def read_sample(predictor: Predictor, frame: Proxy, case_id: Sequence[str], seed
     features, target = predictor.features, predictor.target
     column = find_column(columns, target.column)
     rows = target.scorable(rows, column)
-    key = [*find_columns(columns, case_id), *columns_for(features, columns), column]
+    key = [*find_columns(columns, case_id), *columns_for(features, columns, rows), column]
     order = seeded_hash(key_text([part.value for part in key]), "shuffle", seed)
-    query = rows.select(raw(pack([*feature_sql(features, columns), target.sql(column)])))
+    query = rows.select(raw(pack([*feature_sql(features, columns, rows), target.sql(column)])))
     n_rows = int(np.clip(_MAX_CELLS // len(features), _MIN_ROWS, _MAX_ROWS))
     if not (found := rows.session.query(render(query.order_by(raw(order)).limit(n_rows)))):
         raise DataError("No row has a target that the model knows. Check y and the filter.")

@@ -1,4 +1,4 @@
-"""SQL for what lies inside a value: a JSON key, a tag, a word or an element of a vector.
+"""SQL for what lies inside a value: a JSON key, a tag, a word or a vector's element.
 
 It has three steps, so that a value is taken apart once however many features read it: the value as
 a built-in type, that parsed into a whole, and each feature's piece of the whole.
@@ -34,19 +34,28 @@ class Container(StrEnum):
     TAGS = "tags"
     WORDS = "words"
     VECTOR = "vector"
+    UNSPACED = "unspaced"
+    """Text without spaces between its words, which is searched for short pieces."""
 
     @property
     def given_type(self) -> str:
-        types = {"json": "jsonb", "tags": "text[]", "words": "text", "vector": "float8[]"}
-        return f"pg_catalog.{types[self]}"
+        types = {"json": "jsonb", "tags": "text[]", "vector": "float8[]"}
+        return f"pg_catalog.{types.get(self, 'text')}"
+
+    @property
+    def whole_type(self) -> str:
+        is_kept = self in (Container.VECTOR, Container.UNSPACED)
+        return self.given_type if is_kept else "pg_catalog.jsonb"
 
     def given(self, value: str, trained: ColumnType) -> str:
+        if trained.is_pgvector:
+            return f"({value})::pg_catalog.float4[]::{self.given_type}"
         if self is Container.VECTOR:
             return vector_sql(value)
         return document_sql(value) if trained.name == "json" else f"({value})::{self.given_type}"
 
     def whole(self, given: str, trained: ColumnType) -> str:
-        """An array for a vector, else jsonb. A large value is also unpacked here, once."""
+        """Of `whole_type`. A large value is also unpacked here, once."""
         match self:
             case Container.JSON:
                 return f"({given} #> '{{}}')"
@@ -56,6 +65,9 @@ class Container(StrEnum):
                     f"(CASE WHEN pg_catalog.array_ndims({given}) > 1"
                     f" THEN ARRAY(SELECT pg_catalog.unnest({given})) ELSE ({given})[:] END)"
                 )
+            case Container.UNSPACED:
+                start = f"pg_catalog.left({given}, {MAX_TEXT_CHARACTERS})"
+                return f"pg_catalog.lower({as_text(start, Kind.TEXT)})"
             case Container.TAGS:
                 tags = f"pg_catalog.to_jsonb({given})"
                 if trained.kind is Kind.VECTOR:
@@ -83,7 +95,7 @@ class Content:
     path: tuple[str, ...] = ()
     """JSON keys, or a vector's position from 1."""
     token: str = ""
-    """The tag or word."""
+    """The tag, word or piece of text."""
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Content":
@@ -96,6 +108,8 @@ class Content:
 
     @property
     def label(self) -> str:
+        if self.container is Container.UNSPACED:
+            return f"contains({self.token})"
         ending = {"string": ["text()"], "count": ["count()"], "has": [f"has({self.token})"]}
         return ".".join([*self.path, *ending.get(self.reading, [])]) or "number()"
 
@@ -105,6 +119,9 @@ class Content:
             if self.reading is ValueKind.COUNT:
                 return as_number(f"pg_catalog.cardinality({whole})", Kind.INTEGER)
             return number_sql(f"{whole}[{int(self.path[0])}]", trained, Kind.FLOAT)
+        if self.container is Container.UNSPACED:
+            found = f"pg_catalog.strpos({as_text(whole, Kind.TEXT)}, ({keys([self.token])})[1]) > 0"
+            return as_number(found, Kind.BOOLEAN)
         node = f"({whole} #> {keys(self.path)})" if self.path else whole
         sort = f"CASE pg_catalog.jsonb_typeof({node})"
         match self.reading:

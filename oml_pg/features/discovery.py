@@ -3,18 +3,22 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 from oml_pg.db.connection import Connection
+from oml_pg.db.quoting import literal
 from oml_pg.errors import DataError
 from oml_pg.features.contents import Container, Content, ValueKind
 from oml_pg.features.expressions import LENGTH, Feature
+from oml_pg.features.formats import Format
 from oml_pg.features.profiling import FeatureCandidate, Profile, aggregate, profile_features
 from oml_pg.features.roles import is_whole_array
 from oml_pg.frame.canonical import key_text, seeded_hash
 from oml_pg.frame.plan import Column, Rows, raw
 from oml_pg.frame.steps import Limit, SortKey
-from oml_pg.frame.types import INT8
+from oml_pg.frame.types import INT8, WORDS
 
 MAX_FEATURES = 10_000
 MAX_JSON_DEPTH = 16
@@ -31,6 +35,17 @@ _READINGS = {
     "array": ValueKind.COUNT,
     "tag": ValueKind.HAS,
 }
+# Thai, Lao, Burmese and Khmer spell a word with more signs than Chinese and Japanese do.
+_LETTERS = r"\u0e01-\u0eff\u1000-\u109f\u1780-\u17ff"
+_SYLLABLES = r"\u3041-\u30ff\u3400-\u9fff\uff66-\uff9f"
+UNSPACED_RUN = f"[{_LETTERS}{_SYLLABLES}]{{4}}"
+# A pattern, and the size of its pieces. Latin words among them stay whole.
+_CUTS = (
+    *((f"[{_SYLLABLES}]+", size) for size in (1, 2)),
+    *((f"[{_LETTERS}]+", size) for size in (3, 4)),
+    ("[a-z0-9]{2,20}", None),
+)
+_CUT_CHARACTERS = 300
 
 ContainerColumn = tuple[Column, Container]
 
@@ -55,13 +70,14 @@ def discover(
         column, container = opening
         if container is Container.VECTOR:
             contents = _elements(column, found, (column, Container.TAGS) in containers)
+        elif container is Container.UNSPACED:
+            contents = islice(_pieces(found), most)
         else:
             contents = _frequent(container, found)
-        features = [
-            Feature(column.name, column.type, c.label, _no_levels(c), content=c) for c in contents
-        ]
-        if features and container is Container.WORDS:
-            features.insert(0, Feature(column.name, column.type, LENGTH))
+        features = [_feature(column, content) for content in contents]
+        length = Feature(column.name, column.type, LENGTH)
+        if features and column.type.kind in WORDS and (column, length) not in offered:
+            features.insert(0, length)
         offered.extend((column, feature) for feature in features)
     if len(offered) > room:
         widest, count = Counter(column.name for column, _ in offered).most_common(1)[0]
@@ -72,8 +88,10 @@ def discover(
     return list(zip(offered, profile_features(connection, rows, offered), strict=True))
 
 
-def _no_levels(content: Content) -> tuple[str, ...] | None:
-    return () if content.reading is ValueKind.STRING else None
+def _feature(column: Column, content: Content) -> Feature:
+    feature = Feature(column.name, column.type, content.label, content=content)
+    is_string = content.reading is ValueKind.STRING
+    return replace(feature, levels=(), format=Format.CASELESS) if is_string else feature
 
 
 def _subsample(rows: Rows, columns: Sequence[Column]) -> Rows:
@@ -87,9 +105,14 @@ def _subsample(rows: Rows, columns: Sequence[Column]) -> Rows:
 
 def _search_sql(column: Column, container: Container, least: int, most: int) -> str:
     if container is Container.VECTOR:
-        length = f"nullif(cardinality({column.sql}), 0)"
+        array = f"({column.sql})::float4[]" if column.type.is_pgvector else column.sql
+        length = f"nullif(cardinality({array}), 0)"
         return f"percentile_disc(ARRAY[0.1, 0.9]) WITHIN GROUP (ORDER BY {length})"
     whole = container.whole(container.given(column.sql, column.type), column.type)
+    if container is Container.UNSPACED:
+        patterns, sizes = (literal(list(each)) for each in zip(*_CUTS, strict=True))
+        texts = f"array_agg(left({whole}, {_CUT_CHARACTERS}))"
+        return f"oml.profile_pieces({texts}, {patterns}, {sizes}::integer[], {least}, {4 * most})"
     documents = f"array_agg({whole})"
     if container is not Container.WORDS:
         documents += f" FILTER (WHERE pg_column_size({whole}) <= {_SEARCHED_BYTES})"
@@ -103,6 +126,15 @@ def _frequent(container: Container, found: list[list[Any]]) -> Iterator[Content]
                 yield Content(container, ValueKind.HAS, token=path[0])
         elif container is Container.JSON or not path:
             yield Content(container, _READINGS[sort], tuple(path), tag or "")
+
+
+def _pieces(found: list[list[Any]]) -> Iterator[Content]:
+    """Without those that are in hardly fewer texts than a part of them is."""
+    counts = dict(found)
+    for piece, n in found:
+        parts = () if piece.isascii() else (piece[1:], piece[:-1])
+        if all(counts.get(part, math.inf) > 1.05 * n for part in parts):
+            yield Content(Container.UNSPACED, ValueKind.HAS, token=piece)
 
 
 def _elements(column: Column, lengths: list[int] | None, has_tags: bool) -> Iterator[Content]:

@@ -15,14 +15,14 @@ _NUMBER_BINS, _LEVEL_BINS = 10, 25
 
 def is_watched(feature: Feature) -> bool:
     """The parts of a date follow the calendar: this week never spreads as all the weeks did."""
-    return feature.type.kind not in MOMENTS or feature.part is None
+    return feature.kind not in MOMENTS or feature.part is None
 
 
 def training_bins(features: Sequence[Feature], x: Floats, weight: Floats) -> list[dict[str, Any]]:
     """JSON for each watched feature. Its `shares` and its `null_rate` add up to 1.
 
     A number has `edges`, the first and last of which bound its range, and a share between each two.
-    A category has `levels`, which gives each level's bin. Bin 0 is for all other values.
+    A category has `levels`, which gives the bin of each key. Bin 0 is for all other values.
     """
     return [
         _bins(feature, values, weight / weight.sum())
@@ -39,14 +39,14 @@ def _bins(feature: Feature, values: Floats, weight: Floats) -> dict[str, Any]:
         # Levels come by frequency, so rare ones share a bin with others about as rare.
         masses = np.bincount(values.astype(np.intp), weight, feature.n_codes)
         bins = np.r_[0, _grouped(masses[1:], _LEVEL_BINS) + 1]
-        levels = dict(zip(feature.levels, bins[1:].tolist(), strict=True))
+        levels = {key: int(bins[code]) for key, code in feature.codes.items()}
         return {**found, "levels": levels, "shares": np.bincount(bins, masses).tolist()}
     if not len(values):
         return {**found, "edges": [0.0, 0.0], "shares": [0.0]}
     distinct, positions = np.unique(values, return_inverse=True)
     masses = np.bincount(positions, weight)
     # Dates move on by nature. With one bin, only their NULL rate counts towards stability.
-    is_date = feature.type.kind in MOMENTS
+    is_date = feature.kind in MOMENTS
     bins = np.zeros(len(masses), np.intp) if is_date else _grouped(masses, _NUMBER_BINS)
     starts = distinct[np.unique(bins, return_index=True)[1]]
     edges = [*starts.tolist(), float(np.nextafter(distinct[-1], np.inf))]

@@ -9,15 +9,19 @@ from typing import Any
 from oml_pg.db.binary_rows import Piece
 from oml_pg.db.quoting import literal
 from oml_pg.errors import DataError, Message, NotFoundError
-from oml_pg.features.contents import Content, literal_keys
+from oml_pg.features.contents import Content, Keys, literal_keys
+from oml_pg.features.conversions import TEXT_TYPES, from_text, takes_text, to_text, type_from_text
+from oml_pg.features.formats import DAY_IS_FIRST, Format
+from oml_pg.features.spellings import caseless_codes, key_of, numerals_of
 from oml_pg.features.type_groups import readable_groups, type_group
 from oml_pg.features.values import date_part_sql, level_sql, number_sql
 from oml_pg.frame.canonical import as_number, as_text
 from oml_pg.frame.plan import Column, Rows, raw, render
-from oml_pg.frame.types import MOMENTS, ColumnType, Kind
+from oml_pg.frame.types import MOMENTS, TEXT, WORDS, ColumnType, Kind
 
 DATE_PARTS = {Kind.DATE: ("doy", "dow", "day"), Kind.TIMESTAMP: ("doy", "dow", "day", "hour")}
 LENGTH = "length"
+NUMBER_PART, CODE_PART, UNIT_PART = "number", "code", "unit"
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,7 @@ class Feature:
     column: str
     type: ColumnType
     part: str | None = None
-    """A field of a date or timestamp, a text's length, or the label of `content`."""
+    """A field of a date or timestamp, a text's length, a second reading, or `content`'s label."""
     levels: tuple[str, ...] | None = None
     """A category's known levels, the most frequent first."""
     content: Content | None = None
@@ -40,6 +44,8 @@ class Feature:
     """The column's name in its table, if an Oracle-style proxy showed that in upper case."""
     copy: int = 0
     """Tells apart features that would otherwise have one name."""
+    format: Format | None = None
+    """How the value is written, where the type does not say what it holds."""
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Feature":
@@ -51,6 +57,7 @@ class Feature:
             None if stored["content"] is None else Content.from_json(stored["content"]),
             stored["stored_as"],
             int(stored["copy"]),
+            Format(stored["format"]) if stored.get("format") else None,
         )
 
     @property
@@ -66,44 +73,90 @@ class Feature:
         return ".".join([self.column, *path])
 
     @property
-    def is_hour(self) -> bool:
-        return self.part == "hour" and not self.content
+    def kind(self) -> Kind:
+        """Of what the column is read as."""
+        if self.format is None or self.format.is_level:
+            return self.type.kind
+        if self.format.is_moment:
+            return Kind.TIMESTAMP
+        return Kind.TIME if self.format is Format.CLOCK else Kind.DECIMAL
 
     @property
     def is_moment(self) -> bool:
         """Whether it is a date or a timestamp, in seconds."""
-        return self.type.kind in MOMENTS and self.part is None and self.levels is None
+        return self.kind in MOMENTS and self.part is None and self.levels is None
+
+    @property
+    def is_hour(self) -> bool:
+        return self.part == "hour" and not self.content
 
     @property
     def n_codes(self) -> int:
         return 0 if self.levels is None else len(self.levels) + 1
 
+    @property
+    def codes(self) -> dict[str, int]:
+        """By the texts that `input_sql` gives. Several may stand for one level."""
+        levels = self.levels or ()
+        return caseless_codes(levels) if self.format is Format.CASELESS else _numbered(levels)
+
+    @property
+    def stand_ins(self) -> set[str]:
+        """The groups of types whose values mean the same as the text that it was trained on."""
+        if self.type.kind not in WORDS or self.content or self.part == LENGTH:
+            return set()
+        if self.format is Format.ZONED_DATE:
+            return {"timestamptz"}
+        if self.format in DAY_IS_FIRST:
+            return {"timestamp"} if self.is_hour else {"timestamp", "date"}
+        if self.format is Format.CLOCK:
+            return {"time"}
+        if self.levels is None:
+            return {"numeric"}
+        if self.format is Format.UNIT:
+            return {"numeric"} if self.levels[:1] == ("",) else set()
+        numerals = numerals_of(self.levels)
+        return {"numeric"} if numerals and self.codes.keys() >= {*filter(None, numerals)} else set()
+
     def level_of(self, code: float | None) -> str | None:
-        """Code 0 stands for rare levels, and a text longer than every level is one."""
+        """An input that has this code. 0 is for rare levels, such as one longer than the others."""
         if code is None or math.isnan(code):
             return None
         levels = self.levels or ()
-        return levels[int(code) - 1] if code else max(levels, key=len, default="") + "?"
+        level = levels[int(code) - 1] if code else max(levels, key=len, default="") + "?"
+        return key_of(level) if self.format is Format.CASELESS else level
 
     def input_sql(self, value: str, kind: Kind | None = None) -> str:
         """Text for a category, else float8. `kind` is the value's, if that is known."""
         if content := self.content:
             given = content.container.given(value, self.type)
             whole = content.container.whole(given, self.type)
-            return Piece(given, whole, lambda sql: content.piece(sql, self.type, literal_keys))
+            return Piece(given, whole, self.piece)
         if self.levels is not None:
-            return level_sql(value, self.type, kind)
+            level = level_sql(value, self.type, kind)
+            return self.format.sql(level) if self.format else level
+        if self.format:
+            is_text = self.format.takes_text
+            given = as_text(value, Kind.TEXT) if is_text else number_sql(value, self.type, kind)
+            return Piece(given, self.format.sql(given), self.piece)
         if self.part == LENGTH:
             length = f"pg_catalog.length(pg_catalog.rtrim({as_text(value, Kind.TEXT)}))"
             return as_number(length, Kind.INTEGER)
         number = number_sql(value, self.type, kind)
         return number if self.part is None else date_part_sql(self.part, number)
 
+    def piece(self, whole: str, keys: Keys = literal_keys) -> str:
+        """The input, from the column's value once that is taken apart or parsed."""
+        if self.content:
+            piece = self.content.piece(whole, self.type, keys)
+            return self.format.sql(piece) if self.format else piece
+        return date_part_sql(self.part, whole) if self.part and self.kind in MOMENTS else whole
+
     def sql(self, column: Column) -> str:
         given = self.input_sql(*column.value)
         if self.levels is None:
             return given
-        known = vocabulary_sql(self.levels)
+        known = f"{literal(vocabulary(self.codes))}::jsonb"
         if isinstance(given, Piece):
             read = given.read
             return Piece(given.given, given.whole, lambda whole: code_sql(read(whole), known))
@@ -121,13 +174,21 @@ def stored_type(stored: dict[str, Any]) -> ColumnType:
     return ColumnType(stored["schema"], stored["name"], Kind(stored["kind"]))
 
 
-def vocabulary(levels: Sequence[str]) -> str:
+def by_column(features: Sequence[Feature]) -> dict[str, list[Feature]]:
+    return {name: [features[n] for n in own] for name, own in positions_by_column(features).items()}
+
+
+def _numbered(levels: Sequence[str]) -> dict[str, int]:
+    return {level: code for code, level in enumerate(levels, 1)}
+
+
+def vocabulary(codes: dict[str, int]) -> str:
     """JSON from level to code. PostgreSQL finds a key in it by binary search, bytewise."""
-    return json.dumps({level: code for code, level in enumerate(levels, 1)}, ensure_ascii=False)
+    return json.dumps(codes, ensure_ascii=False)
 
 
 def vocabulary_sql(levels: Sequence[str]) -> str:
-    return f"{literal(vocabulary(levels))}::jsonb"
+    return f"{literal(vocabulary(_numbered(levels)))}::jsonb"
 
 
 def code_sql(text: str, vocabulary: str) -> str:
@@ -142,6 +203,7 @@ def columns_for(
     """Each feature's column in a frame that is to be scored.
 
     Given `rows`, a column that is always NULL may have any type: an upload can only guess that.
+    Text is then converted too, if the meaning of each value is plain.
     """
     # An Oracle-style proxy shows a table's lower-case names in upper case.
     by_name = {c.name.swapcase(): c for c in columns if c.name.isupper() or c.name.islower()}
@@ -151,30 +213,57 @@ def columns_for(
         raise NotFoundError(
             Message("The model needs columns that the {frame:word} lacks: {}.", names)
         )
-    with_hour = {feature.column for feature in features if feature.is_hour}
-    for name, trained_on in {feature.column: feature.type for feature in features}.items():
-        column, reads_hour = by_name[name], name in with_hour
-        if rows and not _is_like(column, trained_on, reads_hour) and _is_always_null(rows, column):
-            by_name[name] = column.computing(f"NULL::{trained_on.portable_sql}", trained_on)
-        require_like(by_name[name], trained_on, reads_hour)
-    return [by_name[feature.column] for feature in features]
+    fitted = {name: _fitted(by_name[name], own, rows) for name, own in by_column(features).items()}
+    return [fitted[feature.column] for feature in features]
 
 
-def _is_like(column: Column, trained_on: ColumnType, reads_hour: bool) -> bool:
-    return type_group(column.type) in readable_groups(trained_on, reads_hour)
+def accepted_groups(own: Sequence[Feature]) -> list[str]:
+    """The groups of types that a column may have, given all of its features."""
+    usual = readable_groups(own[0].type, any(feature.is_hour for feature in own))
+    return [*usual, *sorted(set.intersection(*(feature.stand_ins for feature in own)))]
 
 
-def _is_always_null(rows: Rows, column: Column) -> bool:
-    filled = rows.where(column.expression.is_not(None)).select(raw("1")).limit(1)
-    return not rows.session.query(render(filled))
+def accepted_types(trained: ColumnType) -> list[str]:
+    """The built-in types that a column may have besides those groups."""
+    return ["_float4"] if trained.is_pgvector else [*TEXT_TYPES] * takes_text(trained)
 
 
-def require_like(column: Column, trained_on: ColumnType, reads_hour: bool = False) -> None:
-    if not _is_like(column, trained_on, reads_hour):
-        raise DataError(
-            f"The column {column.name!r} has the type {column.type.shown}, and the model was "
-            f"trained on {trained_on.shown}. Cast it in a view or a query."
-        )
+def decimal_mark_sql(own: Sequence[Feature]) -> str:
+    return "','" if any(feature.format is Format.DECIMAL_COMMA for feature in own) else "'.'"
+
+
+def _fitted(column: Column, own: Sequence[Feature], rows: Rows | None) -> Column:
+    trained, given = own[0].type, column.type
+    if type_group(given) in accepted_groups(own):
+        if trained.kind in WORDS and given.kind not in WORDS:
+            return column.computing(to_text(column.sql, given, decimal_mark_sql(own)), TEXT)
+        return column
+    if trained.is_pgvector and given.name in accepted_types(trained):
+        return column
+    if rows and given.name in accepted_types(trained):
+        converted, is_unclear = from_text(column.sql, trained)
+        if _holds_nowhere(rows, is_unclear):
+            return column.computing(converted, type_from_text(trained))
+    elif rows and _holds_nowhere(rows, f"{column.sql} IS NOT NULL"):
+        empty = "float4[]" if trained.is_pgvector else trained.portable_sql
+        return column.computing(f"NULL::{empty}", trained)
+    raise _misfit(column, trained)
+
+
+def _holds_nowhere(rows: Rows, condition: str) -> bool:
+    return not rows.session.query(render(rows.where(raw(condition)).select(raw("1")).limit(1)))
+
+
+def require_like(column: Column, trained_on: ColumnType) -> None:
+    if type_group(column.type) not in readable_groups(trained_on):
+        raise _misfit(column, trained_on)
+
+
+def _misfit(column: Column, trained_on: ColumnType) -> DataError:
+    return DataError(
+        f"The column {column.name!r} has the type {column.type.shown}, and the model was "
+        f"trained on {trained_on.shown}. Cast it in a view or a query."
+    )
 
 
 def feature_sql(

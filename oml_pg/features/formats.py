@@ -38,10 +38,14 @@ class Format(StrEnum):
     def is_moment(self) -> bool:
         return self in {*DAY_IS_FIRST, *TICKS, Format.YYYYMMDD}
 
+    @property
+    def takes_text(self) -> bool:
+        return self not in {*TICKS, Format.YYYYMMDD}
+
     def sql(self, value: str) -> str:
         """Text for a level, else float8, with times in seconds. No value makes it fail.
 
-        `value` is text. For `YYYYMMDD` and the epochs it is a float8.
+        `value` is a float8, unless the format `takes_text`.
         """
         if self is Format.YYYYMMDD:
             return yyyymmdd_sql(value)

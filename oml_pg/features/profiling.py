@@ -1,11 +1,14 @@
 """Runs the statistics of `sql/profile.sql` on a sample."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from oml_pg.db.binary_rows import Piece
 from oml_pg.db.connection import Connection, fetch_row
 from oml_pg.features.expressions import Feature
+from oml_pg.features.formats import Format
+from oml_pg.features.spellings import merged
 from oml_pg.frame.plan import Column, Rows, raw, render
 
 MAX_LEVELS = 10_000
@@ -19,14 +22,27 @@ FeatureCandidate = tuple[Column, Feature]
 def profile_features(
     connection: Connection, rows: Rows, offered: Sequence[FeatureCandidate]
 ) -> list[Profile]:
-    rows, inputs = sharing_wholes(rows, [f.input_sql(*column.value) for column, f in offered])
-    calls = [
-        f"oml.profile_numbers(array_agg({sql}))"
-        if feature.levels is None
-        else f"oml.profile_levels(array_agg({sql}), {MAX_LEVELS})"
-        for (_, feature), sql in zip(offered, inputs, strict=True)
+    """That of a caseless category also counts its `spellings`."""
+    spelled = [
+        (replace(f, format=None) if f.format is Format.CASELESS else f).input_sql(*column.value)
+        for column, f in offered
     ]
-    return list(aggregate(connection, rows, calls))
+    rows, inputs = sharing_wholes(rows, spelled)
+    calls = [_call(feature, sql) for (_, feature), sql in zip(offered, inputs, strict=True)]
+    profiles = list(aggregate(connection, rows, calls))
+    for profile in profiles:
+        if "spellings" in profile:
+            levels = merged(profile["levels"])
+            profile["distinct"] -= len(profile["levels"]) - len(levels)
+            profile["levels"] = list(map(list, levels))
+    return profiles
+
+
+def _call(feature: Feature, sql: str) -> str:
+    if feature.levels is None:
+        return f"oml.profile_numbers(array_agg({sql}))"
+    function = "profile_spellings" if feature.format is Format.CASELESS else "profile_levels"
+    return f"oml.{function}(array_agg({sql}), {MAX_LEVELS})"
 
 
 def aggregate(connection: Connection, rows: Rows, calls: Sequence[str]) -> Iterator[Any]:

@@ -19,7 +19,7 @@ from oml_pg.frame.types import Kind
 from oml_pg.written_numbers import Reading
 
 SAMPLED_VALUES = 1000
-_SAMPLED_CHARACTERS = 101  # One more than a number may have.
+_SAMPLED_BYTES = 100
 _MOST, _NEARLY_ALL = 0.9, 0.98
 _FEW_WORDS, _MOST_UNITS, _VALUES_OF_A_UNIT = 5, 12, 10
 _MOST_DIGITS = 15
@@ -28,6 +28,7 @@ _NAMED_SECONDS = 100_000_000, 4_102_444_800  # 1973 to 2099.
 _DAY = 86_400
 _YYYYMMDD = re.compile("(19|20)[0-9][0-9](0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])|99991231")
 _TIME_NAME = re.compile(r"(?i:time|date|stamp|epoch|created|updated|(^|[\W_])(at|ts|on)$)|[a-z]At$")
+_DURATION_NAME = re.compile("(?i)duration|elapsed|latency|spent|(run|up|cpu|wait|response)_?time")
 _NO_TIME_NAME = re.compile(
     r"(?i:phone|mobile|amount|price|revenue|bytes|(^|[\W_])(id|key|code|no|number|tel)$)|[a-z]I[Dd]$"
 )
@@ -59,10 +60,11 @@ class Times:
 
 def sample_values(connection: Connection, rows: Rows, columns: Sequence[Column]) -> list[Values]:
     """Of text or numbers. Every row is read, so give it a sample."""
+    # A long text is neither, and its hash stands for it.
     calls = [
-        f"oml.sample_values(array_agg(left({trimmed(as_text(*column.value))},"
-        f" {_SAMPLED_CHARACTERS})), {SAMPLED_VALUES})"
-        for column in columns
+        f"oml.sample_values(array_agg(CASE WHEN octet_length({text}) <= {_SAMPLED_BYTES}"
+        f" THEN {text} ELSE '0#' || hashtextextended({text}, 0) END), {SAMPLED_VALUES})"
+        for text in (trimmed(as_text(*column.value)) for column in columns)
     ]
     return [dict(found) for found in aggregate(connection, rows, calls)]
 
@@ -157,6 +159,8 @@ def as_numbered_times(name: str, values: Values) -> Times | None:
         return None
     if _share(written, _YYYYMMDD.fullmatch) >= _NEARLY_ALL:
         return Times(Format.YYYYMMDD, has_clock=False)
+    if _DURATION_NAME.search(name):
+        return None
     is_named = bool(_TIME_NAME.search(name))
     if _NO_TIME_NAME.search(name) and not is_named:
         return None

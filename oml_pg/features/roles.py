@@ -44,7 +44,8 @@ def is_whole_array(column_type: ColumnType) -> bool:
 def require_suited(name: str, column_type: ColumnType, role: str) -> None:
     kind = column_type.kind
     suits = {
-        NUMBER: kind not in (Kind.LABEL, Kind.TAGS, Kind.JSON, Kind.OTHER),
+        NUMBER: kind not in (Kind.LABEL, Kind.TAGS, Kind.JSON, Kind.OTHER)
+        or column_type.is_pgvector,
         CATEGORY: kind not in {*CONTAINERS, Kind.OTHER}
         or kind is Kind.TAGS
         or is_whole_array(column_type)

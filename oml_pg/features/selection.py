@@ -1,7 +1,7 @@
 """Profiles the columns in SQL, and decides which become features."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from oml_pg.db.connection import Connection
 from oml_pg.errors import DataError
@@ -15,7 +15,14 @@ from oml_pg.features.candidates import (
 )
 from oml_pg.features.discovery import MAX_FEATURES, MAX_JSON_DEPTH, discover
 from oml_pg.features.expressions import Feature, positions_by_column
-from oml_pg.features.profiling import MAX_LEVELS, Profile, aggregate, profile_features
+from oml_pg.features.profiling import (
+    MAX_LEVELS,
+    FeatureCandidate,
+    Profile,
+    aggregate,
+    profile_features,
+)
+from oml_pg.features.readings import find_readings
 from oml_pg.features.roles import require_suited
 from oml_pg.frame.plan import Column, Rows
 from oml_pg.frame.types import NUMBERS, Kind
@@ -29,6 +36,7 @@ _NAMED_ID = "an id: named like one, and its values hardly repeat"
 _FOREIGN_KEY = "an id: a foreign key whose values hardly repeat"
 ID_REASONS = (COUNTER, _NAMED_ID, _FOREIGN_KEY)
 _EMPTY, _CONSTANT = "always NULL", "constant"
+_CASELESS = "a category in which case and outer spaces do not count"
 
 
 @dataclass(frozen=True)
@@ -38,6 +46,8 @@ class Selection:
     """The reason, by column."""
     profiles: dict[str, Profile]
     """By feature name."""
+    readings: dict[str, str] = field(default_factory=dict)
+    """By column, what it is read as, where its type does not say so."""
 
     @property
     def features_by_column(self) -> dict[str, list[int]]:
@@ -51,9 +61,8 @@ class Selection:
         kept = [self.features[position] for position in positions]
         used = {feature.column for feature in kept}
         dropped = {f.column: reason for f in self.features if f.column not in used}
-        return Selection(
-            kept, self.left_out | dropped, {f.name: self.profiles[f.name] for f in kept}
-        )
+        profiles = {f.name: self.profiles[f.name] for f in kept}
+        return Selection(kept, self.left_out | dropped, profiles, self.readings)
 
     def without(self, origin: str, reason: str) -> "Selection":
         """Without the features of one column, or of one key of a document."""
@@ -73,6 +82,21 @@ def describe_left_out(left_out: Mapping[str, str]) -> list[str]:
     return [f"{name}: {reason}" for reason, names in by_reason.items() for name in names]
 
 
+def describe_readings(selection: Selection) -> list[str]:
+    """A line for each way in which columns in use are read."""
+    by_reading: dict[str, list[str]] = {}
+    for name in selection.features_by_column:
+        if name in selection.readings:
+            by_reading.setdefault(selection.readings[name], []).append(repr(name))
+    lines = []
+    for reading, names in by_reading.items():
+        verb = "is" if len(names) == 1 else "are"
+        if len(names) > _MOST_LISTED:
+            names[3:] = [f"and {len(names) - 3:,} more columns"]
+        lines.append(f"{', '.join(names)} {verb} read as {reading}")
+    return lines
+
+
 def select_features(
     connection: Connection,
     rows: Rows,
@@ -86,7 +110,7 @@ def select_features(
     roles = roles or {}
     left_out = {name: reason for name, reason in reserved.items() if name not in roles}
     usable = [column for column in columns if column.name not in left_out]
-    offers = _offers(connection, rows, usable, keep, n_rows, roles)
+    offers, readings = _offers(connection, rows, usable, keep, n_rows, roles)
     lower_case = {column.name for column in rows.source_columns} - {c.name for c in columns}
     features, counters = [], set()
     profiles: dict[str, Profile] = {}
@@ -96,6 +120,9 @@ def select_features(
             if reason := _reason_against(column, feature, profile, may_be_id, column.name in roles):
                 left_out.setdefault(column.name, reason)
                 continue
+            n_spellings = profile.pop("spellings", 0)
+            if n_spellings > profile["distinct"] and in_levels(profile) >= 0.9:
+                readings.setdefault(column.name, _CASELESS)
             if feature.levels is not None:
                 feature = replace(feature, levels=tuple(level for level, _ in profile["levels"]))
             if column.name.isupper() and column.name.lower() in lower_case:
@@ -124,7 +151,7 @@ def select_features(
             "No column can serve as a feature. Add columns that vary from row to row: "
             f"numbers, booleans, categories or dates.{reasons}"
         )
-    return Selection(features, left_out, {f.name: profiles[f.name] for f in features})
+    return Selection(features, left_out, {f.name: profiles[f.name] for f in features}, readings)
 
 
 def _offers(
@@ -134,21 +161,30 @@ def _offers(
     keep: Collection[str],
     n_rows: int,
     roles: Mapping[str, str],
-) -> CandidatesByColumn:
+) -> tuple[CandidatesByColumn, dict[str, str]]:
+    """With what is said of the columns that their types do not describe."""
     for column in columns:
         if column.name in roles:
             require_suited(column.name, column.type, roles[column.name])
-    require_numerals(connection, rows, columns, roles)
     singles = [(c, f) for c in columns for f in single_values(c, roles.get(c.name), c.name in keep)]
     offers: CandidatesByColumn = {column.name: [] for column in columns}
-    profiles = profile_features(connection, rows, singles)
-    for (column, feature), profile in zip(singles, profiles, strict=True):
-        offers[column.name].append((feature, profile))
-    to_open = container_columns(connection, rows, columns, roles, offers)
-    room = MAX_FEATURES - len(singles)
+
+    def offer(candidates: Sequence[FeatureCandidate]) -> None:
+        profiles = profile_features(connection, rows, candidates)
+        for (column, feature), profile in zip(candidates, profiles, strict=True):
+            offers[column.name].append((feature, profile))
+
+    offer(singles)
+    readings = find_readings(connection, rows, columns, roles, offers)
+    offers |= {name: offers[name][: reading.keeps_levels] for name, reading in readings.items()}
+    offer([(c, f) for c in columns if c.name in readings for f in readings[c.name].features])
+    require_numerals(connection, rows, columns, roles, offers)
+    unread = [column for column in columns if column.name not in readings]
+    to_open = container_columns(connection, rows, unread, roles, offers)
+    room = MAX_FEATURES - sum(map(len, offers.values()))
     for (column, feature), profile in discover(connection, rows, to_open, n_rows, room):
         offers[column.name].append((feature, profile))
-    return offers
+    return offers, {name: one.description for name, one in readings.items() if name not in roles}
 
 
 def _chosen(offered: list[tuple[Feature, Profile]]) -> list[tuple[Feature, Profile]]:
@@ -174,7 +210,7 @@ def _reason_against(
     if feature.levels is not None:
         # Even free text tells something by being absent, unless it never is.
         if not has_role and in_levels(profile) < 0.1 and count > 0.9 * (count + profile["missing"]):
-            return "an id or free text: its values hardly repeat (cast numbers and dates first)"
+            return "an id or free text: its values hardly repeat"
     elif may_be_id and _is_whole(feature, profile) and distinct > 0.9 * count:
         if is_named_like_an_id(feature.name):
             return _NAMED_ID
@@ -186,17 +222,17 @@ def _reason_against(
 def _reason_for_no_offer(column: Column) -> str:
     if column.type.kind is Kind.JSON:
         return f"no key within {MAX_JSON_DEPTH} levels has a value in enough rows"
-    if column.type.kind is not Kind.OTHER:
+    if column.type.kind is not Kind.OTHER or column.type.is_pgvector:
         return "no word or tag is in enough rows"
     return f"the type {column.type.shown} is not supported"
 
 
 def _is_whole(feature: Feature, profile: Profile) -> bool:
-    if feature.type.kind in (Kind.DECIMAL, Kind.JSON):
+    if feature.kind in (Kind.DECIMAL, Kind.JSON):
         return bool(profile["count"]) and all(
             float(profile[end]).is_integer() for end in ("min", "max")
         )
-    return feature.type.kind is Kind.INTEGER
+    return feature.kind is Kind.INTEGER
 
 
 def _is_counter(feature: Feature, profile: Profile, n_rows: int) -> bool:

@@ -9,7 +9,7 @@ _BY_KIND = {
     Kind.VECTOR: "numeric[]",
     Kind.TAGS: "text[]",
 }
-_BY_NAME = {"cidr": "inet", "bit": "varbit"}
+_BY_NAME = {"cidr": "inet", "bit": "varbit", "halfvec": "vector"}
 # Not timestamptz, since a cast to or from it moves the values by the session's zone.
 _ALSO_READ = {"money": "numeric", "date": "timestamp", "timestamp": "date"}
 

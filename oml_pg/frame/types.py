@@ -99,6 +99,11 @@ class ColumnType:
         return {Kind.LABEL: "text", Kind.TAGS: "text[]"}.get(self.kind) or self.sql
 
     @property
+    def is_pgvector(self) -> bool:
+        """Known by name, and read through its cast to real[], so the extension is not needed."""
+        return self.kind is Kind.OTHER and self.name in ("vector", "halfvec")
+
+    @property
     def element(self) -> str:
         """The name of an array's element type, and of any other type itself."""
         return self.name.removeprefix("_") if self.kind in ARRAYS else self.name

@@ -17,7 +17,7 @@ from oml_pg.model.checks import MAX_BYTES, build_graph, require_within
 from oml_pg.model.graph import Node
 from oml_pg.model.operators import require
 
-FORMAT = 1
+FORMAT = 2
 
 _OPERATORS: dict[str, Any] = {
     "features": operators.Features,
@@ -94,9 +94,9 @@ def from_blob(blob: bytes) -> tuple[Node, dict[str, Any]]:
     with reading_a_model():
         arrays = safetensors.numpy.load(blob)
         document = json.loads(arrays["json"].tobytes())
-        if (found := document["format"]) != FORMAT:
+        if (found := document["format"]) not in range(1, FORMAT + 1):
             raise FormatError(
-                f"The model has format {found:d} and this oml_pg reads {FORMAT}. "
+                f"The model has format {found:d} and this oml_pg reads up to {FORMAT}. "
                 "Install a newer oml_pg."
             )
         require(arrays["sha256"].tobytes() == _digest(arrays), "its checksum does not match")

@@ -222,7 +222,7 @@ def _by_values(
     n_rows: int,
     group_duplicates: bool | None,
 ) -> SplitPlan:
-    usable = [column for column in columns if column.type.kind is not Kind.OTHER]
+    usable = [c for c in columns if c.type.kind is not Kind.OTHER or c.type.is_pgvector]
     most_copies = 1 if group_duplicates is False else _most_copies(connection, rows, usable, n_rows)
     return replace(plan, case=tuple(column.name for column in usable), most_copies=most_copies)
 

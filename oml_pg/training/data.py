@@ -13,11 +13,12 @@ from oml_pg.checks.jumps import Labels, jump_in_labels
 from oml_pg.checks.leakage import Probe, check_columns
 from oml_pg.dataset import Dataset, Floats, Shape
 from oml_pg.executor import Executor
+from oml_pg.features.codes import with_codes
 from oml_pg.features.expressions import Feature, feature_sql
 from oml_pg.features.meta_features import MetaFeatures, measure_meta_features
 from oml_pg.features.profiling import sharing_wholes
 from oml_pg.features.roles import IGNORE
-from oml_pg.features.selection import Selection
+from oml_pg.features.selection import Selection, describe_readings
 from oml_pg.features.target import TargetStats
 from oml_pg.frame.dataframe import find_columns
 from oml_pg.frame.plan import Column, Rows
@@ -145,6 +146,11 @@ def _choose_features(
     roles = {name: role for name, role in (options.roles or {}).items() if name not in withheld}
     reserved = withheld | _reserved(plan, source.rows, keep)
     offered = source.select_features(reserved, keep, n_rows, roles)
+    # With groups, any number that is constant in each would look like a code.
+    if not keeps_all and not plan.group:
+        target = source.target_sql, stats.target.task.has_classes
+        drawn = source.columns, source.sample, source.n_profiled
+        offered = with_codes(source.connection, offered, *drawn, target, {*keep, *roles})
     sample = source.sample(min(_COMPARED_ROWS, max(500, _COMPARED_CELLS // len(offered.features))))
 
     def measure(selection: Selection) -> MetaFeatures:
@@ -167,6 +173,7 @@ def _choose_features(
     selection, findings = check_columns(probe, offered, meta_features.associations, kept, roles)
     if len(selection.features) < len(offered.features):
         meta_features = measure(selection)
+    findings += [Finding("reading", None, line, False) for line in describe_readings(selection)]
     return _Chosen(selection, meta_features, findings, probe)
 
 

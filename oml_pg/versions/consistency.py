@@ -134,7 +134,7 @@ def _check_bins(details: Details, model: Predictor) -> None:
             fits = levels is None and len(edges or ()) == n_bins + 1
             require(fits and edges == sorted(edges or ()), part, "its edges do not bound its bins")
         else:
-            fits = edges is None and levels is not None and levels.keys() == set(feature.levels)
+            fits = edges is None and levels is not None and levels.keys() == feature.codes.keys()
             require(fits, part, "its levels are not the model's")
             require(max((levels or {}).values(), default=0) < n_bins, part, "a level has no bin")
 
@@ -168,7 +168,7 @@ def _check_split(details: Details, model: Predictor) -> None:
     require(split["time"] or not split["gap"], part, "it has a gap and no time")
     fits = all(-(2**63) <= int(pattern) < 2**63 for pattern in split["common"])
     require(fits, f"{part}.common", "one is no hash")
-    kinds = {feature.type.kind for feature in model.features if feature.column == split["time"]}
+    kinds = {feature.kind for feature in model.features if feature.column == split["time"]}
     parts = [Feature.from_json(one).column for one in split.get("time_parts", ())]
     fits = parts[0] == split["time"] if parts else kinds <= NUMBERS | MOMENTS
     require(fits, f"{part}.time", "that column holds no time")

@@ -47,7 +47,8 @@ def _check_model(final: Predictor, before_refit: Predictor) -> None:
     are_texts = all(isinstance(text, str) and "\0" not in text for text in texts)
     require(are_texts, "model", "a class or a level is no text")
     require(len(set(target.classes)) == len(target.classes), "model", "a class repeats")
-    cast_to = [target.type, *(feature.type for feature in features if feature.levels is None)]
+    numbers = [f for f in features if f.levels is None and not (f.content and f.type.is_pgvector)]
+    cast_to = [target.type, *(feature.type for feature in numbers)]
     require(all(one.kind is not Kind.OTHER for one in cast_to), "model", "a type is unsupported")
     for its_type in (target.type, *(feature.type for feature in features)):
         check_name(its_type.schema)
@@ -60,8 +61,11 @@ def _check_model(final: Predictor, before_refit: Predictor) -> None:
     for feature in features:
         check_name(feature.column)
         check_name(feature.column if feature.stored_as is None else feature.stored_as)
-        if feature.type.kind in MOMENTS:
-            is_known = feature.part in (None, *DATE_PARTS[feature.type.kind])
+        if feature.format:
+            fits = feature.format.is_level == (feature.levels is not None)
+            require(fits, "model", "a format does not fit its feature")
+        if feature.kind in MOMENTS:
+            is_known = feature.part in (None, *DATE_PARTS[feature.kind])
             require(is_known, "model", "it reads an unknown part of a date")
 
 

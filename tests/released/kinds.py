@@ -2,6 +2,7 @@
 
 from oml_pg.features.contents import Container, ValueKind
 from oml_pg.features.expressions import DATE_PARTS, LENGTH
+from oml_pg.features.formats import Format
 from oml_pg.frame.types import Kind
 from oml_pg.model.blob import _NAMES
 from oml_pg.model.operators import _LINKS, Link
@@ -17,6 +18,7 @@ def every_kind():
         "part": [LENGTH, *(part for parts in DATE_PARTS.values() for part in parts)],
         "container": Container,
         "reading": ValueKind,
+        "format": Format,
     }
     return {f"{sort} {name}" for sort in names for name in names[sort]}
 
@@ -32,6 +34,8 @@ def kinds_in(folder):
                 found.add(f"link {node.operator.function}")
         for feature in predictor.features:
             found.add(f"column {feature.type.kind}")
+            if feature.format:
+                found.add(f"format {feature.format}")
             if content := feature.content:
                 found |= {f"container {content.container}", f"reading {content.reading}"}
             elif feature.part:

@@ -75,6 +75,7 @@ def record(folder, cluster):
     oml.connect(dsn := cluster.dsn("Ann", "used"))
     create_tables()
     oml.drop(table="things")
+    oml.drop(table="writings")
     worker = use_catalog(dsn)
     oml.import_model(folder / "every_column.oml", "spend")
     (folder / "database.sql.gz").write_bytes(gzip.compress(dump(cluster, dsn).encode(), mtime=0))

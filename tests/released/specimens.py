@@ -37,8 +37,19 @@ FROM (
                (ARRAY['very late', 'very good'])[1 + id % 2] || ' parcel n' || id AS note
         FROM generate_series(1, 520) id) AS drawn) AS summed;
 ALTER TABLE things DROP signal, ADD PRIMARY KEY (id);
+CREATE TABLE writings AS
+SELECT id, '$' || id % 50 || '.5' AS price, id % 50 || ',5' AS comma,
+       id % 50 || (ARRAY[' kg', ' lb'])[1 + id % 2] AS mass, to_char(t, 'YYYY-MM-DD') AS iso,
+       to_char(t, 'YYYY-MM-DD HH24:MI+02') AS zoned, to_char(t, 'DD/MM/YYYY') AS day_first,
+       to_char(t, 'MM/DD/YYYY') AS month_first, to_char(t, 'HH24:MI') AS clock,
+       to_char(t, 'YYYYMMDD')::int AS packed, s AS seconds, s * 1000 AS milli,
+       s * 1000000 AS micro, s * 1000000000 AS nano,
+       (ARRAY['Red', 'red ', 'blue'])[1 + id % 3] AS colour,
+       (ARRAY['质量很好', '物流很慢'])[1 + id % 2] || id AS review
+FROM generate_series(1, 520) id, LATERAL (SELECT 1700000000 + id * 37 % 101 * 90000::int8) x (s),
+     timezone('UTC', to_timestamp(s)) AS t;
 CREATE TABLE shop AS SELECT id, age, income, plan, churned, spend FROM things;
-CREATE TABLE probes AS SELECT * FROM things WHERE id <= 6;
+CREATE TABLE probes AS SELECT * FROM things JOIN writings USING (id) WHERE id <= 6;
 INSERT INTO probes (id) VALUES (7);
 INSERT INTO probes (id, age, income, plan, document, vector, tags, note)
 VALUES (8, -1, 'NaN', 'unseen', '{"size": "large"}', '{}', '{unseen}', '');
@@ -64,6 +75,13 @@ def create_tables():
     oml.cursor().execute(_TABLES)
 
 
+def make_written_specimen():
+    """A model with a column of each format. Gives its name."""
+    rows = oml.sync(query="SELECT w.*, spend FROM writings w JOIN things USING (id) WHERE id <= 99")
+    options = {"case_id": "id", "max_trials": 1, "parallel": 1, "progress": False}
+    return oml.train(rows, "spend", name="written", space="glm_ridge", **options).name
+
+
 def make_specimens():
     """Gives the names of the models."""
     things = oml.sync(table="things")
@@ -82,6 +100,8 @@ def make_specimens():
     oml.train(fewer, "spend", name="quantiles", space="quantile_forest", **options)
     every_column, roles = things.drop(["churned", "tier"]), {"address": "category", "note": "text"}
     oml.train(every_column, "spend", name="every_column", space="glm_ridge", roles=roles, **options)
+
+    make_written_specimen()
 
     powers = oml.glm(
         "regression",

@@ -48,7 +48,7 @@ def categories(model):
 def test_foreign_keys_and_names_hint_at_categories(db, source):
     frame = oml.sync(**source)[["shop", "plain", "zip", "twin", "big_id", "loose", "y"]]
     model = oml.train(frame, "y", **FAST)
-    assert categories(model) == ["shop", "zip", "big_id"]
+    assert categories(model) == ["shop", "plain.code", "zip", "big_id"]
     assert len(features(model)["big_id"].levels) == 20
     assert model.left_out == {
         "twin": "an id: a foreign key whose values hardly repeat",
@@ -99,7 +99,7 @@ def test_the_command_line_takes_roles(db):
         ({"y": "category"}, "takes no role"),
         ({"zip": "text"}, "type int4, which cannot take the role 'text'"),
         ({"place": "category"}, "type point, which cannot"),
-        ({"comma": "number"}, "holds '0,5'"),
+        ({"item": "number"}, "holds 'item 0'"),
     ],
 )
 def test_bad_roles_are_named(db, roles, message):

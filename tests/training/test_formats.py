@@ -149,6 +149,7 @@ def test_the_decimal_mark_comes_from_the_values(values, expected):
         ("created_at", 1_700_000_000, 1, Format.SECONDS),
         ("date_key", 20240101, 100, Format.YYYYMMDD),
         ("x", 1_700_000_000, 1, None),
+        ("response_time", 1_700_000_000, 50_000, None),
         ("order_id", 1_700_000_000, 50_000, None),
         ("x", 2_010_000_000, 600_000_000, None),
         ("x", 0, 200_000_000, None),

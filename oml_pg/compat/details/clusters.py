@@ -64,7 +64,7 @@ def wide_centroids(centroids: pd.DataFrame, features: Sequence[Feature]) -> pd.D
     for feature in features:
         own = centroids[centroids["ATTRIBUTE_NAME"] == feature.column].set_index("CLUSTER_ID")
         values: Any = own["MEAN" if feature.levels is None else "MODE_VALUE"]
-        if feature.type.kind in MOMENTS:
+        if feature.kind in MOMENTS:
             values = pd.to_datetime(
                 values.round(), unit="s", utc=feature.type.name == "timestamptz"
             )
@@ -96,7 +96,7 @@ def _centroid(feature: Feature, values: Floats) -> tuple[float, str | None, floa
 
 
 def _shown(feature: Feature, value: float) -> str:
-    if feature.type.kind in MOMENTS:
+    if feature.kind in MOMENTS:
         return str(np.datetime64(round(value), "s"))
     return f"{value:.10g}"
 

@@ -114,7 +114,7 @@ def _score(predictor: Predictor, program: Program) -> Definition:
         if feature.levels is None:
             inputs.append(f"numbers[{(n_numbers := n_numbers + 1)}]")
         else:
-            known = program.vocabulary(vocabulary(feature.levels))
+            known = program.vocabulary(vocabulary(feature.codes))
             inputs.append(program.bind(code_sql(f"texts[{(n_texts := n_texts + 1)}]", known)))
     outputs = [program.bind(sql) for sql in translate_graph(predictor.graph, inputs, program)]
     listed = ", ".join(outputs)

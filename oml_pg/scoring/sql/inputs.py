@@ -7,14 +7,14 @@ from itertools import groupby
 from oml_pg.db.binary_rows import Piece, sharing
 from oml_pg.db.connection import Connection
 from oml_pg.db.quoting import identifier, literal
-from oml_pg.features.expressions import Feature
+from oml_pg.features.conversions import to_text
+from oml_pg.features.expressions import Feature, by_column, decimal_mark_sql
 from oml_pg.features.values import document_sql
-from oml_pg.frame.canonical import as_number, stored_amount
-from oml_pg.frame.types import ARRAYS, MOMENTS, NUMBERS, WORDS, Kind
+from oml_pg.frame.canonical import as_number, stored_amount, within_range
+from oml_pg.frame.types import ARRAYS, MOMENTS, NUMBERS, NUMERIC, WORDS, Kind
 from oml_pg.scoring.sql.program import INLINED, PINNED, Definition, Names, chain
 from oml_pg.scoring.sql.readers import ReadFeature
 from oml_pg.scoring.sql.type_checks import (
-    by_column,
     json_check,
     json_value,
     row_check,
@@ -53,9 +53,13 @@ def _array(pairs: Sequence[tuple[Feature, str]], element: str) -> str:
             return f"{feature.function}({sql.given})"
         return None
 
-    runs = [
-        reader or sharing([sql for _, sql in run], listed) for reader, run in groupby(pairs, call)
-    ]
+    def joined(reader: str | None, run: list[tuple[Feature, str]]) -> str:
+        if not reader:
+            return sharing([sql for _, sql in run], listed)
+        # Drift asks for a date without its parts, which follow it.
+        return reader if run[0][0].content else f"({reader})[:{len(run)}]"
+
+    runs = [joined(reader, list(run)) for reader, run in groupby(pairs, call)]
     return chain("||", runs) if len(runs) > 1 else (runs or [listed([])])[0]
 
 
@@ -69,8 +73,14 @@ def row_functions(
 ) -> list[Definition]:
     """The functions for rows and for JSON. They run with the caller's rights."""
     # A function of its own, or the parser would stumble over a wrong type before it is named.
-    checked = f"SELECT CASE WHEN {row_check(names)} THEN {names(f'row_{role}')}($1) END"
+    # The row of a subquery has no named type, so only JSON can tell its columns.
+    checked = (
+        f"SELECT CASE WHEN {row_check(names)} THEN {names(f'row_{role}')}($1)"
+        f" ELSE {names(f'record_{role}')}($1) END"
+    )
+    as_json = f"SELECT {names(role)}(pg_catalog.to_jsonb($1))"
     return [
+        (f"record_{role}", "anyelement", f"{result} {INLINED} SET extra_float_digits = 1", as_json),
         unchecked_row_function(connection, features, f"row_{role}", result, answer),
         (role, "anyelement", f"{result} {INLINED}", checked),
         (
@@ -156,7 +166,7 @@ def _from_json(own: Sequence[Feature]) -> tuple[str, str, Kind, str | None]:
         return "numeric", f"{text}::numeric", Kind.DECIMAL, None
     if trained.kind in WORDS:
         if takes_json_numbers(own):
-            numeral = f"WHEN 'number' THEN trim_scale({text}::numeric)::text"
+            numeral = f"WHEN 'number' THEN {to_text(text, NUMERIC, decimal_mark_sql(own))}"
             text = f"CASE jsonb_typeof({node}) {numeral} ELSE {text} END"
         return "text", text, Kind.TEXT, None
     if trained.kind is Kind.JSON:
@@ -173,6 +183,12 @@ def _from_json(own: Sequence[Feature]) -> tuple[str, str, Kind, str | None]:
             f" ELSE {as_number(f'{text}::date', Kind.DATE)} END"
         )
         return "float8", seconds, Kind.FLOAT, f"{text}::{trained.sql}"
+    if trained.is_pgvector:
+        # Its text is a JSON array, which to_jsonb gives as a string.
+        array = f"CASE WHEN jsonb_typeof({node}) = 'string' THEN {text}::jsonb ELSE {node} END"
+        elements = f"jsonb_array_elements_text({array}) AS given (x)"
+        reals = f"ARRAY(SELECT {within_range('x::numeric', 'float4')} FROM {elements})"
+        return "float4[]", f"CASE WHEN {text} IS NOT NULL THEN {reals} END", Kind.VECTOR, node
     if trained.kind in ARRAYS:
         element = "bpchar" if trained.element == "bpchar" else "text"
         array = "numeric[]" if trained.kind is Kind.VECTOR else f"{element}[]"

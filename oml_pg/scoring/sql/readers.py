@@ -1,85 +1,152 @@
 """A version's functions that turn one column's value into features.
 
 Keys, tags and words are values from rows. So they are parameters of functions that run as the
-owner and take built-in types only. Numbers go through small overloaded functions, which are
-inlined: the overload follows a widened column, and is much cheaper to plan than a test of the type.
+owner and take built-in types only. Written numbers and dates are parsed in such functions too, once
+a row. Before that a value may go through a small overloaded function, which is inlined: the
+overload follows a changed type, and is much cheaper to plan than a test of the type.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from oml_pg.features.contents import Container, Content
-from oml_pg.features.expressions import Feature
+from oml_pg.db.quoting import literal
+from oml_pg.features.conversions import from_text, takes_text, to_text, type_from_text
+from oml_pg.features.expressions import Feature, accepted_groups, by_column, decimal_mark_sql
 from oml_pg.features.values import number_sql
-from oml_pg.frame.types import FLOAT8, NUMBERS, ColumnType, Kind
+from oml_pg.frame.types import (
+    DATE,
+    FLOAT8,
+    INT8,
+    NUMBERS,
+    NUMERIC,
+    TIMESTAMP,
+    TIMESTAMPTZ,
+    WORDS,
+    ColumnType,
+    Kind,
+)
 from oml_pg.scoring.sql.program import AS_OWNER, INLINED, Definition, Names, Program
+from oml_pg.scoring.sql.type_checks import refusal_function
 
 _COST_OF_A_FEATURE = 10
-_NUMBER_ROLES = {"number": FLOAT8, "real": ColumnType("pg_catalog", "float4", Kind.FLOAT)}
+_FLOAT4 = ColumnType("pg_catalog", "float4", Kind.FLOAT)
+_NUMBER_ROLES = {"double": FLOAT8, "single": _FLOAT4}
+_TEXT_ROLE = "written"
 
 
 @dataclass(frozen=True)
 class ReadFeature(Feature):
-    """A feature of a stored version, with the function that gives it.
-
-    With `content`, that function gives an array of this feature and its neighbours.
-    """
+    """A feature of a stored version, with the functions that give it."""
 
     role: str = ""
     function: str = ""
+    """Gives an array of this feature and its neighbours, from a piece's `given`."""
+    converter_role: str = ""
+    converter: tuple[str, str] = ("", "")
+    """The function for a value of unknown type, and its further arguments."""
 
     def input_sql(self, value: str, kind: Kind | None = None) -> str:
-        if kind is None and self.role in _NUMBER_ROLES:
-            return f"{self.function}({value})"
+        if kind is None and self.converter_role:
+            value = f"{self.converter[0]}({value}, {self.converter[1]})"
+            if self.converter_role in _NUMBER_ROLES:
+                return super().input_sql(value, Kind.FLOAT) if self.format else value
         return super().input_sql(value, kind)
 
 
 def with_readers(features: Sequence[Feature], names: Names) -> tuple[Feature, ...]:
     roles: dict[object, str] = {}
+    arguments = {name: _converter_arguments(own) for name, own in by_column(features).items()}
 
     def bound(feature: Feature) -> Feature:
-        if feature.content:
-            group = feature.column, feature.content.container, feature.levels is None
+        read = ReadFeature(**vars(feature))
+        if feature.content or (feature.format and feature.levels is None):
+            container = feature.content and feature.content.container
+            group = feature.column, container, feature.levels is None
             role = roles.setdefault(group, f"read{len(roles) + 1}")
-        elif feature.type.kind in NUMBERS and feature.levels is None:
-            role = "real" if feature.type.name == "float4" else "number"
-        else:
-            return feature
-        return replace(ReadFeature(**vars(feature)), role=role, function=names(role))
+            read = replace(read, role=role, function=names(role))
+        if further := arguments[feature.column]:
+            role = _converter_role(feature)
+            read = replace(read, converter_role=role, converter=(names(role), further))
+        return read
 
     return tuple(map(bound, features))
 
 
+def _converter_arguments(own: Sequence[Feature]) -> str | None:
+    first = own[0]
+    if takes_text(first.type):
+        return f"{literal(first.stored_as or first.column)}, {literal(first.type.shown)}"
+    takes_others = first.type.kind in WORDS and len(accepted_groups(own)) > 1
+    return decimal_mark_sql(own) if takes_others else None
+
+
+def _converter_role(feature: Feature) -> str:
+    if feature.type.kind in WORDS:
+        return _TEXT_ROLE
+    if feature.type.kind in NUMBERS and feature.levels is None:
+        return "single" if feature.type.name == "float4" else "double"
+    return f"as_{type_from_text(feature.type).name}"
+
+
 def reader_functions(features: Sequence[Feature], program: Program) -> Iterator[Definition]:
     read = [feature for feature in features if isinstance(feature, ReadFeature)]
-    for role in sorted({feature.role for feature in read} & set(_NUMBER_ROLES)):
-        yield from _number_functions(role)
-    groups: dict[str, list[tuple[ColumnType, Content]]] = {}
+    converted = {f.converter_role: f.type for f in read if f.converter_role}
+    if converted.keys() - {_TEXT_ROLE}:
+        yield refusal_function()
+    for role, trained in sorted(converted.items()):
+        yield from _converters(role, trained, program.names)
+    groups: dict[str, list[Feature]] = {}
     for feature in read:
-        if feature.content:
-            groups.setdefault(feature.role, []).append((feature.type, feature.content))
-    results = {feature.role: "float8" if feature.levels is None else "text" for feature in read}
+        if feature.role:
+            groups.setdefault(feature.role, []).append(feature)
     for role, group in groups.items():
-        trained, container = group[0][0], group[0][1].container
-        given = container.given_type
-        pieces = ", ".join(content.piece("whole", trained, program.texts) for _, content in group)
-        body = (
-            f"DECLARE whole {given if container is Container.VECTOR else 'jsonb'}"
-            f" := {container.whole('$1', trained)};\nBEGIN RETURN ARRAY[{pieces}]; END"
-        )
+        given, whole_type, whole = _whole(group[0])
+        pieces = ", ".join(feature.piece("whole", program.texts) for feature in group)
+        body = f"DECLARE whole {whole_type} := {whole};\nBEGIN RETURN ARRAY[{pieces}]; END"
+        result = "float8" if group[0].levels is None else "text"
         cost = _COST_OF_A_FEATURE * (10 + len(group))
-        yield role, given, f"{results[role]}[] STABLE COST {cost} {AS_OWNER}", body
+        yield role, given, f"{result}[] STABLE COST {cost} {AS_OWNER}", body
 
 
-def _number_functions(role: str) -> Iterator[Definition]:
-    trained = _NUMBER_ROLES[role]
-    bodies = {
-        # Planned once for each column, so even a needless cast shows in the time for one row.
-        "float8": "$1" if trained is FLOAT8 else number_sql("$1", trained, Kind.FLOAT),
-        "numeric": number_sql("$1", trained, Kind.DECIMAL),
-        "float4": "$1::pg_catalog.float8",
-        # The type that a bare NULL gets in a view.
-        "text": f"$1::{trained.sql}::pg_catalog.float8",
-    }
-    for parameter, body in bodies.items():
-        yield role, parameter, f"float8 {INLINED}", f"SELECT {body}"
+def _whole(feature: Feature) -> tuple[str, str, str]:
+    """The type of a reader's argument, and the type and value that the pieces are read from."""
+    if feature.content:
+        container = feature.content.container
+        return container.given_type, container.whole_type, container.whole("$1", feature.type)
+    assert feature.format
+    return "text" if feature.format.takes_text else "float8", "float8", feature.format.sql("$1")
+
+
+def _converters(role: str, trained: ColumnType, names: Names) -> Iterator[Definition]:
+    if role == _TEXT_ROLE:
+        for given in (INT8, _FLOAT4, FLOAT8, NUMERIC, DATE, TIMESTAMP, TIMESTAMPTZ):
+            yield (
+                role,
+                f"{given.sql}, text",
+                f"text {INLINED}",
+                f"SELECT {to_text('$1', given, '$2')}",
+            )
+        yield role, "anyelement, text", f"anyelement {INLINED}", "SELECT $1"
+        return
+    value, is_unclear = from_text("$1", trained)
+    is_refused = f"CASE WHEN {is_unclear} THEN {names('refuse')}($1, $2, $3) END"
+    value = f"CASE WHEN {is_refused} THEN NULL ELSE {value} END"
+    if role in _NUMBER_ROLES:
+        trained = _NUMBER_ROLES[role]
+        bodies = {
+            # Planned once for each column, so even a needless cast shows in the time for one row.
+            "float8": "$1" if trained is FLOAT8 else number_sql("$1", trained, Kind.FLOAT),
+            "numeric": number_sql("$1", trained, Kind.DECIMAL),
+            "float4": "$1::pg_catalog.float8",
+            "text": f"{names(role)}({value}, $2, $3)",
+        }
+        for parameter, body in bodies.items():
+            yield role, f"{parameter}, text, text", f"float8 {INLINED}", f"SELECT {body}"
+    else:
+        yield (
+            role,
+            "text, text, text",
+            f"{type_from_text(trained).sql} {INLINED}",
+            f"SELECT {value}",
+        )
+        yield role, "anyelement, text, text", f"anyelement {INLINED}", "SELECT $1"

@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 
 from oml_pg.db.connection import Connection, as_json, fetch_row
 from oml_pg.db.quoting import literal
-from oml_pg.features.expressions import LENGTH, Feature, positions_by_column
-from oml_pg.features.type_groups import readable_groups
+from oml_pg.features.conversions import NO_VALUE, TEXT_TYPES
+from oml_pg.features.expressions import Feature, accepted_groups, accepted_types, by_column
 from oml_pg.frame.types import MOMENTS, NUMBERS, WORDS, Kind
 from oml_pg.scoring.sql.program import PINNED, Definition, Names
 
@@ -25,12 +25,11 @@ _DOCUMENT = r"^\s*([{]\s*[\"}].*|\[.*\]\s*)$"
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]*[1-9])?")
 
 
-def by_column(features: Sequence[Feature]) -> dict[str, list[Feature]]:
-    return {name: [features[n] for n in own] for name, own in positions_by_column(features).items()}
-
-
 def row_check(names: Names) -> str:
-    """True, or an error. It is given a constant of the row's type, so the planner folds it."""
+    """True, an error, or false for a row of no named type, whose columns cannot be looked up.
+
+    It is given a constant of the row's type, so the planner folds it.
+    """
     return f"{names('fits')}(CASE WHEN false THEN $1 END)"
 
 
@@ -46,17 +45,15 @@ def row_check_functions(
         connection.execute(
             "SELECT typname, oid::text FROM pg_catalog.pg_type"
             " WHERE typnamespace = 'pg_catalog'::regnamespace AND typname = ANY (%s::name[])",
-            [["text", *{feature.type.name for feature in features}]],
+            [[*TEXT_TYPES, "_float4", *{feature.type.name for feature in features}]],
         ).fetchall()
     )
     needed = {}  # By column: the types that need no look-up, the readable groups, the trained type.
     for own in by_column(features).values():
         first, trained = own[0], own[0].type
-        groups = readable_groups(trained, any(feature.is_hour for feature in own))
         usual = [built_in.get(trained.name)] if trained.schema == "pg_catalog" else []
-        if trained.kind in NUMBERS and first.levels is None:
-            usual.append(built_in["text"])  # Of a bare NULL in a view. Numerals are parsed.
-        needed[first.stored_as or first.column] = [usual, groups, trained.shown]
+        usual += [built_in[name] for name in accepted_types(trained)]
+        needed[first.stored_as or first.column] = [usual, accepted_groups(own), trained.shown]
     body = f"""DECLARE
     needed jsonb := {literal(as_json(needed))};
     given record;
@@ -72,12 +69,23 @@ BEGIN
                 HINT = 'Cast it in a view, or train the model again.';
         END IF;
     END LOOP;
-    RETURN true;
+    RETURN pg_typeof($1) <> 'record'::regtype;
 END"""
     returns = (
         f"boolean LANGUAGE plpgsql IMMUTABLE {PINNED} SET plan_cache_mode = force_generic_plan"
     )
     yield "fits", "anyelement", returns, body
+
+
+def refusal_function() -> Definition:
+    """Takes a text whose meaning is not plain, its column and the trained type."""
+    body = f"""BEGIN
+    RAISE datatype_mismatch USING
+        MESSAGE = format('{_MISFIT}', $2, 'text', $3),
+        DETAIL = format('It holds %L.', left($1, 40)),
+        HINT = 'Cast it in a view, or train the model again.';
+END"""
+    return "refuse", "text, text, text", f"boolean LANGUAGE plpgsql STABLE {PINNED}", body
 
 
 def json_value(feature: Feature) -> tuple[str, str]:
@@ -90,7 +98,7 @@ def json_value(feature: Feature) -> tuple[str, str]:
 
 
 def json_check(features: Sequence[Feature]) -> str:
-    """A PL/pgSQL block that checks the object $1."""
+    """A PL/pgSQL block that checks the object $1, and makes null of a text such as "n/a"."""
     faults = [
         (condition, own[0], found)
         for own in by_column(features).values()
@@ -101,25 +109,33 @@ def json_check(features: Sequence[Feature]) -> str:
     tests = " ".join(f"WHEN {condition} THEN {n}" for n, (condition, *_) in enumerate(faults))
     described = [[f.stored_as or f.column, f.column, found, f.type.shown] for _, f, found in faults]
     return f"""DECLARE
-        place integer := CASE {tests} END;
+        place integer;
         fault jsonb;
+        given jsonb;
     BEGIN
-        IF place IS NOT NULL THEN
+        LOOP
+            place := CASE {tests} END;
+            EXIT WHEN place IS NULL;
             fault := {literal(as_json(described))}::jsonb -> place;
-            RAISE datatype_mismatch USING
-                MESSAGE = format('{_MISFIT}', fault ->> 0, coalesce(fault ->> 2, 'JSON '
-                    || jsonb_typeof(coalesce($1 -> (fault ->> 0), $1 -> (fault ->> 1)))),
-                    fault ->> 3),
-                HINT = 'Write the value as to_jsonb writes that type, or train the model again.';
-        END IF;
+            given := coalesce($1 -> (fault ->> 0), $1 -> (fault ->> 1));
+            IF (given #>> '{{}}') COLLATE "C" !~* {literal(NO_VALUE)} THEN
+                RAISE datatype_mismatch USING
+                    MESSAGE = format('{_MISFIT}', fault ->> 0,
+                        coalesce(fault ->> 2, 'JSON ' || jsonb_typeof(given)), fault ->> 3),
+                    HINT = 'Write the value as to_jsonb writes that type, or train the model'
+                        ' again.';
+            END IF;
+            $1 := $1 || jsonb_build_object(fault ->> 0, NULL);
+        END LOOP;
     END;"""
 
 
 def takes_json_numbers(own: Sequence[Feature]) -> bool:
-    """Whether a text column's values survive as numbers. '007' and 'basic' do not."""
-    is_parsed = all(f.levels is None and not f.content and f.part != LENGTH for f in own)
+    """Whether a column's texts or tags survive as numbers. The tag '007' does not."""
+    if own[0].type.kind in WORDS:
+        return "numeric" in accepted_groups(own)
     known = _known_texts(own)
-    return is_parsed or (bool(known) and all(map(_PLAIN_NUMBER.fullmatch, known)))
+    return bool(known) and all(map(_PLAIN_NUMBER.fullmatch, known))
 
 
 def _known_texts(own: Sequence[Feature]) -> set[str]:
@@ -156,10 +172,10 @@ def _faults(own: Sequence[Feature]) -> Iterator[tuple[str, str | None]]:
         # A document in a column that became text, unless the model was trained on strings.
         if not any(f.levels is not None and f.content and not f.content.path for f in own):
             yield f"{sort} = 'string' AND NOT {lacks(_DOCUMENT)}", "text"
-    elif kind in (Kind.VECTOR, Kind.TAGS):
+    elif kind in (Kind.VECTOR, Kind.TAGS) or trained.is_pgvector:
         yield is_neither("array", "^ *[[{]"), None
         yield holds('@.type() == "boolean" || @.type() == "object"'), None
-        if kind is Kind.VECTOR:
+        if kind is not Kind.TAGS:
             numeral = f'@ like_regex {as_json(_NUMERAL)} flag "i"'
             strings = holds(f'@.type() == "string" && !({numeral})')
             yield f"{sort} = 'array' AND {strings}", "JSON array of strings"

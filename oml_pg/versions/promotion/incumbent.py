@@ -98,9 +98,8 @@ def open_incumbent(
     found, fault = dict[str, Column](), None
     for name, places in final.columns.items():
         try:
-            (found[name],) = columns_for(
-                [final.features[places[0]]], [*rows.source_columns, *columns]
-            )
+            own = [final.features[place] for place in places]
+            found[name] = columns_for(own, [*rows.source_columns, *columns])[0]
         except (NotFoundError, DataError) as error:
             fault = fault or str(error)
     suspected = _suspected_leaks(version)
