@@ -2,23 +2,26 @@
 
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from oml_pg.db.connection import Connection, fetch_row
 from oml_pg.db.quoting import float_literal, literal
 from oml_pg.errors import DataError, Message
 from oml_pg.features.expressions import Feature
+from oml_pg.features.recognition import as_numbered_times, as_written_times, sample_values
 from oml_pg.features.target import is_labelled
 from oml_pg.frame.canonical import as_number, as_text, hash_quantile, key_text, seeded_hash
 from oml_pg.frame.cleaning import with_window
 from oml_pg.frame.dataframe import find_column, find_columns
 from oml_pg.frame.plan import Column, Rows, raw, render
-from oml_pg.frame.types import INT8, MOMENTS, NUMBERS, Kind
+from oml_pg.frame.steps import Limit
+from oml_pg.frame.types import DATE, TIMESTAMP, INT8, MOMENTS, NUMBERS, Kind
 from oml_pg.sampling.time_split import HELD_OUT_GROUPS_FROM, measure_gap
 
 HELD_OUT_SHARE = 0.2
 _AS_TEXT = (Kind.OTHER, Kind.JSON)  # Some of these have no equality.
+_DATED_ROWS = 200_000
 _PROBED_ROWS = 20_000
 LEAST_PATTERN = 20
 NO_TIME, PART_RADIX = -1e20, 1000
@@ -45,7 +48,7 @@ class SplitPlan:
     common: tuple[str, ...] = ()
     """The hashes of the patterns in `copies` that are too frequent for that."""
     time_parts: tuple[dict[str, Any], ...] = ()
-    """Where training found the time by itself: the features that give it, as JSON."""
+    """Where training found the time by itself, or it is text: the features that give it, as JSON."""
 
     @property
     def time_features(self) -> tuple[Feature, ...]:
@@ -186,12 +189,31 @@ def make_plan(
 
     if time:
         column = find_column(known, time)
+        if written := _written_time(connection, rows, column):
+            plan = replace(plan, time_parts=(asdict(written[0]),))
+            column = written[1]
         _require_numbers(connection, rows, column, "time_column", NUMBERS | MOMENTS, -1e300)
         share, moment = 1 - HELD_OUT_SHARE, as_number(*column.value)
         cutoff = raw(f"percentile_disc({share}) WITHIN GROUP (ORDER BY {moment})")
         plan = replace(plan, cutoff=fetch_row(connection, render(rows.select(cutoff)))[0])
         plan = replace(plan, gap=measure_gap(connection, gap or 0.0, column))
     return replace(plan, group=group, time=time, weight=weight)
+
+
+def _written_time(
+    connection: Connection, rows: Rows, column: Column
+) -> tuple[Feature, Column] | None:
+    """For text that holds dates: its feature, and the column as if it had their type."""
+    if column.type.kind is not Kind.TEXT:
+        return None
+    (values,) = sample_values(connection, rows.then(Limit((), _DATED_ROWS)), [column])
+    times = as_numbered_times(column.name, values) or as_written_times(values)
+    if not times or not times.format.is_moment:
+        return None
+    feature = Feature(column.name, column.type, format=times.format)
+    moment = f"timezone('UTC', to_timestamp({feature.sql(column)}))"
+    its_type = TIMESTAMP if times.has_clock else DATE
+    return feature, column.computing(f"{moment}::{its_type.sql}", its_type)
 
 
 def identified_by(

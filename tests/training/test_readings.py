@@ -90,7 +90,9 @@ def test_a_new_spelling_is_the_known_level(db, model):
         db.value(f"{query} WHERE n = 1", [city]) for city in ("Zürich", "zürich\t", "ZÜRICH", "Zug")
     )
     assert same == [known] * 2 != [other] * 2
-    assert db.value("SELECT new_level_rate FROM oml.drift('m', 'written') WHERE feature = 'city'") == 0
+    assert (
+        db.value("SELECT new_level_rate FROM oml.drift('m', 'written') WHERE feature = 'city'") == 0
+    )
 
 
 def test_every_way_scores_alike_and_no_value_fails(db, model, tmp_path):
@@ -215,3 +217,12 @@ def test_text_without_spaces_is_learned(db, words):
         [texts, labels],
     )
     assert oml.train(oml.sync(table="notes"), "y", **FAST).metrics["roc_auc"] > 0.82
+
+
+def test_the_time_column_may_be_text(db):
+    scores = [
+        oml.train(rows[["n", "british", "amount", "y"]], "y", case_id="n", **options, **FAST).metrics
+        for rows in (oml.sync(table="written"), oml.sync(table="typed"))
+        for options in [{"time_column": "british", "time_gap": 7}]
+    ]
+    assert scores[0] == pytest.approx(scores[1])
