@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from itertools import compress
 
 from oml_pg.db.connection import Connection
 from oml_pg.features.expressions import CODE_PART, Feature, feature_sql
@@ -32,6 +33,7 @@ def with_codes(
     n_profiled: int,
     target: tuple[str, bool],
     settled: Collection[str],
+    group: str | None,
 ) -> Selection:
     """Adds a category beside each such number. `target` is its SQL, and whether it is a class."""
     numbers = [f for f in selection.features if f.column not in settled and _may_be(f, selection)]
@@ -48,6 +50,14 @@ def with_codes(
     found = zip(numbers, aggregate(connection, sample(n_rows), calls), strict=True)
     codes = [replace(f, part=CODE_PART, levels=()) for f, figures in found if _is_code(figures)]
     codes = [code for code in codes if code.name not in selection.profiles]
+    if group:
+        # Any number that is constant in each group would seem to be a code.
+        calls = [
+            f"count(DISTINCT ({group}, {find_column(columns, code.column).sql}))"
+            f" > 1.5 * count(DISTINCT {group})"
+            for code in codes
+        ]
+        codes = list(compress(codes, aggregate(connection, sample(n_profiled), calls)))
     offered = [(find_column(columns, code.column), code) for code in codes]
     features, profiles = list(selection.features), dict(selection.profiles)
     found_profiles = profile_features(connection, sample(n_profiled), offered)

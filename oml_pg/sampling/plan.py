@@ -16,7 +16,7 @@ from oml_pg.frame.cleaning import with_window
 from oml_pg.frame.dataframe import find_column, find_columns
 from oml_pg.frame.plan import Column, Rows, raw, render
 from oml_pg.frame.steps import Limit
-from oml_pg.frame.types import DATE, TIMESTAMP, INT8, MOMENTS, NUMBERS, Kind
+from oml_pg.frame.types import DATE, INT8, MOMENTS, NUMBERS, TIMESTAMP, Kind
 from oml_pg.sampling.time_split import HELD_OUT_GROUPS_FROM, measure_gap
 
 HELD_OUT_SHARE = 0.2
@@ -48,7 +48,7 @@ class SplitPlan:
     common: tuple[str, ...] = ()
     """The hashes of the patterns in `copies` that are too frequent for that."""
     time_parts: tuple[dict[str, Any], ...] = ()
-    """Where training found the time by itself, or it is text: the features that give it, as JSON."""
+    """For a time that training found, or that is text: the features that give it, as JSON."""
 
     @property
     def time_features(self) -> tuple[Feature, ...]:

@@ -101,7 +101,7 @@ def prepare(
                 reader, incumbent, withheld, leaks, chosen.selection.unvarying
             )
     dataset, share, features = reader.dataset, labelling.pages.share, chosen.selection.features
-    split_by = [plan.time, *(choice["columns"] if choice else ())]
+    split_by = [*filter(None, [plan.time]), *(choice["columns"] if choice else ())]
     findings = [one for one in chosen.findings if one.left_out or one.column not in split_by]
     findings += [*sample.findings, *describe_choice(choice, plan, labelling.metric)]
     findings += _late_jump(dataset, stats, plan)
@@ -146,11 +146,11 @@ def _choose_features(
     roles = {name: role for name, role in (options.roles or {}).items() if name not in withheld}
     reserved = withheld | _reserved(plan, source.rows, keep)
     offered = source.select_features(reserved, keep, n_rows, roles)
-    # With groups, any number that is constant in each would look like a code.
-    if not keeps_all and not plan.group:
+    if not keeps_all:
         target = source.target_sql, stats.target.task.has_classes
+        group = source.bound.unit if plan.group or plan.copies else None
         drawn = source.columns, source.sample, source.n_profiled
-        offered = with_codes(source.connection, offered, *drawn, target, {*keep, *roles})
+        offered = with_codes(source.connection, offered, *drawn, target, {*keep, *roles}, group)
     sample = source.sample(min(_COMPARED_ROWS, max(500, _COMPARED_CELLS // len(offered.features))))
 
     def measure(selection: Selection) -> MetaFeatures:

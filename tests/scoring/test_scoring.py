@@ -49,7 +49,7 @@ def test_missing_and_retyped_columns_are_named(db, trained):
         db("SELECT churn_predict(to_jsonb(c) - 'plan') FROM customers c")
     with pytest.raises(psycopg.Error, match="no class 'Yes'"):
         db("SELECT churn_probability(c, 'Yes') FROM customers c")
-    db("ALTER TABLE customers ALTER age TYPE text")
+    db("ALTER TABLE customers ALTER age TYPE text USING age || ' years'")
     with pytest.raises(oml.Error, match="'age' has the type text"):
         model.apply(oml.sync(table="customers"), "scores")
 
@@ -164,7 +164,7 @@ def test_replacing_scores_keeps_their_grants_indexes_and_views(db, trained):
         ("count", "DROP count", 'column "count" does not exist'),
         ("concat", "DROP concat", 'column "concat" does not exist'),
         ("code", "DROP code", 'column "code" not found'),
-        ("code", "ALTER code TYPE numeric(4, 1) USING code::numeric", "type numeric"),
+        ("code", "ALTER code TYPE boolean USING code = '1'", "type boolean"),
     ],
 )
 def test_sql_refuses_a_lost_or_retyped_column(db, name, change, message):

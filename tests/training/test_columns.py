@@ -47,7 +47,7 @@ def categories(model):
 @pytest.mark.parametrize("source", [{"table": "sales"}, {"query": "SELECT * FROM sales"}])
 def test_foreign_keys_and_names_hint_at_categories(db, source):
     frame = oml.sync(**source)[["shop", "plain", "zip", "twin", "big_id", "loose", "y"]]
-    model = oml.train(frame, "y", **FAST)
+    model = oml.train(frame, "y", group_column=False, **FAST)
     assert categories(model) == ["shop", "plain.code", "zip", "big_id"]
     assert len(features(model)["big_id"].levels) == 20
     assert model.left_out == {

@@ -201,6 +201,9 @@ def test_whole_numbers_are_codes_only_where_their_order_means_little(db):
         model = oml.train(rows, "y", case_id="n", **FAST)
         assert list(features(model)) == ["kind", "kind.code", "size", "idle"]
         assert model.metrics.get("r2", model.metrics.get("roc_auc")) > 0.5
+    for group, is_code in [("n / 9", True), ("n % 90", False)]:
+        rows = oml.sync(query=f"SELECT {group} AS g, kind, size, y FROM ({query}) q")
+        assert ("kind.code" in features(oml.train(rows, "y", group_column="g", **FAST))) == is_code
 
 
 @pytest.mark.parametrize(
@@ -221,7 +224,9 @@ def test_text_without_spaces_is_learned(db, words):
 
 def test_the_time_column_may_be_text(db):
     scores = [
-        oml.train(rows[["n", "british", "amount", "y"]], "y", case_id="n", **options, **FAST).metrics
+        oml.train(
+            rows[["n", "british", "amount", "y"]], "y", case_id="n", **options, **FAST
+        ).metrics
         for rows in (oml.sync(table="written"), oml.sync(table="typed"))
         for options in [{"time_column": "british", "time_gap": 7}]
     ]
