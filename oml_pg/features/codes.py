@@ -20,7 +20,7 @@ _MEASURE_NAME = re.compile(
 _LEAST_VALUES, _ROWS_OF_A_VALUE = 7, 4  # Trees set fewer values apart by themselves.
 _CELLS, _FEW_ROWS, _MANY_ROWS, _TESTED_ROWS_OF_A_VALUE = 100_000, 1000, 20_000, 20
 _LEAST_Z, _LEAST_SHARE = 5.0, 0.04
-_ROUGHNESS = 0.5, 2.0  # Above it, single values such as round amounts stand out.
+_ROUGHNESS = 0.5, 3.0  # Above it, single values such as round amounts stand out.
 _COMMONEST = 0.35  # A count has more of its rows at one value.
 _DIGITS = 5  # The order of the rows reaches the last digits of a sum.
 
