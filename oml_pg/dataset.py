@@ -44,6 +44,8 @@ class Shape:
     n_classes: int
     """0 for regression. With two classes, the second is the positive one."""
     has_ordered_classes: bool = False
+    given_task: Task | None = None
+    """Needed unless the rows have a target column to learn."""
 
     @property
     def n_features(self) -> int:
@@ -51,7 +53,7 @@ class Shape:
 
     @property
     def task(self) -> Task:
-        return supervised_task(self.n_classes)
+        return self.given_task or supervised_task(self.n_classes)
 
     @property
     def n_outputs(self) -> int:

@@ -26,7 +26,8 @@ BEGIN
             MESSAGE = pg_catalog.format('There is no time zone %L', time_zone),
             COLUMN = 'time_zone', HINT = 'Give a name from pg_timezone_names, such as Europe/Berlin.';
     ELSIF min_new_rows < 1 OR min_drift <= 0 OR min_drift >= 'Infinity' THEN
-        RAISE invalid_parameter_value USING MESSAGE = 'min_new_rows and min_drift must be above 0';
+        RAISE invalid_parameter_value USING MESSAGE = 'The condition for retraining must be above 0',
+            COLUMN = CASE WHEN min_new_rows < 1 THEN 'min_new_rows' ELSE 'min_drift' END;
     ELSIF score_table IS NULL AND score_source IS NOT NULL THEN
         RAISE invalid_parameter_value USING COLUMN = 'score_source', MESSAGE = 'score_source needs a score_table to write to';
     END IF;

@@ -70,9 +70,9 @@ def check_duplicates(
     if copies is None:
         return plan, []
     outcome = (
-        "With group_duplicates=False they fall into different folds, so the score may be too high"
+        "As asked, they fall into different folds, so the score may be too high"
         if asked is False and not plan.time
-        else "Equal rows share a fold (group_duplicates=False parts them)"
+        else "Equal rows share a fold"
     )
     message = f"About {copies.share:.0%} of the rows repeat another{but}, far more than chance"
     return plan, [Finding("duplicates", None, f"{message} explains. {outcome}", False)]

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from textwrap import fill
 from typing import Any, ClassVar, Self
 
 import pandas as pd
@@ -11,7 +12,7 @@ from oml_pg.algorithms.space import Settings
 from oml_pg.catalog import versions
 from oml_pg.compat.details.tables import Tables, Trained, from_json, to_json
 from oml_pg.compat.inputs import class_weights, with_target
-from oml_pg.compat.settings import find_setting, read_settings, to_native, to_oracle
+from oml_pg.compat.settings import TABLE, find_setting, read_settings, to_native, to_oracle
 from oml_pg.dataset import Batch
 from oml_pg.db import leases
 from oml_pg.db.quoting import check_name
@@ -75,6 +76,13 @@ class Stored:
     defaults: ClassVar[Mapping[str, Any]] = {}
     """Settings of the class, which the user's own override."""
     global_stats = detail("global_stats")
+
+    def __init_subclass__(cls) -> None:
+        """Lists a class's settings in its help, since OML4Py's signatures hide them."""
+        stem = f"{cls.__name__}_"
+        own = [one.name for one in TABLE if any(f"{a}_".startswith(stem) for a in one.algorithms)]
+        if own and cls.__doc__:
+            cls.__doc__ += "\n\n" + fill(f"Settings, in any case: {', '.join(own)}.", 96)
 
     def __init__(
         self,

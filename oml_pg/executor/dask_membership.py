@@ -28,18 +28,18 @@ class Membership:
         self._client, self._parallel, self._run = client, parallel, uuid.uuid4().hex
         self._links: dict[str, WorkerConnection] = {}
         self._failures: Counter[str] = Counter()
-        self._chores: set[asyncio.Future[None]] = set()
+        self._background_tasks: set[asyncio.Future[None]] = set()
         self._changed = asyncio.Event()
-        self._staffed_at = time.monotonic()
+        self._had_workers_at = time.monotonic()
 
     @property
     def ready(self) -> list[WorkerConnection]:
         return [link for link in self._links.values() if link.host]
 
     async def open(self) -> None:
-        tracked(self._follow(), self._chores)
+        tracked(self._follow(), self._background_tasks)
         while not self.ready:
-            self._require_hope()
+            self._require_a_worker()
             await self._changed.wait()
         with suppress(TimeoutError):
             async with asyncio.timeout(_STRAGGLER_SECONDS):
@@ -47,7 +47,7 @@ class Membership:
                     await self._changed.wait()
 
     async def close(self) -> None:
-        for chore in self._chores:
+        for chore in self._background_tasks:
             chore.cancel()
         await asyncio.gather(*(link.close() for link in self._links.values()))
 
@@ -61,7 +61,7 @@ class Membership:
             free = [link for link in fitting if link.n_busy < link.n_threads]
             if free:
                 break
-            self._require_hope()
+            self._require_a_worker()
             await self._changed.wait()
         link = min(free, key=lambda link: link.n_busy / link.n_threads)
         link.n_busy += 1
@@ -94,7 +94,7 @@ class Membership:
                 if address not in self._links and self._failures[address] < _MAX_FAILURES:
                     self._enlist(address, n_threads)
             if self.ready:
-                self._staffed_at = time.monotonic()
+                self._had_workers_at = time.monotonic()
             self._announce()
             await asyncio.sleep(_POLL_SECONDS)
 
@@ -104,20 +104,20 @@ class Membership:
             n_threads = min(n_threads, self._parallel - enlisted)
         if n_threads > 0:
             link = self._links[address] = WorkerConnection(self._client, address, n_threads)
-            tracked(self._greet(link), self._chores)
+            tracked(self._connect_to(link), self._background_tasks)
 
-    async def _greet(self, link: WorkerConnection) -> None:
+    async def _connect_to(self, link: WorkerConnection) -> None:
         try:
             await link.open(self._run)
         except Exception as error:
             self.give_up(link, f"{type(error).__name__}: {error}")
         else:
             self.troubles.pop(link.address, None)
-            self._staffed_at = time.monotonic()
+            self._had_workers_at = time.monotonic()
             self._announce()
 
-    def _require_hope(self) -> None:
-        if not self.ready and time.monotonic() > self._staffed_at + PATIENCE_SECONDS:
+    def _require_a_worker(self) -> None:
+        if not self.ready and time.monotonic() > self._had_workers_at + PATIENCE_SECONDS:
             causes = "".join(f"\n  {address}: {why}" for address, why in self.troubles.items())
             raise ConnectError(
                 f"The Dask cluster has had no usable worker for {PATIENCE_SECONDS} s. Each needs "

@@ -35,10 +35,7 @@ class Metric:
     of_confusion: Callable[[Floats], Floats] | None = None
     binary_only: bool = False
     tunes_threshold: bool = False
-
-    @property
-    def task(self) -> Task:
-        return CLASSIFICATION if self.loss is Loss.LOG else REGRESSION
+    task: Task = CLASSIFICATION
 
     def fits(self, n_classes: int) -> bool:
         return self.task == supervised_task(n_classes) and (n_classes == 2 or not self.binary_only)
@@ -96,6 +93,7 @@ def _rate_metrics() -> list[Metric]:
     ]
 
 
+_of_numbers = partial(Metric, task=REGRESSION)
 METRICS = {
     metric.name: metric
     for metric in (
@@ -106,14 +104,14 @@ METRICS = {
         Metric("balanced_accuracy", Loss.LOG, None, confusion.balanced, tunes_threshold=True),
         Metric("matthews_corrcoef", Loss.LOG, None, confusion.matthews, tunes_threshold=True),
         *_rate_metrics(),
-        Metric("r2", Loss.SQUARED, scores.r2),
-        Metric("neg_root_mean_squared_error", Loss.SQUARED, scores.neg_root_mean_squared),
-        Metric("neg_mean_squared_error", Loss.SQUARED, scores.neg_mean_squared),
-        Metric("neg_relative_squared_error", Loss.SQUARED, scores.neg_relative_squared),
-        Metric("neg_mean_absolute_error", Loss.ABSOLUTE, scores.neg_mean_absolute),
-        Metric("neg_median_absolute_error", Loss.ABSOLUTE, scores.neg_median_absolute),
-        Metric("neg_relative_absolute_error", Loss.ABSOLUTE, scores.neg_relative_absolute),
-        Metric("neg_mean_squared_log_error", Loss.SQUARED_LOG, scores.neg_mean_squared_log),
+        _of_numbers("r2", Loss.SQUARED, scores.r2),
+        _of_numbers("neg_root_mean_squared_error", Loss.SQUARED, scores.neg_root_mean_squared),
+        _of_numbers("neg_mean_squared_error", Loss.SQUARED, scores.neg_mean_squared),
+        _of_numbers("neg_relative_squared_error", Loss.SQUARED, scores.neg_relative_squared),
+        _of_numbers("neg_mean_absolute_error", Loss.ABSOLUTE, scores.neg_mean_absolute),
+        _of_numbers("neg_median_absolute_error", Loss.ABSOLUTE, scores.neg_median_absolute),
+        _of_numbers("neg_relative_absolute_error", Loss.ABSOLUTE, scores.neg_relative_absolute),
+        _of_numbers("neg_mean_squared_log_error", Loss.SQUARED_LOG, scores.neg_mean_squared_log),
     )
 }
 

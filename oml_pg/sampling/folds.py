@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from oml_pg.errors import DataError
+from oml_pg.errors import DataError, Message
 from oml_pg.frame.canonical import key_text, seeded_hash
 from oml_pg.frame.cleaning import with_window
 from oml_pg.frame.fetch import fetch_aggregates
@@ -49,8 +49,11 @@ def _in_time(bound: BoundPlan, count: int, order: str) -> list[tuple[Rows, Rows]
     firsts = [f"min({moment}) FILTER (WHERE {period} = {n + 1})" for n in range(count)]
     if None in (starts := fetch_aggregates(rows, firsts)):
         raise DataError(
-            f"time_column has too few distinct values, or too uneven ones, for {count + 1} periods."
-            " Ask for fewer folds."
+            Message(
+                "{time_column} has too few distinct values, or too uneven ones, for {} periods.",
+                count + 1,
+            ),
+            "Ask for fewer folds.",
         )
     folds = []
     for n, start in enumerate(starts):

@@ -7,7 +7,7 @@ from typing import Any
 
 from oml_pg.db.connection import Connection, fetch_row
 from oml_pg.db.quoting import float_literal, literal
-from oml_pg.errors import DataError, Message
+from oml_pg.errors import DataError, Message, Term
 from oml_pg.features.expressions import Feature
 from oml_pg.features.recognition import as_numbered_times, as_written_times, sample_values
 from oml_pg.features.target import is_labelled
@@ -282,14 +282,16 @@ def _require_numbers(
     kinds: frozenset[Kind],
     least: float,
 ) -> None:
-    subject = f"The {option} {column.name!r}"
+    subject = Message("The {} {!r}", Term("option", option), column.name)
     if column.type.kind not in kinds:
-        raise DataError(f"{subject} cannot have the type {column.type.name}. Cast it in a query.")
+        cause = Message("{} cannot have the type {}.", subject, column.type.name)
+        raise DataError(cause, "Cast it in a query.")
     is_bad = raw(f"({as_number(*column.value)} BETWEEN {least} AND 1e300) IS NOT TRUE")
     (n_bad,) = fetch_row(connection, render(rows.where(is_bad).select(raw("count(*)"))))
     if n_bad:
         problem = "NULL, infinite or negative" if least == 0 else "NULL or infinite"
-        raise DataError(f"{subject} is {problem} in {n_bad} rows. Fill them in or filter them out.")
+        cause = Message("{} is {} in {} rows.", subject, problem, n_bad)
+        raise DataError(cause, "Fill them in or filter them out.")
 
 
 def _most_copies(

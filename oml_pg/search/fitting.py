@@ -76,7 +76,7 @@ def fit_candidate(task: FitTask) -> FitResult:
     valid = None if task.fold is None else dataset.take(validation_rows(dataset, task.fold))
     settings = task.candidate.settings
     train = chosen_rows(dataset.take(rows), settings)
-    problem = _pose(task, train, valid and reweighed(valid, settings))
+    problem = _problem_for(task, train, valid and reweighed(valid, settings))
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Such as an optimiser's iteration limit.
@@ -90,8 +90,7 @@ def fit_candidate(task: FitTask) -> FitResult:
     graph = fit.graph.then(*problem.restore)
     if (microseconds := cost(graph)) > task.limits.microseconds:
         raise TooCostlyError(
-            f"It needs about {microseconds / 1000:.3g} ms a row, "
-            f"and max_predict_ms allows {task.limits.microseconds / 1000:.3g}."
+            f"It needs about {microseconds / 1000:.3g} ms a row, and the limit is {task.limits.microseconds / 1000:.3g}."
         )
 
     probes = probe_rows(dataset)
@@ -125,7 +124,7 @@ def _training_rows(task: FitTask) -> Integers:
     return np.flatnonzero((task.dataset.facts["fold"] >= 0) | task.with_held_out)
 
 
-def _pose(task: FitTask, train: Batch, valid: Batch | None) -> Problem:
+def _problem_for(task: FitTask, train: Batch, valid: Batch | None) -> Problem:
     """The problem in the form that algorithms expect. Its `restore` undoes that form."""
     shape = replace(task.dataset.shape, n_rows=len(train))
     features = Node(Features(shape.n_features))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from oml_pg.algorithms.common import chosen_rows
-from oml_pg.errors import OptionError
+from oml_pg.errors import Message, OptionError
 from oml_pg.explain.coefficients import measure
 from oml_pg.scoring.predictor import Predictor
 from oml_pg.search.blending import Ensemble
@@ -61,8 +61,11 @@ def _as_json(cell: Any) -> Any:
 def stored_coefficients(details: "Details") -> pd.DataFrame:
     if "coefficients" not in details:
         raise OptionError(
-            "This model has no table of coefficients. Train with just one of "
-            f"{', '.join(_TESTED)}, as in algorithms=['glm'], and no step before it."
+            "This model has no table of coefficients.",
+            Message(
+                "Train with just one of {}, as in {algorithms=['glm']}, and no step before it.",
+                ", ".join(_TESTED),
+            ),
         )
     table = pd.DataFrame(**details["coefficients"])
     return table.astype(dict.fromkeys(table.columns[-4:], float))

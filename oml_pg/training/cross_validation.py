@@ -81,7 +81,8 @@ def cross_validate_frame(
             with run(DataFrame(learned, columns), options, listener) as training:
                 found = search(training, lambda new: new)
         except (DataError, OptionError) as error:
-            raise DataError(f"In the training rows of fold {number}: {error}") from error
+            raise error.after(f"In the training rows of fold {number}:") from error
+        rows.session.query("DELETE FROM oml.jobs WHERE id = %s", [training.run.job_id])
         facts = {
             "algorithm": found.summary.algorithm,
             "training_rows": found.summary.details["rows"]["fitted"],

@@ -109,7 +109,11 @@ def prepare(
     entities = next(iter(sample.clues.entities(dataset).values()), None) if plan.time else None
     if validation:
         dataset = add_validation_rows(dataset, executor, validation, features, stats.target)
-    shape = replace(dataset.shape, has_ordered_classes=labelling.has_ordered_classes)
+    shape = replace(
+        dataset.shape,
+        has_ordered_classes=labelling.has_ordered_classes,
+        given_task=stats.target.task,
+    )
     return Prepared(
         stats,
         chosen.selection,

@@ -114,15 +114,15 @@ def _in_order(stats: TargetStats, order: Sequence[object]) -> TargetStats:
     """`order` may list labels that no row has."""
     target = stats.target
     if not target.task.has_classes:
-        raise OptionError("order= lists classes, and a regression has none. Leave it out.")
+        raise OptionError(
+            Message("{order} lists classes, and a regression has none."), "Leave it out."
+        )
     ranks = []
     for text in target.classes:
         places = [n for n, given in enumerate(order) if given in (text, target.label(text))]
         if len(places) != 1:
-            raise OptionError(
-                f"order= must list each class of {target.column!r} once, and it lists "
-                f"{target.label(text)!r} {len(places)} times."
-            )
+            cause = "{order} must list each class of {!r} once, and it lists {!r} {} times."
+            raise OptionError(Message(cause, target.column, target.label(text), len(places)))
         ranks.append(places[0])
     if len(ranks) == 2:  # The model is the same either way, and the positive class stays last.
         return stats

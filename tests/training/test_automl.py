@@ -233,7 +233,7 @@ def test_association_sees_what_correlation_misses(db):
     assert curved[1] > 100 > 4 > abs(unrelated[1])
 
 
-def test_the_meta_model_knows_every_algorithm_and_no_measuring_table():
+def test_the_meta_model_knows_the_released_algorithms_and_no_measuring_table():
     model = json.loads(files("oml_pg.search").joinpath("meta_model.json").read_text())
     # One that is added later works without an entry.
     assert set(model["algorithms"]["weights"]) <= set(ALGORITHMS)

@@ -239,6 +239,7 @@ def test_whatever_is_admitted_can_be_shown(db, tmp_path, kind):
     oml.export_model("m", source)
     packs = admitted_edits(source)
     assert any((("details", "pipeline"), "x") in pack for pack in packs)
+    n_with_class = 0
     for number, edits in enumerate(packs):
         print(number, edits)  # Shown if this file fails.
         try:
@@ -255,7 +256,7 @@ def test_whatever_is_admitted_can_be_shown(db, tmp_path, kind):
         if "coefficients" in details:
             assert model.coefficients["p value"].dtype == float
         if details.get("model_class", {}).get("class") == kind:
-            fitted = getattr(oml, kind)(model_name=model.name)
+            fitted, n_with_class = getattr(oml, kind)(model_name=model.name), n_with_class + 1
             assert model.name in repr(fitted)
             assert all(getattr(fitted, name) is not None for name in DETAILS_OF_CLASSES[kind])
         if kind == "km":
@@ -263,3 +264,4 @@ def test_whatever_is_admitted_can_be_shown(db, tmp_path, kind):
         else:
             retrain_as_stored(db, model, frame)
         assert "version 1" in oml.deployments(model.name).query("version == 3")["reason"].item()
+    assert bool(n_with_class) == (kind in DETAILS_OF_CLASSES)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from oml_pg.dataset import Floats, without_rare_values
-from oml_pg.errors import NotFoundError, OptionError
+from oml_pg.errors import Message, NotFoundError, OptionError
 from oml_pg.model.graph import Node, evaluate
 from oml_pg.model.operators import Bin, Features, Impute, Lookup, Operator, Select
 from oml_pg.model.transforms import MissingAt
@@ -56,8 +56,8 @@ class Column:
     def read(self) -> None:
         if self.usage and self.usage.is_absent:
             raise NotFoundError(
-                f"The estimator reads a column {self.usage.name!r}, which the frame lacks. "
-                "If it has another name here, list the columns in order with features=."
+                f"The estimator reads a column {self.usage.name!r}, which the frame lacks.",
+                Message("If it has another name here, list the columns in order with {features}."),
             )
         if self.usage:
             self.usage.is_read = True

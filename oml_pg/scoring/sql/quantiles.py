@@ -6,7 +6,7 @@ from statistics import NormalDist
 from typing import Any
 
 from oml_pg.db.quoting import float_literal
-from oml_pg.errors import OptionError
+from oml_pg.errors import Message, OptionError
 from oml_pg.frame.plan import Column, raw
 from oml_pg.frame.types import FLOAT8
 from oml_pg.model.quantiles import final_quantiles, has_quantiles
@@ -32,8 +32,10 @@ def quantile_columns(predictor: Predictor, call: str, levels: object) -> list[Co
     """`call` is the SQL that calls the version's `score` for a row."""
     if not has_quantiles(predictor.graph):
         raise OptionError(
-            "This model has no quantiles of its own. Train with algorithms=['quantile_forest'] "
-            "or ['bayesian_linear']."
+            "This model has no quantiles of its own.",
+            Message(
+                "Train with {algorithms=['quantile_forest']} or {algorithms=['bayesian_linear']}."
+            ),
         )
     columns = []
     for level in _checked(levels):
