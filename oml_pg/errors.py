@@ -141,6 +141,10 @@ class DataError(Error, ValueError):
     """The rows cannot be used as asked."""
 
 
+class LibraryError(Error):
+    """A library that the work needs cannot be loaded on this machine."""
+
+
 class SearchError(Error):
     """The search ended without a usable model."""
 

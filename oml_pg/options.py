@@ -122,6 +122,11 @@ class TrainOptions:
     def detects_groups(self) -> bool:
         return self.group_column is None and not self.time_column
 
+    @property
+    def keeps_target(self) -> bool:
+        """Whether its spellings, blanks and placeholders are all taken as real values."""
+        return self.target in self.keep
+
     def __post_init__(self) -> None:
         for option in ("target", "schema", "weight", "time_column", "group_column"):
             value = getattr(self, option)

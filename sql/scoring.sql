@@ -83,23 +83,27 @@ RETURNS jsonb LANGUAGE sql STABLE PARALLEL SAFE AS $$
     SELECT oml.predict($1, $2::pg_catalog.jsonb, $3)
 $$;
 
--- The query that oml.classification_metrics or oml.regression_metrics takes.
-CREATE OR REPLACE FUNCTION oml.evaluation_query(v oml.model_versions, source regclass) RETURNS text
+-- SQL for the target of oml_pg_row as the version reads it, which is that of oml_pg/features/target.py:
+-- a number, or a label in the version's own spelling. It is NULL where the row has none.
+CREATE OR REPLACE FUNCTION oml.target_sql(v oml.model_versions, source regclass) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     target_name name := v.signature #>> '{target,name}';
     target text := format('oml_pg_row.%I', target_name);
-    family text := (
-        SELECT oml.type_family(atttypid) FROM pg_attribute WHERE (attrelid, attname) = (source, target_name));
+    its_type regtype := (SELECT atttypid FROM pg_attribute WHERE (attrelid, attname) = (source, target_name));
+    family text := oml.type_family(its_type);
+    trained_as_text boolean := EXISTS (
+        SELECT FROM pg_type
+        WHERE (typname, typcategory) = ((v.signature #>> '{target,type_name}')::name, 'S')
+          AND typnamespace = to_regnamespace(quote_ident(v.signature #>> '{target,type_schema}')));
+    has_classes boolean := (oml.task(v.task)).has_classes;
     amount text := format(CASE family
         WHEN 'N' THEN '%s::numeric' WHEN 'B' THEN '%s::integer'
         WHEN 'T' THEN 'pg_catalog.date_part(''epoch'', %s)' END, target);
-    is_labelled text := coalesce(amount || ' BETWEEN -1e30 AND 1e30', target || ' IS NOT NULL');
     label text := format('%s::pg_catalog.text COLLATE pg_catalog."C"',
         CASE family WHEN 'N' THEN format('pg_catalog.trim_scale(%s)', amount) ELSE target END);
-    scored text := format(
-        '%s(oml_pg_row.*) AS outputs FROM %s AS oml_pg_row WHERE %s',
-        oml.version_name(v, '_outputs'), source, is_labelled);
+    trimmed text := 'pg_catalog.btrim(%s, E'' \t\r\n'')';
+    key text := format('pg_catalog.lower(%s COLLATE pg_catalog."default")', trimmed);
 BEGIN
     IF NOT (oml.task(v.task)).has_target THEN
         RAISE wrong_object_type USING
@@ -109,22 +113,85 @@ BEGIN
             MESSAGE = format('The model %L was registered without a target to be compared with', v.model),
             HINT = format('Register it with target=, or call the true values %I in a view.', target_name);
     END IF;
-    PERFORM oml.require_columns(v.signature -> 'columns' || (v.signature -> 'target'), source);
-    IF NOT (oml.task(v.task)).has_classes THEN
+    PERFORM oml.require_columns(v.signature -> 'columns' || CASE
+        WHEN trained_as_text AND NOT has_classes AND family = 'N' THEN '[]' ELSE v.signature -> 'target' END, source);
+    IF has_classes AND trained_as_text THEN
         RETURN format(
-            'SELECT actual, outputs[1] FROM (SELECT %s::pg_catalog.float8 AS actual, %s) AS scored',
-            amount, scored);
-    ELSIF v.signature #>> '{target,type_name}' = 'citext' THEN
-        label := format(
-            'coalesce((SELECT known FROM pg_catalog.unnest(%s()) AS known'
-            ' WHERE pg_catalog.lower(known) = pg_catalog.lower(%s::text COLLATE "default")), %s)',
-            oml.version_name(v, '_labels'), target, label);
+            'CASE WHEN %2$s = ANY (%1$s()) THEN %2$s WHEN %3$s <> '''' THEN coalesce('
+            '(SELECT known FROM pg_catalog.unnest(%1$s()) AS known WHERE %4$s = %3$s LIMIT 1), %2$s) END',
+            oml.version_name(v, '_labels'), label, format(key, label), format(key, 'known'));
+    ELSIF trained_as_text AND family = 'S' THEN
+        amount := format('%s(%s)', oml.version_name(v, '_amount'), label);
     END IF;
-    RETURN format(
-        'SELECT actual, (%1$s())[outputs[1]],'
-        ' coalesce(outputs[pg_catalog.array_position(%1$s(), actual) + 1], 0), outputs[3]'
-        ' FROM (SELECT %2$s AS actual, %3$s OFFSET 0) AS scored',
-        oml.version_name(v, '_labels'), label, scored);
+    RETURN format('CASE WHEN %s THEN %s END',
+        coalesce('pg_catalog.abs(' || amount || ') <= 1e30', target || ' IS NOT NULL'),
+        CASE WHEN has_classes THEN label
+             -- A float would lose digits as a numeric.
+             WHEN family = 'N' AND oml.type_group(its_type) = 'numeric' THEN target || '::pg_catalog.float8'
+             ELSE amount || '::pg_catalog.float8' END);
+END
+$$;
+
+CREATE OR REPLACE FUNCTION oml.placeholders(v oml.model_versions) RETURNS numeric[]
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT ARRAY(SELECT jsonb_array_elements_text(v.signature -> 'placeholders')::numeric)
+$$;
+
+-- `scored` is what oml.classification_metrics or oml.regression_metrics takes. `odd` counts the rows of
+-- each label that the version does not know, or of its placeholders. It is NULL if there can be none.
+CREATE OR REPLACE FUNCTION oml.evaluation_queries(
+    v oml.model_versions, source regclass, OUT scored text, OUT odd text
+) LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    actual text := oml.target_sql(v, source);
+    labels text := oml.version_name(v, '_labels') || '()';
+    placeholders text := format('%L::pg_catalog.float8[]', oml.placeholders(v));
+    pairs text := format(
+        'SELECT %1$s AS actual, %2$s(oml_pg_row.*) AS outputs FROM %3$s AS oml_pg_row WHERE %1$s IS NOT NULL',
+        actual, oml.version_name(v, '_outputs'), source);
+BEGIN
+    IF (oml.task(v.task)).has_classes THEN
+        scored := format(
+            'SELECT actual, (%1$s)[outputs[1]],'
+            ' coalesce(outputs[pg_catalog.array_position(%1$s, actual) + 1], 0), outputs[3]'
+            ' FROM (%2$s OFFSET 0) AS scored', labels, pairs);
+        odd := format(
+            'SELECT %1$s, pg_catalog.count(*) FROM %2$s AS oml_pg_row WHERE %1$s <> ALL (%3$s) GROUP BY 1',
+            actual, source, labels);
+    ELSIF oml.placeholders(v) = '{}' THEN
+        scored := format('SELECT actual, outputs[1] FROM (%s) AS scored', pairs);
+    ELSE
+        scored := format(
+            'SELECT actual, outputs[1] FROM (%s AND %s <> ALL (%s)) AS scored', pairs, actual, placeholders);
+        odd := format(
+            'SELECT '''', pg_catalog.count(*) FROM %s AS oml_pg_row WHERE %s = ANY (%s) HAVING pg_catalog.count(*) > 0',
+            source, actual, placeholders);
+    END IF;
+END
+$$;
+
+-- Says what oml_pg/scoring/evaluation.py does.
+CREATE OR REPLACE FUNCTION oml.warn_of_target(v oml.model_versions, odd text) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    found_one record;
+    named text[];
+BEGIN
+    FOR found_one IN EXECUTE pg_catalog.format(
+        'SELECT label, n, pg_catalog.to_char(n, ''FM999,999,999,999'') AS shown FROM (%s) AS odd (label, n)'
+        ' ORDER BY n DESC, label LIMIT 11', odd)
+    LOOP
+        named := named || pg_catalog.format('%L (%s)', found_one.label, found_one.shown);
+    END LOOP;
+    IF FOUND AND (oml.task(v.task)).has_classes THEN
+        RAISE WARNING 'Rows with labels that the model does not know count as errors: %', pg_catalog.concat(
+            pg_catalog.array_to_string(named[:10], ', '), CASE WHEN named[11] IS NOT NULL THEN ' and more' END);
+    ELSIF FOUND THEN
+        RAISE WARNING 'Left out % % whose target is the placeholder %',
+            found_one.shown, CASE found_one.n WHEN 1 THEN 'row' ELSE 'rows' END,
+            (SELECT pg_catalog.string_agg(pg_catalog.trim_scale(value)::text, ' or ')
+             FROM pg_catalog.unnest(oml.placeholders(v)) AS value);
+    END IF;
 END
 $$;
 
@@ -134,12 +201,13 @@ CREATE OR REPLACE FUNCTION oml.evaluate(
 ) RETURNS TABLE (metric text, value float8) LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v oml.model_versions := oml.version_to_read($1, $3, $4);
-    scored text := oml.evaluation_query(v, oml.source_to_read(v, source));
+    queries record := oml.evaluation_queries(v, oml.source_to_read(v, source));
 BEGIN
+    PERFORM oml.warn_of_target(v, queries.odd) WHERE queries.odd IS NOT NULL;
     IF NOT (oml.task(v.task)).has_classes THEN
-        RETURN QUERY SELECT * FROM oml.regression_metrics(scored) ORDER BY 1;
+        RETURN QUERY SELECT * FROM oml.regression_metrics(queries.scored) ORDER BY 1;
     ELSE
-        RETURN QUERY SELECT * FROM oml.classification_metrics(scored, v.signature ->> 'positive') ORDER BY 1;
+        RETURN QUERY SELECT * FROM oml.classification_metrics(queries.scored, v.signature ->> 'positive') ORDER BY 1;
     END IF;
     IF NOT FOUND THEN
         RAISE EXCEPTION 'No row has a value in "%", so there is nothing to score', v.target

@@ -11,6 +11,7 @@ from oml_pg.algorithms.base import Fit, Portfolio, Problem, define_algorithm, tr
 from oml_pg.algorithms.preprocessing.encoders import ORDER_LEVELS
 from oml_pg.algorithms.space import Categorical, Continuous, Discrete, Settings, Space
 from oml_pg.dataset import LARGEST_INPUT, Batch, Floats, Shape
+from oml_pg.errors import LibraryError
 from oml_pg.metrics.table import Loss
 from oml_pg.model.cost import tree_cost
 from oml_pg.model.graph import Node
@@ -71,7 +72,19 @@ def _portfolio(shape: Shape) -> Portfolio:
     ]
 
 
+def require_lightgbm() -> None:
+    try:
+        import lightgbm  # noqa: F401
+    except (ImportError, OSError) as error:
+        raise LibraryError(
+            f"LightGBM, which boosting needs, cannot be loaded: {error}.",
+            "It needs the OpenMP library, which pip does not install. Run `apt-get install "
+            "libgomp1`, `dnf install libgomp` or `brew install libomp`, also where workers run.",
+        ) from error
+
+
 def boost(problem: Problem, settings: Settings, objective: Objective | None = None) -> Fit:
+    require_lightgbm()
     import lightgbm
 
     objective = objective or usual_objective(problem)

@@ -7,13 +7,14 @@ from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any
 
-from oml_pg.algorithms.registry import ORACLE_ALGORITHMS
+from oml_pg.algorithms.registry import ALGORITHMS, ORACLE_ALGORITHMS
 from oml_pg.compat.inputs import with_target
 from oml_pg.errors import OptionError
 from oml_pg.frame.proxy import Proxy
 from oml_pg.options import TrainOptions
 from oml_pg.sampling.validation import Validation
 from oml_pg.search.budget import EffortBudget
+from oml_pg.task import SEARCHED_TASKS
 from oml_pg.training.cross_validation import MAX_FOLDS
 from oml_pg.training.progress import listener_for
 from oml_pg.training.run import Training, training_run
@@ -44,8 +45,10 @@ class Request:
         """`effort` is a share of `oml.train`'s, and `given` are further options of that."""
         frame, target = with_target(self.X, self.y)
         given |= {"target": target, "case_id": self.case_id, "time_budget": self.time_budget}
+        given["keep"] = [*given.get("keep", ()), target]  # As the model classes do.
         if given.get("algorithms") is None:
-            given["algorithms"] = list(ORACLE_ALGORITHMS)
+            task = SEARCHED_TASKS[given["task"]]
+            given["algorithms"] = [one for one in ORACLE_ALGORITHMS if ALGORITHMS[one].suits(task)]
         validation, options = self._validation(), TrainOptions.parse(given)
         if others := [name for name in options.algorithms or () if name not in ORACLE_ALGORITHMS]:
             raise OptionError(f"{others[0]} has no model class. Use oml.train(algorithms=...).")

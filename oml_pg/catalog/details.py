@@ -36,6 +36,7 @@ Json = TypeAliasType("Json", "Scalar | list[Json] | dict[Text, Json]")
 class RowCounts(TypedDict):
     labelled: PositiveCount
     null_target: Count
+    placeholder: NotRequired[PositiveCount]
     sampled: PositiveCount
     fitted: Count
     scored: Count
@@ -102,6 +103,8 @@ class Finding(TypedDict):
         "split",
         "no_holdout",
         "baseline",
+        "target",
+        "algorithm",
     ]
     column: Name | None
     message: Text

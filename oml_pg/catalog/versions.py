@@ -1,7 +1,7 @@
 """Models, their versions and their blobs."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, fields, replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, cast
@@ -15,8 +15,9 @@ from oml_pg.db.install import require_catalog
 from oml_pg.db.leases import Lease
 from oml_pg.db.quoting import check_name
 from oml_pg.db.session import Session
-from oml_pg.errors import Message, NotFoundError, OptionError, suggest
+from oml_pg.errors import FormatError, Message, NotFoundError, OptionError, suggest
 from oml_pg.features.expressions import accepted_groups, accepted_types, by_column
+from oml_pg.features.target import Target
 from oml_pg.frame.fetch import fetch_table
 from oml_pg.frame.types import ColumnType
 from oml_pg.scoring.predictor import Predictor
@@ -122,6 +123,7 @@ def _signature(predictor: Predictor) -> dict[str, Any]:
         "columns": columns,
         "target": described(target_name, target.type),
         "positive": target.positive,
+        "placeholders": target.placeholders,
         "upper_case": upper_case,
     }
 
@@ -134,6 +136,16 @@ def deployed_version(connection: Connection, schema: str, model: str) -> Version
         " AND deployed",
         [schema, model],
     )
+
+
+def deployed_target(session: Session, schema: str, model: str, column: str) -> Target | None:
+    """How the deployed version reads its target, if that is this column."""
+    # A damaged version must not keep another from replacing it.
+    with session.connection() as connection, suppress(FormatError, NotFoundError):
+        version = deployed_version(connection, schema, model)
+        if version and version.summary.target == column:
+            return load_predictor(connection, version).target
+    return None
 
 
 def first_of_series(connection: Connection, version: Version) -> Version | None:

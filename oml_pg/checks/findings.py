@@ -24,7 +24,7 @@ _MAKE_SURE = "make sure that it is known before the target is"
 @dataclass(frozen=True)
 class Finding:
     kind: str
-    """`leak`, `null_leak`, `id`, `strong`, `duplicates`, `label_jump` or `reading`."""
+    """One of those that `catalog/details.py` lists."""
     column: str | None
     message: str
     left_out: bool

@@ -12,7 +12,6 @@ from oml_pg.compat.settings import VARIANTS, read_settings
 from oml_pg.compat.stored import CaseId, Stored, detail
 from oml_pg.compat.values import word
 from oml_pg.errors import OptionError
-from oml_pg.frame.canonical import as_number
 from oml_pg.frame.dataframe import DataFrame
 from oml_pg.frame.plan import raw
 from oml_pg.frame.proxy import Proxy, plan_of
@@ -203,7 +202,7 @@ class glm(Predicting):
             raise OptionError("Only a regression has residuals. Use predict_proba(x).")
         frame = with_target_named(x, y, target.column)
         rows, (predicted,) = plan_of(self.predict(frame))
-        residual = raw(f"{as_number(*plan_of(frame)[1][-1].value)} - {predicted.sql}")
+        residual = raw(f"{target.sql(plan_of(frame)[1][-1])} - {predicted.sql}")
         return DataFrame(rows, [replace(predicted, name="RESIDUAL", expression=residual)])
 
 

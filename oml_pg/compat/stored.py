@@ -177,7 +177,7 @@ class Stored:
                 "time_column": False,
                 "group_column": False,
                 # The caller chose these columns, so only a name can mark one as an id.
-                "keep": [name for name in frame.columns if not is_named_like_an_id(name)],
+                "keep": [n for n in frame.columns if n == target or not is_named_like_an_id(n)],
                 **more,
             }
         )

@@ -31,13 +31,17 @@ def is_named_like_an_id(column: str) -> bool:
     return bool(_ID_NAME.search(column))
 
 
+def is_named_like_a_code(column: str) -> bool:
+    return bool(_CODE_NAME.search(column)) and not column.lower().endswith("of_code")
+
+
 def single_values(column: Column, role: str | None, is_kept: bool) -> Iterator[Feature]:
     """What may be a code is offered as a category and then as a number."""
     kind = column.type.kind
     if kind in CONTAINERS or role == TEXT or (kind is Kind.OTHER and role != CATEGORY):
         return
     is_category = role == CATEGORY or (kind in WORDS and not role)
-    is_hinted = not (role or is_kept) and (column.refers or _CODE_NAME.search(column.name))
+    is_hinted = not (role or is_kept) and (column.refers or is_named_like_a_code(column.name))
     spelling = Format.CASELESS if kind is Kind.TEXT else None
     if is_category or (is_hinted and kind in (Kind.INTEGER, Kind.DECIMAL)):
         yield Feature(column.name, column.type, levels=(), format=spelling)

@@ -4,10 +4,9 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from oml_pg.dataset import LARGEST_INPUT
-from oml_pg.db.connection import Connection, fetch_row
-from oml_pg.db.quoting import literal
-from oml_pg.errors import DataError, Message, OptionError, suggest
+from oml_pg.db.quoting import float_literal, literal
 from oml_pg.features.expressions import code_sql, require_like, stored_type, vocabulary_sql
+from oml_pg.features.formats import SPACES, Format, trimmed
 from oml_pg.features.values import folded
 from oml_pg.frame.canonical import as_number, as_text
 from oml_pg.frame.plan import Column, Expression, Rows, raw, render
@@ -16,9 +15,6 @@ from oml_pg.task import Task, supervised_task
 
 MAX_CLASSES = 1000
 MIN_ROWS = 5
-_MAX_NUMBERED_CLASSES = 20
-_PROBED_ROWS = 10_000
-_AMOUNTS = (Kind.MONEY, Kind.INTERVAL)
 
 
 @dataclass(frozen=True)
@@ -29,13 +25,30 @@ class Target:
     """The labels as text, in the order of the model's outputs. Of two, the positive is last."""
     given_task: Task | None = field(default=None, compare=False)
     """Needed where the column is not learned from. A version's record holds it, not its blob."""
+    placeholders: tuple[float, ...] = ()
+    """Numbers that stand for a missing value."""
+    format: Format | None = None
+    """How a text column writes the numbers of a regression."""
 
     @classmethod
     def from_json(cls, stored: dict[str, Any], task: Task | None) -> "Target":
-        return cls(stored["column"], stored_type(stored["type"]), tuple(stored["classes"]), task)
+        return cls(
+            stored["column"],
+            stored_type(stored["type"]),
+            tuple(stored["classes"]),
+            task,
+            tuple(map(float, stored.get("placeholders", ()))),
+            Format(stored["format"]) if stored.get("format") else None,
+        )
 
     def to_json(self) -> dict[str, Any]:
-        return {"column": self.column, "type": asdict(self.type), "classes": self.classes}
+        return {
+            "column": self.column,
+            "type": asdict(self.type),
+            "classes": self.classes,
+            "placeholders": self.placeholders,
+            "format": self.format,
+        }
 
     @property
     def task(self) -> Task:
@@ -56,22 +69,50 @@ class Target:
     def sql(self, column: Column) -> str:
         """The number to predict, or the position of the class."""
         if not self.task.has_classes:
-            return as_number(*column.value)
+            return as_number(*self.amounts(column).value)
         return f"({code_sql(self.class_sql(column), vocabulary_sql(self.classes))} - 1)"
 
+    def amounts(self, column: Column) -> Column:
+        """The column of a regression, with any text read as numbers."""
+        if self.format and column.type.kind in WORDS:
+            return column.computing(self.format.sql(column.sql), FLOAT8)
+        return column
+
+    def require_readable(self, column: Column) -> None:
+        if not (self.format and column.type.kind in NUMBERS):
+            require_like(column, self.type)
+
     def class_sql(self, column: Column) -> str:
-        """A row's class as text. For citext, in the spelling that the model uses."""
+        """A row's class as text, in the spelling that the model uses."""
         text = as_text(*column.value)
-        if self.type.name != "citext":
+        if self.type.kind is not Kind.TEXT:
             return text
-        spellings = ", ".join(folded(literal(label)) for label in self.classes)
-        place = f"pg_catalog.array_position(ARRAY[{spellings}], {folded(text)})"
-        return f"coalesce(({literal(list(self.classes))}::text[])[{place}], {text})"
+        classes = f"{literal(list(self.classes))}::text[]"
+        keys = ", ".join(label_key_sql(literal(label)) for label in self.classes)
+        place = f"pg_catalog.array_position(ARRAY[{keys}], {label_key_sql(text)})"
+        return (
+            f"CASE WHEN {text} = ANY ({classes}) THEN {text}"
+            f" ELSE coalesce(({classes})[{place}], {text}) END"
+        )
+
+    def is_labelled(self, column: Column) -> Expression:
+        """Whether a row has a target that is neither blank nor a placeholder."""
+        column = self.amounts(column)
+        if self.placeholders:
+            is_real = f"NOT {self.is_placeholder(column)}"
+            return raw(f"({render(has_value(column))} AND {is_real})")
+        if self.classes and self.type.kind is Kind.TEXT and all(map(label_key, self.classes)):
+            return has_value(without_blanks(column))
+        return has_value(column)
+
+    def is_placeholder(self, column: Column) -> str:
+        listed = ", ".join(map(float_literal, self.placeholders))
+        return f"({self.sql(column)} = ANY (ARRAY[{listed}]::float8[]))"
 
     def scorable(self, rows: Rows, column: Column) -> Rows:
         """Those that have a target. No model can be right about a class that training never saw."""
-        require_like(column, self.type)
-        rows = rows.where(is_labelled(column))
+        self.require_readable(column)
+        rows = rows.where(self.is_labelled(column))
         return rows.where(raw(f"{self.sql(column)} >= 0")) if self.task.has_classes else rows
 
     @property
@@ -87,6 +128,13 @@ class Target:
             return int(text) if text.lstrip("-").isdigit() else float(text)
         return text
 
+    def find_class(self, given: object) -> str | None:
+        """The class that a value names, as its text, as a Python value or in another spelling."""
+        same = [text for text in self.classes if given in (text, self.label(text))]
+        if not same and isinstance(given, str) and self.type.kind is Kind.TEXT:
+            same = [text for text in self.classes if label_key(text) == label_key(given)]
+        return same[0] if same else None
+
 
 @dataclass(frozen=True)
 class TargetStats:
@@ -94,126 +142,40 @@ class TargetStats:
     n_unlabelled: int
     class_rows: tuple[int, ...]
     """Labelled rows by class. Regression has one entry."""
+    n_placeholders: int = 0
+    """Rows that are counted neither as labelled nor as unlabelled."""
+    lowest: float | None = None
+    """Of a regression's target."""
 
     @property
     def n_labelled(self) -> int:
         return sum(self.class_rows)
 
+    @property
+    def is_never_negative(self) -> bool:
+        return self.lowest is not None and self.lowest >= 0
 
-def is_labelled(column: Column) -> Expression:
+    @property
+    def n_rows(self) -> int:
+        return self.n_labelled + self.n_unlabelled + self.n_placeholders
+
+
+def has_value(column: Column) -> Expression:
     if column.type.kind in (Kind.FLOAT, Kind.DECIMAL, Kind.INTERVAL):
-        return raw(f"{as_number(*column.value)} BETWEEN {-LARGEST_INPUT} AND {LARGEST_INPUT}")
+        return raw(f"pg_catalog.abs({as_number(*column.value)}) <= {LARGEST_INPUT}")
     return column.expression.is_not(None)
 
 
-def target_stats(
-    connection: Connection, rows: Rows, column: Column, task: str | None, positive: object
-) -> TargetStats:
-    """Count the rows and settle the task. Refuses a target that cannot be learned."""
-    counts = count_classes(connection, rows, column, task)
-    labelled = f"FILTER (WHERE {render(is_labelled(column))})"
-    if counts is None:
-        number = as_number(*column.value)
-        outputs = (
-            "count(*)",
-            f"count(*) {labelled}",
-            f"min({number}) {labelled} < max({number}) {labelled}",
-        )
-        n_rows, n_labelled, varies = fetch_row(connection, render(rows.select(*map(raw, outputs))))
-    else:
-        n_rows, n_labelled, varies = counts.n_rows, sum(counts.values()), len(counts) > 1
-    _require_learnable(column, n_labelled, n_rows - n_labelled, varies)
-    classes = _ordered_classes(column, counts or {}, positive)
-    class_rows = tuple(counts[label] for label in classes) if counts else (n_labelled,)
-    return TargetStats(Target(column.name, column.type, classes), n_rows - n_labelled, class_rows)
+def without_blanks(column: Column) -> Column:
+    """A text column, with NULL where it holds nothing but spaces."""
+    is_filled = f"{trimmed(column.sql)} <> ''"
+    return column.computing(f"CASE WHEN {is_filled} THEN {column.sql} END")
 
 
-class ClassCounts(dict[str, int]):
-    n_rows: int
-    """With those that have no label."""
+def label_key_sql(text: str) -> str:
+    """Equal for the spellings of one class. `oml.target_sql` has the same rule."""
+    return folded(trimmed(text))
 
 
-def count_classes(
-    connection: Connection, rows: Rows, column: Column, task: str | None
-) -> ClassCounts | None:
-    """The rows of each label, in the labels' order. None if the target holds amounts."""
-    kind = column.type.kind
-    if kind in _AMOUNTS and task != "classification":
-        return None
-    if kind not in {*NUMBERS, *WORDS, Kind.BOOLEAN} or (task == "regression" and kind in WORDS):
-        raise DataError(
-            f"The target {column.name!r} has the type {column.type.name}, which does not suit "
-            f"{task or 'a target'}. Cast it in a view or a query."
-        )
-    is_inferred = task is None and kind in NUMBERS and not column.refers
-    if task == "regression" or (is_inferred and _has_many_values(connection, rows, column)):
-        return None
-    value = as_text(*column.value) if kind is Kind.TEXT else column.sql
-    labels = rows.select(
-        raw(f"CASE WHEN {render(is_labelled(column))} THEN {value} END").label("y")
-    )
-    label, key = as_text("y", kind), "labels.y"
-    if column.type.name == "citext":
-        label, key = "mode() WITHIN GROUP (ORDER BY y)", folded("y")
-    # In the target's own order, an enum's too. A bare y would sort by the text that is output.
-    found = connection.execute(
-        f"SELECT {label}, count(*) FROM ({render(labels)}) AS labels"
-        f" GROUP BY {key} ORDER BY {key} NULLS FIRST LIMIT {MAX_CLASSES + 2}"
-    ).fetchall()
-    counts = ClassCounts((label, n) for label, n in found if label is not None)
-    counts.n_rows = sum(n for _, n in found)
-    return None if is_inferred and not _look_like_classes(counts) else counts
-
-
-def _has_many_values(connection: Connection, rows: Rows, column: Column) -> bool:
-    """Spares a large table the grouping by a continuous target."""
-    first = rows.select(column.expression.label("y")).where(is_labelled(column)).limit(_PROBED_ROWS)
-    (distinct,) = fetch_row(connection, f"SELECT count(DISTINCT y) FROM ({render(first)}) AS probe")
-    return bool(distinct > _MAX_NUMBERED_CLASSES)
-
-
-def _require_learnable(column: Column, n_labelled: int, n_unlabelled: int, varies: bool) -> None:
-    if n_labelled + n_unlabelled == 0:
-        raise DataError("The source is empty: it has no rows. Load some, or widen the filter.")
-    if n_labelled == 0:
-        raise DataError(f"The target {column.name!r} is NULL in every row. Label some rows.")
-    if not varies:
-        raise DataError(
-            f"The target {column.name!r} has only one class or value, so there is nothing to "
-            "learn. Train on rows with at least two."
-        )
-    if n_labelled < MIN_ROWS:
-        raise DataError(f"Only {n_labelled} rows have a target. Give at least {MIN_ROWS}.")
-
-
-def _look_like_classes(counts: dict[str, int]) -> bool:
-    if len(counts) <= 2:
-        return True
-    few = len(counts) <= min(_MAX_NUMBERED_CLASSES, sum(counts.values()) / 5)
-    return few and all(label.lstrip("-").isdigit() for label in counts)
-
-
-def _ordered_classes(column: Column, counts: dict[str, int], positive: object) -> tuple[str, ...]:
-    if len(counts) > MAX_CLASSES or (counts and max(counts.values()) == 1):
-        amount = f"over {MAX_CLASSES} classes" if len(counts) > MAX_CLASSES else "no value twice"
-        remedy = Message(
-            "If it holds amounts, cast it to a number and use {task='regression'}; otherwise merge "
-            "its classes."
-        )
-        raise DataError(f"The target {column.name!r} has {amount}.", remedy, "target")
-    if len(counts) != 2:
-        if positive is not None:
-            raise OptionError(
-                Message("{positive=} needs two classes, which {!r} does not have.", column.name)
-            )
-        return tuple(counts)
-    if positive is None:
-        rarer = min(reversed(counts), key=counts.__getitem__)
-        chosen = next((label for label in counts if label in ("1", "true")), rarer)
-    else:
-        as_label = Target(column.name, column.type, ()).label
-        matching = [label for label in counts if positive in (label, as_label(label))]
-        if not matching:
-            raise OptionError(f"There is no class {positive!r}. {suggest(positive, counts)}")
-        chosen = matching[0]
-    return (*(label for label in counts if label != chosen), chosen)
+def label_key(text: str) -> str:
+    return text.strip(SPACES).lower()

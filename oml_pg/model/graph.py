@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from oml_pg.dataset import Floats
-from oml_pg.model.operators import Affine, Features, Operator, require
+from oml_pg.model.operators import Affine, Features, Link, Operator, require
 
+CLAMP = Link("relu")
+"""The last operator of a regression whose target is never negative."""
 _CHUNK_ROWS = 4096
 _CHUNK_CELLS = 16_000_000
 
@@ -24,6 +26,10 @@ class Node:
         require(isinstance(self.operator, Features) != bool(self.inputs), "an input is missing")
         n_inputs = sum(node.width for node in self.inputs)
         object.__setattr__(self, "width", self.operator.width(n_inputs))
+
+    @property
+    def is_clamped(self) -> bool:
+        return isinstance(self.operator, Link) and self.operator.function == CLAMP.function
 
     def then(self, *operators: Operator) -> "Node":
         node = self

@@ -89,7 +89,7 @@ def has_quantiles(graph: Node) -> bool:
     for node in graph.nodes():
         operator = node.operator
         rises = (isinstance(operator, Affine) and (operator.weights >= 0).all()) or (
-            isinstance(operator, Link) and operator.function == "expm1"
+            isinstance(operator, Link) and operator.function in ("expm1", "relu")
         )
         found[node] = isinstance(operator, NormalQuantile | LeafQuantile) or bool(
             rises and node.width == 1 and all(found[source] for source in node.inputs)

@@ -10,7 +10,7 @@ from oml_pg.db.quoting import float_literal, literal
 from oml_pg.errors import DataError, Message, Term
 from oml_pg.features.expressions import Feature
 from oml_pg.features.recognition import as_numbered_times, as_written_times, sample_values
-from oml_pg.features.target import is_labelled
+from oml_pg.features.target import has_value
 from oml_pg.frame.canonical import as_number, as_text, hash_quantile, key_text, seeded_hash
 from oml_pg.frame.cleaning import with_window
 from oml_pg.frame.dataframe import find_column, find_columns
@@ -251,7 +251,7 @@ def _by_values(
 
 def with_weight(connection: Connection, rows: Rows, weight: Column, target: Column) -> Rows:
     """Without the labelled rows whose weight is 0."""
-    _require_numbers(connection, rows.where(is_labelled(target)), weight, "weight", NUMBERS, 0)
+    _require_numbers(connection, rows.where(has_value(target)), weight, "weight", NUMBERS, 0)
     return rows.where(raw(f"({as_number(*weight.value)} = 0) IS NOT TRUE"))
 
 

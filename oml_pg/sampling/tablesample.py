@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 from oml_pg.db.connection import fetch_row
 from oml_pg.db.quoting import literal
-from oml_pg.features.target import count_classes, is_labelled
+from oml_pg.features.classes import count_classes
+from oml_pg.features.target import has_value
 from oml_pg.frame.canonical import as_text
 from oml_pg.frame.plan import SOURCE_ALIAS, Column, Rows, raw, render
 from oml_pg.sampling.snapshot import Snapshot
@@ -47,15 +48,17 @@ def sample_pages(
         return PageSample(rows)
     pages = random_pages(rows, share, seed)
     counts = count_classes(snapshot.connection, pages, target, task)
-    if counts is None or (len(counts) > 1 and min(counts.values()) >= _COMMON_CLASS_ROWS):
+    if counts is None or (len(counts.sizes) > 1 and min(counts.sizes) >= _COMMON_CLASS_ROWS):
         return PageSample(pages, share)
     if not rows.relation.whole_row_readable:
         return PageSample(rows)
 
     # The pages hold too few rows of some class. One full scan finds where all of those are.
-    common = [label for label, n_rows in counts.items() if n_rows >= _COMMON_CLASS_ROWS]
+    common = [
+        label for one in counts.classes if sum(one.values()) >= _COMMON_CLASS_ROWS for label in one
+    ]
     is_common = f"{as_text(*target.value)} = ANY ({literal(common)}::text[])"
-    rare = rows.where(is_labelled(target)).where(raw(f"NOT {is_common}"))
+    rare = rows.where(has_value(target)).where(raw(f"NOT {is_common}"))
     ctid = f"{SOURCE_ALIAS}.ctid"
     (places,) = fetch_row(snapshot.connection, render(rare.select(raw(f"array_agg({ctid})::text"))))
     parts = (

@@ -1,17 +1,22 @@
 """How one model or several do on a frame, computed in the database."""
 
+import warnings
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import pandas as pd
 
 from oml_pg.errors import OptionError
-from oml_pg.features.target import is_labelled
+from oml_pg.db.quoting import literal
+from oml_pg.features.placeholders import describe_placeholders
 from oml_pg.frame.dataframe import find_column
 from oml_pg.frame.plan import raw, render
 from oml_pg.frame.proxy import Proxy, plan_of
 from oml_pg.scoring.queries import Scorer
+
+_MOST_NAMED = 10
 
 
 class Evaluation:
@@ -21,6 +26,12 @@ class Evaluation:
         self._scorer, self._x = scorer, x
         self.metrics = scorer.metrics(x)
         """By name. NaN where the rows leave a metric undefined."""
+        self.unknown_labels = self._count_unknown_labels()
+        """The rows of each label that the model does not know. They count as its errors."""
+        self.n_placeholders = self._count_placeholders()
+        """The rows that were left out, as in training, because their target is a placeholder."""
+        for note in self._notes():
+            warnings.warn(note, stacklevel=3)
 
     @cached_property
     def confusion_matrix(self) -> pd.DataFrame | None:
@@ -34,7 +45,7 @@ class Evaluation:
         actual = find_column(plan_of(self._x)[1], target.column)
         rows, (predicted,) = plan_of(scorer.predict(self._x, None, with_probability=False))
         labels = raw(target.class_sql(actual)), raw(target.class_sql(predicted))
-        query = rows.where(is_labelled(actual)).select(*labels, raw("count(*)"))
+        query = rows.where(target.is_labelled(actual)).select(*labels, raw("count(*)"))
         cells = scorer.session.query(f"{render(query)} GROUP BY 1, 2")
         classes = sorted({*target.classes, *(text for text, _, _ in cells)}, key=target.label)
         counts = {(text, guess): n for text, guess, n in cells}
@@ -45,8 +56,40 @@ class Evaluation:
             columns=shown.rename("predicted"),
         )
 
+    def _count_unknown_labels(self) -> dict[Any, int]:
+        target, (rows, columns) = self._scorer.predictor.target, plan_of(self._x)
+        if not target.task.has_classes:
+            return {}
+        actual = find_column(columns, target.column)
+        label = target.class_sql(actual)
+        is_unknown = f"{label} <> ALL ({literal(list(target.classes))}::text[])"
+        unknown = rows.where(target.is_labelled(actual)).where(raw(is_unknown))
+        query = render(unknown.select(raw(label), raw("count(*)")))
+        found = self._scorer.session.query(f"{query} GROUP BY 1 ORDER BY 2 DESC, 1")
+        return {target.label(text): n_rows for text, n_rows in found}
+
+    def _count_placeholders(self) -> int:
+        target, (rows, columns) = self._scorer.predictor.target, plan_of(self._x)
+        if not target.placeholders:
+            return 0
+        rows = rows.where(raw(target.is_placeholder(find_column(columns, target.column))))
+        return int(self._scorer.session.query(render(rows.select(raw("count(*)"))))[0][0])
+
+    def _notes(self) -> list[str]:
+        """`oml.warn_of_target` says the same in SQL."""
+        target, unknown, notes = self._scorer.predictor.target, self.unknown_labels, []
+        if unknown:
+            named = [f"{label!r} ({n_rows:,})" for label, n_rows in unknown.items()]
+            notes.append(
+                "Rows with labels that the model does not know count as errors: "
+                f"{', '.join(named[:_MOST_NAMED])}{' and more' * (len(named) > _MOST_NAMED)}."
+            )
+        if self.n_placeholders:
+            notes.append(f"{describe_placeholders(target.placeholders, self.n_placeholders)}.")
+        return notes
+
     def __repr__(self) -> str:
-        return f"Evaluation(metrics={self.metrics})"
+        return "\n".join([f"Evaluation(metrics={self.metrics})", *self._notes()])
 
 
 class Comparison:

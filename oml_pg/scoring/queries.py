@@ -9,9 +9,7 @@ from oml_pg.db.quoting import MAX_NAME_BYTES, literal, shorten
 from oml_pg.db.session import Session
 from oml_pg.errors import DataError, NotFoundError, OptionError
 from oml_pg.features.drift import is_watched
-from oml_pg.features.expressions import columns_for, require_like
-from oml_pg.features.target import is_labelled
-from oml_pg.frame.canonical import as_number
+from oml_pg.features.expressions import columns_for
 from oml_pg.frame.dataframe import DataFrame, find_column
 from oml_pg.frame.fetch import fetch_table
 from oml_pg.frame.plan import Column, Rows, raw, render
@@ -81,11 +79,11 @@ class Scorer:
         """Every metric that fits the task, over the rows that have a target."""
         target = self.predictor.target
         column = find_column(plan_of(x)[1], target.column)
-        require_like(column, target.type)
+        target.require_readable(column)
         rows, outputs = self._outputs(x, shared=False)
-        actual = target.class_sql(column) if target.task.has_classes else as_number(*column.value)
+        actual = target.class_sql(column) if target.task.has_classes else target.sql(column)
         # OFFSET 0 has the model run once a row. Unlike a lateral call, it allows a parallel plan.
-        pairs = render(rows.where(is_labelled(column)).select(raw(actual), raw(outputs)))
+        pairs = render(rows.where(target.is_labelled(column)).select(raw(actual), raw(outputs)))
         scored = f"FROM ({pairs} OFFSET 0) AS scored (actual, outputs)"
         if target.task.has_classes:
             labels = f"{self.names('labels')}()"

@@ -12,7 +12,7 @@ from functools import cached_property
 from oml_pg.algorithms.base import Algorithm, Limits
 from oml_pg.algorithms.space import Settings
 from oml_pg.dataset import HELD_OUT, Dataset
-from oml_pg.errors import ConnectError, MismatchError, MismatchWarning
+from oml_pg.errors import ConnectError, LibraryError, MismatchError, MismatchWarning
 from oml_pg.executor import Executor
 from oml_pg.metrics.table import Metric
 from oml_pg.search.budget import Budget
@@ -135,7 +135,7 @@ class SearchContext:
         """Wait for a fit and charge it. Whatever went wrong in it is returned, not raised."""
         try:
             result = future.result()
-        except ConnectError:  # The cluster has gone, which is no fault of this trial.
+        except (ConnectError, LibraryError):  # Neither is a fault of this trial.
             raise
         except Exception as error:
             if isinstance(error, MismatchError):

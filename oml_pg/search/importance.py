@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from oml_pg.algorithms.gbm import REPEATABLE, objective_name
+from oml_pg.algorithms.gbm import REPEATABLE, objective_name, require_lightgbm
 from oml_pg.dataset import Dataset, Floats
 from oml_pg.metrics.table import Loss, mean_loss
 
@@ -17,6 +17,7 @@ def column_importance(
 ) -> Floats:
     """For each column, given as its features: the gain of its splits or, with `permute`, the
     loss that shuffling it adds on rows that the model has not seen."""
+    require_lightgbm()
     import lightgbm
 
     shape = dataset.shape

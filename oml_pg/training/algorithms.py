@@ -1,13 +1,15 @@
 """What the options ask the search to try."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 
 from oml_pg.algorithms.base import Algorithm
 from oml_pg.algorithms.glm import AT_OPTIMUM, GLM
 from oml_pg.algorithms.poisson import require_counts
-from oml_pg.algorithms.registry import choose_algorithms
+from oml_pg.algorithms.registry import choose_algorithms, find_step
 from oml_pg.algorithms.space import Categorical
+from oml_pg.checks.findings import Finding
 from oml_pg.dataset import Dataset
 from oml_pg.options import TrainOptions
 from oml_pg.search.parts import read_space
@@ -32,6 +34,18 @@ def _has_model(options: TrainOptions, task: Task, without: Sequence[str] = ()) -
 def named_steps(options: TrainOptions) -> set[str]:
     """The steps that the options ask for by name."""
     return set(options.algorithms or read_space(options.space).step_names) - set(options.exclude)
+
+
+def report_unsuited(options: TrainOptions, task: Task) -> list[Finding]:
+    """Warns of each algorithm that the options name, and that the search must leave out."""
+    is_named = options.algorithms or options.space is not None
+    findings = []
+    for step in map(find_step, sorted(named_steps(options)) if is_named else ()):
+        if isinstance(step, Algorithm) and not step.suits(task):
+            message = f"Left out an algorithm: {step.objection}"
+            warnings.warn(message, stacklevel=6)
+            findings.append(Finding("algorithm", None, message.rstrip("."), False))
+    return findings
 
 
 def what_to_search(

@@ -12,7 +12,7 @@ import pandas as pd
 from oml_pg.errors import DataError, OptionError
 from oml_pg.executor import LocalPool
 from oml_pg.features.expressions import feature_sql
-from oml_pg.features.target import Target, is_labelled
+from oml_pg.features.target import Target
 from oml_pg.frame.canonical import as_number
 from oml_pg.frame.dataframe import DataFrame, find_column
 from oml_pg.frame.plan import Column, Rows, raw
@@ -63,12 +63,15 @@ def cross_validate_frame(
     run = partial(training_run, kind="cross_validate", executor=executor)
     with run(frame, unhurried, lambda line: None) as whole:
         plan, target = whole.prepared.plan, whole.prepared.stats.target
-        metric = whole.prepared.metric
+        metric, findings = whole.prepared.metric, whole.prepared.findings
+    for finding in findings:
+        if finding.kind == "target":
+            listener(f"Note: {finding.message}.")
     options = replace(options, task=target.task.name, metric=metric.name, positive=target.positive)
 
     rows, columns = plan_of(frame)
     column = find_column(columns, target.column)
-    rows, weight = rows.where(is_labelled(column)), "1::float8"
+    rows, weight = rows.where(target.is_labelled(column)), "1::float8"
     if options.weight:
         weight = as_number(*find_column([*columns, *rows.source_columns], options.weight).value)
         rows = rows.where(raw(f"{weight} > 0"))

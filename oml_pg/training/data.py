@@ -19,7 +19,7 @@ from oml_pg.features.meta_features import MetaFeatures, measure_meta_features
 from oml_pg.features.profiling import sharing_wholes
 from oml_pg.features.roles import IGNORE
 from oml_pg.features.selection import Selection, describe_readings
-from oml_pg.features.target import TargetStats
+from oml_pg.features.target import Target, TargetStats
 from oml_pg.frame.dataframe import find_columns
 from oml_pg.frame.plan import Column, Rows
 from oml_pg.metrics.table import Metric
@@ -74,11 +74,12 @@ def prepare(
     executor: Executor,
     incumbent: Version | None,
     validation: Validation | None = None,
+    deployed_target: Target | None = None,
 ) -> Prepared:
     """Bad input is refused here, before anything is written."""
     with open_source(rows, columns, options) as source:
         withheld = _withheld(source)
-        source, labelling = read_labels(source)
+        source, labelling = read_labels(source, deployed_target)
         source, stats = source.planned(), labelling.stats
         if validation:
             source = replace(source, plan=replace(source.plan, cutoff=sys.float_info.max))
@@ -103,7 +104,8 @@ def prepare(
     dataset, share, features = reader.dataset, labelling.pages.share, chosen.selection.features
     split_by = [*filter(None, [plan.time]), *(choice["columns"] if choice else ())]
     findings = [one for one in chosen.findings if one.left_out or one.column not in split_by]
-    findings += [*sample.findings, *describe_choice(choice, plan, labelling.metric)]
+    findings = [*labelling.findings, *findings, *sample.findings]
+    findings += describe_choice(choice, plan, labelling.metric)
     findings += _late_jump(dataset, stats, plan)
     cases = remember_cases(dataset, stats.target, options.seed, sample.rate) if share == 1 else None
     entities = next(iter(sample.clues.entities(dataset).values()), None) if plan.time else None
@@ -146,7 +148,7 @@ def _choose_features(
     """Profiles the columns, and leaves out ids and leaks. OML4Py's classes keep the leaks."""
     options, stats, plan = source.options, labelling.stats, source.plan
     keep = (*options.keep, *filter(None, [options.time_column or None]))
-    n_rows = round((stats.n_labelled + stats.n_unlabelled) / labelling.pages.share)
+    n_rows = round(stats.n_rows / labelling.pages.share)
     roles = {name: role for name, role in (options.roles or {}).items() if name not in withheld}
     reserved = withheld | _reserved(plan, source.rows, keep)
     offered = source.select_features(reserved, keep, n_rows, roles)

@@ -11,6 +11,7 @@ from oml_pg.errors import MismatchError, SearchError
 from oml_pg.frame.proxy import Proxy
 from oml_pg.options import TrainOptions
 from oml_pg.search.calibrating import calibrated
+from oml_pg.search.clamping import clamped, clamped_rows
 from oml_pg.search.context import warn_of_mismatch
 from oml_pg.search.nested_cv import EarlyTrials, score_nested
 from oml_pg.search.racing import race
@@ -83,8 +84,12 @@ def _finish(
             nested = score_nested(
                 context, scorer, early.scored_by(scorer) or finalists, calibrates=calibrates
             )
-            new = version_from_search(training.prepared, scorer, choice, fitted, nested)
-            if table := describe_coefficients(context, choice, fitted, new.final):
+            saved = fitted
+            if training.prepared.stats.is_never_negative:
+                saved, nested = clamped(fitted), nested and clamped_rows(nested)
+            new = version_from_search(training.prepared, scorer, choice, saved, nested)
+            unclamped = replace(new.final, graph=fitted.final)
+            if table := describe_coefficients(context, choice, fitted, unclamped):
                 new.summary.details["coefficients"] = table
             return accept(new)
         except MismatchError as error:

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import asdict, dataclass, replace
 
 from oml_pg.catalog.runs import Run, running
-from oml_pg.catalog.versions import Version, deployed_version, find_version
+from oml_pg.catalog.versions import Version, deployed_target, deployed_version, find_version
 from oml_pg.db.install import require_catalog
 from oml_pg.db.leases import creation_schema
 from oml_pg.db.quoting import shorten
@@ -26,7 +26,7 @@ from oml_pg.search.context import SearchContext
 from oml_pg.search.fitting import load_libraries
 from oml_pg.search.meta import expected_regrets
 from oml_pg.search.trial import Trial, Winner
-from oml_pg.training.algorithms import what_to_search
+from oml_pg.training.algorithms import report_unsuited, what_to_search
 from oml_pg.training.data import Prepared, prepare
 from oml_pg.training.progress import Listener, describe_data, describe_trial
 
@@ -70,9 +70,14 @@ def training_run(
         incumbent = _incumbent(rows.session, schema, options)
         winners = _earlier_winners(rows.session, schema, options)
         load_evaluator()
-        prepared = prepare(rows, columns, options, pool, incumbent, validation)
+        known = None
+        if options.name is not None:
+            known = deployed_target(rows.session, schema, options.name, options.target)
+        prepared = prepare(rows, columns, options, pool, incumbent, validation, known)
         dataset = prepared.dataset
         algorithms, subspaces = what_to_search(options, dataset)
+        unsuited = report_unsuited(options, dataset.shape.task)
+        prepared = replace(prepared, findings=[*prepared.findings, *unsuited])
         ranked = expected_regrets(algorithms, prepared.meta_features.values)
         algorithms = [algorithm for algorithm, _ in ranked]
         for line in describe_data(prepared):

@@ -32,6 +32,7 @@ from oml_pg.sampling.matrix import MIN_ROWS_FOR_A_HOLDOUT
 from oml_pg.sampling.plan import SplitPlan
 from oml_pg.scoring.predictor import Predictor
 from oml_pg.search.blending import Ensemble, OutOfFoldScorer
+from oml_pg.search.clamping import clamped_rows
 from oml_pg.search.fitting import validation_rows
 from oml_pg.search.refitting import Refit
 from oml_pg.search.trial import winners_of
@@ -141,6 +142,8 @@ def version_from_search(
     known = prepared.dataset.facts[prepared.dataset.facts["fold"] >= 0]
     constant = baseline(prepared.metric, scored, known["y"], known["weight"])
     folds = _out_of_fold(prepared, scorer, choice, nested)
+    if folds and final.graph.is_clamped:
+        folds = replace(folds, scored=clamped_rows(folds.scored))
     challenger = Challenger(
         final, before_refit, scored, constant, prepared.metric, folds, prepared.stats.n_labelled
     )
@@ -236,6 +239,8 @@ def _search_summary(
     )
     if prepared.split_choice:
         summary.details["split_choice"] = prepared.split_choice
+    if stats.n_placeholders:
+        summary.details["rows"]["placeholder"] = stats.n_placeholders
     if scored.is_cross_validated:
         summary.details["seen"] = remember_rows(dataset, prepared.plan)
     return summary

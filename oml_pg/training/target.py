@@ -4,11 +4,13 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from oml_pg.checks.findings import Finding
 from oml_pg.db.connection import Connection, fetch_row
 from oml_pg.errors import DataError, Message, OptionError
+from oml_pg.features.classes import are_few_or_codes, count_classes, first_values
+from oml_pg.features.recognition import Numbers, numbers_in
 from oml_pg.features.selection import LEAST_ROWS_OF_A_COUNTER, is_named_like_an_id
-from oml_pg.features.target import MIN_ROWS, Target, TargetStats, is_labelled, target_stats
-from oml_pg.frame.canonical import as_number
+from oml_pg.features.target import MIN_ROWS, Target, TargetStats, without_blanks
 from oml_pg.frame.dataframe import find_column
 from oml_pg.frame.plan import Column, Rows, raw, render
 from oml_pg.frame.types import NUMBERS, Kind
@@ -16,9 +18,10 @@ from oml_pg.metrics.table import Loss, Metric, find_metric, metric_for
 from oml_pg.options import TrainOptions
 from oml_pg.sampling.plan import with_weight
 from oml_pg.sampling.tablesample import PageSample, sample_pages
-from oml_pg.task import REGRESSION
+from oml_pg.task import CLASSIFICATION, REGRESSION
 from oml_pg.training.algorithms import asks_for_regression, named_steps
 from oml_pg.training.source import Source
+from oml_pg.training.target_values import amount_stats, class_stats, describe_numbers
 
 _PROBED_ROWS = 2000
 
@@ -31,41 +34,84 @@ class Labelling:
     unlabelled: Rows
     pages: PageSample
     """Only some of the table's, if the time budget allows no more."""
+    findings: Sequence[Finding]
 
 
-def read_labels(source: Source) -> tuple[Source, Labelling]:
-    """Gives the source with its labelled rows only. Refuses a target that cannot be learned."""
+def read_labels(source: Source, deployed: Target | None) -> tuple[Source, Labelling]:
+    """Gives the source with its labelled rows only. Refuses a target that cannot be learned.
+
+    `deployed` is the same column as the version in use reads it.
+    """
     connection, options, columns = source.connection, source.options, source.columns
-    target = find_column(columns, options.target)
+    column = values = find_column(columns, options.target)
+    _refuse_an_id(source, column)
+    if column.type.kind is Kind.TEXT and not options.keeps_target:
+        values = replace(without_blanks(column), refers=column.refers)
+    numbers = _written_numbers(source, values)
+    target = Target(column.name, column.type, (), format=numbers and numbers.format)
     task = _task(options, target)
-    _refuse_an_id(source, target)
+    # Text that holds numbers is a regression unless it has few values, or they are codes.
+    is_open = numbers is not None and task is None
+    if is_open and _has_amounts(connection, first_values(source.rows, values), values):
+        task = REGRESSION.name
+    if task == REGRESSION.name:
+        values = target.amounts(values)
     pages = sample_pages(
-        source.snapshot, source.rows, target, task, options.time_budget, options.seed
+        source.snapshot, source.rows, values, task, options.time_budget, options.seed
     )
     rows = pages.rows
     if options.weight:
         weight = find_column([*columns, *rows.source_columns], options.weight)
-        rows = with_weight(connection, rows, weight, target)
-    stats = target_stats(connection, rows, target, task, options.positive)
+        rows = with_weight(connection, rows, weight, values)
+    counts = count_classes(connection, rows, values, task, merges=not options.keeps_target)
+    if counts and not (is_open and not are_few_or_codes(column, counts)):
+        stats, findings = class_stats(column, counts, options, deployed)
+    else:
+        stats, findings = amount_stats(connection, rows, column, target, options, deployed)
+        if numbers:
+            findings = [describe_numbers(connection, rows, column, target, numbers), *findings]
     stats, is_ordered = _rank_classes(connection, stats, options)
     metric = metric_for(options.metric, len(stats.target.classes))
-    unlabelled = rows.where(raw(f"({render(is_labelled(target))}) IS NOT TRUE"))
-    rows = rows.where(is_labelled(target))
     if metric.loss is Loss.SQUARED_LOG:
-        _require_logarithms(connection, rows, target)
+        _require_logarithms(stats)
+    is_labelled = stats.target.is_labelled(column)
+    unlabelled = rows.where(raw(f"({render(is_labelled)}) IS NOT TRUE"))
     source = replace(
-        source, rows=rows, class_rows=stats.class_rows, target_sql=stats.target.sql(target)
+        source,
+        rows=rows.where(is_labelled),
+        class_rows=stats.class_rows,
+        target_sql=stats.target.sql(column),
     )
-    return source, Labelling(stats, metric, is_ordered, unlabelled, pages)
+    return source, Labelling(stats, metric, is_ordered, unlabelled, pages, findings)
 
 
-def _task(options: TrainOptions, target: Column) -> str | None:
+def _task(options: TrainOptions, target: Target) -> str | None:
     """A regression metric settles what a column of a few whole numbers leaves open."""
     for_regression = options.metric is not None and find_metric(options.metric).task == REGRESSION
     for_regression = for_regression or asks_for_regression(options)
-    return options.task or (
-        "regression" if for_regression and target.type.kind in NUMBERS else None
-    )
+    has_numbers = target.type.kind in NUMBERS or target.format
+    return options.task or (REGRESSION.name if for_regression and has_numbers else None)
+
+
+def _written_numbers(source: Source, column: Column) -> Numbers | None:
+    """How a text target writes numbers, if it may be a regression of one quantity."""
+    task = source.options.task
+    if task == CLASSIFICATION.name or (column.refers and not task):
+        return None
+    numbers = numbers_in(source.connection, first_values(source.rows, column), column)
+    if numbers and len(units := sorted(numbers.units - {""})) > 1:
+        if task:
+            raise DataError(
+                f"The target {column.name!r} has numbers in several units: {', '.join(units)}. "
+                "Convert them to one in a view or a query."
+            )
+        return None
+    return numbers
+
+
+def _has_amounts(connection: Connection, rows: Rows, column: Column) -> bool:
+    counts = count_classes(connection, rows, column, None)
+    return counts is None or not are_few_or_codes(column, counts)
 
 
 def _refuse_an_id(source: Source, target: Column) -> None:
@@ -92,10 +138,9 @@ def _refuse_an_id(source: Source, target: Column) -> None:
         )
 
 
-def _require_logarithms(connection: Connection, rows: Rows, target: Column) -> None:
-    (lowest,) = fetch_row(connection, render(rows.select(raw(f"min({as_number(*target.value)})"))))
-    if lowest <= -1:
-        fault = f"needs a target above -1, and {target.name!r} goes down to {lowest:g}"
+def _require_logarithms(stats: TargetStats) -> None:
+    if (lowest := stats.lowest or 0) <= -1:
+        fault = f"needs a target above -1, and {stats.target.column!r} goes down to {lowest:g}"
         cause = Message("{neg_mean_squared_log_error:metric} {}.", fault)
         raise DataError(cause, "Choose another metric.", "metric")
 
@@ -117,9 +162,9 @@ def _in_order(stats: TargetStats, order: Sequence[object]) -> TargetStats:
         raise OptionError(
             Message("{order} lists classes, and a regression has none."), "Leave it out."
         )
-    ranks = []
+    ranks, named = [], [target.find_class(given) for given in order]
     for text in target.classes:
-        places = [n for n, given in enumerate(order) if given in (text, target.label(text))]
+        places = [n for n, given in enumerate(named) if given == text]
         if len(places) != 1:
             cause = "{order} must list each class of {!r} once, and it lists {!r} {} times."
             raise OptionError(Message(cause, target.column, target.label(text), len(places)))

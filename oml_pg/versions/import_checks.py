@@ -8,11 +8,12 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
 
 from oml_pg.catalog.details import Exported
 from oml_pg.catalog.versions import Summary
-from oml_pg.dataset import Floats
+from oml_pg.dataset import LARGEST_INPUT, Floats
 from oml_pg.db.quoting import check_name
 from oml_pg.db.session import Session
 from oml_pg.errors import DataError, FormatError
 from oml_pg.features.expressions import DATE_PARTS
+from oml_pg.features.formats import MARKS
 from oml_pg.frame.relations import columns_of
 from oml_pg.frame.types import MOMENTS, WORDS, Kind
 from oml_pg.options import ModelKeywords
@@ -47,6 +48,12 @@ def _check_model(final: Predictor, before_refit: Predictor) -> None:
     are_texts = all(isinstance(text, str) and "\0" not in text for text in texts)
     require(are_texts, "model", "a class or a level is no text")
     require(len(set(target.classes)) == len(target.classes), "model", "a class repeats")
+    are_amounts = all(abs(value) <= LARGEST_INPUT for value in target.placeholders)
+    fits = are_amounts and not (target.classes and target.placeholders)
+    require(fits, "model", "a placeholder does not fit its target")
+    is_written = target.type.kind is Kind.TEXT and not target.classes
+    fits = target.format in MARKS if is_written else target.format is None
+    require(fits, "model", "its target's format does not fit")
     numbers = [f for f in features if f.levels is None and not (f.content and f.type.is_pgvector)]
     cast_to = [target.type, *(feature.type for feature in numbers)]
     require(all(one.kind is not Kind.OTHER for one in cast_to), "model", "a type is unsupported")

@@ -7,7 +7,7 @@ from oml_pg.catalog import versions
 from oml_pg.catalog.jobs import Claim
 from oml_pg.catalog.runs import Run
 from oml_pg.errors import JobError
-from oml_pg.features.target import is_labelled
+from oml_pg.features.target import has_value
 from oml_pg.frame.dataframe import DataFrame, find_column
 from oml_pg.frame.proxy import plan_of
 from oml_pg.frame.serialization import frame_from
@@ -68,6 +68,8 @@ def _reason_to_skip(
 
 def _count_new_rows(run: Run, frame: DataFrame, target: str) -> int:
     rows, columns = plan_of(frame)
+    known = versions.deployed_target(run.session, run.schema, run.model, target)
+    is_labelled = known.is_labelled if known else has_value
     n_rows = len(DataFrame(rows.where(is_labelled(find_column(columns, target))), columns))
     ((before,),) = run.session.query(_ROWS_LAST_TIME, [run.schema, run.model])
     # Under a time budget, training itself may only estimate the count.

@@ -19,8 +19,9 @@ from oml_pg.db.connection import Connection
 from oml_pg.db.quoting import literal
 from oml_pg.features.drift import is_watched
 from oml_pg.features.expressions import Feature, code_sql, vocabulary
+from oml_pg.features.target import label_key_sql
 from oml_pg.frame.canonical import as_text
-from oml_pg.frame.types import WORDS
+from oml_pg.frame.types import WORDS, Kind
 from oml_pg.model.cost import cost
 from oml_pg.scoring.predictor import Predictor
 from oml_pg.scoring.sql.inputs import input_arrays, row_functions, unchecked_row_function
@@ -139,8 +140,12 @@ def _answers(predictor: Predictor, program: Program) -> Iterator[Definition]:
             if target.type.kind in WORDS
             else as_text(f"$1::{target.type.sql}", target.type.kind)
         )
+        place = f'array_position({labels}, {asked} COLLATE "C")'
+        if target.type.kind is Kind.TEXT:
+            keys = f"ARRAY(SELECT {label_key_sql('label')} FROM unnest({labels}) AS label)"
+            place = f"coalesce({place}, array_position({keys}, {label_key_sql('$1')}))"
         body = f"""DECLARE
-    place integer := array_position({labels}, {asked} COLLATE "C");
+    place integer := {place};
 BEGIN
     IF place IS NULL THEN
         RAISE invalid_parameter_value USING
@@ -152,6 +157,8 @@ END"""
         yield "place", "text", f"integer IMMUTABLE STRICT {AS_OWNER}", body
         probability = f"SELECT ({outputs})[{names('place')}($2)]"
         yield "probability", "anyelement, text", f"float8 {INLINED}", probability
+    if target.format:  # For oml.evaluate.
+        yield "amount", "text", f"float8 {INLINED}", f"SELECT {target.format.sql('$1')}"
     prediction = f"SELECT {prediction_sql(names, predictor, outputs)}"
     yield "predict", "anyelement", f"{target.prediction_type.sql} {INLINED}", prediction
 

@@ -46,6 +46,9 @@ def interval_functions(predictor: Predictor, program: Program) -> list[Definitio
         program.floats(np.array(part))
         for part in (kept.levels, kept.factors, (-np.inf, *kept.edges), kept.scales)
     )
+    lower = (
+        "greatest(prediction - reach, 0)" if predictor.graph.is_clamped else "prediction - reach"
+    )
     body = f"""DECLARE
     reach float8;
 BEGIN
@@ -55,7 +58,7 @@ BEGIN
     END IF;
     reach := coalesce({factors}[width_bucket(level - {LEVEL_ROUNDING}, {levels}) + 1], 'Infinity')
         * {scales}[width_bucket(prediction, {edges})];
-    RETURN ARRAY[prediction - reach, prediction + reach];
+    RETURN ARRAY[{lower}, prediction + reach];
 END"""
     interval = f"SELECT {names('bounds')}(({names('outputs')}($1))[1], $2)"
     return [

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from oml_pg.catalog.versions import Version, first_of_series
+from oml_pg.features.placeholders import describe_placeholders
 from oml_pg.metrics.intervals import Scored, lead_over
 from oml_pg.metrics.table import Metric
 from oml_pg.scoring.predictor import Predictor
@@ -37,6 +38,7 @@ class GateInputs:
     label_jump: str | None = None
     emptied: Sequence[str] = ()
     """Columns that matter to the deployed version, and that have become NULL or constant."""
+    n_placeholders: int = 0
 
     def with_features(self, features: Sequence[int]) -> "GateInputs":
         review, comparison = self.review, self.comparison
@@ -70,7 +72,7 @@ def read_gate_inputs(
         comparison = read_comparison(source, incumbent, review.changes.are_all_kept)
     least = _SOME_IMPORTANCE * sum(incumbent.final.importance)
     emptied = [name for name, size in incumbent.final.ranking if name in emptied and size > least]
-    return GateInputs(incumbent, review, comparison, jump, emptied)
+    return GateInputs(incumbent, review, comparison, jump, emptied, source.stats.n_placeholders)
 
 
 def _label_jump(incumbent: Incumbent, review: SourceSample) -> str | None:
@@ -123,6 +125,9 @@ def decide_promotion(gate_inputs: GateInputs, challenger: Challenger) -> Decisio
     if gate_inputs.comparison:
         compared = challenger.before_refit, challenger.metric, challenger.folds
         decision = compare(gate_inputs.comparison, *compared)
+        if n_rows := gate_inputs.n_placeholders:
+            left_out = describe_placeholders(challenger.final.target.placeholders, n_rows)
+            decision = decision._replace(reason=f"{decision.reason} {left_out}.")
     if overruled := _overrule(gate_inputs, review, challenger, decision):
         is_worse_too = not (overruled.deploy or decision.deploy or decision.incumbent_score is None)
         reason = f"{overruled.reason} {decision.reason}" if is_worse_too else overruled.reason

@@ -9,7 +9,7 @@ from typing import Any, cast
 import numpy as np
 
 from oml_pg.catalog.versions import Version, load_predictor
-from oml_pg.dataset import Floats
+from oml_pg.dataset import Floats, Mask
 from oml_pg.db.connection import Connection
 from oml_pg.errors import DataError, NotFoundError
 from oml_pg.features.expressions import Feature, columns_for
@@ -76,7 +76,7 @@ class Incumbent:
         if "confusion" not in scored:
             return np.full(max(1, len(target.classes)), np.nan)
         sizes = np.sum(scored["confusion"]["rows"], axis=1)
-        shares = sizes / sizes.sum() @ np.equal.outer(self.final.target.classes, target.classes)
+        shares = sizes / sizes.sum() @ _same_class(self.final.target, target)
         return np.asarray(shares if target.positive is None else shares[1:])
 
 
@@ -125,6 +125,12 @@ def _suspected_leaks(version: Version) -> set[str]:
     return {one["column"] for one in findings if one["kind"] != "label_jump" and one["column"]}
 
 
+def _same_class(old: Target, new: Target) -> Mask:
+    """A row for each old class and a column for each new one, whatever their spellings."""
+    respelled = [label if label in new.classes else new.find_class(label) for label in old.classes]
+    return np.array([[label == other for other in new.classes] for label in respelled])
+
+
 def answers_for(target: Target, model: Predictor, x: Floats) -> tuple[Floats, float]:
     """A model's outputs and threshold, for classes that may have changed since it was trained."""
     outputs = evaluate(model.graph, x)
@@ -132,7 +138,8 @@ def answers_for(target: Target, model: Predictor, x: Floats) -> tuple[Floats, fl
         return outputs, model.threshold
     if outputs.shape[1] == 1:
         outputs = np.hstack([1 - outputs, outputs])
-    outputs = outputs @ np.equal.outer(model.target.classes, target.classes)
-    is_swapped = model.target.classes == target.classes[::-1]
-    threshold = 1 - model.threshold if is_swapped else 0.5
+    same = _same_class(model.target, target)
+    outputs, threshold = outputs @ same, 0.5
+    if same.shape == (2, 2) and same.any(axis=0).all():
+        threshold = model.threshold if same[1, 1] else 1 - model.threshold
     return (outputs if target.positive is None else outputs[:, 1:]), threshold
