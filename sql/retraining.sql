@@ -52,7 +52,7 @@ BEGIN
     options := inherited || jsonb_build_object(
         'features', (
             SELECT jsonb_agg(name) FROM unnest(present) AS name
-            WHERE options -> 'keep' ? name OR options -> 'roles' ? name OR EXISTS (
+            WHERE (options -> 'keep' ? name AND name <> earlier.target) OR options -> 'roles' ? name OR EXISTS (
                 SELECT FROM jsonb_to_recordset(earlier.signature -> 'columns') AS c (name text)
                 WHERE name.name IN (c.name, CASE WHEN c.name <> ALL (present) THEN upper(c.name) END))),
         'keep', ARRAY(SELECT name FROM unnest(present) AS name WHERE inherited -> 'keep' ? name),

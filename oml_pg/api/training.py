@@ -35,11 +35,12 @@ def train(
         executor: A Dask client or a scheduler's address. Default: this machine.
         case_id: The columns that identify a row. Default: the primary key, else all its values.
         features: The only columns that the model may use. Default: all.
-        keep: Columns to use although they are the key, or look like ids or leakage.
+        keep: Columns to use although they are the key, or look like ids or leakage. The
+            target, to take its spellings, blanks and placeholders as real values.
         roles: Reads a column as "number", "category", "text" or "ignore". Default: by its type.
         task: "classification" or "regression". Default: inferred from the target.
         metric: What the search maximises. Default: ROC AUC, else negated log loss or RMSE.
-        positive: The positive one of two classes. Default: 1, true, else the rarer label.
+        positive: The positive one of two classes. Default: 1, true or yes, else the rarer label.
         order: The classes from lowest to highest, for `ordinal`. Default: the type's own order.
         algorithms: Try only these algorithms. Default: the built-in portfolio.
         exclude: Do not try these algorithms.

@@ -31,7 +31,7 @@ def train(
     target: Annotated[str, option("The column to predict.")],
     case_id: CaseId = None,
     features: Features = None,
-    keep: Annotated[list[str] | None, option("A column that only looks like an id.")] = None,
+    keep: Annotated[list[str] | None, option("A column, or the target, to use as it is.")] = None,
     roles: Annotated[
         list[str] | None, typer.Option("--role", help="COLUMN=ROLE, such as zip=category.")
     ] = None,
