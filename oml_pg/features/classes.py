@@ -12,6 +12,7 @@ from oml_pg.features.formats import SPACES
 from oml_pg.features.target import MAX_CLASSES, Target, has_value, label_key, label_key_sql
 from oml_pg.frame.canonical import as_text
 from oml_pg.frame.plan import Column, Rows, raw, render
+from oml_pg.frame.steps import Limit
 from oml_pg.frame.types import NUMBERS, WORDS, Kind
 
 _MAX_NUMBERED_CLASSES, _ROWS_A_CLASS = 20, 5
@@ -81,7 +82,7 @@ def are_few_or_codes(column: Column, counts: ClassCounts) -> bool:
 
 
 def first_values(rows: Rows, column: Column) -> Rows:
-    return rows.where(has_value(column)).limit(_PROBED_ROWS)
+    return rows.where(has_value(column)).then(Limit((), _PROBED_ROWS))
 
 
 def _is_named_like_classes(column: Column) -> bool:

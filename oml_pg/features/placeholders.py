@@ -101,7 +101,9 @@ def _is_cut_off(suspect: Count, near: list[Count], mean: float, is_repeated: boo
     if suspect.value < 0 <= edge:
         step = min(abs(b.value - a.value) for a, b in pairwise(near))
         is_spike = suspect.n_rows > 5 * max(one.n_rows for one in near)
-        return is_apart or (is_repeated and (is_spike or gap > 2 * step))
+        # A lone whole number is no accident among fractions.
+        is_meant = is_repeated or any(one.value % 1 for one in near)
+        return is_apart or (is_meant and (is_spike or gap > 2 * step))
     least = _GAP_IF_REPEATED if is_repeated else _GAP_IF_RARE
     if sum(f"{one.value:.7g}".endswith("9") for one in near) > len(near) / 2:
         least = _GAP_AMONG_PRICES

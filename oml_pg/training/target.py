@@ -48,7 +48,7 @@ def read_labels(source: Source, deployed: Target | None) -> tuple[Source, Labell
     if column.type.kind is Kind.TEXT and not options.keeps_target:
         values = replace(without_blanks(column), refers=column.refers)
     numbers = _written_numbers(source, values)
-    target = Target(column.name, column.type, (), format=numbers and numbers.format)
+    target = Target(column.name, column.type, (), format=numbers.format if numbers else None)
     task = _task(options, target)
     # Text that holds numbers is a regression unless it has few values, or they are codes.
     is_open = numbers is not None and task is None
