@@ -8,8 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from oml_pg.errors import OptionError
 from oml_pg.db.quoting import literal
+from oml_pg.errors import OptionError
 from oml_pg.features.placeholders import describe_placeholders
 from oml_pg.frame.dataframe import find_column
 from oml_pg.frame.plan import raw, render
