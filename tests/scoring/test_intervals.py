@@ -84,8 +84,8 @@ def test_a_level_beyond_the_rows_gives_an_infinite_interval(module_db):
     assert np.isfinite(small.predict_interval(frame, 0.95).pull()).all(axis=None)
     with pytest.warns(UserWarning, match=r"levels up to 0\.95,"):
         beyond = small.predict_interval(frame, 0.951).pull()
-    assert beyond.drop_duplicates().to_numpy().tolist() == [[-np.inf, np.inf]]
-    assert module_db.value("SELECT few_interval(f, 0.951) FROM few f") == [-np.inf, np.inf]
+    assert beyond.drop_duplicates().to_numpy().tolist() == [[0, np.inf]]  # No price is negative.
+    assert module_db.value("SELECT few_interval(f, 0.951) FROM few f") == [0, np.inf]
 
 
 @pytest.mark.parametrize("level", [0, 1, 90, -0.5, float("nan")])

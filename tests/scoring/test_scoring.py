@@ -47,8 +47,8 @@ def test_missing_and_retyped_columns_are_named(db, trained):
         model.predict(frame.drop(["age", "plan"]))
     with pytest.raises(psycopg.Error, match="keys that the model needs: plan"):
         db("SELECT churn_predict(to_jsonb(c) - 'plan') FROM customers c")
-    with pytest.raises(psycopg.Error, match="no class 'Yes'"):
-        db("SELECT churn_probability(c, 'Yes') FROM customers c")
+    with pytest.raises(psycopg.Error, match="no class 'yess'"):
+        db("SELECT churn_probability(c, 'yess') FROM customers c")
     db("ALTER TABLE customers ALTER age TYPE text USING age || ' years'")
     with pytest.raises(oml.Error, match="'age' has the type text"):
         model.apply(oml.sync(table="customers"), "scores")

@@ -6,7 +6,7 @@ import oml_pg as oml
 
 TABLE = """
     CREATE TABLE t AS
-    SELECT n AS id, n % 7 AS x, n % 2 = 0 AS y, (n % 3)::text AS word, 1 AS one,
+    SELECT n AS id, n % 7 AS x, n % 2 = 0 AS y, chr(97 + n % 3) AS word, 1 AS one,
            NULL::int AS nothing, nullif(n, 5) AS gappy, least(n, 99) AS repeating,
            (n = 1)::int AS first, current_date + n AS day, n - 50.5 AS amount
     FROM generate_series(1, 100) n

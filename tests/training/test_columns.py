@@ -245,7 +245,7 @@ def test_json_is_searched_to_its_stated_depth(db):
             "limit of 10,000 features; 'a' alone gives 4,001",
         ),
         (
-            "n % 7 AS x, generate_series(n % 200 * 6, n % 200 * 6 + 5)::text AS y",
+            "n % 7 AS x, 'c' || generate_series(n % 200 * 6, n % 200 * 6 + 5) AS y",
             "over 1000 classes",
         ),
     ],

@@ -75,7 +75,7 @@ def test_a_version_that_remembers_no_cases_tells_new_rows_by_the_key(db):
     ("change", "reason"),
     [
         ("ALTER TABLE t ALTER y TYPE int USING (y = 'Yes')::int", "It gives the type int4"),
-        ("UPDATE t SET y = lower(y)", "It gives the label 'no', and no longer 'No'"),
+        ("UPDATE t SET y = left(y, 1)", "It gives the label 'N', and no longer 'No'"),
     ],
 )
 def test_other_answers_are_held_back(db, change, reason):
