@@ -11,8 +11,6 @@ from typing import NamedTuple
 
 from oml_pg.db.connection import Connection, fetch_row
 from oml_pg.db.quoting import float_literal
-from oml_pg.frame.canonical import as_number
-from oml_pg.frame.plan import Column, Rows, raw, render
 
 _CODE = re.compile(r"-?(9+9(\.9+)?|99+[5-8]|77+7|88+8|1e\+\d+|10{9,})|-9(\.9+)?|-1")
 _ROUND_NEGATIVE = re.compile(r"-[1-9]0*")
@@ -46,14 +44,13 @@ def describe_placeholders(values: Iterable[float], n_rows: int) -> str:
 
 
 def find_placeholders(
-    connection: Connection, rows: Rows, column: Column, known: Collection[float]
+    connection: Connection, values: str, name: str, known: Collection[float]
 ) -> dict[float, int]:
-    """The rows of each. `rows` all have a value, and `known` are an earlier version's."""
-    values = render(rows.select(raw(as_number(*column.value)).label("y")))
+    """The rows of each. The query `values` gives `y`, and `known` are an earlier version's."""
     end = f"SELECT * FROM counted ORDER BY y {{}} LIMIT {_MOST_AT_AN_END + _NEIGHBOURS}"
     found = connection.execute(
-        f"WITH counted AS (SELECT y, count(*) FROM ({values}) AS given GROUP BY y)"
-        f" ({end.format('ASC')}) UNION ({end.format('DESC')}) ORDER BY 1",
+        f"WITH counted AS (SELECT y, count(*) FROM ({values}) AS given WHERE y IS NOT NULL"
+        f" GROUP BY y) ({end.format('ASC')}) UNION ({end.format('DESC')}) ORDER BY 1",
         binary=True,
     ).fetchall()
     rising = [Count(*row) for row in found]
@@ -62,7 +59,7 @@ def find_placeholders(
         return {}
     is_inner = f"y BETWEEN {float_literal(inner[0].value)} AND {float_literal(inner[-1].value)}"
     mean, n_rows = fetch_row(
-        connection, f"SELECT avg(y) FILTER (WHERE {is_inner}), count(*) FROM ({values}) AS given"
+        connection, f"SELECT avg(y) FILTER (WHERE {is_inner}), count(y) FROM ({values}) AS given"
     )
     placeholders: dict[float, int] = {}
     for inwards, suspects in ((rising, low), (rising[::-1], high)):
@@ -70,7 +67,7 @@ def find_placeholders(
         # The innermost one that is cut off takes those beyond it along.
         for n in range(len(suspects), 0, -1):
             suspect, near = others[n - 1], others[n : n + _NEIGHBOURS]
-            if len(near) >= _LEAST_NEIGHBOURS and not _may_be_a_loss(column, suspect, n_rows):
+            if len(near) >= _LEAST_NEIGHBOURS and not _may_be_a_loss(name, suspect, n_rows):
                 is_repeated = suspect.n_rows >= _REPEATED
                 if _is_cut_off(suspect, near, mean, is_repeated or suspect.value in known):
                     placeholders |= dict(others[:n])
@@ -82,10 +79,10 @@ def _suspects(inwards: list[Count]) -> list[Count]:
     return list(takewhile(lambda one: may_be_placeholder(one.value), inwards[:_MOST_AT_AN_END]))
 
 
-def _may_be_a_loss(column: Column, suspect: Count, n_rows: int) -> bool:
+def _may_be_a_loss(name: str, suspect: Count, n_rows: int) -> bool:
     """The outcome of a bet is -1 or -100 in many rows, and positive in the others."""
     text = f"{suspect.value:.15g}"
-    if _SIGNED_NAME.search(column.name):
+    if _SIGNED_NAME.search(name):
         return bool(_ROUND_NEGATIVE.fullmatch(text))
     return bool(_LOST_STAKE.fullmatch(text)) and suspect.n_rows >= n_rows / 2
 

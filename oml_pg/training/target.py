@@ -21,7 +21,7 @@ from oml_pg.sampling.tablesample import PageSample, sample_pages
 from oml_pg.task import CLASSIFICATION, REGRESSION
 from oml_pg.training.algorithms import asks_for_regression, named_steps
 from oml_pg.training.source import Source
-from oml_pg.training.target_values import amount_stats, class_stats, describe_numbers
+from oml_pg.training.target_values import amount_stats, class_stats, labelled_text
 
 _PROBED_ROWS = 2000
 
@@ -68,13 +68,14 @@ def read_labels(source: Source, deployed: Target | None) -> tuple[Source, Labell
         stats, findings = class_stats(column, counts, options, deployed)
     else:
         stats, findings = amount_stats(connection, rows, column, target, options, deployed)
-        if numbers:
-            findings = [describe_numbers(connection, rows, column, target, numbers), *findings]
     stats, is_ordered = _rank_classes(connection, stats, options)
     metric = metric_for(options.metric, len(stats.target.classes))
     if metric.loss is Loss.SQUARED_LOG:
         _require_logarithms(stats)
     is_labelled = stats.target.is_labelled(column)
+    if numbers and stats.target.format:
+        is_labelled, finding = labelled_text(connection, rows, column, stats, numbers)
+        findings = [finding, *findings]
     unlabelled = rows.where(raw(f"({render(is_labelled)}) IS NOT TRUE"))
     source = replace(
         source,

@@ -1,9 +1,11 @@
 """Counts a target's classes or amounts, and says what was made of its odd values."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from oml_pg.checks.findings import Finding
 from oml_pg.db.connection import Connection, fetch_row
+from oml_pg.db.quoting import float_literal, literal
 from oml_pg.errors import DataError, Message, in_python
 from oml_pg.features.classes import ClassCounts, chosen_spelling, ordered_classes
 from oml_pg.features.formats import MARKS
@@ -13,13 +15,19 @@ from oml_pg.features.placeholders import (
     may_be_placeholder,
 )
 from oml_pg.features.recognition import Numbers
-from oml_pg.features.target import MIN_ROWS, Target, TargetStats, has_value, without_blanks
+from oml_pg.features.target import (
+    MIN_ROWS,
+    Target,
+    TargetStats,
+    has_value,
+    label_key,
+)
 from oml_pg.frame.canonical import as_text
-from oml_pg.frame.plan import Column, Rows, raw, render
-from oml_pg.frame.types import Kind
+from oml_pg.frame.plan import Column, Expression, Rows, raw, render
+from oml_pg.frame.types import FLOAT8, Kind
 from oml_pg.options import TrainOptions
 
-_MOST_NAMED = 5
+_MOST_NAMED, _MOST_LISTED = 5, 1000
 
 
 def class_stats(
@@ -61,16 +69,17 @@ def amount_stats(
     options: TrainOptions,
     deployed: Target | None,
 ) -> tuple[TargetStats, list[Finding]]:
-    n_rows, n_labelled, lowest, highest = _count_amounts(connection, rows, column, target)
+    values = _amounts_query(rows, column, target)
+    n_rows, n_labelled, lowest, highest = _count_amounts(connection, values, ())
     _require_learnable(column, n_labelled, n_rows - n_labelled, lowest != highest, Message())
     stats = TargetStats(target, n_rows - n_labelled, (n_labelled,), lowest=lowest)
     if options.keeps_target or not (may_be_placeholder(lowest) or may_be_placeholder(highest)):
         return stats, []
-    labelled, known = rows.where(target.is_labelled(column)), deployed and deployed.placeholders
-    if not (found := find_placeholders(connection, labelled, target.amounts(column), known or ())):
+    known = deployed.placeholders if deployed else ()
+    if not (found := find_placeholders(connection, values, column.name, known)):
         return stats, []
     target, n_found = replace(target, placeholders=tuple(found)), sum(found.values())
-    _, n_labelled, lowest, highest = _count_amounts(connection, rows, column, target)
+    _, n_labelled, lowest, highest = _count_amounts(connection, values, found)
     message = Message(
         "{}, since the others lie from {} to {}; if it is a real value, {}",
         describe_placeholders(found, n_found),
@@ -82,20 +91,28 @@ def amount_stats(
     return stats, [_about_target(message)]
 
 
-def describe_numbers(
-    connection: Connection, rows: Rows, column: Column, target: Target, numbers: Numbers
-) -> Finding:
-    is_unread = f"({render(has_value(target.amounts(column)))}) IS NOT TRUE"
-    unread = rows.where(has_value(without_blanks(column))).where(raw(is_unread))
-    outputs = "count(*)", f"mode() WITHIN GROUP (ORDER BY left({as_text(*column.value)}, 40))"
-    n_unread, example = fetch_row(connection, render(unread.select(*map(raw, outputs))))
+def labelled_text(
+    connection: Connection, rows: Rows, column: Column, stats: TargetStats, numbers: Numbers
+) -> tuple[Expression, Finding]:
+    """Which of these rows hold a real number. Listing the others spares each pass the parsing."""
+    target, text, others = stats.target, as_text(*column.value), []
+    is_labelled = target.is_labelled(column)
+    if stats.n_labelled < stats.n_rows:
+        left = rows.where(has_value(column)).where(raw(f"({render(is_labelled)}) IS NOT TRUE"))
+        outputs = text, "count(*)", f"bool_or({target.is_placeholder(column)})"
+        query = f"{render(left.select(*map(raw, outputs)))} GROUP BY 1 ORDER BY 2 DESC, 1"
+        others = connection.execute(f"{query} LIMIT {_MOST_LISTED}").fetchall()
+    if len(others) < _MOST_LISTED:
+        listed = literal([value for value, *_ in others])
+        is_labelled = raw(f"({text} IS NOT NULL AND {text} <> ALL ({listed}::text[]))")
+    unread = [value for value, _, is_number in others if label_key(value) and not is_number]
     said = "The target is text that holds numbers, so it is learned as a regression"
     if numbers.is_mark_guessed:
         said += f", with {MARKS[numbers.format]!r} taken for the decimal mark"
-    if n_unread:
-        said += f", without the {n_unread:,} row{'s' * (n_unread > 1)} with no number, such as "
-        said += repr(example)
-    return _about_target(Message("{}; if they are labels, use {task='classification'}", said))
+    if unread:
+        said += f", and rows with no number, such as {unread[0][:40]!r}, count as without a target"
+    remedy = Message("{}; if they are labels, use {task='classification'}", said)
+    return is_labelled, _about_target(remedy)
 
 
 def _about_target(message: Message) -> Finding:
@@ -106,13 +123,24 @@ def _keep(column: Column) -> Message:
     return Message("name {!r} in {keep}.", column.name)
 
 
+def _amounts_query(rows: Rows, column: Column, target: Target) -> str:
+    """Gives `y`, which is NULL where a row has no number."""
+    # OFFSET 0 has a text parsed once a row.
+    fence = " OFFSET 0" * bool(target.format)
+    given, y = (
+        render(rows.select(raw(target.sql(column)).label("y"))),
+        Column("y", raw("y"), FLOAT8),
+    )
+    return f"SELECT CASE WHEN {render(has_value(y))} THEN y END AS y FROM ({given}{fence}) AS given"
+
+
 def _count_amounts(
-    connection: Connection, rows: Rows, column: Column, target: Target
+    connection: Connection, values: str, without: Iterable[float]
 ) -> tuple[int, int, float, float]:
     """All rows and the labelled ones, then the lowest and the highest value."""
-    amount = f"CASE WHEN {render(target.is_labelled(column))} THEN {target.sql(column)} END"
-    amounts = render(rows.select(raw(amount).label("y")))
-    return fetch_row(connection, f"SELECT count(*), count(y), min(y), max(y) FROM ({amounts}) AS a")
+    is_real = f"y IS NULL OR y <> ALL (ARRAY[{', '.join(map(float_literal, without))}]::float8[])"
+    counts = f"SELECT count(*), count(y), min(y), max(y) FROM ({values}) AS amounts"
+    return fetch_row(connection, f"{counts} WHERE {is_real}")
 
 
 def _require_learnable(
