@@ -90,7 +90,8 @@ def fit_candidate(task: FitTask) -> FitResult:
     graph = fit.graph.then(*problem.restore)
     if (microseconds := cost(graph)) > task.limits.microseconds:
         raise TooCostlyError(
-            f"It needs about {microseconds / 1000:.3g} ms a row, and the limit is {task.limits.microseconds / 1000:.3g}."
+            f"It needs about {microseconds / 1000:.3g} ms a row, "
+            f"and the limit is {task.limits.microseconds / 1000:.3g}."
         )
 
     probes = probe_rows(dataset)

@@ -76,8 +76,11 @@ def create_tables():
 
 
 def make_written_specimen():
-    """A model with a column of each format. Gives its name."""
-    rows = oml.sync(query="SELECT w.*, spend FROM writings w JOIN things USING (id) WHERE id <= 99")
+    """A model with a column of each format, and a target in text. Gives its name."""
+    spend = "to_char(CASE WHEN id <= 3 THEN 999999 ELSE spend END, 'FM999,990.00') AS spend"
+    rows = oml.sync(
+        query=f"SELECT w.*, {spend} FROM writings w JOIN things USING (id) WHERE id <= 99"
+    )
     options = {"case_id": "id", "max_trials": 1, "parallel": 1, "progress": False}
     return oml.train(rows, "spend", name="written", space="glm_ridge", **options).name
 
