@@ -7,7 +7,7 @@ Python's and SQL's spellings are here; `cli/spelling.py` and `web/formatting.py`
 import ast
 import json
 import shlex
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from string import Formatter
 from typing import Any, NamedTuple, Self
@@ -15,7 +15,8 @@ from typing import Any, NamedTuple, Self
 
 class Term(NamedTuple):
     kind: str
-    """`option`, `setting` (an option that is given a value), `call`, `metric` or `word`."""
+    """`option`, `setting` (an option that is given a value), `call`, `metric`, `word`, or `load`
+    (a whole call that loads a file, with its arguments and keywords as the value)."""
     name: str
     value: Any = None
 
@@ -79,7 +80,11 @@ class Error(Exception):
         super().__init__(self.worded(in_python))
 
     def worded(self, spell: Spelling) -> str:
-        return " ".join(filter(None, [self.cause.worded(spell), self.remedy.worded(spell)]))
+        return self.as_message().worded(spell)
+
+    def as_message(self) -> Message:
+        filled = [message for message in (self.cause, self.remedy) if any(message.parts)]
+        return Message.joined("" if self.cause.parts[-1:] == ["\n"] else " ", filled)
 
     def after(self, context: str) -> Self:
         """The same error, with some words before its cause."""
@@ -145,6 +150,36 @@ class LibraryError(Error):
     """A library that the work needs cannot be loaded on this machine."""
 
 
+class ReaderError(DataError):
+    """DuckDB refused a file or an option."""
+
+
+class UnclearError(DataError):
+    """Each setting in the remedy would settle it, and the likeliest comes first."""
+
+
+class RefusedFileError(DataError):
+    """All of a file's problems."""
+
+    options: Mapping[str, Any] = {}
+    """Those with which it was then read to its end, or else the given ones."""
+    needs_editing = False
+    """Whether that reading passed over lines that no option settles."""
+
+    @classmethod
+    def of(cls, problems: Sequence[Error], options: Mapping[str, Any], needs_editing: bool) -> Self:
+        listed = list({str(p): p.as_message() for p in problems}.values())
+        shown = [f"It has {len(listed)} problems:", *listed[:30], *["and more"][: len(listed) > 30]]
+        error = cls(Message.joined("\n- ", shown) if len(listed) > 1 else listed[0])
+        error.options, error.needs_editing = options, needs_editing
+        return error
+
+    def after(self, context: str) -> Self:
+        error = super().after(context)
+        error.options, error.needs_editing = self.options, self.needs_editing
+        return error
+
+
 class SearchError(Error):
     """The search ended without a usable model."""
 
@@ -187,10 +222,32 @@ def as_flag(term: Term) -> str:
         return f"--no-{flag}" if value is False else f"--{flag}"
     if isinstance(value, dict):
         return " ".join(f"--{flag} {shlex.quote(f'{k}={v}')}" for k, v in value.items())
-    return f"--{flag} {shlex.quote(str(value))}"
+    values = value if isinstance(value, list | tuple | set) else [value]
+    return " ".join(f"--{flag} {shlex.quote(str(one))}" for one in values)
+
+
+def as_load_command(term: Term) -> str:
+    (file, table), keywords = term.value
+    flags = (as_flag(setting(k, v)) for k, v in {"table": table, **keywords}.items())
+    return f"oml-pg load {shlex.quote(file)} {' '.join(flags)}"
+
+
+def _as_load_call(term: Term) -> str:
+    arguments, keywords = term.value
+    listed = [*map(repr, arguments), *(f"{name}={value!r}" for name, value in keywords.items())]
+    call = f"oml.{term.name}({', '.join(listed)})"
+    # The command makes no scratch table, and takes no comments and nothing by position.
+    by_position = isinstance(keywords.get("sheet"), int) or isinstance(
+        keywords.get("dbtypes"), list
+    )
+    if term.name == "push" or "comments" in keywords or by_position:
+        return call
+    return f"{call}\nor in a shell:\n  {as_load_command(term)}"
 
 
 def in_python(term: Term) -> str:
+    if term.kind == "load":
+        return _as_load_call(term)
     name = "schema" if term.name in ("model_schema", "new_schema") else term.name
     if term.kind == "setting":
         keyword = f"{name}=" if term.value is None else f"{name}={term.value!r}"

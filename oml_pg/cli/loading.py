@@ -1,5 +1,7 @@
 """The command that brings a file into a table."""
 
+import sys
+import warnings
 from typing import Annotated
 
 import typer
@@ -39,15 +41,18 @@ def load(
     pairs = [pair.rpartition("=") for pair in types or ()]
     if not all(column for column, _, _ in pairs):
         raise OptionError("Write --type as COLUMN=TYPE, such as --type zip=text.")
-    frame = oml.create(
-        file,
-        table,
-        schema=schema,
-        replace=replace,
-        append=append,
-        dbtypes={column: dbtype for column, _, dbtype in pairs},
-        **{name: context.params[name] for name in FileKeywords.__annotations__},
-    )
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as notes:
+        frame = oml.create(
+            file,
+            table,
+            schema=schema,
+            replace=replace,
+            append=append,
+            dbtypes={column: dbtype for column, _, dbtype in pairs},
+            **{name: context.params[name] for name in FileKeywords.__annotations__},
+        )
+    for note in notes:
+        print(note.message, file=sys.stderr)
     print(f"{table} has {len(frame):,} rows and these columns:")
     for column in plan_of(frame)[1]:
         print(f"  {column.name}: {column.type.name}")

@@ -1,188 +1,163 @@
-"""The types of a text file's columns: the sniffer's, where every value bears them out."""
+"""The types of a text file's columns, from the shapes of all their values."""
 
-import csv
 import re
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import zip_longest
+from collections.abc import Iterator, Sequence
 
-from oml_pg.errors import DataError, Message, setting
-from oml_pg.files.dates import DateColumn, read_dates, with_times
+from oml_pg.errors import setting
+from oml_pg.files.dates import DATES, read_dates, with_times
 from oml_pg.files.engine import Engine, Output, constant
-from oml_pg.files.options import FileOptions, or_as_null, or_as_text
-from oml_pg.files.type_inference import Shape, ShapeCounts, count_shapes, unless_missing
+from oml_pg.files.options import FileOptions
+from oml_pg.files.type_inference import Column, Shape, count_shapes
+from oml_pg.written_numbers import DUCKDB, Reading, decimal_mark, reading
 
-_WHOLES = {Shape.WHOLE, Shape.LONG, Shape.HUGE}
-_UNMARKED = {*_WHOLES, Shape.EXPONENT, Shape.INFINITE}
-_MARKED = {
-    ".": {Shape.POINT, Shape.POINT_OR_GROUP, Shape.LONG_POINT},
-    ",": {Shape.COMMA, Shape.COMMA_OR_GROUP, Shape.LONG_COMMA},
+_UNMARKED = {Shape.WHOLE, Shape.LONG, Shape.HUGE, Shape.EXPONENT, Shape.INFINITE}
+_POINTS = {Shape.POINT, Shape.LONG_POINT, Shape.WRITTEN_POINT}
+_COMMAS = {Shape.COMMA, Shape.LONG_COMMA, Shape.WRITTEN_COMMA}
+_GROUPS = {Shape.POINT_OR_GROUP, Shape.COMMA_OR_GROUP, Shape.WRITTEN_GROUP}
+_FRACTIONS = {
+    ".": {*_POINTS, Shape.POINT_OR_GROUP},
+    ",": {*_COMMAS, Shape.COMMA_OR_GROUP, Shape.COMMA_OR_LIST},
 }
+_MARKED = _FRACTIONS["."] | _FRACTIONS[","] | _GROUPS
+_GROUPED = {Shape.WRITTEN_POINT, Shape.WRITTEN_COMMA}
+_WRITTEN = {*_GROUPED, Shape.WRITTEN_GROUP, Shape.WRITTEN_WHOLE, Shape.FULL_WIDTH}
+_NUMBERS = _UNMARKED | _MARKED | _WRITTEN
 _PAST_FLOATS = {Shape.LONG, Shape.HUGE, Shape.LONG_POINT, Shape.LONG_COMMA}
-_FRACTIONS = _MARKED["."] | _MARKED[","]
-_NUMBERS = {*_UNMARKED, *_FRACTIONS, Shape.OTHER_NUMBER}
-_DATES = {Shape.DAY, Shape.MOMENT, Shape.ZONED, Shape.GIVEN_DATE, Shape.OTHER_DATE}
-# The sniffer also takes yes, no, t and f for booleans, which would rename a column's levels.
-_BORNE_OUT = {
-    "BOOLEAN": ("bool", {Shape.FLAG}),
-    "DATE": ("date", {Shape.DAY}),
-    "TIMESTAMP": ("timestamp", {Shape.DAY, Shape.MOMENT}),
-    "TIMESTAMP WITH TIME ZONE": ("timestamptz", {Shape.ZONED}),
-    "TIME": ("time", {Shape.CLOCK}),
-}
-_IS_NUMBER = re.compile(r"(int\d|float\d|numeric)\b")
-_IS_DATE = re.compile(r"(date|timestamp|timestamptz)\b")
-_IS_TEXT = re.compile(r"(text|varchar|char|bpchar|citext)\b")
-
-
-@dataclass(frozen=True)
-class Column:
-    name: str
-    cell: str
-    """SQL for the cell's text."""
-    value: str
-    """The same, less the marks that the options remove from a number."""
-    declared: str
-    counted: ShapeCounts
-    expects_point: bool
+_TIMES = {Shape.CLOCK, Shape.DOTTED_CLOCK, Shape.CLOCK_OR_DATE}
+_DAYS = {"date": {Shape.DAY}, "timestamp": {Shape.DAY, Shape.MOMENT}}
+_AS_WRITTEN = {**_DAYS, "timestamptz": {Shape.ZONED}, "bool": {Shape.FLAG}}
 
 
 def type_columns(
-    engine: Engine,
-    source: str,
-    cells: Mapping[str, str],
-    declared: Mapping[str, str],
-    with_points: Collection[str],
-    options: FileOptions,
+    engine: Engine, source: str, columns: list[Column], options: FileOptions
 ) -> list[Output]:
-    """In the columns `with_points`, 1.234 is a fraction unless the file has decimal commas."""
-    values = [_bare(cell, declared.get(name, ""), options) for name, cell in cells.items()]
-    all_counted = count_shapes(engine, source, values, with_times(options.date_format))
-    columns = [
-        Column(name, cell, value, declared.get(name, ""), counted, name in with_points)
-        for (name, cell), value, counted in zip(cells.items(), values, all_counted, strict=True)
-    ]
-    mark = options.decimal or _decimal_mark(engine, columns)
-    outputs, dated = {}, []
-    for column, sniffed in zip(columns, _sniff(engine, columns, mark), strict=True):
-        if output := _typed(column, sniffed, mark):
-            outputs[column.name] = output
-        else:
-            dated.append(DateColumn(column.name, column.cell, column.counted))
+    """Problems and notes are recorded on the columns."""
+    for column in columns:
+        column.value = _bare(column, options.thousands)
+    count_shapes(engine, source, columns, dates := with_times(options.date_format))
+    # The patterns of written numbers are slow, so only the columns that show one are given them.
+    if written := [c for c in columns if any(map(reading, c.shown({Shape.LABEL})))]:
+        count_shapes(engine, source, written, dates, written=True)
+    outputs = {c.name: output for c in columns if (output := _plainly_typed(c))}
+    others = [column for column in columns if column.name not in outputs]
+    numbers, dated = ([c for c in others if _holds_numbers(c) is so] for so in (True, False))
+    outputs |= {o.name: o for o in _read_numbers(engine, source, numbers, options)}
     outputs |= {o.name: o for o in read_dates(engine, source, dated, options.date_format)}
-    return [outputs[name].declared_as(declared.get(name)) for name in cells]
+    return [outputs[c.name].declared_as(c.declared) for c in columns if c.name in outputs]
 
 
-def _bare(cell: str, declared: str, options: FileOptions) -> str:
-    if _IS_NUMBER.match(declared):
-        cell = rf"regexp_replace({cell}, '[ \x{{a0}}]?[%$€£¥₹][ \x{{a0}}]?', '', 'g')"
-        cell = rf"regexp_replace({cell}, '^\+?(-?)0*(\d)', '\1\2')"
-    if options.thousands is None:
-        return cell
-    marks = " \xa0\u202f" if options.thousands.isspace() else options.thousands
-    gap = "[" + "".join(rf"\x{{{ord(mark):x}}}" for mark in marks) + "]"
-    decimal = f"[{options.decimal or '.,'}]"
-    grouped = constant(rf"[-+]?[1-9]\d{{0,2}}({gap}\d\d)*({gap}\d{{3}})+({decimal}\d*)?")
-    return (
-        f"CASE WHEN regexp_full_match({cell}, {grouped})"
-        f" THEN regexp_replace({cell}, '{gap}', '', 'g') ELSE {cell} END"
-    )
-
-
-def _sniff(engine: Engine, columns: Sequence[Column], mark: str) -> list[str]:
-    """DuckDB's type for each column's examples."""
-    examples = [_examples(column.counted, mark) for column in columns]
-    sample = engine.folder / "examples.csv"
-    with sample.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file, delimiter="|", lineterminator="\n").writerows(zip_longest(*examples))
-    sniffed = engine.sniff(
-        sample, delim="|", quote='"', comment="", skip=0, header=False, decimal_separator=mark
-    )
-    return [column["type"] for column in sniffed["Columns"]]
-
-
-def _examples(counted: ShapeCounts, mark: str) -> list[str]:
-    """With stand-ins for free text, and for what PostgreSQL reads though the sniffer does not."""
-    shown = dict.fromkeys((Shape.WORD, Shape.LABEL, Shape.GIVEN_DATE, Shape.OTHER_DATE), "word")
-    shown |= {Shape.INFINITE: f"0{mark}5", Shape.ZONED: "2000-01-01 00:00:00+01"}
-    if Shape.MOMENT in counted.shapes:
-        shown |= dict.fromkeys((Shape.DAY, Shape.MOMENT), "2000-01-01 00:00:00")
-    examples = [shown.get(s, counted.examples[s].removeprefix("+")) for s in sorted(counted.shapes)]
-    return examples or ["word"]
-
-
-def _decimal_mark(engine: Engine, columns: Sequence[Column]) -> str:
-    """The mark under which the sniffer finds fractions that cannot be groups of thousands."""
-    marked = [
-        column
-        for column in columns
-        if column.counted.shapes <= _NUMBERS
-        and column.counted.shapes & _FRACTIONS
-        and not _IS_TEXT.match(column.declared)
-    ]
-    commas = [c for c in marked if c.counted.shapes & _MARKED[","]]
-    has_points = any(column.counted.shapes & {Shape.POINT, Shape.LONG_POINT} for column in marked)
-    if commas and not has_points and not any(column.expects_point for column in commas):
-        sniffed = zip(commas, _sniff(engine, commas, ","), strict=True)
-        sure = {Shape.COMMA, Shape.LONG_COMMA}
-        if any(found == "DOUBLE" and sure & c.counted.shapes for c, found in sniffed):
-            return ","
-    for column in commas or [c for c in marked if not has_points and not c.expects_point]:
-        groups = column.counted.shapes & {Shape.POINT_OR_GROUP, Shape.OTHER_NUMBER}
-        raise _unclear_number(column, column.counted.example(groups or _FRACTIONS))
-    return "."
-
-
-def _typed(column: Column, sniffed: str, mark: str) -> Output | None:
-    """None for a column of dates that need a format."""
-    name, counted, shapes = column.name, column.counted, column.counted.shapes
+def _plainly_typed(column: Column) -> Output | None:
+    """None for numbers, and for dates that need a format."""
+    column.leave_out_gaps()
+    name, shapes, value = column.name, column.shapes, column.value
     as_text = Output(name, "text", f"nfc_normalize({column.cell})")
-    value = unless_missing(column.value, counted)
-    wants_number, wants_date = _IS_NUMBER.match(column.declared), _IS_DATE.match(column.declared)
-    if _IS_TEXT.match(column.declared) or not (shapes or column.declared):
+    if column.wants == "text" or not (shapes or column.declared):
         return as_text
-    if not shapes or (column.declared and not wants_number and not wants_date):
-        return Output(name, "text" if shapes else column.declared, value)
-    readable = _UNMARKED | _MARKED[mark]
-    is_number = sniffed in ("BIGINT", "DOUBLE", "HUGEINT", "UBIGINT", "BIGNUM")
-    if is_number and shapes <= readable and not wants_date:
+    if not shapes:
+        return Output(name, column.declared, value)
+    is_time = column.wants == "time" or (not column.wants and shapes != {Shape.CLOCK_OR_DATE})
+    if shapes <= _TIMES and is_time:
+        if dotted := column.shown(_TIMES - {Shape.CLOCK}):
+            column.notes.append(f"values such as {dotted[0]!r} are read as times of day")
+        return Output(name, "time", rf"regexp_replace({value}, '^(\d+)\.(\d+)\.', '\1:\2:')")
+    if column.wants not in ("", "number", "date"):
+        return Output(name, "text", value)
+    if column.wants == "number" and shapes == {Shape.FLAG}:
+        return Output(name, "bool", f"CAST({value} AS BOOLEAN)::INT")
+    for sql_type, allowed in _AS_WRITTEN.items():
+        if shapes <= allowed and column.wants != "number":
+            return Output(name, sql_type, value)
+    is_dated = column.wants == "date" or column.is_mostly(DATES | {Shape.CLOCK_OR_DATE})
+    return None if is_dated or _holds_numbers(column) else as_text
+
+
+def _bare(column: Column, thousands: str | None) -> str:
+    """The cell, less leading zeros and a mark between groups if the options call them that."""
+    cell = column.cell
+    if column.wants == "number":
+        cell = rf"regexp_replace({cell}, '^\+?(-?)0*(\d)', '\1\2')"
+    if thousands is None:
+        return cell
+    gap = rf"\x{{{ord(thousands):x}}}"
+    grouped = constant(rf"[-+]?[1-9]\d{{0,2}}({gap}\d\d)*({gap}\d{{3}})+([.,]\d*)?")
+    without = f"replace({cell}, {constant(thousands)}, '')"
+    return f"CASE WHEN regexp_full_match({cell}, {grouped}) THEN {without} ELSE {cell} END"
+
+
+def _holds_numbers(column: Column) -> bool:
+    """Whole numbers beside 3+ or A17 are codes. Beside a word, they are numbers with a gap."""
+    shapes = column.shapes
+    is_coded = Shape.CODE in shapes or (Shape.LABEL in shapes and not shapes & _MARKED)
+    # So is a column of values like 612 345 678, which may be telephone numbers.
+    is_coded |= all(re.fullmatch(r"\d{3}([ .]\d{3}){2,}", value) for value in column.shown(shapes))
+    return column.wants == "number" if column.wants else column.is_mostly(_NUMBERS) and not is_coded
+
+
+def _read_numbers(
+    engine: Engine, source: str, columns: Sequence[Column], options: FileOptions
+) -> Iterator[Output]:
+    """A column that leaves its decimal mark open follows the file's other columns."""
+    texts = [column for column in columns if not column.has_true_numbers]
+    marks = {mark for column in texts if (mark := _proven_mark(column))}
+    if not marks and any(Shape.COMMA_OR_LIST in c.shapes and not c.usual_mark for c in texts):
+        marks = {","}
+    is_grouped = any(column.shapes & _GROUPED for column in texts)
+    for column in columns:
+        mark, value = _mark(column, options.decimal, marks, is_grouped), column.value
+        _check_meaning(column)
+        if not column.problem and column.shapes & (_WRITTEN | _GROUPS - _FRACTIONS[mark]):
+            if Shape.FULL_WIDTH in column.shapes:
+                value = f"translate({value}, '０１２３４５６７８９．', '0123456789{mark}')"  # noqa: RUF001
+            is_number, plain = DUCKDB.is_number(value, mark), DUCKDB.plain(value, mark)
+            column.value = f"CASE WHEN {is_number} THEN {plain} ELSE {value} END"
+            column.counts = {}
         if mark == ",":
-            value = f"replace({value}, ',', '.')"
-        if shapes <= {Shape.WHOLE, Shape.LONG}:
-            return Output(name, "int8", value)
-        return Output(name, "numeric" if shapes & _PAST_FLOATS else "float8", value)
-    sql_type, allowed = _BORNE_OUT.get(sniffed, ("", set()))
-    if shapes <= allowed and (sql_type == "bool" or not wants_number):
-        return Output(name, sql_type, f"CAST({value} AS BOOLEAN)::INT" if wants_number else value)
-    if wants_date or (counted.is_mostly(_DATES) and not wants_number):
-        return None
-    # Whole numbers beside 3+ or A17 are codes. Beside a word, they are numbers with a gap.
-    is_coded = Shape.CODE in shapes or (Shape.LABEL in shapes and not shapes & _FRACTIONS)
-    if wants_number or (counted.is_mostly(_NUMBERS) and not is_coded):
-        if strays := shapes - _NUMBERS:
-            raise _stray(column, counted.example(strays))
-        raise _unclear_number(column, counted.example(shapes - readable or shapes))
-    return as_text
+            column.value = f"replace({column.value}, ',', '.')"
+    if rewritten := [column for column in columns if not column.counts]:
+        count_shapes(engine, source, rewritten, [])
+    for column in columns:
+        fraction = "numeric" if column.shapes & _PAST_FLOATS else "float8"
+        is_whole = column.shapes <= {Shape.WHOLE, Shape.LONG}
+        yield Output(column.name, "int8" if is_whole else fraction, column.value)
 
 
-def _stray(column: Column, value: str) -> DataError:
-    return DataError(
-        f"The column {column.name!r} holds numbers, and also {value[:60]!r}.",
-        or_as_text(or_as_null("Correct that", value[:60]), column.name),
-    )
+def _proven_mark(column: Column) -> str | None:
+    proofs = {Reading.POINT: _POINTS, Reading.COMMA: _COMMAS, Reading.AMBIGUOUS: set(Shape)}
+    return decimal_mark([found for found, shapes in proofs.items() if shapes & column.shapes])
 
 
-def _unclear_number(column: Column, value: str) -> DataError:
-    marks = list(dict.fromkeys(re.findall(r"(?<=\d)[.,'\u2019\s](?=\d)", value)))
-    choices = []
-    if marks and re.search(r"\d[^\d]\d{3}(?!\d)", value):
-        choices.append(setting("thousands", " " if marks[0].isspace() else marks[0]))
-    if len(marks) == 1 and marks[0] in ".," and value.count(marks[0]) == 1:
-        choices.append(setting("decimal", marks[0]))
-    remedy: str | Message = "Write it as -1234.5"
-    if re.search("[%$€£¥₹]", value):
-        remedy = Message("Pass {dbtypes=}, which drops the unit", dbtypes={column.name: "float"})
-    elif choices and re.fullmatch(r"[-+]?[0-9.,'\u2019\s]+", value):
-        remedy = Message("Pass {}", Message.joined(" or ", choices))
-    cause = f"It is not clear how to read {value[:60]!r} in the column {column.name!r} as a number."
-    return DataError(cause, or_as_text(remedy, column.name))
+def _mark(column: Column, given: str | None, marks: set[str], is_grouped: bool) -> str:
+    """`marks` are those of the file, and `is_grouped` whether it has numbers like 1,596.03."""
+    shapes, usual, proven = column.shapes & _MARKED, column.usual_mark, _proven_mark(column)
+    if column.has_true_numbers:
+        marks, proven, is_grouped = set(), usual, True
+    elif usual and Shape.POINT_OR_GROUP in shapes:
+        marks = {usual, *marks}
+    mark = proven or given or (min(marks) if len(marks) == 1 else "")
+    # A lone 2,5 among values like 1.234 may be a slip, and must not make thousands of them.
+    groups = _GROUPS if mark and (given or is_grouped or mark == usual) else set()
+    unread = shapes - groups - _FRACTIONS.get(mark, set())
+    both = [value for each in _FRACTIONS.values() for value in column.shown(each - _GROUPS)[:1]]
+    if len(both) == 2:
+        column.refuse(both, "has both decimal marks: {}")
+    elif unread:
+        unread = unread & {Shape.COMMA_OR_LIST} or unread & _GROUPS or unread
+        sign = "," if "," in (example := column.shown(unread)[0]) else "."
+        choices = [setting("thousands", sign)] * (unread <= _GROUPS) + [setting("decimal", sign)]
+        column.refuse([example], "has {}, which can be read in two ways", *choices)
+    elif mark and not given and (some := column.shown(groups - _FRACTIONS[mark])):
+        column.notes.append(f"the mark in values such as {some[0]!r} is read as one of thousands")
+    return mark or "."
+
+
+def _check_meaning(column: Column) -> None:
+    units = {u.rstrip("(-"): value for u, value in column.units.items() if u.rstrip("(-")}
+    debits = [value for unit, value in column.units.items() if unit.endswith(("(", "-"))]
+    column.notes += [f"values such as {value!r} lose their {u!r}" for u, value in units.items()]
+    column.notes += [f"values such as {value!r} are negative" for value in debits[:1]]
+    # 0.5 beside 12% may be 50%.
+    others = [column.units[""]] if "%" in units and "" in column.units and not column.wants else []
+    if strays := column.shown(column.shapes - _NUMBERS):
+        column.refuse(strays, "holds numbers, and also {}", strays=True)
+    elif len(mixed := [*units.values(), *others]) > 1 and not (column.is_new and column.wants):
+        column.refuse(mixed, "mixes units: {}")

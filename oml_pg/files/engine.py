@@ -6,20 +6,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
-from oml_pg.errors import DataError, Error
+from oml_pg.errors import Error, ReaderError
 from oml_pg.executor import usable_cores
 from oml_pg.executor.scratch import temporary_folder
 
 _MOST_THREADS = 4
 # Past this, DuckDB keeps nothing that it can read again or spill.
 _MEMORY_LIMIT = "1GB"
-
-
-class ReaderError(DataError):
-    """DuckDB refused a file or an option."""
+_ADVICE = "Possible |LINE 1|The search space"  # How DuckDB starts on its own options.
 
 
 @dataclass(frozen=True)
@@ -51,16 +47,9 @@ class Engine:
         try:
             return list(self.connection.execute(statement).fetchall())
         except library("duckdb").Error as error:
-            # What follows these words is advice on DuckDB's own options.
-            cause = str(error).partition("Possible ")[0].partition("LINE 1")[0]
-            cause = cause.replace(f"{self.folder}/", "").partition("The search space")[0]
+            cause = re.sub(f"(?s){re.escape(str(self.folder))}/|({_ADVICE}).*", "", str(error))
             lines = [line.strip(" .")[:200] for line in cause.splitlines() if line.strip()]
             raise ReaderError(". ".join(lines[:4]).removeprefix("Invalid Input Error: ")) from None
-
-    def sniff(self, path: Path, **settings: object) -> dict[str, Any]:
-        listed = "".join(f", {name} = {constant(value)}" for name, value in settings.items())
-        ((found,),) = self.query(f"SELECT s FROM sniff_csv({constant(path)}{listed}) AS s")
-        return dict(found)
 
 
 @contextmanager
@@ -73,21 +62,16 @@ def open_engine() -> Iterator[Engine]:
             "temp_directory": f"{folder}/spill",
             "threads": min(usable_cores(), _MOST_THREADS),
         }
-        connection = library("duckdb").connect(config=config)
-        try:
+        with library("duckdb").connect(config=config) as connection:
             connection.execute("SET enable_progress_bar = false")
             yield Engine(connection, folder)
-        finally:
-            connection.close()
 
 
-def library(name: str) -> ModuleType:
+def library(name: str) -> Any:
     try:
         return import_module(name)
     except ImportError:
-        raise Error(
-            f"Reading this file needs {name}. Install it with: pip install 'oml-pg[files]'"
-        ) from None
+        raise Error(f"Reading this file needs {name}. Run: pip install 'oml-pg[files]'") from None
 
 
 def constant(value: object) -> str:

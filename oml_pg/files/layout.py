@@ -1,165 +1,163 @@
 """Where a text file's table is: DuckDB's sniffer answers, and its answer is checked."""
 
 import csv
-import unicodedata
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import islice
+from functools import partial
+from itertools import count, islice
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from oml_pg.db.quoting import MAX_NAME_BYTES, shorten
-from oml_pg.errors import DataError, Message
-from oml_pg.files.engine import Engine, ReaderError, constant
+from oml_pg.errors import DataError, Message, ReaderError, UnclearError
+from oml_pg.files.engine import Engine, constant
 from oml_pg.files.options import FileOptions
+from oml_pg.written_numbers import reading
 
-MAX_COLUMNS = 1600
+_MAX_COLUMNS = 1600
 _MAX_ROW_BYTES = 2_000_000
 _SNIFFED_ROWS = 2048
 _MOST_TITLE_LINES = 20
-
-RAGGED = Message(
-    "Correct that line, or pass {delimiter=';'} for another delimiter, {skip=1} for lines above "
-    "the header or {footer=1} for lines below."
-)
+_RAGGED = Message("Correct that, or pass {delimiter=';'} for another delimiter.")
 
 
 @dataclass(frozen=True)
 class TextLayout:
-    source: str
-    """SQL for the data rows, as text columns c0, c1, ..."""
-    header: list[str]
+    reader: str
+    """The arguments of DuckDB's read_csv that give the data rows, as text columns c0, c1, ..."""
     delimiter: str
+    header: list[str]
+    """As it is written. Empty names where the file has no header."""
+    rows: Callable[[], Iterator[tuple[int, list[str]]]]
+    """The data rows again, each with its line's number, which DuckDB does not keep."""
+
+
+def _rows(path: Path, **dialect: Any) -> Iterator[tuple[int, list[str]]]:
+    csv.field_size_limit(max(csv.field_size_limit(), _MAX_ROW_BYTES))
+    with path.open(encoding="utf-8", newline="") as file:
+        reader, line = csv.reader(file, skipinitialspace=True, **dialect), 1
+        try:
+            for row in reader:
+                yield line, [cell.strip() for cell in row]
+                line = reader.line_num + 1
+        except csv.Error as error:
+            raise DataError(f"Line {line} cannot be read: {error}.", _RAGGED) from None
 
 
 def find_layout(engine: Engine, path: Path, options: FileOptions) -> TextLayout:
-    quote = options.quote or '"'
-    sniffed = _sniff(engine, path, quote, options)
-    delimiter = sniffed["Delimiter"]
-    escape = "\\" if sniffed["Escape"] == "\\" else quote
-    csv.field_size_limit(max(csv.field_size_limit(), _MAX_ROW_BYTES))
-    with path.open(encoding="utf-8", newline="") as file:
-        escapechar = None if escape == quote else escape
-        reader = csv.reader(
-            file, delimiter=delimiter, quotechar=quote, escapechar=escapechar, skipinitialspace=True
-        )
-        skip = sniffed["SkipRows"] if options.skip is None else options.skip
-        try:
-            above, first = list(islice(reader, skip)), next(reader, None)
-            while first is not None and _is_above_table(first, options):
-                above.append(first)
-                first = next(reader, None)
-            second = next((row for row in reader if row), [])
-        except csv.Error as error:
-            raise DataError(f"Line {reader.line_num} cannot be read: {error}.", RAGGED) from None
-    if first is None:
-        raise DataError("It has no row of column names.", Message("Check {skip=0}."))
-    check_width(len(first))
-    if options.delimiter is None:
-        _check_delimiter(delimiter, first, second)
-    if options.skip is None:
-        _check_skipped(above, first)
-    if above and options.header is None:
-        sniffed = _sniff(
-            engine, path, quote, replace(options, delimiter=delimiter, skip=len(above))
-        )
+    sniffed = _sniff(engine, path, options)
+    delimiter, quote = sniffed["Delimiter"], options.quote or '"'
+    escape = "\\" if sniffed["Escape"] == "\\" else None
+    rows = partial(_rows, path, delimiter=delimiter, quotechar=quote, escapechar=escape)
+    skip = sniffed["SkipRows"] if options.skip is None else options.skip
+    numbered = list(islice(rows(), skip + 10 * _MOST_TITLE_LINES))
+    top = [row for _, row in numbered]
+    skip = _header_place(top, skip, options)
+    line, first = numbered[skip]
+    # Decimal commas can split rows as evenly as the semicolons between them do.
+    rivals = set("".join(first)) & set(",;\t|") - {delimiter}
+    if len(first) > 1:
+        rivals &= set("".join(next(filter(None, top[skip + 1 :]), []))) - {","}
+    if rivals and options.delimiter is None:
+        remedy = "Look for an open quote, or pass {delimiter=} or another delimiter."
+        cause = f"It is not clear what separates the fields of {_shown(first)}."
+        raise UnclearError(cause, Message(remedy, delimiter=min(rivals)))
+    widths = [sum(map(bool, row)) for row in top[:skip]] or [0]
+    are_titles = max(widths) <= 1 and (len(first) > 2 or len(top[0]) <= 1 or not skip)
+    stands_apart = are_titles or (widths[-1] == 0 and max(widths) < len(first))
+    # The sniffer also skips true rows, when later ones are wider.
+    if options.skip is None and (skip > _MOST_TITLE_LINES or not stands_apart):
+        remedy = "If it is the header, pass {skip=}. If not, give all rows the header's width."
+        cause = f"Line {line} has more fields than the lines above it: {_shown(first)}."
+        raise UnclearError(cause, Message(remedy, skip=skip))
+    if skip and options.header is None:
+        sniffed = _sniff(engine, path, replace(options, delimiter=delimiter, skip=skip))
     if options.header is None and not sniffed["HasHeader"]:
-        remedy = Message(
-            "Pass {header=True} if these are the column names, or else {header=False}. If rows "
-            "are split wrongly, name the delimiter, such as {delimiter=';'}."
-        )
-        raise DataError(f"Its first row looks like data: {_shown(first)}.", remedy)
-    has_header = options.header is not False
+        is_likely = all(re.fullmatch(r"\D*|(19|20)\d\d", cell) for cell in first)
+        remedy = "Pass {header=} or its opposite, or if it is split wrongly, {delimiter=';'}."
+        cause = f"Its first row, on line {line}, looks like data: {_shown(first)}."
+        raise UnclearError(cause, Message(remedy, header=is_likely))
+    header, skip = ([""] * len(first), skip) if options.header is False else (first, skip + 1)
     columns = ", ".join(f"c{place}: 'VARCHAR'" for place in range(len(first)))
-    source = (
-        f"read_csv({constant(path)}, auto_detect = false, columns = {{{columns}}}, comment = '',"
-        f" delim = {constant(delimiter)}, quote = {constant(quote)}, escape = {constant(escape)},"
-        f" skip = {len(above) + has_header}, header = false, strict_mode = true,"
-        f" max_line_size = {_MAX_ROW_BYTES}, buffer_size = {4 * _MAX_ROW_BYTES})"
+    reader = (
+        f"{constant(path)}, auto_detect = false, columns = {{{columns}}}, comment = '',"
+        f" delim = {constant(delimiter)}, quote = {constant(quote)}, skip = {skip}, header = false,"
+        f" escape = {constant(escape or quote)}, strict_mode = true,"
+        f" max_line_size = {_MAX_ROW_BYTES}, buffer_size = {4 * _MAX_ROW_BYTES}"
     )
-    header = [unicodedata.normalize("NFC", " ".join(name.split())) for name in first]
-    if not has_header:
-        header = [f"column{place + 1}" for place in range(len(first))]
-    return TextLayout(source, header, delimiter)
+    return TextLayout(reader, delimiter, header, lambda: islice(rows(), skip, None))
 
 
-def _sniff(engine: Engine, path: Path, quote: str, options: FileOptions) -> dict[str, Any]:
+def ragged(layout: TextLayout, error: ReaderError) -> DataError:
+    """Names the lines that DuckDB could not split, where it would name only the first."""
+    width, odd, n_last = len(layout.header), list[str](), 0
+    for line, row in (numbered for numbered in layout.rows() if any(numbered[1])):
+        if (len(row) < width or any(row[width:])) and len(odd) < _MOST_TITLE_LINES:
+            odd.append(f"line {line} has {len(row)}")
+        n_last = n_last + 1 if len(row) < width else 0
+    cause = f"Its rows have {width} fields, but {', '.join(odd)}." if odd else f"{error}."
+    if 0 < n_last == len(odd):
+        return UnclearError(cause, Message("Correct that, or pass {footer=}.", footer=n_last))
+    return DataError(cause, _RAGGED)
+
+
+def _sniff(engine: Engine, path: Path, options: FileOptions) -> Any:
     # Left to itself, the sniffer may take a row that starts with # for a comment.
-    settings: dict[str, object] = {"quote": quote, "comment": "", "sample_size": _SNIFFED_ROWS}
-    given = {"delim": options.delimiter, "skip": options.skip}
-    settings |= {name: value for name, value in given.items() if value is not None}
-    settings["max_line_size"] = _MAX_ROW_BYTES
+    given = {"quote": options.quote or '"', "comment": "", "max_line_size": _MAX_ROW_BYTES}
+    given |= {"sample_size": _SNIFFED_ROWS, "delim": options.delimiter, "skip": options.skip}
+    listed = "".join(f", {name} = {constant(v)}" for name, v in given.items() if v is not None)
+    query = f"SELECT s FROM sniff_csv({constant(path)}{listed}"
     with suppress(ReaderError):
-        sniffed = engine.sniff(path, **settings)
-        if len(sniffed["Columns"]) > 1:
+        if len((sniffed := engine.query(f"{query}) AS s")[0][0])["Columns"]) > 1:
             return sniffed
     # Ragged rows pass as one column. This finds their delimiter, so that reading names the line.
     try:
-        return engine.sniff(path, ignore_errors=True, **settings)
+        return engine.query(f"{query}, ignore_errors = true) AS s")[0][0]
     except ReaderError as error:
-        raise DataError(f"{error}.", RAGGED) from None
+        raise DataError(f"{error}.", _RAGGED) from None
 
 
-def _is_above_table(row: list[str], options: FileOptions) -> bool:
-    """An empty row, or a title that a spreadsheet padded to the table's width."""
-    filled = [place for place, cell in enumerate(row) if cell.strip()]
-    if not filled or options.skip is not None or options.header is False:
-        return not filled
-    return len(filled) == 1 and len(row) > 2 and filled[0] < len(row) - 2
-
-
-def _check_delimiter(delimiter: str, first: list[str], second: list[str]) -> None:
-    """Decimal commas can split rows as evenly as the semicolons between them do."""
-    rivals = set("".join(first)) & set(",;\t|") - {delimiter}
-    if len(first) > 1:
-        rivals &= set("".join(second)) - {","}
-    if rivals:
-        remedy = "Look for an open quote, or pass {delimiter=} or another delimiter."
-        cause = f"It is not clear what separates the fields of {_shown(first)}."
-        raise DataError(cause, Message(remedy, delimiter=min(rivals)))
-
-
-def _check_skipped(above: list[list[str]], first: list[str]) -> None:
-    """The sniffer also skips true rows, when later ones are wider."""
-    widths = [sum(bool(cell.strip()) for cell in row) for row in above]
-    widest = max(widths, default=0)
-    stands_apart = widest <= 1 or (widths[-1] == 0 and widest < len(first))
-    if len(above) > _MOST_TITLE_LINES or not stands_apart:
-        cause = f"Line {len(above) + 1} has {len(first)} fields, unlike the lines above it"
-        remedy = "If it is the header, pass {skip=}. If not, give all rows the header's width."
-        raise DataError(f"{cause}: {_shown(first)}.", Message(remedy, skip=len(above)))
-
-
-def check_width(n_columns: int) -> None:
-    if n_columns > MAX_COLUMNS:
-        raise DataError(f"It has {n_columns:,} columns. PostgreSQL allows {MAX_COLUMNS:,}.")
+def _header_place(top: list[list[str]], skip: int, options: FileOptions) -> int:
+    """Passes over empty rows, and titles that a spreadsheet padded to the table's width."""
+    is_open = options.skip is None and options.header is not False
+    width = median([len(row) for row in top if row] or [0])
+    for place, row in enumerate(top[skip:], skip):
+        filled = [n for n, cell in enumerate(row) if cell]
+        is_title = len(filled) == 1 and (filled[0] < len(row) - 2 or len(row) == 1 < width)
+        if not filled or (is_open and is_title):
+            continue
+        # Where names are lacking, a fuller row above the first number has them.
+        end = next((n for n in range(place, len(top)) if any(map(reading, top[n]))), place)
+        is_short = is_open and not options.fix_names and not all(row[1:])
+        widths = [sum(map(bool, other)) for other in top[place:end] if is_short] or [0]
+        return place + widths.index(max(widths))
+    raise DataError("It has no row of column names.", Message("Check {skip=0}."))
 
 
 def column_names(header: Sequence[str], options: FileOptions) -> list[str]:
     """pandas and R leave the first name empty, for their row labels."""
+    if len(header) > _MAX_COLUMNS:
+        raise DataError(f"It has {len(header):,} columns. PostgreSQL allows {_MAX_COLUMNS:,}.")
     names = [name or f"column{place + 1}" for place, name in enumerate(header)]
     if options.fix_names:
         fixed: dict[str, None] = {}
         for name in names:
-            candidate, copies = shorten(name, MAX_NAME_BYTES), 1
-            while candidate in fixed:
-                copies += 1
-                candidate = f"{shorten(name, MAX_NAME_BYTES - 1 - len(str(copies)))}_{copies}"
-            fixed[candidate] = None
+            ends = (f"_{number}" if number > 1 else "" for number in count(1))
+            choices = (shorten(name, MAX_NAME_BYTES - len(end)) + end for end in ends)
+            fixed[next(choice for choice in choices if choice not in fixed)] = None
         return list(fixed)
-    if not all(header[1:]):
-        cause = f"Column {list(header).index('', 1) + 1} has no name in {_shown(header)}."
-        remedy = "To number such columns, pass {fix_names=True}. If the header is further down, "
-        raise DataError(cause, Message(remedy + "give the lines above it, such as {skip=1}."))
+    faults = [f"Column {n + 1} has no name." for n, name in enumerate(header) if n and not name]
     for name, copies in Counter(names).items():
-        if copies > 1:
-            cause = f"Several columns are named {name!r}."
-            raise DataError(cause, Message("To number them, pass {fix_names=True}."))
+        faults += [f"Several columns are named {name!r}."] * (copies > 1)
         if len(name.encode()) > MAX_NAME_BYTES:
-            cause = f"The column name {name[:100]!r} is longer than PostgreSQL's {MAX_NAME_BYTES}"
-            raise DataError(f"{cause} bytes.", Message("To shorten it, pass {fix_names=True}."))
+            faults.append(f"The name {name[:100]!r} is over PostgreSQL's {MAX_NAME_BYTES} bytes.")
+    if faults and options.header is not False:
+        remedy = "Pass {fix_names=True}, or {skip=} if the header is further down."
+        raise UnclearError(" ".join(faults[:6]), Message(remedy))
     return names
 
 

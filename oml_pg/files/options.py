@@ -1,11 +1,10 @@
 """What a user can say about a file."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, TypedDict
 
-from oml_pg.errors import Message, OptionError, invalid_option, setting
-from oml_pg.signatures import require_known
+from oml_pg.errors import Message, OptionError, invalid_option
 
 
 class FileKeywords(TypedDict, total=False):
@@ -42,8 +41,7 @@ class FileOptions:
 
     @classmethod
     def of(cls, keywords: Mapping[str, Any]) -> "FileOptions":
-        require_known(keywords, cls)
-        given = {name: value for name, value in keywords.items() if value is not None}
+        given = {k: value for k, value in keywords.items() if value is not None and k != "dbtypes"}
         for name in given.keys() & {"date_format", "null"}:
             several = isinstance(given[name], list | tuple | set)
             given[name] = tuple(map(str, given[name] if several else [given[name]]))
@@ -63,21 +61,11 @@ class FileOptions:
             if count is not None and (type(count) is not int or count < 0):
                 raise invalid_option(name, f"must be a number of lines, not {count!r}")
         if not isinstance(self.header, bool | None):
-            remedy = Message("Give the lines above it as {skip=}.")
-            raise OptionError(Message("{header} must be True or False."), remedy)
+            raise OptionError(Message("{header} must be True or False. For a line, see {skip=}."))
         if self.decimal not in (None, ".", ",") or self.thousands == (self.decimal or ""):
             raise invalid_option("decimal", "must be '.' or ',', and must differ from thousands")
 
-    def refuse_others(self, kind: str, usable: Sequence[str]) -> None:
+    def refuse_others(self, kind: str, usable: Collection[str]) -> None:
         for field in fields(self):
             if field.name not in usable and getattr(self, field.name) != field.default:
                 raise invalid_option(field.name, f"does not apply to {kind}. Leave it out")
-
-
-def or_as_text(remedy: str | Message, column: str) -> Message:
-    as_text = setting("dbtypes", {column: "text"})
-    return Message("{}; or keep the column as text with {}.", remedy, as_text)
-
-
-def or_as_null(remedy: str | Message, value: str) -> Message:
-    return Message("{}; or pass {null=} if it stands for no value", remedy, null=value)

@@ -1,31 +1,28 @@
 """A Parquet file's columns, whose types need no sniffing."""
 
-from collections.abc import Iterator
+import re
 from pathlib import Path
 
 from oml_pg.files.engine import Engine, Output, constant
-from oml_pg.files.layout import check_width, column_names
+from oml_pg.files.layout import column_names
 from oml_pg.files.options import FileOptions
 
+# By PostgreSQL's type, a pattern for DuckDB's.
 _TYPES = {
-    duckdb_type: sql
-    for sql, duckdb_types in {
-        "int8": "TINYINT, SMALLINT, INTEGER, BIGINT, UTINYINT, USMALLINT, UINTEGER",
-        "numeric": "UBIGINT, HUGEINT, UHUGEINT, DECIMAL",
-        "float4": "FLOAT",
-        "float8": "DOUBLE",
-        "bool": "BOOLEAN",
-        "text": 'VARCHAR, ENUM, "NULL"',
-        "bytea": "BLOB",
-        "uuid": "UUID",
-        "date": "DATE",
-        "time": "TIME, TIME_NS",
-        "timetz": "TIME WITH TIME ZONE",
-        "timestamp": "TIMESTAMP, TIMESTAMP_S, TIMESTAMP_MS, TIMESTAMP_NS",
-        "timestamptz": "TIMESTAMP WITH TIME ZONE, TIMESTAMPTZ_NS",
-        "interval": "INTERVAL",
-    }.items()
-    for duckdb_type in duckdb_types.split(", ")
+    "int8": "U?(TINYINT|SMALLINT|INTEGER)|BIGINT",
+    "numeric": r"UBIGINT|U?HUGEINT|DECIMAL\([\d, ]+\)",
+    "float4": "FLOAT",
+    "float8": "DOUBLE",
+    "bool": "BOOLEAN",
+    "text": r'VARCHAR|ENUM\(.*\)|"NULL"',
+    "bytea": "BLOB",
+    "uuid": "UUID",
+    "date": "DATE",
+    "time": "TIME(_NS)?",
+    "timetz": "TIME WITH TIME ZONE",
+    "timestamp": "TIMESTAMP(_[MN]?S)?",
+    "timestamptz": "TIMESTAMP WITH TIME ZONE|TIMESTAMPTZ_NS",
+    "interval": "INTERVAL",
 }
 
 
@@ -37,27 +34,20 @@ def parquet_columns(engine: Engine, path: Path, options: FileOptions) -> tuple[s
     engine.query("SET enable_external_file_cache = false")
     source = f"read_parquet({constant(link)}, hive_partitioning = false)"
     types = [row[1] for row in engine.query(f"DESCRIBE FROM {source}")]
-    check_width(len(types))
     # From the schema, because DuckDB renames columns that differ only in case.
-    nodes = iter(engine.query(f"SELECT name, num_children FROM parquet_schema({constant(link)})"))
-    names = column_names(_children(nodes, next(nodes)[1]), options)
-    places = [f"c{place}" for place in range(len(types))]
+    nodes = engine.query(f"SELECT name, num_children FROM parquet_schema({constant(link)})")
+    header, n_nested = [], 0
+    for name, n_children in nodes[1:]:
+        header += [] if n_nested else [name]
+        n_nested += (n_children or 0) - bool(n_nested)
+    names, places = column_names(header, options), [f"c{place}" for place in range(len(types))]
     outputs = [_output(*column) for column in zip(names, types, places, strict=True)]
     return f"{source} AS file({', '.join(places)})", outputs
 
 
-def _children(nodes: Iterator[tuple[str, int | None]], count: int | None) -> list[str]:
-    names = []
-    for _ in range(count or 0):
-        name, n_children = next(nodes)
-        names.append(name)
-        _children(nodes, n_children)
-    return names
-
-
 def _output(name: str, duckdb_type: str, value: str) -> Output:
     element = duckdb_type.removesuffix("[]")
-    sql_type = None if element.endswith("]") else _TYPES.get(element.partition("(")[0])
+    sql_type = next((sql for sql, theirs in _TYPES.items() if re.fullmatch(theirs, element)), None)
     if sql_type is None:
         return Output(name, "jsonb", f"to_json({value})")
     text = r"'\x' || hex({})" if sql_type == "bytea" else "{}"

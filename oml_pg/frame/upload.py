@@ -1,6 +1,7 @@
 """Copies pandas frames and files into tables, and drops tables."""
 
 import os
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -11,9 +12,18 @@ import pandas as pd
 from oml_pg.db.connection import Connection
 from oml_pg.db.quoting import check_name, identifier, literal
 from oml_pg.db.session import current_session
-from oml_pg.errors import REPLACE_OR_APPEND, DataError, Message, NotFoundError, OptionError, suggest
+from oml_pg.errors import (
+    REPLACE_OR_APPEND,
+    DataError,
+    Message,
+    NotFoundError,
+    OptionError,
+    RefusedFileError,
+    Term,
+    suggest,
+)
 from oml_pg.files.options import FileKeywords, FileOptions
-from oml_pg.files.staging import staged
+from oml_pg.files.staging import Declare, Staged, staged
 from oml_pg.frame.copying import copy_converted, copy_file, copy_frame
 from oml_pg.frame.dataframe import DataFrame
 from oml_pg.frame.dbtypes import inferred_type, named_type
@@ -24,7 +34,7 @@ from oml_pg.frame.refilling import reclaim_space, refusals, reloading, require_r
 from oml_pg.frame.relations import find_relation, look_up, relation_rows, split_name
 from oml_pg.frame.sources import source_frame, sync
 from oml_pg.frame.storing import Destination
-from oml_pg.signatures import show_keywords
+from oml_pg.signatures import require_known, show_keywords
 
 Data = pd.DataFrame | Sequence[Sequence[Any]] | str | os.PathLike[str]
 PerColumn = Mapping[str, str] | Sequence[str]
@@ -58,7 +68,23 @@ def create(
     Examples:
         >>> orders = oml.create("orders.csv", "orders", date_format="%d/%m/%Y")
     """
-    session, options = current_session(), _file_options(x, file_options)
+    options = _file_options(x, file_options)
+    keywords = {"schema": schema, "append": append, "replace": replace, "dbtypes": dbtypes}
+    with _completing("create", [x, table], {**keywords, "comments": comments, **options}):
+        return _create(x, table, schema, append, replace, dbtypes, comments, options)
+
+
+def _create(
+    x: Data,
+    table: str,
+    schema: str | None,
+    append: bool,
+    replace: bool,
+    dbtypes: PerColumn | None,
+    comments: str | PerColumn | None,
+    options: dict[str, Any],
+) -> DataFrame:
+    session = current_session()
     schema, table = split_name(session, schema, table)
     check_name(table)
     if append and replace:
@@ -99,7 +125,8 @@ def push(
     """Like `create`, into a table that lasts while a proxy refers to it: `oml.push([(1, "a")])`."""
     options = _file_options(x, file_options)
     destination = Destination.choose(current_session(), schema, None)
-    return _upload(x, destination, dbtypes, None, options)
+    with _completing("push", [x], {"schema": schema, "dbtypes": dbtypes, **options}):
+        return _upload(x, destination, dbtypes, None, options)
 
 
 def drop_relation(name: str, schema: str | None, is_view: bool) -> None:
@@ -114,11 +141,40 @@ def drop_relation(name: str, schema: str | None, is_view: bool) -> None:
         connection.execute(f"DROP {_DROPPED_AS.get(relation.relkind, 'TABLE')} {relation.sql}")
 
 
-def _file_options(x: Data, keywords: Mapping[str, Any]) -> FileOptions:
+def _file_options(x: Data, keywords: Mapping[str, Any]) -> dict[str, Any]:
+    require_known(keywords, FileOptions)
     options = FileOptions.of(keywords)
     if not isinstance(x, str | os.PathLike):
         options.refuse_others("a frame, only to a file", ())
-    return options
+    given = (name for name in keywords if getattr(options, name) != getattr(FileOptions, name))
+    return {name: keywords[name] for name in given if keywords[name] is not None}
+
+
+@contextmanager
+def _completing(call: str, arguments: list[Any], keywords: dict[str, Any]) -> Iterator[None]:
+    """Ends a file's refusal with the same call, and in it the options that settle the file."""
+    try:
+        yield
+    except RefusedFileError as error:
+        settled = {name: value for name, value in error.options.items() if value is not None}
+        if all(keywords.get(name) == value for name, value in settled.items()):
+            raise
+        given = {name: value for name, value in (keywords | settled).items() if value}
+        given |= {name: value for name, value in settled.items() if name != "dbtypes"}
+        again = Term("load", call, [list(map(str, arguments)), given])
+        lead = "With the other lines corrected, this" if error.needs_editing else "This"
+        remedy = Message("{} loads it, if these choices are right:\n  {}", lead, again)
+        raise DataError(Message("{}\n", error.cause), remedy, error.option) from None
+
+
+@contextmanager
+def _file(
+    x: "str | os.PathLike[str]", options: dict[str, Any], declare: Declare
+) -> Iterator[Staged]:
+    with staged(Path(x).expanduser(), options, declare) as file:
+        yield file
+    if file.notes:
+        warnings.warn("\n- ".join([f"While loading {str(x)!r}:", *file.notes]), stacklevel=6)
 
 
 def _upload(
@@ -126,7 +182,7 @@ def _upload(
     destination: Destination,
     dbtypes: PerColumn | None,
     comments: str | PerColumn | None,
-    options: FileOptions,
+    options: dict[str, Any],
 ) -> DataFrame:
     target = destination.sql
 
@@ -136,7 +192,7 @@ def _upload(
 
     if isinstance(x, str | os.PathLike):
         with (
-            staged(Path(x).expanduser(), options, lambda names: _declared(dbtypes, names)) as file,
+            _file(x, {**options, "dbtypes": dbtypes}, _declared) as file,
             creating(file.types) as connection,
         ):
             copy_file(connection, file.blocks, target, file.types, freeze=True)
@@ -158,7 +214,7 @@ def _named(dbtypes: PerColumn | None, names: Sequence[str]) -> dict[str, str]:
     return {name: named_type(t) for name, t in _per_column(dbtypes, names, "dbtypes").items()}
 
 
-def _declared(dbtypes: PerColumn | None, names: Sequence[str]) -> dict[str, str]:
+def _declared(names: Sequence[str], dbtypes: PerColumn | None) -> dict[str, str]:
     return {
         name: dbtype.lower() if str(dbtype).lower() in _TYPES_OF_FILES else named_type(dbtype)
         for name, dbtype in _per_column(dbtypes, names, "dbtypes").items()
@@ -178,11 +234,11 @@ def _load_into(
     rows: Rows,
     dbtypes: PerColumn | None,
     comments: str | PerColumn | None,
-    options: FileOptions,
+    options: dict[str, Any],
     replace: bool,
 ) -> None:
     """Columns are matched by name, and by position where they have none."""
-    is_named = options.header is not False and not isinstance(x, list)
+    is_named = options.get("header") is not False and not isinstance(x, list)
 
     def matched(names: Sequence[str]) -> Sequence[Column]:
         try:
@@ -193,7 +249,7 @@ def _load_into(
                 "Add it with ALTER TABLE, or drop the table first."
             ) from None
 
-    def declare(names: Sequence[str]) -> dict[str, str]:
+    def declare(names: Sequence[str], _: object) -> dict[str, str]:
         return {n: column.type.name for n, column in zip(names, matched(names), strict=True)}
 
     @contextmanager
@@ -216,8 +272,8 @@ def _load_into(
 
     if isinstance(x, str | os.PathLike):
         with (
-            staged(Path(x).expanduser(), options, declare) as file,
-            loading(file.found, _declared(dbtypes, list(file.found))) as (connection, table, names),
+            _file(x, options, declare) as file,
+            loading(file.found, _declared(list(file.found), dbtypes)) as (connection, table, names),
         ):
             copy_file(connection, file.blocks, table, names, freeze=False)
         return

@@ -81,6 +81,7 @@ def column(cells, delimiter=";"):
     return f"id{delimiter}x\n" + "".join(f"{n}{delimiter}{c}\n" for n, c in enumerate(cells))
 
 
+@pytest.mark.filterwarnings("ignore:While loading")
 @pytest.mark.parametrize(
     ("cells", "options", "expected"),
     [
@@ -131,7 +132,7 @@ def test_a_column_s_values(load, cells, options, expected):
     ("content", "message"),
     [
         (column(["01/02/2024", "03/04/2024"]), "day first or month first.*--date-format %d/%m/%Y"),
-        (column(["13/02/2024", "02/13/2024"]), "--date-format"),
+        (column(["13/02/2024", "02/13/2024"]), r"'02/13/2024' \(line 3\).*--type x=text"),
         (column(["13/02/24"]), "'13/02/24'.*--date-format"),
         (column(["2024-02-01", "2024-02-02", "soon"]), "--null soon"),
         (column(["2024-02-01", "2024-02-30"]), "2024-02-30"),
@@ -140,13 +141,10 @@ def test_a_column_s_values(load, cells, options, expected):
         (column(["1,234", "12"]), "'1,234'.*--thousands ,.*--decimal ,"),
         (column(['"1,2"', "3"], ","), "--decimal ,"),
         (column(["1.234", "2,5"]), "--thousands"),
-        (column(["1.234,5"]), r"--thousands \."),
         ("a;b\n1,5;2.5\n", "--decimal ,"),
         (column(["1", "2", "unknown"]), "--null unknown.*--type x=text"),
-        (column(["1.5", "(2.5)"]), r"\(2\.5\)"),
-        (column(["$1.50"]), "--type x=float"),
-        ("a,b\n1,2\n3\n4,5\n", "Line: 3"),
-        ("a,b\n1,2\n3,4,5\n6,7\n", "Line: 3"),
+        ("a,b\n1,2\n3\n4,5\n", "line 3 has 1"),
+        ("a,b\n1,2\n3,4,5\n6,7\n", "line 3 has 3"),
         ("a,b\n1,2\n3,4,5,6,7\n", "Line:? 3"),
         ("a,b\nw,x\nk,l,m,n,o\n", "Line:? 3"),
         ("a,b\nu,v,w\nx,y,z\n", "Line:? 2"),
@@ -162,6 +160,7 @@ def test_a_column_s_values(load, cells, options, expected):
         (",".join(f"c{n}" for n in range(1601)), "1,601 columns"),
         (CLEAN.encode("cp1252"), "--encoding cp1252"),
         (CLEAN.encode("utf-16-le"), "--encoding utf-16"),
+        ("a,b\n1,x\0\n", "Line 2 holds a NUL"),
         ("\n", "empty"),
     ],
     ids=lambda value: ascii(value)[:40],

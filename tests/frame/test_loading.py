@@ -52,7 +52,8 @@ def test_a_workbook(db, tmp_path):
     header = ["id", "zip", "unit\nprice", "day", "at", "ok", "level"]
     cells = [[], [None, "Sales"], [], [None, *header], [None, *rows[0]], [], [None, *rows[1]]]
     cells[-1][3] = "#N/A"
-    frame = oml.create(workbook(tmp_path / "a.xlsx", sales=cells), "sales")
+    with pytest.warns(UserWarning, match="#N/A"):
+        frame = oml.create(workbook(tmp_path / "a.xlsx", sales=cells), "sales")
     assert list(frame.columns) == ["id", "zip", "unit price", "day", "at", "ok", "level"]
     assert repr(db("TABLE sales")) == repr(rows)
 
@@ -61,13 +62,13 @@ def test_an_unclear_workbook(db, tmp_path):
     path = workbook(
         tmp_path / "a.xlsx",
         typed=[["a", "b"], ["1.234", 1]],
-        broken=[["a"], [1], [2], ["#DIV/0!"]],
+        broken=[["a"], [1], [2], ["broken"]],
     )
     for options, message in [
         ({}, "typed, broken.*--sheet typed"),
         ({"sheet": "types"}, "Did you mean 'typed'"),
         ({"sheet": "typed"}, "--thousands"),
-        ({"sheet": "broken"}, "#DIV/0!"),
+        ({"sheet": "broken"}, "--null broken"),
     ]:
         with pytest.raises(oml.Error, match=message):
             oml.create(path, "t", **options)
