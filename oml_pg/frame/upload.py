@@ -71,46 +71,33 @@ def create(
     options = _file_options(x, file_options)
     keywords = {"schema": schema, "append": append, "replace": replace, "dbtypes": dbtypes}
     with _completing("create", [x, table], {**keywords, "comments": comments, **options}):
-        return _create(x, table, schema, append, replace, dbtypes, comments, options)
-
-
-def _create(
-    x: Data,
-    table: str,
-    schema: str | None,
-    append: bool,
-    replace: bool,
-    dbtypes: PerColumn | None,
-    comments: str | PerColumn | None,
-    options: dict[str, Any],
-) -> DataFrame:
-    session = current_session()
-    schema, table = split_name(session, schema, table)
-    check_name(table)
-    if append and replace:
-        raise OptionError(Message("Give either {append} or {replace}, not both."))
-    if append:
-        schema = resolve_schema(session, schema)
-        stored = resolve_table(session, schema, table)
-        with session.connection() as connection:
-            exists = look_up(connection, schema, stored) is not None
-        if exists:
-            rows = relation_rows(session, schema, stored)
-            _load_into(x, rows, None, comments, options, replace=False)
-            return sync(schema, table=table)
-    destination = Destination.choose(session, schema, table)
-    if not session.query("SELECT to_regclass(%s) IS NOT NULL", [destination.sql])[0][0]:
-        return _upload(x, destination, dbtypes, comments, options)
-    if not replace:
-        raise DataError(f"{destination.sql} exists already.", REPLACE_OR_APPEND)
-    require_routines(session)
-    # Before a file is read, which may take long.
-    with session.connection() as connection, refusals():
-        connection.execute("SELECT oml.require_refillable(%s::regclass)", [destination.sql])
-    rows = destination.rows()
-    _load_into(x, rows, dbtypes, comments, options, replace=True)
-    reclaim_space(session, destination.sql)
-    return source_frame(rows)
+        session = current_session()
+        schema, table = split_name(session, schema, table)
+        check_name(table)
+        if append and replace:
+            raise OptionError(Message("Give either {append} or {replace}, not both."))
+        if append:
+            schema = resolve_schema(session, schema)
+            stored = resolve_table(session, schema, table)
+            with session.connection() as connection:
+                exists = look_up(connection, schema, stored) is not None
+            if exists:
+                rows = relation_rows(session, schema, stored)
+                _load_into(x, rows, None, comments, options, replace=False)
+                return sync(schema, table=table)
+        destination = Destination.choose(session, schema, table)
+        if not session.query("SELECT to_regclass(%s) IS NOT NULL", [destination.sql])[0][0]:
+            return _upload(x, destination, dbtypes, comments, options)
+        if not replace:
+            raise DataError(f"{destination.sql} exists already.", REPLACE_OR_APPEND)
+        require_routines(session)
+        # Before a file is read, which may take long.
+        with session.connection() as connection, refusals():
+            connection.execute("SELECT oml.require_refillable(%s::regclass)", [destination.sql])
+        rows = destination.rows()
+        _load_into(x, rows, dbtypes, comments, options, replace=True)
+        reclaim_space(session, destination.sql)
+        return source_frame(rows)
 
 
 @show_keywords(FileOptions)
@@ -174,7 +161,7 @@ def _file(
     with staged(Path(x).expanduser(), options, declare) as file:
         yield file
     if file.notes:
-        warnings.warn("\n- ".join([f"While loading {str(x)!r}:", *file.notes]), stacklevel=6)
+        warnings.warn("\n- ".join([f"While loading {str(x)!r}:", *file.notes]), stacklevel=5)
 
 
 def _upload(
