@@ -117,14 +117,19 @@ def lease_scratch_name(
 
 
 @contextmanager
-def scratch_table(session: Session, schema: str, definition: str, kind: str = "") -> Iterator[str]:
+def scratch_table(
+    session: Session, schema: str, definition: str, kind: str = "", settings: str = ""
+) -> Iterator[str]:
     """The name of a private table that lasts for the block. `kind` may be UNLOGGED.
 
+    `settings` are SET LOCAL statements for the query that fills it.
     A temporary table would not do: the pool workers' connections cannot see it.
     """
     name, lease = lease_scratch_name(session, "table", schema)
     try:
         with session.transaction() as connection:
+            if settings:
+                connection.execute(settings)
             connection.execute(f"CREATE {kind} TABLE {identifier(schema, name)} {definition}")
             connection.execute("SELECT oml.make_private(%s, %s)", [schema, name])
         yield name

@@ -1,0 +1,1 @@
+"""Point-in-time features over related tables: their definitions, their choice and their SQL."""

@@ -1,0 +1,207 @@
+"""From the option `related` to the candidate features, and notes on how they were chosen."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from oml_pg.db.connection import Connection, fetch_row
+from oml_pg.db.quoting import identifier
+from oml_pg.errors import DataError, Message, OptionError
+from oml_pg.features.relational.candidates import Offer
+from oml_pg.features.relational.cases import Cases, trace_cases
+from oml_pg.features.relational.cost import count_pairs, most_cases_of_a_key
+from oml_pg.features.relational.declared import declare
+from oml_pg.features.relational.definitions import (
+    MAX_FEATURES,
+    Path,
+    RelatedFeatures,
+    TypedColumn,
+    stem_of,
+)
+from oml_pg.features.relational.option import MAX_PATHS, listed_tables
+from oml_pg.features.relational.paths import Route, Walk
+from oml_pg.features.relational.schema import Schema, Table
+from oml_pg.features.relational.sql import DAY, case_time
+from oml_pg.features.relational.tables import cases_sql
+from oml_pg.features.relational.times import is_overwritten
+from oml_pg.frame.plan import Column, Relation, Rows, raw, render
+from oml_pg.frame.relations import look_up
+from oml_pg.frame.types import MOMENTS, NUMBERS
+
+# A path may pair cases with related rows this often, or this many times for each of those rows.
+_PAIRS, _SHARED_PAIRS = (100e6, 100), (5e6, 20)
+_ROUND_WINDOWS = [60, 600, 3600, 6 * 3600, *(DAY * n for n in (1, 7, 30, 90, 365))]
+
+
+@dataclass(frozen=True)
+class RelatedPlan:
+    related: RelatedFeatures
+    notes: list[str]
+
+
+def plan_related(
+    connection: Connection,
+    rows: Rows,
+    columns: Sequence[Column],
+    related: object,
+    time_column: str | None = None,
+    gap: float | None = None,
+    window: float | None = None,
+    *,
+    target: str | None = None,
+    excluded: Collection[str] = (),
+    entity: Relation | None = None,
+    most: int = MAX_FEATURES,
+) -> RelatedPlan:
+    """Up to `most` candidates for `rows`, which must be the user's own and no scratch copy.
+
+    `gap` and the label's `window` are in seconds, or in the units of a numeric time. Without a
+    gap, the target of the table's earlier rows is not read; nor ever the columns `excluded`.
+    With `entity`, the rows may be any query that has that table's columns, such as an outcome's.
+    """
+    schema, entries, notes = Schema(connection), listed_tables(related), list[str]()
+    cases = trace_cases(schema, rows, columns, time_column, target, excluded, entity)
+    if cases.time and cases.time.type.kind not in MOMENTS | NUMBERS:
+        cause = Message("{related} needs a {time_column} that is a date, a timestamp or a number.")
+        raise OptionError(cause)
+    if cases.labels and not schema.links(cases.labels) and not any(e.on for e in entries or ()):
+        schema.declared += schema.links_by_name(cases.labels)
+        notes += [
+            f"{k.child.name} has no foreign key, so {k.child_columns[0]} is taken to refer to "
+            f"{k.parent.name}."
+            for k in schema.declared
+        ]
+    named = None if entries is None else declare(schema, cases, entries)
+    walk = Walk(schema, cases, named, gap)
+    routes = _affordable(walk, walk.routes())
+    _require_reached(walk, routes)
+    time = TypedColumn(cases.time_name, cases.time.type) if cases.time else None
+    keys = {route.table: _linked_columns(schema, route.table) for route in routes}
+    withheld = {route: _withheld(walk, route) for route in routes}
+    offer = Offer(time, window or gap or _usual_step(connection, cases), keys, withheld)
+    features = offer.features(routes, [c.name for c in cases.columns], min(most, MAX_FEATURES))
+    used = {feature.hops for feature in features}
+    notes += _notes(walk, [route for route in routes if route.hops in used])
+    return RelatedPlan(RelatedFeatures(tuple(features), bool(time), time), notes)
+
+
+def related_table_names(connection: Connection, relation: Relation) -> list[str]:
+    """The readable tables that a foreign key links to `relation`."""
+    schema = Schema(connection)
+    ends = [t for k in schema.links(schema.table(relation.oid)) for t in (k.child, k.parent)]
+    return sorted({t.name for t in ends if t.oid != relation.oid and t.readable and not t.is_ours})
+
+
+def missing_indexes(connection: Connection, related: RelatedFeatures) -> list[str]:
+    """A CREATE INDEX for each join that would scan a table to score one row."""
+    schema, statements = Schema(connection), dict[str, None]()
+    for hop in dict.fromkeys(hop for feature in related.features for hop in feature.hops):
+        relation, names = look_up(connection, hop.schema, hop.table), [c.name for c, _ in hop.on]
+        if relation is None or relation.relkind not in "rpm":
+            continue
+        if not any(key[0] in names for key, _, _ in schema.table(relation.oid).indexes):
+            statements[f"CREATE INDEX ON {hop.sql} ({', '.join(map(identifier, names))})"] = None
+    return list(statements)
+
+
+def _affordable(walk: Walk, routes: Sequence[Route]) -> list[Route]:
+    connection, cases = walk.schema.connection, walk.cases
+    time = case_time(*cases.time.value) if cases.time else None
+    repeats = cache(lambda n_keys, query: most_cases_of_a_key(connection, n_keys, query))
+
+    def is_affordable(route: Route) -> bool:
+        query = cases_sql([key for _, key in route.hops[0].on], cases.rows, cases.columns, time)
+        floor, per_row = _SHARED_PAIRS if route.is_shared else _PAIRS
+        # Below that, and along keys, no row can be paired too often.
+        is_downward = all(hop.many for hop in route.hops) and not walk.schema.has_loose_join
+        if is_downward and repeats(len(route.hops[0].on), query) <= per_row:
+            return True
+        pairs = count_pairs(connection, route.hops, query)
+        if pairs > max(floor, per_row * route.table.estimated_rows):
+            reason = f"by {route.words}, the cases would meet {pairs:,.0f} of its rows"
+            walk.costly[route.table] = reason
+            return False
+        return True
+
+    stems: dict[Path, bool] = {}
+    for route in routes:
+        if (stem := stem_of(route.hops)) not in stems:
+            has_room = sum(stems.values()) < MAX_PATHS
+            if not has_room:
+                walk.skipped.setdefault(route.table, f"only {MAX_PATHS} paths are followed")
+            stems[stem] = has_room and (not route.hops[-1].many or is_affordable(route))
+    return [route for route in routes if stems[stem_of(route.hops)]]
+
+
+def _require_reached(walk: Walk, routes: Sequence[Route]) -> None:
+    reached = {route.table for route in routes}
+    join = Message(
+        "Declare a join, as in {related=}.", related=[{"table": "t", "on": {"its_key": "id"}}]
+    )
+    for table in walk.named or ():
+        if table in reached or table in walk.cases.stored:
+            continue
+        if reason := walk.costly.get(table) or walk.skipped.get(table):
+            raise DataError(Message("{related} cannot use {}: {}.", table.name, reason))
+        cause = Message("No foreign keys lead to {} of {related} within two hops.", table.name)
+        raise OptionError(cause, join)
+
+
+def _linked_columns(schema: Schema, table: Table) -> set[str]:
+    links = schema.links(table)
+    ends = [(k.child, k.child_columns) for k in links] + [
+        (k.parent, k.parent_columns) for k in links
+    ]
+    return {name for end, names in ends if end is table for name in names}
+
+
+def _withheld(walk: Walk, route: Route) -> set[str]:
+    """The columns at a path's end that may hold the answer, or the future."""
+    cases, table, hop = walk.cases, route.table, route.hops[-1]
+    withheld = set(table.columns) - set(cases.inputs) if table is cases.labels else set()
+    if cases.target and cases.target[0] is table:
+        is_known_later = table is cases.labels and hop.time and walk.gap is not None
+        withheld = withheld - {cases.target[1]} if is_known_later else withheld | {cases.target[1]}
+    if cases.time:
+        withheld |= {name for name, column in table.columns.items() if is_overwritten(column)}
+    return withheld
+
+
+def _usual_step(connection: Connection, cases: Cases) -> float:
+    """In place of the label's window: the time between the cases' dates, or a 24th of them all."""
+    if cases.time is None:
+        return 1.0
+    times = render(cases.rows.select(raw(case_time(*cases.time.value)).label("t")).distinct())
+    step = "(max(t) - min(t)) / nullif(least(count(t) - 1, 24), 0)"
+    (length,) = fetch_row(connection, f"SELECT {step} FROM ({times}) AS times")
+    if cases.time.type.kind not in MOMENTS:
+        return float(f"{length or 1:.1g}")
+    length = length or 30 * DAY
+    return float(min(_ROUND_WINDOWS, key=lambda round: max(round / length, length / round)))
+
+
+def _notes(walk: Walk, routes: Sequence[Route]) -> Iterator[str]:
+    used = {route.table for route in routes}
+    dated = {}
+    for route in routes:
+        hop = route.hops[-1]
+        source = hop.dated_by or hop
+        if source.time:
+            dated[
+                f"{hop.table} by {source.table + '.' if hop.dated_by else ''}{source.time.name}"
+            ] = 1
+    if dated:
+        yield f"Related rows count once their time has passed: {_some(dated)}."
+    by_reason: dict[str, list[str]] = {}
+    for table, reason in walk.skipped.items():
+        if table not in used:
+            by_reason.setdefault(reason, []).append(table.name)
+    for reason, names in by_reason.items():
+        yield f"Skipped {_some(names)}: {reason}."
+    for table, reason in walk.costly.items():
+        yield f"Skipped a path to {table.name}: {reason}."
+
+
+def _some(names: Collection[str], most: int = 20) -> str:
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(list(names)[:most]) + more
