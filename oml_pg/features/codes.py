@@ -14,8 +14,8 @@ from oml_pg.frame.plan import Column, Rows
 from oml_pg.frame.types import NUMBERS
 
 _MEASURE_NAME = re.compile(
-    r"(^|[\W_])(?i:age|amo?u?nt|amt|balance|cost|count|distance|income|price|qty|quantity|total)"
-    r"($|[\W_])"
+    r"(^|[\W_])(?i:age|amo?u?nt|amt|balance|cost|count|distance|income|price|qty|quantity|total"
+    r"|year|month|week|day|hour)($|[\W_])"
 )
 _LEAST_VALUES, _ROWS_OF_A_VALUE = 7, 4  # Trees set fewer values apart by themselves.
 _CELLS, _FEW_ROWS, _MANY_ROWS, _TESTED_ROWS_OF_A_VALUE = 100_000, 1000, 20_000, 20

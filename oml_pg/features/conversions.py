@@ -10,9 +10,9 @@ from oml_pg.frame.canonical import as_text
 from oml_pg.frame.types import NUMBERS, NUMERIC, WORDS, ColumnType, Kind
 
 TEXT_TYPES = ("text", "varchar")
-NO_VALUE = r"^\s*(|-|[?]|na|n/a|#n/a|nan|null|none)\s*$"
+NO_VALUE = r"^\s*(|-|[?]|na|n/a|#n/a|nan|null|none|\\n)\s*$"
 """In lower case."""
-_NUMERAL = "[-+]?(([0-9]{1,99}([.][0-9]{0,99})?|[.][0-9]{1,99})(e[-+]?[0-9]{1,3})?|infinity)"
+_NUMERAL = "[-+]?(([0-9]{1,99}([.][0-9]{0,99})?|[.][0-9]{1,99})(e[-+]?[0-9]{1,3})?|inf|infinity)"
 _PLAIN = {
     **dict.fromkeys(("int2", "int4", "int8", "float4", "float8", "numeric"), _NUMERAL),
     "bool": "t|true|y|yes|1|f|false|n|no|0",

@@ -115,6 +115,8 @@ class Feature:
             return {"numeric"}
         if self.format is Format.UNIT:
             return {"numeric"} if self.levels[:1] == ("",) else set()
+        if {"true", "false"} <= self.codes.keys():
+            return {"bool"}
         numerals = numerals_of(self.levels)
         return {"numeric"} if numerals and self.codes.keys() >= {*filter(None, numerals)} else set()
 

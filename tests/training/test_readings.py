@@ -31,6 +31,7 @@ COLUMNS = {
 OTHERS = """to_char(n % 12 * 83, 'FM00000') AS zip, n % 7 / 2.0 AS amount, n % 3 = 0 AS flag,
     date '2024-01-01' + n % 9 AS day, (ARRAY['质量很好', '物流很慢'])[1 + n % 2] || n AS review,
     (ARRAY['Zürich', 'ZÜRICH', 'Zürich ', 'Bern', ' bern', 'Bern', 'Chur'])[1 + n % 7] AS city,
+    (ARRAY['True', 'False', 'unsure'])[1 + n % 2 + (n > 280)::int] AS answer,
     n % 50 || (ARRAY[' kg', ' lb'])[1 + n % 2] AS mass,
     jsonb_build_object('a', (ARRAY['x', 'X', 'y'])[1 + n % 3]) AS doc,
     k / 99.0 + n % 12 * 5 % 7 + n % 7 + sin(n) AS y"""
@@ -144,6 +145,7 @@ def copy_with(db, changes):
         " ALTER day TYPE text, ALTER iso TYPE date USING iso::date, ALTER milli TYPE text,"
         " ALTER price TYPE numeric USING price::money, ALTER clock TYPE time USING clock::time",
         "zip TYPE real USING zip::real, ALTER zoned TYPE timestamptz USING zoned::timestamptz,"
+        " ALTER answer TYPE bool USING answer::bool,"
         " ALTER comma TYPE float8 USING translate(comma, ', €', '.')::float8",
     ],
 )

@@ -166,7 +166,9 @@ def _faults(own: Sequence[Feature]) -> Iterator[tuple[str, str | None]]:
         yield f"{sort} <> 'boolean' AND {lacks(_FLAG)}", None
     elif kind in WORDS:
         sorts = ["number"] * takes_json_numbers(own)
-        sorts += ["boolean"] * (set() < _known_texts(own) <= {"true", "false"})
+        sorts += ["boolean"] * (
+            "bool" in accepted_groups(own) or set() < _known_texts(own) <= {"true", "false"}
+        )
         yield is_none_of("string", *sorts), None
     elif kind is Kind.JSON:
         # A document in a column that became text, unless the model was trained on strings.
