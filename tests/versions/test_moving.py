@@ -116,7 +116,8 @@ def test_what_a_file_holds_stays_data(files, db, tmp_path):
         details["holdout"]["confusion"]["classes"][1] = ATTACK
         details["profile"][ATTACK] = details["profile"]["age"]
         details["importance"] = [[n.replace("age", ATTACK), v] for n, v in details["importance"]]
-        details["bins"][1]["levels"][ATTACK] = details["bins"][1]["levels"].pop("secret-city-1")
+        bins = details["bins"][1]["levels"]
+        bins[ATTACK.lower()] = bins.pop("secret-city-1")
 
     path = altered(files["narrow"], tmp_path / "file", described, renamed)
     with pytest.raises(oml.Error, match="which this database lacks"):
