@@ -30,6 +30,7 @@ BEGIN
     -- For oml.predict, which a model's grantee may call. It opens no table and lends no rights.
     GRANT USAGE ON SCHEMA oml TO PUBLIC;
     GRANT EXECUTE ON FUNCTION oml.predict(text, anyelement, text), oml.predict(text, text, text),
+        oml.predict(varchar, anyelement, text, anycompatible), oml.predict(varchar, text, text, anycompatible),
         oml.predict_json TO PUBLIC;
     PERFORM oml.grant_catalog(given.grantee)
     FROM pg_class c, aclexplode(c.relacl) AS given

@@ -78,7 +78,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     WHERE conrelid = source AND contype = 'p' AND (relkind = 'p' OR NOT relhassubclass)
 $$;
 
-CREATE OR REPLACE FUNCTION oml.result_query(v oml.model_versions, source regclass, key text[])
+CREATE OR REPLACE FUNCTION oml.result_query(v oml.model_versions, source regclass, key text[], at timestamptz)
 RETURNS text LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     carried text[] := coalesce(key, oml.column_names(source));
@@ -87,40 +87,44 @@ DECLARE
     -- A number, or the predicted class's position. Then each class's probability.
     first text := '("oml_pg outputs")[1]';
     scores text;
+    parts record;
 BEGIN
     PERFORM oml.require_columns(v.signature -> 'columns', source);
     IF absent <> '{}' THEN
         RAISE undefined_column USING MESSAGE = format('%s has no column %L', source, absent[1]);
     END IF;
+    parts := oml.scoring_parts(v, source, at);
     SELECT string_agg(format('(%s)::%s AS %I', CASE meaning
         WHEN 'prediction' THEN CASE WHEN (oml.task(v.task)).has_classes
             THEN format('(%s())[%s]', oml.version_name(v, '_labels'), first) ELSE first END
         WHEN 'positive' THEN '("oml_pg outputs")[3]'
         WHEN 'confidence' THEN format('("oml_pg outputs")[%s + 1]', first)
         WHEN 'model_version' THEN v.version::text
-        WHEN 'scored_at' THEN quote_literal(to_jsonb(clock_timestamp()) #>> '{}') END, type, name), ', ')
+        WHEN 'scored_at' THEN quote_literal(to_jsonb(coalesce(at, clock_timestamp())) #>> '{}') END, type, name), ', ')
     INTO scores FROM oml.score_columns(v);
     -- OFFSET 0 has the model run once a row, however many columns read its outputs.
     RETURN format(
-        'SELECT %1$s, %2$s FROM (SELECT %3$s, %4$s(oml_pg_row.*) FROM %5$s AS oml_pg_row OFFSET 0)'
+        'SELECT %1$s, %2$s FROM (SELECT %3$s, %4$s FROM %5$s OFFSET 0)'
         ' AS scored (%1$s, "oml_pg outputs")',
-        oml.quoted_list(names), scores, oml.quoted_list(carried), oml.version_name(v, '_outputs'), source);
+        oml.quoted_list(names), scores, oml.quoted_list(carried), parts.outputs, parts.from_item);
 END
 $$;
 
 -- The scores are first stored under another name, so that other writers wait only at the end.
 CREATE OR REPLACE PROCEDURE oml.apply(
     model text, source text, destination text, case_id text DEFAULT NULL, replace boolean DEFAULT false,
-    version integer DEFAULT NULL, schema_name text DEFAULT NULL, append boolean DEFAULT false
+    version integer DEFAULT NULL, schema_name text DEFAULT NULL, append boolean DEFAULT false,
+    at anycompatible DEFAULT NULL::text
 ) LANGUAGE plpgsql SET jit = off AS $$
 DECLARE
     v oml.model_versions := oml.find_version(oml.find_model(model, schema_name), version);
     relation regclass := oml.find_source(source);
     key text[] := oml.result_key(
         v, oml.column_names(relation), oml.primary_key(relation), oml.key_columns(case_id, relation));
-    scored text := oml.result_query(v, relation, key);
+    scored text := oml.result_query(v, relation, key, oml.instant(at));
     place jsonb := oml.new_table_name(destination, oml.creation_schema())
-        || pg_catalog.jsonb_build_object('version', v.version, 'replace', replace, 'append', append);
+        || pg_catalog.jsonb_build_object('version', v.version, 'replace', replace, 'append', append)
+        || oml.time_option(at);
     job_id bigint := oml.start_job('apply', v.schema_name, v.model, relation::text, place);
     name text := pg_catalog.concat('oml_scratch_', pg_catalog.gen_random_uuid());
     fresh text := pg_catalog.format('%I.%I', place ->> 'schema', name);

@@ -96,17 +96,24 @@ BEGIN
 END
 $$;
 
+-- sql/scoring.sql says why there are two.
 CREATE OR REPLACE FUNCTION oml.drift(
-    model text, source text, max_rows bigint DEFAULT 100000, version integer DEFAULT NULL,
-    schema_name text DEFAULT NULL
+    model varchar, source text, max_rows bigint DEFAULT 100000, version integer DEFAULT NULL,
+    schema_name text DEFAULT NULL, at anycompatible DEFAULT NULL::text
 ) RETURNS SETOF oml.feature_drift LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v oml.model_versions := oml.version_to_read(model, version, schema_name);
     relation regclass := oml.source_to_read(v, source);
 BEGIN
     PERFORM oml.require_columns(v.signature -> 'columns', relation);
-    RETURN QUERY SELECT * FROM oml.measure_drift(v, pg_catalog.format(
-        'SELECT %s(oml_pg_row.*), %s(oml_pg_row.*) FROM %s AS oml_pg_row',
-        oml.version_name(v, '_watched_numbers'), oml.version_name(v, '_watched_texts'), relation), max_rows);
+    RETURN QUERY SELECT measured.* FROM oml.scoring_parts(v, relation, oml.instant(at)) AS parts,
+        oml.measure_drift(v, pg_catalog.format('SELECT %s FROM %s', parts.watched, parts.from_item), max_rows) AS measured;
 END
+$$;
+
+CREATE OR REPLACE FUNCTION oml.drift(
+    model text, source text, max_rows bigint DEFAULT 100000, version integer DEFAULT NULL,
+    schema_name text DEFAULT NULL
+) RETURNS SETOF oml.feature_drift LANGUAGE sql STABLE AS $$
+    SELECT * FROM oml.drift($1::varchar, $2, $3, $4, $5, NULL::text)
 $$;

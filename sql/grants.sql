@@ -46,6 +46,7 @@ DECLARE
          WHERE quote_ident(rolname) IN (grantee, lower(grantee)) OR '"' || rolname || '"' = grantee
          LIMIT 1)) END;
     functions regprocedure[];
+    lacking text;
 BEGIN
     IF role_name IS NULL THEN
         RAISE undefined_object USING MESSAGE = format('There is no role %L', grantee);
@@ -71,6 +72,11 @@ BEGIN
     ELSIF NOT is_granted AND has_function_privilege(role_name, functions[1], 'EXECUTE') THEN
         RAISE WARNING '% can still score with %, as a superuser, through PUBLIC or through another role',
             role_name, quote_literal(m.name);
+    END IF;
+    lacking := CASE WHEN is_granted THEN oml.missing_grants(m, role_name) END;
+    IF lacking IS NOT NULL THEN
+        RAISE WARNING 'The model reads related tables with its caller''s rights. To score, % also needs: %',
+            role_name, lacking;
     END IF;
 END
 $$;

@@ -1,13 +1,18 @@
 -- A model's public functions are NAME_predict and its like. Each only calls a function of the deployed
 -- version, whose own objects are named oml_v<id>_*, in the model's schema.
 
--- A model has a public function if its deployed version has a function with that suffix.
+-- A model has a public function if its deployed version has a function with that suffix and those parameters.
+-- An anycompatible is the time as of which an outcome's model scores: a date, a timestamp or their text.
 CREATE OR REPLACE FUNCTION oml.function_kinds() RETURNS TABLE (suffix text, parameters text, arguments text)
 LANGUAGE sql IMMUTABLE PARALLEL SAFE AS $$
     VALUES ('_predict', 'anyelement', '$1'),
+           ('_predict', 'anyelement, anycompatible', '$1, $2'),
            ('_probability', 'anyelement, text', '$1, $2'),
+           ('_probability', 'anyelement, text, anycompatible', '$1, $2, $3'),
            ('_explain', 'anyelement', '$1'),
-           ('_interval', 'anyelement, float8', '$1, $2')
+           ('_explain', 'anyelement, anycompatible', '$1, $2'),
+           ('_interval', 'anyelement, float8', '$1, $2'),
+           ('_interval', 'anyelement, float8, anycompatible', '$1, $2, $3')
 $$;
 
 -- The functions that stand under a model's public names, and whether a deploy made them.
@@ -111,18 +116,20 @@ BEGIN
         format($body$BEGIN RETURN (
             SELECT ARRAY[extract(epoch FROM now()), id::numeric]
             FROM pg_proc, split_part(prosrc, ' ', 4) AS id
-            WHERE oid = to_regprocedure($1) AND id <> $2 AND to_regproc(%L || id || '_relay_predict') IS NOT NULL
+            WHERE oid = to_regprocedure($1) AND id <> $2 AND to_regprocedure(%L || id || '_relay_predict(anyelement, numeric)') IS NOT NULL
               AND current_setting('oml.has_deployed', true) IS DISTINCT FROM 'on'); END$body$,
             any_stem));
 
     FOR entry IN
-        SELECT *, v.model || suffix AS name
-        FROM oml.function_kinds() LEFT JOIN oml.version_functions(v) USING (suffix)
+        SELECT kind.*, own.function, own.result, v.model || kind.suffix AS name
+        FROM oml.function_kinds() kind LEFT JOIN oml.version_functions(v) own
+          ON own.function = to_regprocedure(format('%s(%s)', oml.version_name(v, kind.suffix), kind.parameters))
     LOOP
         -- A function's result type cannot be replaced. The drop fails if a view depends on it.
         FOR standing IN
             SELECT function FROM oml.public_functions(v.schema_name, v.model)
-            WHERE name = entry.name AND result IS DISTINCT FROM entry.result
+            WHERE function = to_regprocedure(format('%I.%I(%s)', v.schema_name, entry.name, entry.parameters))
+              AND result IS DISTINCT FROM entry.result
         LOOP
             EXECUTE format('DROP FUNCTION %s', standing);
         END LOOP;

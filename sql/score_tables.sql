@@ -98,6 +98,10 @@ BEGIN
             MESSAGE = format('%s is read by the source that is being scored', standing)
                 || CASE WHEN t.marker IS NULL THEN ', and is not a table of scores' ELSE '' END,
             HINT = 'Choose another name.';
+    ELSIF standing IN (SELECT oml.relations_behind(ARRAY(SELECT relation FROM oml.related_tables(v)))) THEN
+        RAISE object_in_use USING
+            MESSAGE = format('%s is one of the related tables that the model %L reads', standing, v.model),
+            HINT = 'Choose another name.';
     ELSIF t.marker IS NULL THEN
         RAISE duplicate_table USING
             MESSAGE = format('%s exists already, and is not a table of scores that this role has written', standing),

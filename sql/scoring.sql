@@ -2,12 +2,16 @@
 --
 -- Queries are built from quoted names under a fixed search path. They run under the caller's own,
 -- on which the functions in a view may rely.
+--
+-- A view may call oml.predict, oml.evaluate and oml.drift, so their parameters cannot change. The forms
+-- that also take `at` have the model as varchar, which leaves every other call to those with text.
 
 -- Finds the version through the public function, so that a grantee needs no row of the catalog. Another
 -- role's function is called only from a schema that the caller has named or has on the path, or
 -- as sql/restoring.sql says. A grantee may have the right to call no other routine of the catalog.
-CREATE OR REPLACE FUNCTION oml.predict_json(model text, given jsonb, schema_name text, path name[], "row" anyelement)
-RETURNS jsonb LANGUAGE plpgsql STABLE PARALLEL SAFE
+CREATE OR REPLACE FUNCTION oml.predict_json(
+    model text, given jsonb, schema_name text, path name[], "row" anyelement, at anycompatible
+) RETURNS jsonb LANGUAGE plpgsql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp SET row_security = on AS $$
 DECLARE
     places name[] := CASE WHEN schema_name IS NULL THEN path ELSE ARRAY[schema_name::name] END;
@@ -65,7 +69,14 @@ BEGIN
     IF pg_typeof("row") <> 'jsonb'::regtype AND to_regproc(format('%I.oml_v%s_fits', v.schema_name, v.id)) IS NOT NULL THEN
         EXECUTE format('SELECT %I.oml_v%s_fits($1)', v.schema_name, v.id) USING "row";
     END IF;
-    EXECUTE format('SELECT %I.oml_v%s_answer($1)', v.schema_name, v.id) INTO answer USING given;
+    IF at IS NULL THEN
+        EXECUTE format('SELECT %I.oml_v%s_answer($1)', v.schema_name, v.id) INTO answer USING given;
+    ELSIF to_regprocedure(format('%I.oml_v%s_answer(jsonb, anycompatible)', v.schema_name, v.id)) IS NULL THEN
+        RAISE invalid_parameter_value USING COLUMN = 'at',
+            MESSAGE = format('The model %L takes no time, because it was not trained on an outcome', model);
+    ELSE
+        EXECUTE format('SELECT %I.oml_v%s_answer($1, $2)', v.schema_name, v.id) INTO answer USING given, at;
+    END IF;
     RETURN answer || jsonb_build_object('version', v.version);
 END
 $$;
@@ -73,7 +84,15 @@ $$;
 CREATE OR REPLACE FUNCTION oml.predict(model text, "row" anyelement, schema_name text DEFAULT NULL)
 RETURNS jsonb LANGUAGE plpgsql STABLE PARALLEL SAFE COST 10000 SET extra_float_digits = 1 AS $$
 BEGIN
-    RETURN oml.predict_json($1, pg_catalog.to_jsonb($2), $3, pg_catalog.current_schemas(false), $2);
+    RETURN oml.predict_json($1, pg_catalog.to_jsonb($2), $3, pg_catalog.current_schemas(false), $2, NULL::text);
+END
+$$;
+
+CREATE OR REPLACE FUNCTION oml.predict(
+    model varchar, "row" anyelement, schema_name text DEFAULT NULL, at anycompatible DEFAULT NULL::text
+) RETURNS jsonb LANGUAGE plpgsql STABLE PARALLEL SAFE COST 10000 SET extra_float_digits = 1 AS $$
+BEGIN
+    RETURN oml.predict_json($1, pg_catalog.to_jsonb($2), $3, pg_catalog.current_schemas(false), $2, $4);
 END
 $$;
 
@@ -81,6 +100,12 @@ $$;
 CREATE OR REPLACE FUNCTION oml.predict(model text, "row" text, schema_name text DEFAULT NULL)
 RETURNS jsonb LANGUAGE sql STABLE PARALLEL SAFE AS $$
     SELECT oml.predict($1, $2::pg_catalog.jsonb, $3)
+$$;
+
+CREATE OR REPLACE FUNCTION oml.predict(
+    model varchar, "row" text, schema_name text DEFAULT NULL, at anycompatible DEFAULT NULL::text
+) RETURNS jsonb LANGUAGE sql STABLE PARALLEL SAFE AS $$
+    SELECT oml.predict($1, $2::pg_catalog.jsonb, $3, $4)
 $$;
 
 -- SQL for the target of oml_pg_row as the version reads it, which is that of oml_pg/features/target.py:
@@ -140,15 +165,16 @@ $$;
 -- `scored` is what oml.classification_metrics or oml.regression_metrics takes. `odd` counts the rows of
 -- each label that the version does not know, or of its placeholders. It is NULL if there can be none.
 CREATE OR REPLACE FUNCTION oml.evaluation_queries(
-    v oml.model_versions, source regclass, OUT scored text, OUT odd text
+    v oml.model_versions, source regclass, at timestamptz, OUT scored text, OUT odd text
 ) LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     actual text := oml.target_sql(v, source);
     labels text := oml.version_name(v, '_labels') || '()';
     placeholders text := format('%L::pg_catalog.float8[]', oml.placeholders(v));
+    parts record := oml.scoring_parts(v, source, at);
     pairs text := format(
-        'SELECT %1$s AS actual, %2$s(oml_pg_row.*) AS outputs FROM %3$s AS oml_pg_row WHERE %1$s IS NOT NULL',
-        actual, oml.version_name(v, '_outputs'), source);
+        'SELECT %1$s AS actual, %2$s AS outputs FROM %3$s WHERE %1$s IS NOT NULL',
+        actual, parts.outputs, parts.from_item);
 BEGIN
     IF (oml.task(v.task)).has_classes THEN
         scored := format(
@@ -197,11 +223,12 @@ $$;
 
 -- Every metric that fits the task, over the rows that have a target.
 CREATE OR REPLACE FUNCTION oml.evaluate(
-    model text, source text, version integer DEFAULT NULL, schema_name text DEFAULT NULL
+    model varchar, source text, version integer DEFAULT NULL, schema_name text DEFAULT NULL,
+    at anycompatible DEFAULT NULL::text
 ) RETURNS TABLE (metric text, value float8) LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v oml.model_versions := oml.version_to_read($1, $3, $4);
-    queries record := oml.evaluation_queries(v, oml.source_to_read(v, source));
+    queries record := oml.evaluation_queries(v, oml.source_to_read(v, source), oml.instant(at));
 BEGIN
     PERFORM oml.warn_of_target(v, queries.odd) WHERE queries.odd IS NOT NULL;
     IF NOT (oml.task(v.task)).has_classes THEN
@@ -214,4 +241,10 @@ BEGIN
             USING ERRCODE = 'no_data_found';
     END IF;
 END
+$$;
+
+CREATE OR REPLACE FUNCTION oml.evaluate(
+    model text, source text, version integer DEFAULT NULL, schema_name text DEFAULT NULL
+) RETURNS TABLE (metric text, value float8) LANGUAGE sql STABLE AS $$
+    SELECT * FROM oml.evaluate($1::varchar, $2, $3, $4, NULL::text)
 $$;

@@ -132,7 +132,7 @@ BEGIN
 END
 $$;
 
--- `options` has the table's schema and name, and may have version, case_id, replace, append and parallel.
+-- `options` has the table's schema and name, and may have version, case_id, replace, append, at and parallel.
 CREATE OR REPLACE FUNCTION oml.check_scoring(model oml.models, reads jsonb, options jsonb) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -145,6 +145,7 @@ BEGIN
     PERFORM oml.require_create(options ->> 'schema');
     PERFORM oml.require_destination(chosen, options, ARRAY[source]);
     PERFORM oml.require_columns(chosen.signature -> 'columns', source) WHERE source IS NOT NULL;
+    PERFORM oml.require_takes_time(chosen, oml.instant(options ->> 'at')), oml.require_related(chosen);
 END
 $$;
 
@@ -156,7 +157,8 @@ $$;
 
 CREATE OR REPLACE FUNCTION oml.submit_apply(
     model text, source text, destination text, case_id text DEFAULT NULL, replace boolean DEFAULT false,
-    version integer DEFAULT NULL, schema_name text DEFAULT NULL, append boolean DEFAULT false
+    version integer DEFAULT NULL, schema_name text DEFAULT NULL, append boolean DEFAULT false,
+    at anycompatible DEFAULT NULL::text
 ) RETURNS bigint
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -166,6 +168,7 @@ BEGIN
         oml.own_model(model, schema_name), oml.reads_of(relation),
         oml.new_table_name(destination, oml.creation_schema())
             || pg_catalog.jsonb_build_object(
-                'version', version, 'case_id', oml.key_columns(case_id, relation), 'replace', replace, 'append', append));
+                'version', version, 'case_id', oml.key_columns(case_id, relation), 'replace', replace, 'append', append)
+            || oml.time_option(at));
 END
 $$;
