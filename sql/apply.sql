@@ -93,6 +93,7 @@ BEGIN
     IF absent <> '{}' THEN
         RAISE undefined_column USING MESSAGE = format('%s has no column %L', source, absent[1]);
     END IF;
+    at := coalesce(at, CASE WHEN v.signature @> '{"related": {"takes_time": true}}' THEN now() END);
     parts := oml.scoring_parts(v, source, at);
     SELECT string_agg(format('(%s)::%s AS %I', CASE meaning
         WHEN 'prediction' THEN CASE WHEN (oml.task(v.task)).has_classes

@@ -42,7 +42,7 @@ CREATE OR REPLACE FUNCTION oml.require_related(v oml.model_versions) RETURNS voi
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF v.signature ? 'related' THEN
-        EXECUTE format('SELECT %s()', oml.version_name(v, '_tables_fit'));
+        EXECUTE format('SELECT %s(true)', oml.version_name(v, '_tables_fit'));
     END IF;
 END
 $$;

@@ -13,6 +13,7 @@ from oml_pg.db.leases import creation_schema
 from oml_pg.db.session import Session, current_session
 from oml_pg.frame.proxy import Proxy, plan_of
 from oml_pg.options import RunKeywords, TrainOptions
+from oml_pg.scoring.related import Time, instant
 from oml_pg.signatures import show_keywords
 from oml_pg.training.progress import Listener, listener_for
 from oml_pg.training.run import name_stem
@@ -95,6 +96,7 @@ def submit_apply(
     case_id: str | Sequence[str] | None = None,
     replace: bool = False,
     append: bool = False,
+    at: Time = None,
     parallel: int | None = None,
 ) -> Job:
     """Queue `model.apply` for a worker, which uses the version that is deployed by then.
@@ -104,7 +106,9 @@ def submit_apply(
     """
     options = {"version": version, "case_id": case_id, "parallel": parallel}
     options |= {"schema": schema, "table": table, "replace": bool(replace), "append": bool(append)}
-    return Job(queue_scoring(name, model_schema, data, options), plan_of(data)[0].session)
+    session = plan_of(data)[0].session
+    options |= {} if at is None else {"at": instant(session, at).isoformat()}
+    return Job(queue_scoring(name, model_schema, data, options), session)
 
 
 @show_keywords(None)

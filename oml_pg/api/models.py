@@ -21,6 +21,7 @@ from oml_pg.frame.proxy import Proxy
 from oml_pg.metrics.table import METRICS
 from oml_pg.scoring.evaluation import Evaluation
 from oml_pg.scoring.queries import Scorer
+from oml_pg.scoring.related import Time
 from oml_pg.scoring.score_tables import Place
 from oml_pg.scoring.sql.reasons import DEFAULT_TOP
 from oml_pg.task import TASKS
@@ -90,7 +91,7 @@ class Model:
     @property
     def features(self) -> list[str]:
         """The columns that scoring needs."""
-        return list(dict.fromkeys(feature.column for feature in self._scorer.predictor.features))
+        return list(dict.fromkeys(feature.column for feature in self._scorer.predictor.inputs))
 
     @property
     def inputs(self) -> list[Input]:
@@ -126,31 +127,38 @@ class Model:
         return origins.score_history(self._session, self._version)
 
     def predict(
-        self, x: Proxy, supplemental_cols: Proxy | None = None, proba: bool = False
+        self, x: Proxy, supplemental_cols: Proxy | None = None, proba: bool = False, *, at: Time = None
     ) -> DataFrame:
-        """A lazy frame with PREDICTION, and PROBABILITY if `proba`: `model.predict(customers)`."""
-        return self._scorer.predict(x, supplemental_cols, proba)
+        """A lazy frame with PREDICTION, and PROBABILITY if `proba`.
 
-    def predict_proba(self, x: Proxy, supplemental_cols: Proxy | None = None) -> DataFrame:
+        An outcome's model scores as of `at`, and by default as of now. A time that has no zone is
+        in UTC. The other methods that score take `at` too.
+
+        Examples:
+            >>> model.predict(customers)
+        """
+        return self._scorer.as_of(at).predict(x, supplemental_cols, proba)
+
+    def predict_proba(self, x: Proxy, supplemental_cols: Proxy | None = None, *, at: Time = None) -> DataFrame:
         """A lazy frame with PROBABILITY_OF_<class> columns: `model.predict_proba(customers)`."""
-        return self._scorer.predict_proba(x, supplemental_cols)
+        return self._scorer.as_of(at).predict_proba(x, supplemental_cols)
 
-    def predict_row(self, values: Mapping[str, object]) -> Answer:
+    def predict_row(self, values: Mapping[str, object], *, at: Time = None) -> Answer:
         """Predict and explain one row. Text is read as its column's type.
 
         Examples:
             >>> model.predict_row({"age": 41, "income": 52000, "plan": "basic"})
         """
-        return answer_for(self._scorer, values)
+        return answer_for(self._scorer.as_of(at), values)
 
     def predict_interval(
-        self, x: Proxy, level: float = 0.9, supplemental_cols: Proxy | None = None
+        self, x: Proxy, level: float = 0.9, supplemental_cols: Proxy | None = None, *, at: Time = None
     ) -> DataFrame:
         """Prediction intervals as LOWER and UPPER: `regressor.predict_interval(customers)`."""
-        return intervals(self._scorer, x, level, supplemental_cols)
+        return intervals(self._scorer.as_of(at), x, level, supplemental_cols)
 
     def explain(
-        self, x: Proxy, supplemental_cols: Proxy | None = None, top: int = DEFAULT_TOP
+        self, x: Proxy, supplemental_cols: Proxy | None = None, top: int = DEFAULT_TOP, *, at: Time = None
     ) -> DataFrame:
         """Predict each row and give the reasons, as a lazy frame.
 
@@ -159,7 +167,8 @@ class Model:
         Examples:
             >>> model.explain(customers, top=3)
         """
-        return with_reasons(self._scorer, self.predict(x, supplemental_cols), x, top)
+        scorer = self._scorer.as_of(at)
+        return with_reasons(scorer, scorer.predict(x, supplemental_cols, False), x, top)
 
     @property
     def importance(self) -> pd.DataFrame:
@@ -167,25 +176,25 @@ class Model:
         return pd.DataFrame(self._scorer.predictor.ranking, columns=["variable", "importance"])
 
     def predict_quantiles(
-        self, x: Proxy, quantiles: float | Sequence[float], supplemental_cols: Proxy | None = None
+        self, x: Proxy, quantiles: float | Sequence[float], supplemental_cols: Proxy | None = None, *, at: Time = None
     ) -> DataFrame:
         """A lazy frame with QUANTILE_<q>: `regressor.predict_quantiles(customers, [0.1, 0.9])`."""
-        return self._scorer.quantiles(x, supplemental_cols, quantiles)
+        return self._scorer.as_of(at).quantiles(x, supplemental_cols, quantiles)
 
     @property
     def coefficients(self) -> pd.DataFrame:
         """Of glm, stepwise or poisson: each term's coefficient, standard error and p value."""
         return stored_coefficients(self._version.summary.details)
 
-    def evaluate(self, x: Proxy) -> Evaluation:
+    def evaluate(self, x: Proxy, *, at: Time = None) -> Evaluation:
         """Compare predictions with the target, in SQL: `model.evaluate(customers).metrics`."""
         if not TASKS[self.task].has_target:
             raise OptionError("A clustering has no target to evaluate. Use oml.km's score(x).")
-        return Evaluation(self._scorer, x)
+        return Evaluation(self._scorer.as_of(at), x)
 
-    def drift(self, x: Proxy, max_rows: int | None = 100_000) -> pd.DataFrame:
+    def drift(self, x: Proxy, max_rows: int | None = 100_000, *, at: Time = None) -> pd.DataFrame:
         """Measure how far each feature has moved since training: `model.drift(customers)`."""
-        return self._scorer.drift(x, max_rows)
+        return self._scorer.as_of(at).drift(x, max_rows)
 
     def apply(
         self,
@@ -196,6 +205,7 @@ class Model:
         case_id: str | Sequence[str] | None = None,
         replace: bool = False,
         append: bool = False,
+        at: Time = None,
         parallel: int | None = None,
         executor: object = None,
     ) -> DataFrame:
@@ -209,7 +219,8 @@ class Model:
             >>> model.apply(customers, "scores")
         """
         place = Place(schema, table, replace, append)
-        return apply_version(self._scorer, self._version, x, place, case_id, parallel, executor)
+        scorer = self._scorer.as_of(at)
+        return apply_version(scorer, self._version, x, place, case_id, parallel, executor)
 
     @overload
     def report(self, path: None = None) -> str: ...

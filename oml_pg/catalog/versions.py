@@ -110,7 +110,7 @@ def _signature(predictor: Predictor) -> dict[str, Any]:
     def described(name: str, its_type: ColumnType) -> dict[str, Any]:
         return {"name": name, "type_schema": its_type.schema, "type_name": its_type.name}
 
-    target, features = predictor.target, predictor.features
+    target, features = predictor.target, predictor.inputs
     columns = [
         described(own[0].stored_as or name, own[0].type)
         | {"groups": accepted_groups(own), "types": accepted_types(own[0].type)}
@@ -125,7 +125,17 @@ def _signature(predictor: Predictor) -> dict[str, Any]:
         "positive": target.positive,
         "placeholders": target.placeholders,
         "upper_case": upper_case,
-    }
+    } | _related_signature(predictor)
+
+
+def _related_signature(predictor: Predictor) -> dict[str, Any]:
+    if not predictor.related:
+        return {}
+    tables = [
+        {"schema": schema, "table": table, "columns": [column.name for column in columns]}
+        for (schema, table), columns in predictor.related.tables.items()
+    ]
+    return {"related": {"tables": tables, "takes_time": predictor.takes_time}}
 
 
 def deployed_version(connection: Connection, schema: str, model: str) -> Version | None:

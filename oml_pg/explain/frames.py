@@ -27,8 +27,7 @@ def with_reasons(scorer: Scorer, predicted: DataFrame, x: Proxy, top: int) -> Da
     if not isinstance(top, Integral) or top < 1 or min(top, len(predictor.columns)) > MAX_TOP:
         raise OptionError(f"Ask for a whole number of reasons from 1 to {MAX_TOP}, not {top!r}.")
     top = min(int(top), len(predictor.columns))
-    given, columns = plan_of(x)
-    pairs = list(zip(features, columns_for(features, columns, given), strict=True))
+    pairs = list(zip(features, scorer.inputs(x)[1], strict=True))
     call = score_call(scorer.names, features, [f.input_sql(*column.value) for f, column in pairs])
     arrays = call.removeprefix(scorer.names("score"))[1:-1]
     rows, found = plan_of(predicted)[0].with_lateral(f"{scorer.names('reasons')}({arrays}, {top})")

@@ -54,6 +54,7 @@ def inputs_of(predictor: Predictor) -> list[Input]:
 
 
 def answer_for(scorer: Scorer, values: Mapping[str, object]) -> Answer:
+    scorer = scorer.at_one_time()
     predictor, row = scorer.predictor, _row(scorer, values)
     predicted = scorer.predict(row, None, with_probability=False)
     if predictor.baseline:
@@ -71,7 +72,7 @@ def answer_for(scorer: Scorer, values: Mapping[str, object]) -> Answer:
 
 
 def _types(predictor: Predictor) -> dict[str, ColumnType]:
-    return {feature.column: feature.type for feature in predictor.features}
+    return {feature.column: feature.type for feature in predictor.inputs}
 
 
 def _row(scorer: Scorer, values: Mapping[str, object]) -> DataFrame:

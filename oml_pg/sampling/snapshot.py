@@ -40,20 +40,22 @@ class Snapshot:
     estimated_rows: int = 0
 
     def shard_queries(self, rows: Rows, outputs: Sequence[str], n_workers: int) -> list[str]:
-        """Queries that together give each row once.
+        return [render(part.select(*map(raw, outputs))) for part in self.shards(rows, n_workers)]
+
+    def shards(self, rows: Rows, n_workers: int) -> list[Rows]:
+        """Parts that together have each row once.
 
         A page range on a partitioned table applies to every partition through the parent, which
         has the grants. A view, a query and a table with column grants are read whole.
         """
-        query = rows.select(*map(raw, outputs))
         has_ctid = rows.relation and rows.relation.whole_row_readable and not rows.table_sample
         n_shards = min(n_workers, self.n_pages // _LEAST_SHARD_PAGES) if has_ctid else 1
         if n_shards <= 1:
-            return [render(query)]
+            return [rows]
         step = math.ceil(self.n_pages / n_shards)
         ctid = f"{SOURCE_ALIAS}.ctid"
         return [
-            render(query.where(raw(f"{ctid} >= '({start},0)' AND {ctid} < '({start + step},0)'")))
+            rows.where(raw(f"{ctid} >= '({start},0)' AND {ctid} < '({start + step},0)'"))
             for start in range(0, self.n_pages, step)
         ]
 

@@ -1,21 +1,25 @@
 """Scores a whole source into a scratch table, in constant memory."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import datetime
 
 from oml_pg.db import leases
 from oml_pg.db.binary_rows import pack
 from oml_pg.db.connection import Connection, fetch_row
 from oml_pg.db.quoting import identifier, literal
 from oml_pg.executor import LocalPool
-from oml_pg.features.expressions import feature_sql
+from oml_pg.features.expressions import columns_for
 from oml_pg.frame.plan import Column, Rows, raw, render
+from oml_pg.frame.steps import Limit
 from oml_pg.frame.storing import has_read_secured_rows
 from oml_pg.sampling.shards import read_shards
 from oml_pg.sampling.snapshot import open_snapshot
 from oml_pg.scoring.bulk_dask import RunShards
 from oml_pg.scoring.bulk_writer import ShardScorer
 from oml_pg.scoring.predictor import Predictor
+from oml_pg.scoring.queries import Scorer
+from oml_pg.scoring.related import join_columns, related_columns, require_tables
 from oml_pg.scoring.score_tables import ResultColumns, Scratch
 
 # Below this, starting workers takes longer than they save.
@@ -24,7 +28,7 @@ _LEAST_ROWS_FOR_A_POOL = 200_000
 
 @contextmanager
 def scored_rows(
-    predictor: Predictor,
+    model: Scorer,
     version: int,
     rows: Rows,
     columns: Sequence[Column],
@@ -34,30 +38,33 @@ def scored_rows(
     run_shards: RunShards | None = None,
 ) -> Iterator[Scratch]:
     """Fills a scratch table, which is dropped afterwards unless it has been published."""
-    session = rows.session
-    features = feature_sql(predictor.features, columns, rows)
+    session, predictor = rows.session, model.predictor
+    query_of = _shard_query(model, rows, columns, layout)
     empty = rows.select_columns(layout.carried).add_columns(*map(raw, layout.scores.values()))
     with leases.scratch_table(session, schema, f"AS {render(empty)} WITH NO DATA") as name:
         scratch = identifier(schema, name)
-        start = f"pg_catalog.int2send({len(layout.carried) + len(layout.scores)}::int2)"
-        carried = (_copy_field(column.sql) for column in layout.carried)
-        outputs = [" || ".join([start, *carried]), pack(features)]
         with open_snapshot(rows) as snapshot:
+            if predictor.related:  # This locks them for the workers.
+                snapshot.connection.execute(f"SELECT {model.names('tables_fit')}(true)")
+
+            def shard_queries(n_shards: int) -> list[str]:
+                return [query_of(shard) for shard in snapshot.shards(rows, n_shards)]
+
             scorer = ShardScorer(
                 predictor.graph,
-                len(features),
+                len(predictor.features),
                 predictor.threshold,
                 _label_fields(snapshot.connection, predictor),
                 "positive" in layout.scores,
-                _run_fields(snapshot.connection, version),
+                _run_fields(snapshot.connection, version, model.at),
                 scratch,
             )
             is_large = snapshot.estimated_rows >= _LEAST_ROWS_FOR_A_POOL
-            queries = snapshot.shard_queries(rows, outputs, n_workers if is_large else 1)
+            queries = shard_queries(n_workers if is_large else 1)
             if run_shards:
-                run_shards(snapshot, outputs, scorer)
+                run_shards(snapshot.connection, shard_queries, scorer)
                 # Only running the source shows which tables its functions read.
-                snapshot.connection.execute(render(rows.select(*map(raw, outputs)).limit(1)))
+                snapshot.connection.execute(query_of(rows.then(Limit((), 1))))
             elif len(queries) == 1:
                 scorer(snapshot.connection, queries[0], 0)
             else:
@@ -65,6 +72,30 @@ def scored_rows(
                     read_shards(snapshot.connection, pool, queries, scorer)
             is_row_secured = has_read_secured_rows(snapshot.connection)
         yield Scratch(scratch, layout.has_key, is_row_secured)
+
+
+def _shard_query(
+    model: Scorer, rows: Rows, columns: Sequence[Column], layout: ResultColumns
+) -> Callable[[Rows], str]:
+    """Gives the query that a `ShardScorer` takes, for any part of `rows`."""
+    predictor = model.predictor
+    if predictor.related:
+        require_tables(model.session, model.names)
+    starts = join_columns(predictor, rows, columns)
+    computed = predictor.related.names if predictor.related else []
+    own = [feature for feature in predictor.features if feature.column not in computed]
+    found = dict(zip((f.column for f in own), columns_for(own, columns, rows), strict=True))
+    first = f"pg_catalog.int2send({len(layout.carried) + len(layout.scores)}::int2)"
+    start = " || ".join([first, *(_copy_field(column.sql) for column in layout.carried)])
+
+    def query_of(part: Rows) -> str:
+        # Each part aggregates the related rows of its own keys alone.
+        joined = related_columns(predictor, part, starts, model.at) if computed else (part, [])
+        by_name = found | {column.name: column for column in joined[1]}
+        features = [feature.sql(by_name[feature.column]) for feature in predictor.features]
+        return render(joined[0].select(raw(start), raw(pack(features))))
+
+    return query_of
 
 
 def _copy_field(value: str) -> str:
@@ -78,6 +109,7 @@ def _label_fields(connection: Connection, predictor: Predictor) -> tuple[bytes, 
     return fetch_row(connection, f"SELECT {', '.join(fields)}") if fields else ()
 
 
-def _run_fields(connection: Connection, version: int) -> bytes:
-    fields = map(_copy_field, [f"{version:d}::pg_catalog.int4", "pg_catalog.now()"])
+def _run_fields(connection: Connection, version: int, at: datetime | None) -> bytes:
+    time = f"{literal(at.isoformat())}::pg_catalog.timestamptz" if at else "pg_catalog.now()"
+    fields = map(_copy_field, [f"{version:d}::pg_catalog.int4", time])
     return b"".join(fetch_row(connection, f"SELECT {', '.join(fields)}"))

@@ -15,8 +15,8 @@ from oml_pg.frame.plan import Rows
 from oml_pg.sampling.shards import ShardReader, read_shards
 from oml_pg.sampling.snapshot import Snapshot
 
-RunShards = Callable[[Snapshot, Sequence[str], ShardReader[object]], None]
-"""Runs a reader that writes over all shards of a query with these outputs."""
+RunShards = Callable[[Connection, Callable[[int], list[str]], ShardReader[object]], None]
+"""Runs a reader that writes over all shards, given their queries for a number of workers."""
 
 
 @contextmanager
@@ -25,10 +25,9 @@ def on_cluster(
 ) -> Iterator[RunShards]:
     """Enter it before the snapshot, whose transaction may come to hold a lock on the claims."""
 
-    def run_shards(snapshot: Snapshot, outputs: Sequence[str], writer: ShardReader[object]) -> None:
-        exporter = snapshot.connection
+    def run_shards(exporter: Connection, shard_queries: Callable[[int], list[str]], writer: ShardReader[object]) -> None:
         with open_cluster(executor, parallel) as cluster:
-            queries = snapshot.shard_queries(rows, outputs, cluster.n_workers)
+            queries = shard_queries(cluster.n_workers)
             backends = read_shards(exporter, cluster, queries, _Once(writer, claims, name))
         if n_here := backends.count(exporter.info.backend_pid):
             warnings.warn(

@@ -23,8 +23,8 @@ class Evaluation:
     """How a model does on some rows: `model.evaluate(customers).confusion_matrix`."""
 
     def __init__(self, scorer: Scorer, x: Proxy) -> None:
-        self._scorer, self._x = scorer, x
-        self.metrics = scorer.metrics(x)
+        self._scorer, self._x = scorer.at_one_time(), x
+        self.metrics = self._scorer.metrics(x)
         """By name. NaN where the rows leave a metric undefined."""
         self.unknown_labels = self._count_unknown_labels()
         """The rows of each label that the model does not know. They count as its errors."""

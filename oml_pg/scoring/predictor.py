@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 from oml_pg.features.expressions import Feature, positions_by_column
+from oml_pg.features.relational.definitions import RelatedFeatures
 from oml_pg.features.target import Target
 from oml_pg.model.blob import from_blob, reading_a_model, require_ends, to_blob
 from oml_pg.model.graph import Node
@@ -42,7 +43,7 @@ class IntervalWidths:
 
 @dataclass(frozen=True)
 class Predictor:
-    """`explain.importance.measured` fills the fields that have a default."""
+    """`explain.importance.measured` fills the baseline, the importance and the calibration."""
 
     features: tuple[Feature, ...]
     target: Target
@@ -54,6 +55,8 @@ class Predictor:
     importance: tuple[float, ...] = ()
     """For each of `columns`, the mean size of its weight as a reason."""
     calibration: IntervalWidths | None = None
+    related: RelatedFeatures | None = None
+    """How those of `columns` that the scored row lacks are computed from other tables."""
 
     def __post_init__(self) -> None:
         require(
@@ -68,6 +71,32 @@ class Predictor:
             len(self.importance) in (0, len(self.columns)) and _are_sizes(self.importance),
             "its importance does not fit its columns",
         )
+        computed = {f.name: f.type for f in self.related.features} if self.related else {}
+        require(
+            all(computed.get(f.column, f.type) == f.type for f in self.features)
+            and computed.keys().isdisjoint(feature.column for feature in self.join_columns),
+            "its related features do not fit its columns",
+        )
+
+    @property
+    def takes_time(self) -> bool:
+        """Whether it scores as of now or of a given time, as an outcome's model does."""
+        return bool(self.related and self.related.is_timed and not self.related.time)
+
+    @property
+    def join_columns(self) -> tuple[Feature, ...]:
+        """The keys and the time that related features read of the scored row."""
+        stored = {feature.column: feature.stored_as for feature in self.features}
+        return tuple(
+            Feature(column.name, column.type, levels=(), stored_as=stored.get(column.name))
+            for column in (self.related.row_columns if self.related else ())
+        )
+
+    @property
+    def inputs(self) -> tuple[Feature, ...]:
+        """All that is read of the scored row, by which its columns are found and checked."""
+        computed = self.related.names if self.related else ()
+        return (*(f for f in self.features if f.column not in computed), *self.join_columns)
 
     @property
     def columns(self) -> dict[str, list[int]]:
@@ -87,6 +116,7 @@ class Predictor:
             "baseline": self.baseline,
             "importance": self.importance,
             "calibration": self.calibration and asdict(self.calibration),
+            "related": self.related and self.related.to_json(),
         }
         return to_blob(self.graph, signature)
 
@@ -96,6 +126,7 @@ class Predictor:
         graph, signature = from_blob(blob)
         features = tuple(map(Feature.from_json, signature["features"]))
         target, calibration = Target.from_json(signature["target"], task), signature["calibration"]
+        related = signature.get("related")  # Format 1 has none.
         require_ends(graph, len(features), target.n_outputs)
         return cls(
             features,
@@ -105,6 +136,7 @@ class Predictor:
             tuple(None if value is None else float(value) for value in signature["baseline"]),
             tuple(map(float, signature["importance"])),
             None if calibration is None else IntervalWidths.from_json(calibration),
+            None if related is None else RelatedFeatures.from_json(related),
         )
 
 

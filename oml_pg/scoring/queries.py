@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from datetime import datetime
 
 import pandas as pd
 
@@ -17,6 +18,7 @@ from oml_pg.frame.proxy import Proxy, plan_of
 from oml_pg.frame.types import FLOAT8
 from oml_pg.metrics.table import METRICS
 from oml_pg.scoring.predictor import Predictor
+from oml_pg.scoring.related import Time, instant, join_columns, related_columns, require_tables, require_takes_time
 from oml_pg.scoring.sql.functions import prediction_sql, score_call
 from oml_pg.scoring.sql.inputs import input_arrays
 from oml_pg.scoring.sql.program import Names
@@ -32,6 +34,32 @@ class Scorer:
     predictor: Predictor
     keeps_alive: tuple[object, ...] = ()
     """What must outlive the queries, such as the lease of an unnamed model."""
+    at: datetime | None = None
+    """As of when an outcome's model scores. None is whenever a query runs."""
+
+    def as_of(self, at: Time) -> "Scorer":
+        if at is None:
+            return self
+        require_takes_time(self.predictor)
+        return replace(self, at=instant(self.session, at))
+
+    def at_one_time(self) -> "Scorer":
+        """For a run of several queries."""
+        if self.at or not self.predictor.takes_time:
+            return self
+        return replace(self, at=instant(self.session, None))
+
+    def inputs(self, x: Proxy) -> tuple[Rows, list[Column]]:
+        """The frame's rows, and each feature's column in them. Related features are joined."""
+        rows, columns = plan_of(x)
+        require_same_session(rows, self.session)
+        joined, features = rows, self.predictor.features
+        if self.predictor.related:
+            require_tables(self.session, self.names)
+            starts = join_columns(self.predictor, rows, columns)
+            joined, computed = related_columns(self.predictor, rows, starts, self.at)
+            columns = (*columns, *computed)
+        return joined, columns_for(features, columns, rows)
 
     def predict(self, x: Proxy, supplemental: Proxy | None, with_probability: bool) -> DataFrame:
         rows, outputs = self._outputs(x, shared=with_probability)
@@ -105,11 +133,9 @@ class Scorer:
 
     def drift(self, x: Proxy, max_rows: int | None) -> pd.DataFrame:
         """What `oml.drift` gives, for any frame."""
-        rows, columns = plan_of(x)
-        require_same_session(rows, self.session)
-        features = [feature for feature in self.predictor.features if is_watched(feature)]
-        pairs = zip(features, columns_for(features, columns, rows), strict=True)
-        arrays = input_arrays(features, [f.input_sql(*column.value) for f, column in pairs])
+        rows, columns = self.inputs(x)
+        pairs = [p for p in zip(self.predictor.features, columns, strict=True) if is_watched(p[0])]
+        arrays = input_arrays([f for f, _ in pairs], [f.input_sql(*c.value) for f, c in pairs])
         table = fetch_table(
             self.session,
             "SELECT d.* FROM oml.model_versions v, oml.measure_drift(v, %s, %s) d WHERE v.id = %s",
@@ -121,11 +147,10 @@ class Scorer:
 
     def _outputs(self, x: Proxy, shared: bool) -> tuple[Rows, str]:
         """With `shared`, the model runs once a row however many columns read its outputs."""
-        rows, columns = plan_of(x)
-        require_same_session(rows, self.session)
+        rows, columns = self.inputs(x)
         rows = replace(rows, keeps_alive=(*rows.keeps_alive, *self.keeps_alive))
         features = self.predictor.features
-        pairs = zip(features, columns_for(features, columns, rows), strict=True)
+        pairs = zip(features, columns, strict=True)
         call = score_call(self.names, features, [f.input_sql(*column.value) for f, column in pairs])
         return rows.with_lateral(call) if shared else (rows, call)
 

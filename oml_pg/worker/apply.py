@@ -43,8 +43,9 @@ def apply_version(
     is_local = executor is None
     n_workers = count_workers(parallel) if is_local else 1
     options = {"version": version.number, **asdict(place)}
+    options |= {"at": scorer.at.isoformat()} if scorer.at else {}
     job = "apply", version.schema, version.model, frame.sql, options
-    scored = scorer.predictor, version.number, rows, columns, layout, schema
+    scored = scorer.at_one_time(), version.number, rows, columns, layout, schema
     with (
         nullcontext(claimed) if claimed else running(session, *job) as run,
         nullcontext() if is_local else on_cluster(rows, schema, executor, parallel) as run_shards,

@@ -89,7 +89,8 @@ def _largest_drift(run: Run, frame: DataFrame) -> float:
 def _apply(claim: Claim, frame: DataFrame, options: dict[str, Any], executor: str | None) -> None:
     run, session = claim.run, claim.run.session
     version = versions.find_version(session, run.model, options.get("version"), run.schema)
-    scorer, table = versions.load_scorer(session, version), options["table"]
+    scorer = versions.load_scorer(session, version).as_of(options.get("at"))
+    table = options["table"]
     run.say(f"Scoring into {table!r} with version {version.number}.")
     replace, append = options.get("replace", False), options.get("append", False)
     place = Place(options.get("schema"), table, replace, append)

@@ -75,12 +75,12 @@ def test_the_model_is_the_local_one_and_the_scheduler_sees_no_secret(db, dask):
 
 
 def test_each_host_reads_the_same_rows_by_itself(db, dask, monkeypatch):
-    in_shards = Snapshot.shard_queries
+    in_shards = Snapshot.shards
     # The hosts get three shards each, last first, so their rows arrive in another order.
     monkeypatch.setattr(
         DaskPool, "hosts", lambda pool, own=DaskPool.hosts: dict.fromkeys(own(pool), 3)
     )
-    monkeypatch.setattr(Snapshot, "shard_queries", lambda *given: in_shards(*given)[::-1])
+    monkeypatch.setattr(Snapshot, "shards", lambda *given: in_shards(*given)[::-1])
     db("CREATE TABLE t AS SELECT id, id % 7 AS x FROM generate_series(1, 10000) id")
     rows, _ = plan_of(oml.sync(table="t"))
     with open_cluster(dask.client, None) as pool, open_snapshot(rows) as snapshot:

@@ -24,7 +24,7 @@ from oml_pg.frame.canonical import as_text
 from oml_pg.frame.types import WORDS, Kind
 from oml_pg.model.cost import cost
 from oml_pg.scoring.predictor import Predictor
-from oml_pg.scoring.sql.inputs import input_arrays, row_functions, unchecked_row_function
+from oml_pg.scoring.sql.inputs import input_arrays, unchecked_row_function
 from oml_pg.scoring.sql.intervals import interval_functions
 from oml_pg.scoring.sql.operators import translate_graph
 from oml_pg.scoring.sql.parameters import accessors, create_parameter_table
@@ -32,6 +32,7 @@ from oml_pg.scoring.sql.program import AS_OWNER, INLINED, PINNED, Definition, Na
 from oml_pg.scoring.sql.quantiles import quantile_functions
 from oml_pg.scoring.sql.readers import reader_functions, with_readers
 from oml_pg.scoring.sql.reasons import reason_functions
+from oml_pg.scoring.sql.related import answering_functions, related_functions, time_parameters
 from oml_pg.scoring.sql.type_checks import row_check_functions
 
 _OPERATORS_PER_MICROSECOND = 50  # COST counts in calls of a built-in operator.
@@ -48,19 +49,23 @@ def create_version_objects(
     predictor = replace(predictor, features=with_readers(predictor.features, names))
     definitions = [
         *reader_functions(predictor.features, program),
-        *row_check_functions(connection, predictor.features, names),
+        *row_check_functions(connection, predictor.inputs, names),
         _score(predictor, program),
         *quantile_functions(predictor, program, _score),
-        *row_functions(
+        *answering_functions(
             connection,
-            predictor.features,
+            predictor,
             names,
             "outputs",
             "float8[]",
             lambda row: f"{names('score')}({row.numbers}, {row.texts})",
         ),
-        _json_answer(predictor, names),
-        *_watched(connection, predictor.features),
+        *_json_answers(predictor, names),
+        *(
+            related_functions(connection, predictor, program)
+            if predictor.related
+            else _watched(connection, predictor.features)
+        ),
     ]
     definitions.extend(_answers(predictor, program))
     definitions.extend(reason_functions(connection, predictor, program))
@@ -131,7 +136,6 @@ def _score(predictor: Predictor, program: Program) -> Definition:
 
 def _answers(predictor: Predictor, program: Program) -> Iterator[Definition]:
     names, target = program.names, predictor.target
-    outputs = f"{names('outputs')}($1)"
     if "probability" in target.task.sql_functions:
         labels = program.texts(target.classes)
         yield "labels", "", f"text[] IMMUTABLE {AS_OWNER}", f"BEGIN RETURN {labels}; END"
@@ -155,27 +159,31 @@ BEGIN
     RETURN place + 1;
 END"""
         yield "place", "text", f"integer IMMUTABLE STRICT {AS_OWNER}", body
-        probability = f"SELECT ({outputs})[{names('place')}($2)]"
-        yield "probability", "anyelement, text", f"float8 {INLINED}", probability
+        for parameter, time in time_parameters(predictor, "$3"):
+            probability = f"SELECT ({names('outputs')}($1{time}))[{names('place')}($2)]"
+            yield "probability", f"anyelement, text{parameter}", f"float8 {INLINED}", probability
     if target.format:  # For oml.evaluate.
         yield "amount", "text", f"float8 {INLINED}", f"SELECT {target.format.sql('$1')}"
-    prediction = f"SELECT {prediction_sql(names, predictor, outputs)}"
-    yield "predict", "anyelement", f"{target.prediction_type.sql} {INLINED}", prediction
+    for parameter, time in time_parameters(predictor, "$2"):
+        prediction = prediction_sql(names, predictor, f"{names('outputs')}($1{time})")
+        returns = f"{target.prediction_type.sql} {INLINED}"
+        yield "predict", f"anyelement{parameter}", returns, f"SELECT {prediction}"
 
 
-def _json_answer(predictor: Predictor, names: Names) -> Definition:
+def _json_answers(predictor: Predictor, names: Names) -> Iterator[Definition]:
     probabilities = "NULL"
     if predictor.target.task.has_classes:
         pairs = f"unnest({names('labels')}(), outputs[2:]) AS pairs (label, chance)"
         probabilities = f"(SELECT jsonb_object_agg(label, chance) FROM {pairs})"
-    body = f"""DECLARE
-    outputs float8[] := {names("outputs")}($1);
+    for parameter, time in time_parameters(predictor, "$2"):
+        body = f"""DECLARE
+    outputs float8[] := {names("outputs")}($1{time});
 BEGIN
     RETURN jsonb_build_object(
         'prediction', {prediction_sql(names, predictor, "outputs")},
         'probabilities', {probabilities});
 END"""
-    return "answer", "jsonb", f"jsonb LANGUAGE plpgsql STABLE STRICT {PINNED}", body
+        yield "answer", f"jsonb{parameter}", f"jsonb LANGUAGE plpgsql STABLE STRICT {PINNED}", body
 
 
 def _watched(connection: Connection, features: Sequence[Feature]) -> list[Definition]:

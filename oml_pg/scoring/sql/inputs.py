@@ -83,14 +83,16 @@ def row_functions(
         (f"record_{role}", "anyelement", f"{result} {INLINED} SET extra_float_digits = 1", as_json),
         unchecked_row_function(connection, features, f"row_{role}", result, answer),
         (role, "anyelement", f"{result} {INLINED}", checked),
-        (
-            role,
-            "jsonb",
-            f"{result} LANGUAGE plpgsql STABLE STRICT {PINNED}"
-            " SET TimeZone = UTC SET DateStyle = YMD",
-            _json_body(features, answer),
-        ),
+        json_function(features, role, result, answer),
     ]
+
+
+def json_function(
+    features: Sequence[Feature], role: str, result: str, answer: Callable[[RowInputs], str]
+) -> Definition:
+    settings = f"{PINNED} SET TimeZone = UTC SET DateStyle = YMD"
+    returns = f"{result} LANGUAGE plpgsql STABLE STRICT {settings}"
+    return role, "jsonb", returns, _json_body(features, answer)
 
 
 def unchecked_row_function(
@@ -126,7 +128,6 @@ def unchecked_row_function(
 
 def _json_body(features: Sequence[Feature], answer: Callable[[RowInputs], str]) -> str:
     columns = by_column(features)
-    keys = f"{literal([own[0].stored_as or column for column, own in columns.items()])}::text[]"
     variables, read, values = [], {}, {}
     for number, (column, own) in enumerate(columns.items(), 1):
         name = f"oml_pg_{number}"
@@ -134,6 +135,20 @@ def _json_body(features: Sequence[Feature], answer: Callable[[RowInputs], str]) 
         variables.append(f"{name} {sql_type} := {value};")
         read[column], values[column] = (name, kind), shown or name
     arrays = input_arrays(features, [f.input_sql(*read[f.column]) for f in features])
+    return f"""BEGIN
+    {keys_check(features)}
+    {json_check(features)}
+    DECLARE {" ".join(variables)}
+    BEGIN
+        RETURN {answer(RowInputs(*arrays, values))};
+    END;
+END"""
+
+
+def keys_check(features: Sequence[Feature]) -> str:
+    """A PL/pgSQL block that refuses the object $1 if it lacks a column."""
+    columns = by_column(features)
+    keys = f"{literal([own[0].stored_as or column for column, own in columns.items()])}::text[]"
     return f"""DECLARE
     oml_pg_lacking text;
 BEGIN
@@ -147,12 +162,7 @@ BEGIN
                 HINT = 'Give null for a value that is unknown.';
         END IF;
     END IF;
-    {json_check(features)}
-    DECLARE {" ".join(variables)}
-    BEGIN
-        RETURN {answer(RowInputs(*arrays, values))};
-    END;
-END"""
+END;"""
 
 
 def _from_json(own: Sequence[Feature]) -> tuple[str, str, Kind, str | None]:

@@ -9,6 +9,7 @@ import numpy as np
 from oml_pg.dataset import Floats
 from oml_pg.scoring.predictor import IntervalWidths, Predictor
 from oml_pg.scoring.sql.program import AS_OWNER, INLINED, Definition, Program
+from oml_pg.scoring.sql.related import time_parameters
 
 LEVEL_ROUNDING = 1e-12
 """A level counts as reached if it is missed by no more than this."""
@@ -60,8 +61,15 @@ BEGIN
         * {scales}[width_bucket(prediction, {edges})];
     RETURN ARRAY[{lower}, prediction + reach];
 END"""
-    interval = f"SELECT {names('bounds')}(({names('outputs')}($1))[1], $2)"
     return [
         ("bounds", "prediction float8, level float8", f"float8[] STABLE STRICT {AS_OWNER}", body),
-        ("interval", "anyelement, float8", f"float8[] {INLINED}", interval),
+        *(
+            (
+                "interval",
+                f"anyelement, float8{parameter}",
+                f"float8[] {INLINED}",
+                f"SELECT {names('bounds')}(({names('outputs')}($1{time}))[1], $2)",
+            )
+            for parameter, time in time_parameters(predictor, "$3")
+        ),
     ]

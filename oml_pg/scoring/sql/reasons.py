@@ -10,11 +10,11 @@ import json
 import numpy as np
 
 from oml_pg.db.connection import Connection
-from oml_pg.db.quoting import literal
 from oml_pg.model.cost import cost
 from oml_pg.scoring.predictor import Predictor
-from oml_pg.scoring.sql.inputs import RowInputs, row_functions
-from oml_pg.scoring.sql.program import AS_OWNER, PINNED, Definition, Program
+from oml_pg.scoring.sql.inputs import RowInputs
+from oml_pg.scoring.sql.program import AS_OWNER, PINNED, Definition, Names, Program
+from oml_pg.scoring.sql.related import answering_functions, column_names_sql
 
 DEFAULT_TOP = 5
 _COST_OF_A_MICROSECOND = 50
@@ -28,14 +28,14 @@ def reason_functions(
     names = program.names
 
     def answer(row: RowInputs) -> str:
-        values = ", ".join(row.values[column] for column in predictor.columns)
+        values = ", ".join(row.values.values())
         found = f"{names('reasons')}({row.numbers}, {row.texts}, {DEFAULT_TOP})"
         return f"{names('explanation')}({found}, ROW({values}))"
 
     return [
         _reasons(predictor, program),
-        _explanation(predictor),
-        *row_functions(connection, predictor.features, names, "explain", "jsonb", answer),
+        _explanation(predictor, names),
+        *answering_functions(connection, predictor, names, "explain", "jsonb", answer),
     ]
 
 
@@ -91,7 +91,7 @@ END"""
     return "reasons", parameters, f"float8[] STABLE COST {planner_cost} {AS_OWNER}", body
 
 
-def _explanation(predictor: Predictor) -> Definition:
+def _explanation(predictor: Predictor, names: Names) -> Definition:
     # Not as the owner, because to_jsonb runs the casts of the caller's own types.
     result = (
         f"jsonb LANGUAGE plpgsql STABLE {PINNED} SET TimeZone = UTC SET extra_float_digits = 1"
@@ -103,7 +103,7 @@ def _explanation(predictor: Predictor) -> Definition:
 BEGIN
     FOR n IN 1..cardinality($1) BY 2 LOOP
         answer := answer || jsonb_build_object(
-            'column', ({literal(list(predictor.columns))}::text[])[$1[n]],
+            'column', ({column_names_sql(predictor, names)})[$1[n]],
             'value', given -> ('f' || $1[n]),
             'weight', $1[n + 1]);
     END LOOP;
