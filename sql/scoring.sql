@@ -27,7 +27,7 @@ BEGIN
                    OR (n.nspname = 'public' AND NOT has_schema_privilege('public', n.oid, 'CREATE'))
                ) AS is_trusted INTO anywhere
         FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace JOIN pg_roles r ON r.oid = p.proowner
-        WHERE p.proname = (model || '_predict')::name AND starts_with(p.prosrc, '/* oml_pg id ')
+        WHERE p.proname = (model || '_predict')::name AND p.pronargs = 1 AND starts_with(p.prosrc, '/* oml_pg id ')
           AND has_function_privilege(p.oid, 'EXECUTE') AND has_schema_privilege(n.oid, 'USAGE');
         IF cardinality(anywhere.schemas) > 1 THEN
             RAISE ambiguous_parameter USING

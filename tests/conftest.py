@@ -8,7 +8,7 @@ from databases import connected_database
 
 from oml_pg.db.local import LocalCluster
 
-pytest_plugins = ["servers", "stored_models"]
+pytest_plugins = ["servers", "related_models", "stored_models"]
 
 
 @pytest.fixture(scope="session")

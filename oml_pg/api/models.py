@@ -127,7 +127,12 @@ class Model:
         return origins.score_history(self._session, self._version)
 
     def predict(
-        self, x: Proxy, supplemental_cols: Proxy | None = None, proba: bool = False, *, at: Time = None
+        self,
+        x: Proxy,
+        supplemental_cols: Proxy | None = None,
+        proba: bool = False,
+        *,
+        at: Time = None,
     ) -> DataFrame:
         """A lazy frame with PREDICTION, and PROBABILITY if `proba`.
 
@@ -139,7 +144,9 @@ class Model:
         """
         return self._scorer.as_of(at).predict(x, supplemental_cols, proba)
 
-    def predict_proba(self, x: Proxy, supplemental_cols: Proxy | None = None, *, at: Time = None) -> DataFrame:
+    def predict_proba(
+        self, x: Proxy, supplemental_cols: Proxy | None = None, *, at: Time = None
+    ) -> DataFrame:
         """A lazy frame with PROBABILITY_OF_<class> columns: `model.predict_proba(customers)`."""
         return self._scorer.as_of(at).predict_proba(x, supplemental_cols)
 
@@ -152,13 +159,23 @@ class Model:
         return answer_for(self._scorer.as_of(at), values)
 
     def predict_interval(
-        self, x: Proxy, level: float = 0.9, supplemental_cols: Proxy | None = None, *, at: Time = None
+        self,
+        x: Proxy,
+        level: float = 0.9,
+        supplemental_cols: Proxy | None = None,
+        *,
+        at: Time = None,
     ) -> DataFrame:
         """Prediction intervals as LOWER and UPPER: `regressor.predict_interval(customers)`."""
         return intervals(self._scorer.as_of(at), x, level, supplemental_cols)
 
     def explain(
-        self, x: Proxy, supplemental_cols: Proxy | None = None, top: int = DEFAULT_TOP, *, at: Time = None
+        self,
+        x: Proxy,
+        supplemental_cols: Proxy | None = None,
+        top: int = DEFAULT_TOP,
+        *,
+        at: Time = None,
     ) -> DataFrame:
         """Predict each row and give the reasons, as a lazy frame.
 
@@ -176,7 +193,12 @@ class Model:
         return pd.DataFrame(self._scorer.predictor.ranking, columns=["variable", "importance"])
 
     def predict_quantiles(
-        self, x: Proxy, quantiles: float | Sequence[float], supplemental_cols: Proxy | None = None, *, at: Time = None
+        self,
+        x: Proxy,
+        quantiles: float | Sequence[float],
+        supplemental_cols: Proxy | None = None,
+        *,
+        at: Time = None,
     ) -> DataFrame:
         """A lazy frame with QUANTILE_<q>: `regressor.predict_quantiles(customers, [0.1, 0.9])`."""
         return self._scorer.as_of(at).quantiles(x, supplemental_cols, quantiles)

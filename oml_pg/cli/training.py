@@ -94,6 +94,7 @@ def apply(
     case_id: CaseId = None,
     replace: Annotated[bool, option("Refill this model's table.", "--replace")] = False,
     append: Annotated[bool, option("Add to this model's table.", "--append")] = False,
+    at: Annotated[str | None, option("For an outcome: as of this time. Default: now.")] = None,
     parallel: Parallel = None,
     submit: Submit = False,
     schema: SourceSchema = None,
@@ -102,7 +103,7 @@ def apply(
 ) -> None:
     """Score every row of a table or view into a table."""
     frame = oml.sync(schema, table=source)
-    given = {key: context.params[key] for key in ("replace", "append", "parallel")}
+    given = {key: context.params[key] for key in ("replace", "append", "at", "parallel")}
     options: dict[str, Any] = given | {"schema": table_schema, "case_id": case_id}
     if submit:
         job = oml.submit_apply(

@@ -5,7 +5,6 @@ from numbers import Integral, Real
 
 from oml_pg.db.quoting import float_literal, literal
 from oml_pg.errors import OptionError
-from oml_pg.features.expressions import columns_for
 from oml_pg.frame.dataframe import DataFrame
 from oml_pg.frame.plan import Column, raw
 from oml_pg.frame.proxy import Proxy, plan_of

@@ -19,7 +19,7 @@ from oml_pg.scoring.bulk_dask import RunShards
 from oml_pg.scoring.bulk_writer import ShardScorer
 from oml_pg.scoring.predictor import Predictor
 from oml_pg.scoring.queries import Scorer
-from oml_pg.scoring.related import join_columns, related_columns, require_tables
+from oml_pg.scoring.related import instant_sql, join_columns, related_columns, require_tables
 from oml_pg.scoring.score_tables import ResultColumns, Scratch
 
 # Below this, starting workers takes longer than they save.
@@ -44,8 +44,8 @@ def scored_rows(
     with leases.scratch_table(session, schema, f"AS {render(empty)} WITH NO DATA") as name:
         scratch = identifier(schema, name)
         with open_snapshot(rows) as snapshot:
-            if predictor.related:  # This locks them for the workers.
-                snapshot.connection.execute(f"SELECT {model.names('tables_fit')}(true)")
+            if predictor.related:
+                require_tables(snapshot.connection, model.names)
 
             def shard_queries(n_shards: int) -> list[str]:
                 return [query_of(shard) for shard in snapshot.shards(rows, n_shards)]
@@ -79,8 +79,6 @@ def _shard_query(
 ) -> Callable[[Rows], str]:
     """Gives the query that a `ShardScorer` takes, for any part of `rows`."""
     predictor = model.predictor
-    if predictor.related:
-        require_tables(model.session, model.names)
     starts = join_columns(predictor, rows, columns)
     computed = predictor.related.names if predictor.related else []
     own = [feature for feature in predictor.features if feature.column not in computed]
@@ -110,6 +108,6 @@ def _label_fields(connection: Connection, predictor: Predictor) -> tuple[bytes, 
 
 
 def _run_fields(connection: Connection, version: int, at: datetime | None) -> bytes:
-    time = f"{literal(at.isoformat())}::pg_catalog.timestamptz" if at else "pg_catalog.now()"
+    time = instant_sql(at) if at else "pg_catalog.now()"
     fields = map(_copy_field, [f"{version:d}::pg_catalog.int4", time])
     return b"".join(fetch_row(connection, f"SELECT {', '.join(fields)}"))

@@ -1,7 +1,7 @@
 """Scores shards on a cluster, each exactly once however often it is started."""
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -13,7 +13,6 @@ from oml_pg.db.quoting import identifier
 from oml_pg.executor import open_cluster
 from oml_pg.frame.plan import Rows
 from oml_pg.sampling.shards import ShardReader, read_shards
-from oml_pg.sampling.snapshot import Snapshot
 
 RunShards = Callable[[Connection, Callable[[int], list[str]], ShardReader[object]], None]
 """Runs a reader that writes over all shards, given their queries for a number of workers."""
@@ -25,7 +24,9 @@ def on_cluster(
 ) -> Iterator[RunShards]:
     """Enter it before the snapshot, whose transaction may come to hold a lock on the claims."""
 
-    def run_shards(exporter: Connection, shard_queries: Callable[[int], list[str]], writer: ShardReader[object]) -> None:
+    def run_shards(
+        exporter: Connection, shard_queries: Callable[[int], list[str]], writer: ShardReader[object]
+    ) -> None:
         with open_cluster(executor, parallel) as cluster:
             queries = shard_queries(cluster.n_workers)
             backends = read_shards(exporter, cluster, queries, _Once(writer, claims, name))

@@ -18,7 +18,14 @@ from oml_pg.frame.proxy import Proxy, plan_of
 from oml_pg.frame.types import FLOAT8
 from oml_pg.metrics.table import METRICS
 from oml_pg.scoring.predictor import Predictor
-from oml_pg.scoring.related import Time, instant, join_columns, related_columns, require_tables, require_takes_time
+from oml_pg.scoring.related import (
+    Time,
+    instant,
+    join_columns,
+    related_columns,
+    require_tables,
+    require_takes_time,
+)
 from oml_pg.scoring.sql.functions import prediction_sql, score_call
 from oml_pg.scoring.sql.inputs import input_arrays
 from oml_pg.scoring.sql.program import Names
@@ -55,7 +62,8 @@ class Scorer:
         require_same_session(rows, self.session)
         joined, features = rows, self.predictor.features
         if self.predictor.related:
-            require_tables(self.session, self.names)
+            with self.session.connection() as connection:
+                require_tables(connection, self.names)
             starts = join_columns(self.predictor, rows, columns)
             joined, computed = related_columns(self.predictor, rows, starts, self.at)
             columns = (*columns, *computed)

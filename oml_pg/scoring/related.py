@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime
 
 import psycopg
 
-from oml_pg.db.connection import error_from, fetch_row
+from oml_pg.db.connection import Connection, error_from
 from oml_pg.db.quoting import literal
 from oml_pg.db.session import Session
 from oml_pg.errors import DataError, OptionError, invalid_option
@@ -19,12 +19,20 @@ from oml_pg.scoring.sql.program import Names
 
 Time = str | date | None
 """One without a zone is in UTC."""
+_MISFITS = (
+    psycopg.errors.UndefinedTable,
+    psycopg.errors.UndefinedColumn,
+    psycopg.errors.DatatypeMismatch,
+    psycopg.errors.InsufficientPrivilege,
+)
 
 
 def instant(session: Session, at: Time) -> datetime:
     """The time that `at` names, or the server's own for None."""
     if not isinstance(at, str | date | None):
-        raise invalid_option("at", f"takes a date, a datetime or text such as '2026-06-01', not {at!r}")
+        raise invalid_option(
+            "at", f"takes a date, a datetime or text such as '2026-06-01', not {at!r}"
+        )
     query = "SELECT coalesce(oml.instant(%s::text), pg_catalog.now()) AT TIME ZONE 'UTC'"
     with session.connection() as connection:
         try:
@@ -33,6 +41,10 @@ def instant(session: Session, at: Time) -> datetime:
         except psycopg.DataError:
             raise invalid_option("at", f"takes a time such as '2026-06-01', not {at!r}") from None
     return moment.replace(tzinfo=UTC)
+
+
+def instant_sql(at: datetime) -> str:
+    return f"{literal(at.isoformat())}::pg_catalog.timestamptz"
 
 
 def require_takes_time(predictor: Predictor) -> None:
@@ -45,15 +57,12 @@ def require_takes_time(predictor: Predictor) -> None:
         )
 
 
-def require_tables(session: Session, names: Names) -> None:
-    """Refuses related tables that have changed, or that this role may not read."""
-    with session.connection() as connection:
-        try:
-            fetch_row(connection, f"SELECT {names('tables_fit')}(false)")
-        except (psycopg.errors.UndefinedTable, psycopg.errors.UndefinedColumn) as error:
-            raise error_from(error, DataError) from None
-        except (psycopg.errors.DatatypeMismatch, psycopg.errors.InsufficientPrivilege) as error:
-            raise error_from(error, DataError) from None
+def require_tables(connection: Connection, names: Names) -> None:
+    """Refuses related tables that have changed or may not be read, and locks the others."""
+    try:
+        connection.execute(f"SELECT {names('tables_fit')}(true)")
+    except _MISFITS as error:
+        raise error_from(error, DataError) from None
 
 
 def join_columns(predictor: Predictor, rows: Rows, columns: Sequence[Column]) -> list[Column]:
@@ -69,6 +78,6 @@ def related_columns(
 ) -> tuple[Rows, list[Column]]:
     """`starts` are the `join_columns`. Without `at`, an outcome's time is that of each query."""
     assert predictor.related
-    time = at and case_time(f"{literal(at.isoformat())}::pg_catalog.timestamptz", Kind.TIMESTAMP)
+    time = case_time(instant_sql(at), Kind.TIMESTAMP) if at else None
     rows, columns = with_related(predictor.related, rows, starts, time)
     return rows, columns[len(starts) :]

@@ -3,13 +3,15 @@
 import numpy as np
 
 from oml_pg.dataset import Floats
-from oml_pg.db.connection import Connection
+from oml_pg.db.connection import Connection, as_json
+from oml_pg.db.quoting import literal
 from oml_pg.errors import MismatchError
 from oml_pg.metrics.table import decide
 from oml_pg.model.agreement import require_agreement, threshold_rows
 from oml_pg.model.graph import evaluate
 from oml_pg.model.quantiles import at_level, has_quantiles
 from oml_pg.scoring.predictor import Predictor
+from oml_pg.scoring.related import require_tables
 from oml_pg.scoring.sql.program import Names
 from oml_pg.scoring.sql.quantiles import level_arguments
 
@@ -31,6 +33,15 @@ def verify(
     if has_quantiles(predictor.graph):
         high = score_in_sql(connection, names, predictor, probes, level_arguments(0.9))
         require_agreement(high, evaluate(at_level(predictor.graph, 0.9), probes), "The quantiles")
+
+
+def verify_related(connection: Connection, names: Names, predictor: Predictor) -> None:
+    """The related tables are as the version knows them, and its query of them runs."""
+    require_tables(connection, names)
+    blank = as_json({feature.column: None for feature in predictor.inputs})
+    call = f"SELECT {names('outputs')}({literal(blank)}::jsonb)"
+    if connection.execute(call).fetchall() == [(None,)]:
+        raise MismatchError("SQL gives no answer for a row that has no related rows.")
 
 
 def score_in_sql(

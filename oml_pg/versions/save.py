@@ -13,7 +13,7 @@ from oml_pg.frame.proxy import Proxy, plan_of
 from oml_pg.options import TrainOptions
 from oml_pg.scoring.predictor import Predictor
 from oml_pg.scoring.sql.functions import create_version_objects
-from oml_pg.scoring.verification import verify
+from oml_pg.scoring.verification import verify, verify_related
 from oml_pg.task import TASKS
 from oml_pg.versions.promotion.gate import Decision
 
@@ -48,6 +48,8 @@ def save_version(run: Run, new: NewVersion, deploy: bool | None) -> tuple[Versio
         version = versions.add_version(connection, run, new.summary, stored, blobs)
         create_version_objects(connection, version.names, stored)
         verify(connection, version.names, stored, new.probes, new.library_outputs)
+        if stored.related:
+            verify_related(connection, version.names, stored)
         connection.execute("SELECT oml.inherit_grants(%s)", [version.id])
         standing = versions.deployed_version(connection, run.schema, run.model)
         if deploy is not None:

@@ -105,7 +105,7 @@ def _given(connection: Connection, predictor: Predictor, names: Names) -> Iterat
     columns = [Feature(name, its_type, levels=()) for name, its_type in types.items()]
     as_json = f"jsonb LANGUAGE plpgsql STABLE STRICT {PINNED} SET extra_float_digits = 1"
     body = f"""BEGIN RETURN (
-    SELECT coalesce(jsonb_object_agg(({literal(list(types))}::text[])[substr(key, 2)::int], value), '{{}}')
+    SELECT jsonb_object_agg(({literal(list(types))}::text[])[substr(key, 2)::integer], value)
     FROM jsonb_each(to_jsonb($1))); END"""
     yield "named", "anyelement", as_json, body
     yield "record_given", "anyelement", as_json, "BEGIN RETURN to_jsonb($1); END"

@@ -54,7 +54,8 @@ BEGIN
                 HINT = 'Restore it, offer it as a view of that name, or train the model again.';
         END IF;
         SELECT string_agg(quote_ident(name), ', ') INTO lacking FROM unnest(needed.columns) AS name
-        WHERE NOT EXISTS (SELECT FROM pg_attribute WHERE (attrelid, attname) = (relation, name::name));
+        WHERE NOT EXISTS (
+            SELECT FROM pg_attribute WHERE (attrelid, attname) = (relation, name::name));
         IF lacking IS NOT NULL THEN
             RAISE undefined_column USING
                 MESSAGE = format('The related table %s has no column %s, which the model reads',
@@ -67,14 +68,17 @@ BEGIN
             RAISE insufficient_privilege USING
                 MESSAGE = format('permission denied for the related table %s: the model reads %s',
                                  relation, lacking),
-                HINT = format('Ask for: GRANT SELECT (%s) ON %s TO %I;', lacking, relation, current_user);
+                HINT = format('Ask for: GRANT SELECT (%s) ON %s TO %I;',
+                              lacking, relation, current_user);
         END IF;
         -- With a bare NULL, coalesce gives a domain's base type.
         EXECUTE format('SELECT ARRAY[%s] FROM (SELECT) AS one LEFT JOIN %s AS t ON false', (
             SELECT string_agg(format('pg_typeof(coalesce(t.%I, NULL))', name), ', ')
             FROM unnest(needed.columns) AS name), needed.name) INTO types;
         FOR place IN 1..cardinality(types) LOOP
-            IF NOT needed.types -> (place - 1) ? (SELECT typname FROM pg_type WHERE oid = types[place]) THEN
+            IF NOT needed.types -> (place - 1)
+                ? (SELECT typname FROM pg_type WHERE oid = types[place])
+            THEN
                 RAISE datatype_mismatch USING
                     MESSAGE = format(
                         'The related column %s.%I has the type %s, and the model was trained on %s',
@@ -84,7 +88,8 @@ BEGIN
         END LOOP;
         -- To a snapshot from before a TRUNCATE or a rewriting ALTER, a table looks empty.
         IF has_snapshot AND NOT EXISTS (
-            SELECT FROM pg_class WHERE oid = relation AND relfilenode IN (0, pg_relation_filenode(relation))
+            SELECT FROM pg_class
+            WHERE oid = relation AND relfilenode IN (0, pg_relation_filenode(relation))
         ) THEN
             EXECUTE format('SELECT NOT EXISTS (SELECT FROM %s)', relation) INTO is_hidden;
             IF is_hidden THEN
@@ -97,7 +102,12 @@ BEGIN
     RETURN true;
 END"""
     settings = "SET plan_cache_mode = force_generic_plan SET jit = off"
-    yield "tables_fit", "has_snapshot boolean", f"boolean LANGUAGE plpgsql IMMUTABLE {PINNED} {settings}", body
+    yield (
+        "tables_fit",
+        "has_snapshot boolean",
+        f"boolean LANGUAGE plpgsql IMMUTABLE {PINNED} {settings}",
+        body,
+    )
 
 
 def _accepted(trained: ColumnType) -> tuple[str, ...]:
