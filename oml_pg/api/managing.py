@@ -1,6 +1,7 @@
 """The Python API for stored models: versions, sharing, export and import. The rules are in SQL."""
 
 import warnings
+from collections.abc import Mapping
 from datetime import timedelta
 from os import PathLike
 from pathlib import Path
@@ -127,10 +128,17 @@ def import_model(
     *,
     schema: str | None = None,
     deploy: bool | None = None,
+    related_schemas: Mapping[str, str] | None = None,
 ) -> Model:
-    """Add a version. Only `deploy=True` replaces a deployed one: `oml.import_model("m.oml")`."""
+    """Add a version. Only `deploy=True` replaces a deployed one.
+
+    `related_schemas`, such as {"dev": "shop"}, says where this database has the related tables.
+
+    Examples:
+        >>> oml.import_model("m.oml")
+    """
     session = current_session()
-    return Model(session, import_version(session, Path(path), name, schema, deploy))
+    return Model(session, import_version(session, Path(path), name, schema, deploy, related_schemas))
 
 
 def _share(model: str, role: str, is_granted: bool, schema: str | None) -> None:

@@ -23,6 +23,7 @@ from oml_pg.frame.steps import (
     SortKey,
     Step,
     _needed,
+    changes_rows,
     clauses,
     digest,
     field,
@@ -184,7 +185,7 @@ class Rows:
     @cached_property
     def lineage(self) -> tuple[object, ...]:
         """Equal for equal sets of rows."""
-        return self.source, *(step for step in self.steps if not isinstance(step, Compute))
+        return self.source, *filter(changes_rows, self.steps)
 
     def descends_from(self, other: "Rows") -> bool:
         return self.session is other.session and self.lineage[: len(other.lineage)] == other.lineage

@@ -77,9 +77,15 @@ class Join:
     query: str
     names: tuple[str, ...]
     sql: str
+    is_lookup: bool = False
+    """Whether it keeps each row exactly once."""
 
 
 Step = Keep | Limit | Compute | Join
+
+
+def changes_rows(step: Step) -> bool:
+    return not (isinstance(step, Compute) or (isinstance(step, Join) and step.is_lookup))
 
 
 @dataclass(frozen=True)
@@ -96,9 +102,8 @@ def merged_steps(own: Sequence[Step], earlier: Sequence[Step]) -> tuple[Step, ..
     for steps in (own, earlier):
         depth = 0
         for step in steps:
-            changes_rows = not isinstance(step, Compute)
-            places[depth, changes_rows, step] = None
-            depth += changes_rows
+            places[depth, changes_rows(step), step] = None
+            depth += changes_rows(step)
     return tuple(step for *_, step in sorted(places, key=lambda place: place[:2]))
 
 

@@ -25,10 +25,12 @@ from oml_pg.db.session import Session
 from oml_pg.errors import FormatError, Message, MismatchError, OptionError
 from oml_pg.model.graph import evaluate
 from oml_pg.scoring.predictor import Predictor
+from oml_pg.versions.related_tables import in_schemas, reading_from, require_present, require_schemas
 from oml_pg.versions.save import NewVersion, not_compared, save_version
 
 FORMAT = 1
 _STAGES = ("final", "before_refit")
+_NAMING_TABLES = {"outcome", "related"}
 _MAX_BYTES = 2**30  # PostgreSQL stores no larger value.
 _OPTIONS = """
     SELECT coalesce((SELECT options - '{name,schema,deploy,start_from,parallel}'::text[]
@@ -102,7 +104,7 @@ def _digest(parts: dict[str, bytes]) -> bytes:
 
 
 def import_version(
-    session: Session, path: Path, name: str | None, schema: str | None, deploy: bool | None
+    session: Session, path: Path, name: str | None, schema: str | None, deploy: bool | None, related_schemas: object = None
 ) -> Version:
     """Adds a version. It replaces a deployed one only with `deploy=True`."""
     # Pydantic is slow to import.
@@ -123,11 +125,15 @@ def import_version(
     except _SIGNS_OF_DAMAGE as error:
         raise FormatError(f"{path} is damaged: {str(error).rstrip('.')}.") from error
 
+    moves = require_schemas(final, related_schemas)
+    final, before_refit = reading_from(final, moves), reading_from(before_refit, moves)
+    options |= {key: in_schemas(options[key], moves) for key in options.keys() & _NAMING_TABLES}
     name = origin["model"] if name is None else name
     check_name(name)
     require_catalog(session)
     schema = creation_schema(session, schema)
     session.query("SELECT oml.check_model_name(%s, %s)", [schema, name])
+    require_present(session, final)
     check_types(session, final)
     summary.details["imported"] = origin
     challenge = not_compared("It was imported, with no rows to compare it with")

@@ -63,6 +63,7 @@ def _check_model(final: Predictor, before_refit: Predictor) -> None:
     are_chances = all(0 <= stage.threshold <= 1 for stage in (final, before_refit))
     require(are_chances, "model", "its threshold is no probability")
     are_alike = (features, target) == (before_refit.features, before_refit.target)
+    are_alike &= final.related == before_refit.related
     require(are_alike, "model", "it had other columns before its refit")
     require(features, "model", "it has no features")
     for feature in features:
@@ -98,7 +99,7 @@ def check_types(session: Session, predictor: Predictor) -> None:
     cast_to = {f.type for f in predictor.features if f.type.kind not in read_as_text} | {
         target.type
     }
-    for claimed in cast_to:
+    for claimed in cast_to | {feature.type for feature in predictor.join_columns}:
         if session.query("SELECT to_regtype(%s) IS NULL", [claimed.sql])[0][0]:
             raise DataError(
                 f"The model needs the type {claimed.sql}, which this database lacks. "

@@ -148,6 +148,8 @@ def _related(predictor: Predictor, names: Names, levels: list[str]) -> Definitio
         for key, name in keys.items()
     )
     query = one_row_sql(related, keys.__getitem__, "oml_pg_time", level)
+    named = f"({query}) AS oml_pg_features ({', '.join(map(identifier, related.names))})"
+    added = f" || (SELECT to_jsonb(oml_pg_features.*) FROM {named})" if related.features else ""
     body = f"""BEGIN
     IF NOT isfinite({instant}) THEN
         RAISE invalid_parameter_value USING MESSAGE = format('Give a date or a time, not %s', $2);
@@ -157,7 +159,7 @@ def _related(predictor: Predictor, names: Names, levels: list[str]) -> Definitio
     {tables_check(related, names)}
     DECLARE {" ".join(declared)} oml_pg_time float8 := {time};
     BEGIN
-        RETURN $1 || (SELECT to_jsonb(oml_pg_features.*) FROM ({query}) AS oml_pg_features);
+        RETURN $1{added};
     END;
 END"""
     settings = (
