@@ -209,10 +209,12 @@ class MismatchWarning(UserWarning):
 
 
 _FLAGS = {"dbtypes": "type", "executor": "dask", "features": "feature", "roles": "role"}
+_FLAGS |= {"related_schemas": "related-schema"}
 # For the options of loading, Python names the flag beside the keyword.
 _LOADING = "append date_format dbtypes decimal delimiter encoding fix_names footer header null"
 _LOADING += " replace sheet skip thousands"
 _SQL_ARGUMENTS = ("append", "case_id", "replace", "schema_name", "source", "target", "time_budget")
+_SQL_ARGUMENTS += ("at",)
 
 
 def as_flag(term: Term) -> str:

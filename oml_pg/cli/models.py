@@ -133,8 +133,12 @@ def import_(
         bool | None, typer.Option(help="Default: only if no other version is deployed.")
     ] = None,
     model_schema: ModelSchema = None,
+    related_schema: Annotated[
+        list[str] | None, typer.Option(help="OLD=NEW: where the related tables are. Repeat it.")
+    ] = None,
 ) -> None:
     """Add the model in a file to this database."""
-    model = oml.import_model(file, name, schema=model_schema, deploy=deploy)
+    moves = dict(pair.partition("=")[::2] for pair in related_schema or ())
+    model = oml.import_model(file, name, schema=model_schema, deploy=deploy, related_schemas=moves)
     state = "deployed" if model.deployed else "not deployed"
     print(f"Imported {model.name} as version {model.version}, {state}.")

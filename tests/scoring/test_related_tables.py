@@ -14,6 +14,7 @@ from related_models import SHOP, THEN
 from workers import Workers, ended, eventually
 
 import oml_pg as oml
+from oml_pg.errors import DataError, FormatError, OptionError
 from oml_pg.scoring import bulk
 from oml_pg.scoring.predictor import Predictor
 from oml_pg.versions.export import FORMAT, pack, unpack
@@ -64,7 +65,7 @@ def test_a_changed_table_is_named_also_by_a_connection_that_has_its_plans(churn,
             with pytest.raises(psycopg.Error, match=fault):
                 db(statement)
         for call in (churn.predict, lambda frame: churn.apply(frame, "scores")):
-            with pytest.raises(oml.DataError, match=fault):
+            with pytest.raises(DataError, match=fault):
                 call(customers)
         db(undo)
     db("CREATE DOMAIN word AS varchar(20)")
@@ -113,7 +114,7 @@ def test_score_tables_respect_the_related_tables(churn, db):
     db("ALTER TABLE shop.returns ENABLE ROW LEVEL SECURITY")
     churn.apply(customers, "by_python")
     db("CALL oml.apply('churn', 'customers', 'by_sql')")
-    oml.create(churn.predict(customers), table="stored")
+    churn.predict(customers).materialize(table="stored")
     may_read = "SELECT has_table_privilege('bob', unnest('{open,by_python,by_sql,stored}'::text[]), 'SELECT')"
     assert db.column(may_read) == [True, False, False, False]
 
@@ -153,12 +154,12 @@ def test_an_import_needs_the_tables_and_may_find_them_in_another_schema(churn, d
     oml.export_model("churn", path)
     oml.drop_model("churn")
     db("ALTER SCHEMA shop RENAME TO live")
-    with pytest.raises(oml.DataError, match=r'lacks: "shop"\."orders".*\{\'shop\': \'live\'\}'):
+    with pytest.raises(DataError, match=r'lacks: "shop"\."orders".*\{\'shop\': \'live\'\}'):
         oml.import_model(path)
-    with pytest.raises(oml.OptionError, match="Did you mean 'shop'"):
+    with pytest.raises(OptionError, match="Did you mean 'shop'"):
         oml.import_model(path, related_schemas={"shops": "live"})
     db("ALTER TABLE live.returns RENAME day TO at")
-    with pytest.raises(oml.DataError, match=r"live\.returns has no column day"):
+    with pytest.raises(DataError, match=r"live\.returns has no column day"):
         oml.import_model(path, related_schemas={"shop": "live"})
     assert oml.models().empty
     db("ALTER TABLE live.returns RENAME at TO day")
@@ -169,7 +170,7 @@ def test_an_import_needs_the_tables_and_may_find_them_in_another_schema(churn, d
     stored = Predictor.from_blob(blobs["final"])
     blobs["before_refit"] = replace(stored, related=stored.related.keeping([])).to_blob()
     path.write_bytes(pack({"format": FORMAT, **document}, blobs))
-    with pytest.raises(oml.FormatError, match="other columns before its refit"):
+    with pytest.raises(FormatError, match="other columns before its refit"):
         oml.import_model(path)
 
 

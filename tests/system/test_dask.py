@@ -7,6 +7,7 @@ from pathlib import Path
 import psycopg
 import pytest
 from dask_cluster import running_cluster
+from related_models import SHOP, THEN
 from tables import QUICK, create_customers, customers, probabilities
 from workers import Workers, ended, eventually, stopped_at, submit
 
@@ -170,3 +171,13 @@ def test_losing_every_worker_or_the_scheduler_fails_the_run(db, tmp_path, monkey
         with pytest.raises(ConnectError, match="no usable worker"):
             pool.submit(os.getpid).result()
     assert oml.models().empty
+
+
+def test_related_features_are_computed_shard_by_shard(db, dask, related_files):
+    db(f"{SHOP} ALTER TABLE customers ADD filler text")
+    db("UPDATE customers SET filler = repeat('y', 1500)")
+    model = oml.import_model(related_files / "churn", "churn")
+    model.apply(oml.sync(table="customers"), "scores", at=THEN, executor=dask.address)
+    assert db.column("SELECT probability_true FROM scores ORDER BY id") == pytest.approx(
+        db.column(f"SELECT churn_probability(c, 'true', '{THEN}') FROM customers c ORDER BY id")
+    )
