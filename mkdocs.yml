@@ -83,6 +83,7 @@ nav:
           - reference/automl.md
       - Running:
           - reference/score-tables.md
+          - reference/related-scoring.md
           - reference/versions.md
           - reference/drift.md
           - reference/jobs.md

@@ -213,8 +213,8 @@ _FLAGS |= {"related_schemas": "related-schema"}
 # For the options of loading, Python names the flag beside the keyword.
 _LOADING = "append date_format dbtypes decimal delimiter encoding fix_names footer header null"
 _LOADING += " replace sheet skip thousands"
-_SQL_ARGUMENTS = ("append", "case_id", "replace", "schema_name", "source", "target", "time_budget")
-_SQL_ARGUMENTS += ("at",)
+_SQL_ARGUMENTS = {"append", "case_id", "replace", "schema_name", "source", "target", "time_budget"}
+_SQL_ARGUMENTS |= {"at"}
 
 
 def as_flag(term: Term) -> str:

@@ -138,7 +138,9 @@ def import_model(
         >>> oml.import_model("m.oml")
     """
     session = current_session()
-    return Model(session, import_version(session, Path(path), name, schema, deploy, related_schemas))
+    return Model(
+        session, import_version(session, Path(path), name, schema, deploy, related_schemas)
+    )
 
 
 def _share(model: str, role: str, is_granted: bool, schema: str | None) -> None:

@@ -25,7 +25,12 @@ from oml_pg.db.session import Session
 from oml_pg.errors import FormatError, Message, MismatchError, OptionError
 from oml_pg.model.graph import evaluate
 from oml_pg.scoring.predictor import Predictor
-from oml_pg.versions.related_tables import in_schemas, reading_from, require_present, require_schemas
+from oml_pg.versions.related_tables import (
+    in_schemas,
+    reading_from,
+    require_present,
+    require_schemas,
+)
 from oml_pg.versions.save import NewVersion, not_compared, save_version
 
 FORMAT = 1
@@ -104,7 +109,12 @@ def _digest(parts: dict[str, bytes]) -> bytes:
 
 
 def import_version(
-    session: Session, path: Path, name: str | None, schema: str | None, deploy: bool | None, related_schemas: object = None
+    session: Session,
+    path: Path,
+    name: str | None,
+    schema: str | None,
+    deploy: bool | None,
+    related_schemas: object = None,
 ) -> Version:
     """Adds a version. It replaces a deployed one only with `deploy=True`."""
     # Pydantic is slow to import.

@@ -24,7 +24,9 @@ def require_schemas(predictor: Predictor, moves: object) -> Mapping[str, str]:
     if moves is None:
         return {}
     if not isinstance(moves, Mapping):
-        raise invalid_option("related_schemas", f"takes pairs such as {{'dev': 'shop'}}, not {moves!r}")
+        raise invalid_option(
+            "related_schemas", f"takes pairs such as {{'dev': 'shop'}}, not {moves!r}"
+        )
     known = sorted({schema for schema, _ in predictor.related.tables}) if predictor.related else []
     for old, new in moves.items():
         check_name(new)
@@ -60,5 +62,10 @@ def require_present(session: Session, predictor: Predictor) -> None:
     if absent := [(schema, name, others) for name, schema, others in found if schema not in others]:
         listed = ", ".join(identifier(schema, name) for schema, name, _ in absent)
         moves = {schema: others[0] for schema, _, others in absent if others}
-        remedy = Message("Create them, or name the schemas that have them with {related_schemas=}.", related_schemas=moves or None)
-        raise DataError(f"The model reads related tables that this database lacks: {listed}.", remedy)
+        remedy = Message(
+            "Create them, or name the schemas that have them with {related_schemas=}.",
+            related_schemas=moves or None,
+        )
+        raise DataError(
+            f"The model reads related tables that this database lacks: {listed}.", remedy
+        )

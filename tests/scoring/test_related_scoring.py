@@ -34,7 +34,9 @@ def test_a_label_row_is_scored_as_of_its_own_time(db):
     trained = db.column("SELECT flat_probability(f, 'true') FROM flat f ORDER BY number")
     assert len(set(trained)) > 400
     for row in ("s", "to_jsonb(s)"):
-        found = db.column(f"SELECT labelled_probability({row}, 'true') FROM snapshots s ORDER BY number")
+        found = db.column(
+            f"SELECT labelled_probability({row}, 'true') FROM snapshots s ORDER BY number"
+        )
         assert found == approx(trained, abs=1e-9)
     model, snapshots = oml.load("labelled"), oml.sync(table="snapshots")
     assert model.features == ["age", "id", "region", "as_of"]
@@ -71,7 +73,8 @@ def test_one_row_depends_on_no_setting(db, expected, call):
             "SET TimeZone = 'Pacific/Auckland'; SET search_path = ''; SET extra_float_digits = -5;"
             " SET DateStyle = German"
         )
-        query = f"SELECT {'public.' * call.startswith('churn')}{call} FROM public.customers c ORDER BY id"
+        schema = "public." * call.startswith("churn")
+        query = f"SELECT {schema}{call} FROM public.customers c ORDER BY id"
         assert [chance for (chance,) in other.execute(query, binary=True)] == expected
 
 
@@ -107,7 +110,9 @@ def test_reasons_and_intervals_name_and_use_the_related_features(db):
         ("churn", "flat", "explain"),
         ("spend", "flat_spend", "predict_interval"),
     ]:
-        found = getattr(oml.load(name), method)(customers, supplemental_cols=customers["id"], at=THEN)
+        found = getattr(oml.load(name), method)(
+            customers, supplemental_cols=customers["id"], at=THEN
+        )
         wanted = getattr(oml.load(trained), method)(flat, supplemental_cols=flat["id"])
         assert _rounded(found.pull().to_dict("list")) == _rounded(wanted.pull().to_dict("list"))
 
@@ -177,7 +182,9 @@ def test_a_trigger_scores_a_new_row(db, expected):
 def test_no_function_holds_a_level(db):
     for level in (LEVEL[:6], "warm"):
         ours = "proname ~ '^oml_v(0_m)?[235][ab_]'"
-        assert not db(f"SELECT proname FROM pg_proc WHERE {ours} AND strpos(prosrc, %s) > 0", [level])
+        assert not db(
+            f"SELECT proname FROM pg_proc WHERE {ours} AND strpos(prosrc, %s) > 0", [level]
+        )
     assert db(f"SELECT FROM pg_proc WHERE {ours} AND strpos(prosrc, 'placed_at') > 0")
 
 

@@ -31,7 +31,9 @@ def churn(db, related_files):
 
 @pytest.fixture
 def add(churn, related_files):
-    return lambda kind, **options: oml.import_model(related_files / kind, "churn", deploy=True, **options)
+    return lambda kind, **options: oml.import_model(
+        related_files / kind, "churn", deploy=True, **options
+    )
 
 
 def test_a_changed_table_is_named_also_by_a_connection_that_has_its_plans(churn, db):
@@ -82,7 +84,9 @@ def test_related_rows_are_read_with_the_rights_and_policies_of_the_caller(churn,
     db.connection.add_notice_handler(lambda notice: warnings.append(notice.message_primary))
     db("CALL oml.grant_model('churn', 'bob')")
     needed = warnings.pop().split("needs: ")[1]
-    assert "GRANT SELECT (id, customer_id, placed_at, amount, status) ON shop.orders TO bob;" in needed
+    assert (
+        "GRANT SELECT (id, customer_id, placed_at, amount, status) ON shop.orders TO bob;" in needed
+    )
     with db.connect("bob") as bob:
         with pytest.raises(InsufficientPrivilege, match="shop"):
             bob.execute(CHANCES)
@@ -90,7 +94,9 @@ def test_related_rows_are_read_with_the_rights_and_policies_of_the_caller(churn,
         db("CALL oml.grant_model('churn', 'bob')")
         assert not warnings
         assert bob.execute(CHANCES, prepare=True).fetchall() == everything
-        assert bob.execute("SELECT churn_explain(c), oml.predict('churn', c) FROM customers c LIMIT 1")
+        assert bob.execute(
+            "SELECT churn_explain(c), oml.predict('churn', c) FROM customers c LIMIT 1"
+        )
         with pytest.raises(InsufficientPrivilege):
             bob.execute("SELECT oml_v1_query_texts()")
 
@@ -115,8 +121,13 @@ def test_score_tables_respect_the_related_tables(churn, db):
     churn.apply(customers, "by_python")
     db("CALL oml.apply('churn', 'customers', 'by_sql')")
     churn.predict(customers).materialize(table="stored")
-    may_read = "SELECT has_table_privilege('bob', unnest('{open,by_python,by_sql,stored}'::text[]), 'SELECT')"
-    assert db.column(may_read) == [True, False, False, False]
+    may_read = "SELECT has_table_privilege('bob', unnest(%s::text[]), 'SELECT')"
+    assert db.column(may_read, [["open", "by_python", "by_sql", "stored"]]) == [
+        True,
+        False,
+        False,
+        False,
+    ]
 
     with pytest.raises(oml.Error, match="one of the related tables"):
         churn.apply(customers, "shop.orders", replace=True)
@@ -178,7 +189,9 @@ def test_an_import_needs_the_tables_and_may_find_them_in_another_schema(churn, d
 def test_a_restored_database_scores_alike(churn, db):
     db(f"CREATE MATERIALIZED VIEW kept AS {CHANCES}")
     programs, restored = db.cluster.programs, Database(db.cluster)
-    dump = subprocess.run([programs / "pg_dump", "-Fc", db.dsn("postgres")], capture_output=True, check=True)
+    dump = subprocess.run(
+        [programs / "pg_dump", "-Fc", db.dsn("postgres")], capture_output=True, check=True
+    )
     restore = [programs / "pg_restore", "--exit-on-error", "-d", restored.dsn("postgres")]
     subprocess.run(restore, input=dump.stdout, check=True)
     with restored.connection:
@@ -200,7 +213,9 @@ def test_shards_and_a_worker_score_as_one_row_does(churn, db, monkeypatch, tmp_p
     assert len(shards) == 2 and sum(shards) == 150
     by_python = oml.submit_apply("churn", customers, "by_python", at=THEN).id
     db("SET TimeZone = 'Asia/Tokyo'")
-    by_sql = db.value(f"SELECT oml.submit_apply('churn', 'customers', 'by_sql', at => date '{THEN}')")
+    by_sql = db.value(
+        f"SELECT oml.submit_apply('churn', 'customers', 'by_sql', at => date '{THEN}')"
+    )
     with Workers(db, tmp_path) as workers:
         workers.start()
         assert [ended(db, job) for job in (by_python, by_sql)] == [("succeeded", None)] * 2
@@ -227,7 +242,8 @@ def test_the_forms_with_a_time_come_and_go_with_an_outcome(add, db):
 def test_a_statement_has_one_version_while_deploys_go_on(add, db):
     query = (
         f"SELECT churn_probability(c, 'true', '{THEN}'), churn_explain(c, '{THEN}'),"
-        f" churn_probability(to_jsonb(c), 'false', '{THEN}') FROM customers c WHERE id < 4 ORDER BY id"
+        f" churn_probability(to_jsonb(c), 'false', '{THEN}')"
+        " FROM customers c WHERE id < 4 ORDER BY id"
     )
     db("CREATE SCHEMA other")
     for table in ("orders", "returns", "regions"):
@@ -263,7 +279,9 @@ def test_a_connection_plans_once_and_does_not_grow_with_deploys(add, db):
     with db.connect("postgres") as client:
         for n_deploys in range(1, 13):
             add("churn")
-            client.execute(f"SELECT churn_predict(c), churn_explain(c, '{THEN}') FROM customers c LIMIT 3")
+            client.execute(
+                f"SELECT churn_predict(c), churn_explain(c, '{THEN}') FROM customers c LIMIT 3"
+            )
             total = "SELECT sum(total_bytes) FROM pg_backend_memory_contexts"
             held[n_deploys] = float(client.execute(total).fetchone()[0])
         assert held[12] <= 1.25 * held[4], held

@@ -38,7 +38,7 @@ def with_related(
         named = f"SELECT * FROM ({query}) AS oml_g ({', '.join(map(identifier, keys + values))})"
         pairs = zip(case.values(), keys, strict=True)
         condition = " AND ".join(f"{sql} = other.{identifier(key)}" for sql, key in pairs)
-        joined = joined.then(Join("LEFT", named, tuple(values), condition))
+        joined = joined.then(Join("LEFT", named, tuple(values), condition, is_lookup=True))
         for feature, name in zip(group.features, values, strict=True):
             sql = finished(feature, field(name))
             added[feature.name] = Column(feature.name, raw(sql), feature.type)
