@@ -243,7 +243,7 @@ class _Trial:
                 executor.submit(quick_outputs, self._rows, shape, learned, share)
                 for learned in (None, ~self._tested)
             ]
-            if 0 < self._tested.mean() < 1
+            if min(self._tested.sum(), (~self._tested).sum()) >= _LEAST_ROWS // 10
             else []
         )
 

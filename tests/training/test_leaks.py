@@ -106,10 +106,11 @@ def test_customers_with_few_rows_each_ask_for_a_group_column():
     customer = random.integers(0, 400, N_ROWS)
     table = pd.DataFrame(random.random((N_ROWS, 8))).add_prefix("x")
     table = table.assign(customer_id=customer, y=random.integers(0, 2, 400)[customer])
-    assert findings(table) == {"customer_id": ("strong", False)}
+    assert findings(table) == {None: ("split", False)}
+    assert findings(table, group_column=False) == {"customer_id": ("strong", False)}
     assert findings(table, group_column="customer_id") == {}
     loosely = table.assign(y=table["y"] ^ (random.random(N_ROWS) < 0.1))
-    assert findings(loosely) == {"customer_id": ("strong", False)}
+    assert findings(loosely, group_column=False) == {"customer_id": ("strong", False)}
     assert findings(table.assign(y=random.integers(0, 2, N_ROWS))) == {}
 
 
@@ -140,7 +141,8 @@ def test_a_customer_s_number_asks_for_a_group_column():
     table = table.assign(
         customer=[f"c{n}" for n in customer], y=random.integers(0, 2, 80)[customer]
     )
-    assert findings(table) == {"customer": ("strong", False)}
+    assert findings(table) == {None: ("split", False)}
+    assert findings(table, group_column=False) == {"customer": ("strong", False)}
 
 
 def test_findings_are_said_stored_and_overruled_by_keep():
