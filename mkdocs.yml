@@ -74,6 +74,7 @@ nav:
       - Data: [reference/files.md, reference/columns.md, reference/frames.md]
       - Training:
           - reference/algorithms.md
+          - reference/related-tables.md
           - reference/spaces.md
           - reference/validation.md
           - reference/explanations.md

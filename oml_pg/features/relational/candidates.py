@@ -139,7 +139,8 @@ class Offer:
             yield _Candidate(("last", None, None), column)
         yield from (_Candidate(("share", 4, None), column, level) for level in levels)
         yield _Candidate(_OF_KEYS[1], column)
-        yield from (_Candidate(("share", 1, None), column, level) for level in levels)
+        if not self._is_key(table, name):
+            yield from (_Candidate(("share", 1, None), column, level) for level in levels)
 
 
 def _is_timeless(recipe: _Recipe) -> bool:
@@ -150,5 +151,5 @@ def _weight(route: Route) -> float:
     if not any(hop.many for hop in route.hops):
         return 2.0
     if not route.hops[-1].many:
-        return 0.2
+        return 0.1
     return 0.3 if route.is_shared else 1.0 if route.depth <= 1 else 0.7

@@ -5,6 +5,9 @@ from oml_pg.db.quoting import identifier
 from oml_pg.features.relational.definitions import Path
 from oml_pg.features.relational.sql import equal_keys
 
+MOST_PAIRS, PAIRS_A_ROW = 20e6, 100
+"""A path may pair cases with related rows this often, or this many times for each of those rows."""
+
 
 def count_pairs(connection: Connection, stem: Path, cases: str) -> float:
     """Of a case and a related row of any time. `cases` is as `many_rows_sql` takes it."""

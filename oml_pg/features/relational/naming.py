@@ -50,7 +50,10 @@ def table_labels(paths: Sequence[Path]) -> dict[Path, str]:
         keys = " ".join(referring_columns(hop) for hop in path)
         way = f"via {' '.join(before)}" if before else f"by {keys}"
         labels = [last.table, f"{last.table} ({way})", f"{last.table} (by {keys})"]
-        return [*labels, f"{last.schema}.{last.table} ({way} by {keys})"]
+        # Around a table that refers to itself, only the directions differ.
+        kin = " of ".join("children" if hop.many else "parent" for hop in reversed(path))
+        labels += [f"{last.table} ({kin})", f"{last.schema}.{last.table}"]
+        return [*labels, f"{last.schema}.{last.table} ({kin} {way} by {keys})"]
 
     uses = Counter((len(path), label) for path in paths for label in set(choices(path)))
     labels: dict[Path, str] = {}

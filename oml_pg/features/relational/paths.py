@@ -11,13 +11,13 @@ from oml_pg.features.relational.definitions import (
     Path,
     TypedColumn,
     has_event_time,
-    referring_columns,
 )
 from oml_pg.features.relational.option import Listed
 from oml_pg.features.relational.schema import Link, Schema, Table, words_of
 from oml_pg.frame.types import MOMENTS, NUMBERS
 
 MAX_LINKS = 1000
+LIST_TABLES = Message("List the ones to use, as in {related=}.", related=["orders", "tickets"])
 _DEPTH = 2
 _LABEL_TABLES, _LABEL_COLUMNS = {"labels", "targets", "outcomes"}, {"label", "target"}
 
@@ -33,10 +33,6 @@ class Route:
     """From the entity."""
     is_shared: bool = False
     """Whether it goes to a parent and on to its children, which many cases then have in common."""
-
-    @property
-    def words(self) -> str:
-        return " and ".join(map(referring_columns, self.hops))
 
 
 @dataclass
@@ -57,20 +53,23 @@ class Walk:
         while last:
             last = [new for route in last if route.depth < _DEPTH for new in self._onward(route)]
             found += last
-        wanted = [r for r in found if self.named is None or r.table in self.named or not r.depth]
+        wanted = [r for r in found if self.named is None or r.table in self.named]
         # Several ways may lead to the same rows.
-        unique = {route.hops: route for route in sorted(wanted, key=lambda r: -r.depth)}
-        return sorted(unique.values(), key=lambda r: (r.depth, r.is_shared, found.index(r)))
+        unique = {route.hops: route for route in reversed(wanted)}
+        return sorted(
+            (r for r in wanted if unique[r.hops] is r), key=lambda r: (r.depth, r.is_shared)
+        )
 
     def _onward(self, route: Route) -> Iterator[Route]:
         for link in self.schema.links(route.table):
             self._n_links += self.named is None
             if self._n_links > MAX_LINKS:
                 cause = Message("{related} meets more than {} foreign keys.", f"{MAX_LINKS:,}")
-                raise OptionError(cause, Message("List the tables to use, as in {related=['a']}."))
+                raise OptionError(cause, LIST_TABLES)
             for is_down in (False, True):
                 is_open = route.table is (link.parent if is_down else link.child)
-                is_back = link == route.link and not is_down and route.hops[-1].many
+                is_back = link == route.link and route.hops[-1].many
+                is_back &= not (is_down and link.child is link.parent)
                 if is_open and not is_back and (new := self._step(route, link, is_down)):
                     yield new
 
@@ -139,7 +138,8 @@ class Walk:
             return replace(hop, time=table.columns[own], delay=self.gap or 0.0)
         is_dates = cases.time.type.kind in MOMENTS
         changed = times.change_time(table) if is_dates else None
-        inherits = has_event_time(route.hops) and hop.many
+        # An entity is older than the rows that name it. An order is as old as its lines.
+        inherits = hop.many and has_event_time(route.hops) and route.table not in self._entities()
         time = self._own_time(table, allows_nulls=hop.many and not inherits)
         hop = replace(hop, time=time, changed=None if changed == time else changed)
         if time or inherits or not hop.many:
@@ -178,7 +178,6 @@ class Walk:
         child, parent = link.child, link.parent
         pairs = list(zip(link.parent_columns, link.child_columns, strict=True))
         is_readable = all(a in parent.readable and b in child.readable for a, b in pairs)
-        # An entity is older than the rows that name it. An order is as old as its lines.
         if not is_readable or parent.is_ours or parent in self._entities():
             return None
         if not (time := self._own_time(parent, allows_nulls=False)):

@@ -1,6 +1,6 @@
 """From the option `related` to the candidate features, and notes on how they were chosen."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -9,27 +9,33 @@ from oml_pg.db.quoting import identifier
 from oml_pg.errors import DataError, Message, OptionError
 from oml_pg.features.relational.candidates import Offer
 from oml_pg.features.relational.cases import Cases, trace_cases
-from oml_pg.features.relational.cost import count_pairs, most_cases_of_a_key
+from oml_pg.features.relational.cost import (
+    MOST_PAIRS,
+    PAIRS_A_ROW,
+    count_pairs,
+    most_cases_of_a_key,
+)
 from oml_pg.features.relational.declared import declare
 from oml_pg.features.relational.definitions import (
     MAX_FEATURES,
     Path,
     RelatedFeatures,
     TypedColumn,
+    referring_columns,
     stem_of,
 )
+from oml_pg.features.relational.future import overwritten_columns, rewritten_columns, running_totals
+from oml_pg.features.relational.notes import future_notes, path_notes
 from oml_pg.features.relational.option import MAX_PATHS, listed_tables
-from oml_pg.features.relational.paths import Route, Walk
+from oml_pg.features.relational.paths import LIST_TABLES, Route, Walk
 from oml_pg.features.relational.schema import Schema, Table
 from oml_pg.features.relational.sql import DAY, case_time
 from oml_pg.features.relational.tables import cases_sql
-from oml_pg.features.relational.times import is_overwritten
+from oml_pg.features.relational.times import change_time
 from oml_pg.frame.plan import Column, Relation, Rows, raw, render
 from oml_pg.frame.relations import look_up
 from oml_pg.frame.types import MOMENTS, NUMBERS
 
-# A path may pair cases with related rows this often, or this many times for each of those rows.
-_PAIRS, _SHARED_PAIRS = (100e6, 100), (5e6, 20)
 _ROUND_WINDOWS = [60, 600, 3600, 6 * 3600, *(DAY * n for n in (1, 7, 30, 90, 365))]
 
 
@@ -77,11 +83,13 @@ def plan_related(
     _require_reached(walk, routes)
     time = TypedColumn(cases.time_name, cases.time.type) if cases.time else None
     keys = {route.table: _linked_columns(schema, route.table) for route in routes}
-    withheld = {route: _withheld(walk, route) for route in routes}
+    future = _holding_the_future(walk, routes)
+    withheld = {route: {*_withheld(walk, route), *future.get(route.table, ())} for route in routes}
     offer = Offer(time, window or gap or _usual_step(connection, cases), keys, withheld)
     features = offer.features(routes, [c.name for c in cases.columns], min(most, MAX_FEATURES))
     used = {feature.hops for feature in features}
-    notes += _notes(walk, [route for route in routes if route.hops in used])
+    notes += path_notes(walk, [route for route in routes if route.hops in used])
+    notes += future_notes(future, keys)
     return RelatedPlan(RelatedFeatures(tuple(features), bool(time), time), notes)
 
 
@@ -108,28 +116,32 @@ def _affordable(walk: Walk, routes: Sequence[Route]) -> list[Route]:
     connection, cases = walk.schema.connection, walk.cases
     time = case_time(*cases.time.value) if cases.time else None
     repeats = cache(lambda n_keys, query: most_cases_of_a_key(connection, n_keys, query))
+    stems = dict.fromkeys((stem_of(route.hops) for route in routes), False)
+    if (n_near := len({stem_of(r.hops) for r in routes if r.depth <= 1})) > MAX_PATHS:
+        cause = Message(
+            "{related} finds {} related tables, and takes at most {}.", n_near, MAX_PATHS
+        )
+        raise OptionError(cause, LIST_TABLES)
 
-    def is_affordable(route: Route) -> bool:
-        query = cases_sql([key for _, key in route.hops[0].on], cases.rows, cases.columns, time)
-        floor, per_row = _SHARED_PAIRS if route.is_shared else _PAIRS
-        # Below that, and along keys, no row can be paired too often.
-        is_downward = all(hop.many for hop in route.hops) and not walk.schema.has_loose_join
-        if is_downward and repeats(len(route.hops[0].on), query) <= per_row:
+    def is_affordable(stem: Path) -> bool:
+        query = cases_sql([key for _, key in stem[0].on], cases.rows, cases.columns, time)
+        # Going down along keys, a row meets only the cases of one entity.
+        is_downward = all(hop.many for hop in stem) and not walk.schema.has_loose_join
+        if is_downward and repeats(len(stem[0].on), query) <= PAIRS_A_ROW:
             return True
-        pairs = count_pairs(connection, route.hops, query)
-        if pairs > max(floor, per_row * route.table.estimated_rows):
-            reason = f"by {route.words}, the cases would meet {pairs:,.0f} of its rows"
-            walk.costly[route.table] = reason
-            return False
-        return True
+        pairs, table = count_pairs(connection, stem, query), walk.schema.table_of(stem[-1])
+        if pairs <= max(MOST_PAIRS, PAIRS_A_ROW * table.estimated_rows):
+            return True
+        way = " and ".join(map(referring_columns, stem))
+        walk.costly[table] = f"by {way}, its rows would be read {pairs:,.0f} times"
+        return False
 
-    stems: dict[Path, bool] = {}
-    for route in routes:
-        if (stem := stem_of(route.hops)) not in stems:
-            has_room = sum(stems.values()) < MAX_PATHS
-            if not has_room:
-                walk.skipped.setdefault(route.table, f"only {MAX_PATHS} paths are followed")
-            stems[stem] = has_room and (not route.hops[-1].many or is_affordable(route))
+    for stem in stems:
+        if sum(stems.values()) < MAX_PATHS:
+            stems[stem] = not stem[-1].many or is_affordable(stem)
+        else:
+            reason = f"only the nearest {MAX_PATHS} paths are followed"
+            walk.skipped.setdefault(walk.schema.table_of(stem[-1]), reason)
     return [route for route in routes if stems[stem_of(route.hops)]]
 
 
@@ -156,15 +168,30 @@ def _linked_columns(schema: Schema, table: Table) -> set[str]:
 
 
 def _withheld(walk: Walk, route: Route) -> set[str]:
-    """The columns at a path's end that may hold the answer, or the future."""
+    """The columns at a path's end that may hold the answer."""
     cases, table, hop = walk.cases, route.table, route.hops[-1]
     withheld = set(table.columns) - set(cases.inputs) if table is cases.labels else set()
     if cases.target and cases.target[0] is table:
         is_known_later = table is cases.labels and hop.time and walk.gap is not None
         withheld = withheld - {cases.target[1]} if is_known_later else withheld | {cases.target[1]}
-    if cases.time:
-        withheld |= {name for name, column in table.columns.items() if is_overwritten(column)}
     return withheld
+
+
+def _holding_the_future(walk: Walk, routes: Sequence[Route]) -> dict[Table, dict[str, str]]:
+    """By table and column, why its value may be from after the cases' times."""
+    schema, cases = walk.schema, walk.cases
+    if cases.time is None or cases.time.type.kind not in MOMENTS:
+        return {}
+    earliest = render(cases.rows.select(raw(f"min({case_time(*cases.time.value)})")))
+    first_case = cache(lambda: fetch_row(schema.connection, earliest)[0] or 0.0)
+    found = {route.table: overwritten_columns(route.table) for route in routes}
+    parents = [route for route in routes if not route.hops[-1].many]
+    for table in dict.fromkeys(route.table for route in parents):
+        found[table] |= running_totals(schema, table)
+    own_parents = [route.table for route in parents if not any(hop.many for hop in route.hops)]
+    for table in filter(change_time, dict.fromkeys(own_parents)):
+        found[table] |= rewritten_columns(table, first_case())
+    return found
 
 
 def _usual_step(connection: Connection, cases: Cases) -> float:
@@ -178,30 +205,3 @@ def _usual_step(connection: Connection, cases: Cases) -> float:
         return float(f"{length or 1:.1g}")
     length = length or 30 * DAY
     return float(min(_ROUND_WINDOWS, key=lambda round: max(round / length, length / round)))
-
-
-def _notes(walk: Walk, routes: Sequence[Route]) -> Iterator[str]:
-    used = {route.table for route in routes}
-    dated = {}
-    for route in routes:
-        hop = route.hops[-1]
-        source = hop.dated_by or hop
-        if source.time:
-            dated[
-                f"{hop.table} by {source.table + '.' if hop.dated_by else ''}{source.time.name}"
-            ] = 1
-    if dated:
-        yield f"Related rows count once their time has passed: {_some(dated)}."
-    by_reason: dict[str, list[str]] = {}
-    for table, reason in walk.skipped.items():
-        if table not in used:
-            by_reason.setdefault(reason, []).append(table.name)
-    for reason, names in by_reason.items():
-        yield f"Skipped {_some(names)}: {reason}."
-    for table, reason in walk.costly.items():
-        yield f"Skipped a path to {table.name}: {reason}."
-
-
-def _some(names: Collection[str], most: int = 20) -> str:
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(list(names)[:most]) + more

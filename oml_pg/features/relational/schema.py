@@ -10,7 +10,7 @@ import pandas as pd
 
 from oml_pg.db.connection import Connection, fetch_row
 from oml_pg.db.quoting import identifier
-from oml_pg.features.relational.definitions import AMOUNTS, TypedColumn
+from oml_pg.features.relational.definitions import AMOUNTS, Hop, TypedColumn
 from oml_pg.features.relational.sql import amount_sql, case_time
 from oml_pg.features.values import level_sql
 from oml_pg.frame.relations import FAMILY, INTERNAL, columns_of
@@ -169,6 +169,9 @@ class Schema:
         if oid not in self._tables:
             self._tables[oid] = Table(self.connection, oid)
         return self._tables[oid]
+
+    def table_of(self, hop: Hop) -> Table:
+        return next(table for table in self._tables.values() if table.sql == hop.sql)
 
     @property
     def has_loose_join(self) -> bool:
