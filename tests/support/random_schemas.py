@@ -125,7 +125,7 @@ class RandomSchema:
         if name in ("last", "mean_of_last_ten"):
             latest = seen.event.rank(method="min", ascending=False) <= (1 if name == "last" else 10)
             values = values[latest].dropna()
-            return max(values, default=None) if feature.column.name == "kind" else values.mean()
+            return max(values, default=None) if feature.type.name == "text" else values.mean()
         if name == "share":
             texts = [v if isinstance(v, str) else str(int(v)) for v in values.dropna()]
             return pd.Series(texts).eq(feature.level).mean()

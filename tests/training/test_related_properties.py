@@ -27,7 +27,7 @@ class Planned:
             )
         self.related = RelatedFeatures.from_json(json.loads(json.dumps(plan.related.to_json())))
         assert self.related == plan.related
-        assert len(self.related.features) > 100
+        assert len(self.related.features) > (200 if is_timed else 50)
         self.query = select_sql(self.related, frame._rows, frame._columns)
         self.order = ", ".join(self.schema.keys["labels"])
         self.cases = self.schema.frames["labels"].sort_values(self.schema.keys["labels"])
@@ -76,7 +76,8 @@ def test_no_row_at_or_after_a_case_changes_its_features(db, seed):
     schema, before = planned.schema, planned.in_bulk()
     db("SET TimeZone = UTC")
     for table, name in db(
-        "SELECT conrelid::regclass::text, conname FROM pg_constraint WHERE contype = 'f' AND connamespace = current_schema()::regnamespace"
+        "SELECT conrelid::regclass::text, conname FROM pg_constraint WHERE contype = 'f'"
+        " AND connamespace = current_schema()::regnamespace"
     ):
         db(f"ALTER TABLE {table} DROP CONSTRAINT {name}")
     # Going back in time, each round spoils more.

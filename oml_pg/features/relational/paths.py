@@ -148,8 +148,8 @@ class Walk:
             is_usable = other != link and other.child is table and other.is_parent_unique
             if is_usable and (parent := self._dating_parent(other)):
                 return replace(hop, dated_by=parent)
-        if changed and table.sample[changed.name].notna().all():
-            return replace(hop, time=changed, changed=None)
+        if is_dates and (time := times.fullest_time(table)):
+            return replace(hop, time=time, changed=None if changed == time else changed)
         if table in (self.named or ()):
             return hop
         self.skipped.setdefault(table, "it has no time column, so its rows may be from the future")

@@ -174,6 +174,9 @@ def _withheld(walk: Walk, route: Route) -> set[str]:
     if cases.target and cases.target[0] is table:
         is_known_later = table is cases.labels and hop.time and walk.gap is not None
         withheld = withheld - {cases.target[1]} if is_known_later else withheld | {cases.target[1]}
+    if cases.time and cases.time.type.kind not in MOMENTS:
+        # Nothing tells whether a date lies before such a case.
+        withheld |= {name for name, column in table.columns.items() if column.type.kind in MOMENTS}
     return withheld
 
 

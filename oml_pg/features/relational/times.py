@@ -37,6 +37,14 @@ def creation_time(table: Table, allows_nulls: bool = False) -> TypedColumn | Non
     return next((_latest(table, columns) for columns in choices if columns), None)
 
 
+def fullest_time(table: Table) -> TypedColumn | None:
+    """For want of a creation. Even a time of change is safe, since it is no earlier."""
+    possible = [column for column in _moments(table) if not _has_word(column, _UNRELATED)]
+    possible = [c for c in possible if not is_overwritten(c) or _has_word(c, _CHANGE)]
+    filled = {column: table.sample[column.name].notna().mean() for column in possible}
+    return _latest(table, [c for c in possible if 0.5 <= filled[c] == max(filled.values())])
+
+
 def _moments(table: Table) -> list[TypedColumn]:
     return [column for column in table.columns.values() if column.type.kind in MOMENTS]
 

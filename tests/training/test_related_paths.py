@@ -1,0 +1,254 @@
+"""Which related tables and columns are used, and the rules of time one by one."""
+
+import copy
+
+import pytest
+
+import oml_pg as oml
+from oml_pg.db.session import current_session
+from oml_pg.errors import DataError, FormatError, NotFoundError, OptionError
+from oml_pg.features.relational.definitions import RelatedFeatures
+from oml_pg.features.relational.planning import missing_indexes, plan_related
+from oml_pg.features.relational.tables import select_sql
+
+DAY = 86_400.0
+SHOP = """
+    CREATE TABLE customers (id int PRIMARY KEY, tier text);
+    CREATE TABLE orders (id int PRIMARY KEY, customer_id int REFERENCES customers,
+                         placed_at timestamp, shipped_at timestamp, amount numeric);
+    CREATE TABLE cases (customer_id int REFERENCES customers, as_of timestamp, gone bool);
+    INSERT INTO customers SELECT n, 'tier ' || n % 2 FROM generate_series(1, 40) n;
+    INSERT INTO orders SELECT 100 * c + n, c, at, at + '2 days', n
+    FROM generate_series(1, 40) c, generate_series(1, c + 1) n,
+         LATERAL (SELECT timestamp '2024-01-01' + n * interval '1 day') AS placed (at);
+    INSERT INTO cases SELECT c, timestamp '2024-01-11' + n * interval '10 days', n = 0
+    FROM generate_series(1, 40) c, generate_series(0, 2) n
+"""
+
+
+class Shop:
+    def __init__(self, db):
+        self.db = db
+
+    def plan(self, related=True, time="as_of", gap=10 * DAY, source=None, **more):
+        self.frame = oml.sync(**source or {"table": "cases"})
+        self.given = self.frame._rows, self.frame._columns
+        with current_session().connection() as connection:
+            plan = plan_related(connection, *self.given, related, time, gap, target="gone", **more)
+        self.related, self.notes = plan.related, " ".join(plan.notes)
+        self.tables = {f.hops[-1].table for f in self.related.features}
+        self.read = {
+            f"{f.hops[-1].table}.{f.column.name}" for f in plan.related.features if f.column
+        }
+        return self
+
+    def values(self, name):
+        """Of the last customer, by date."""
+        assert name in self.related.names
+        query = select_sql(self.related.keeping([name]), *self.given)
+        return [
+            row[-1]
+            for row in self.db(f"SELECT * FROM ({query}) f WHERE customer_id = 40 ORDER BY as_of")
+        ]
+
+
+@pytest.fixture
+def shop(module_db):
+    module_db("SET client_min_messages = warning; DROP SCHEMA IF EXISTS public, crm CASCADE")
+    module_db(f"CREATE SCHEMA public; {SHOP}")
+    return Shop(module_db)
+
+
+def test_events_count_strictly_before_the_case(shop):
+    shop.plan()
+    assert shop.values("number of orders") == [9, 19, 29]
+    assert shop.values("sum of orders.amount in the last 10 days") == [45, 145, 245]
+    assert shop.values("share of orders with shipped_at") == [7 / 9, 17 / 19, 27 / 29]
+    assert "orders by placed_at" in shop.notes
+    assert missing_indexes(shop.db.connection, shop.related.keeping(["number of orders"])) == [
+        'CREATE INDEX ON "public"."orders" ("customer_id")'
+    ]
+
+
+def test_without_a_name_for_the_creation_the_latest_time_counts(shop):
+    shop.db("ALTER TABLE orders RENAME placed_at TO begun")
+    assert shop.plan().values("number of orders") == [7, 17, 27]
+    assert (
+        shop.plan([{"table": "orders", "time_column": "begun"}]).values("number of orders")[0] == 9
+    )
+
+
+def test_earlier_labels_count_only_after_the_gap(shop):
+    assert shop.plan().values("number of cases with gone") == [0, 0, 1]
+    assert "cases.gone" not in shop.plan(gap=None).read
+    assert "cases.gone" not in shop.plan(time=None, gap=None).read
+
+
+def test_a_child_without_a_time_is_used_only_if_listed(shop):
+    shop.db(
+        "ALTER TABLE customers ADD created_at date DEFAULT '2020-01-01';"
+        " CREATE TABLE wishes (customer_id int REFERENCES customers);"
+        " INSERT INTO wishes VALUES (40)"
+    )
+    assert "wishes" not in shop.plan().tables
+    assert "Skipped wishes: it has no time column" in shop.notes
+    assert shop.plan(["wishes"]).values("number of wishes") == [1, 1, 1]
+    assert shop.tables == {"wishes"}
+    assert "wishes" in shop.plan(time=None, gap=None).tables
+
+
+def test_a_parents_columns_that_hold_the_future_are_left_out(shop):
+    shop.db(
+        "ALTER TABLE customers ADD spent numeric, ADD seen timestamp,"
+        " ADD last_login date, ADD age int;"
+        " UPDATE customers c SET age = c.id * 17 % 23, last_login = date '2024-01-01' + c.id,"
+        " (spent, seen) ="
+        " (SELECT sum(amount), max(placed_at) FROM orders WHERE customer_id = c.id)"
+    )
+    assert {name for name in shop.plan().read if name.startswith("customers")} == {
+        "customers.age",
+        "customers.tier",
+    }
+    assert "Left out spent of customers: it follows" in shop.notes
+    shop.db("ALTER TABLE customers ADD updated_at date DEFAULT '2024-03-01'")
+    assert "customers" not in shop.plan().tables
+    assert "updated_at shows that rows were changed" in shop.notes
+
+
+def test_a_changed_events_values_are_missing_until_the_change(shop):
+    shop.db(
+        "ALTER TABLE orders ADD updated_at timestamp;"
+        " UPDATE orders SET updated_at = '2024-01-15' WHERE amount = 9"
+    )
+    assert shop.plan().values("number of orders") == [9, 19, 29]
+    assert shop.values("sum of orders.amount") == [36, 190, 435]
+
+
+def test_other_schemas_partitions_and_tables_that_are_skipped(shop):
+    shop.db(
+        """CREATE SCHEMA crm;
+        CREATE TABLE crm."Calls" (customer_id int REFERENCES customers, day date)
+            PARTITION BY RANGE (day);
+        CREATE TABLE crm.all_calls PARTITION OF crm."Calls" DEFAULT;
+        INSERT INTO crm."Calls" VALUES (40, '2024-01-10'), (40, '2024-01-11'), (40, '-infinity');
+        CREATE TABLE secrets (customer_id int REFERENCES customers, day date);
+        REVOKE SELECT ON secrets FROM current_user;
+        CREATE TABLE test_cases AS TABLE cases;
+        CREATE TABLE scores AS SELECT customer_id, as_of AS day, 1 AS model_version FROM cases;
+        CREATE STATISTICS oml_scores_1 ON (model_version IS NULL) FROM scores;
+        ALTER TABLE test_cases ADD FOREIGN KEY (customer_id) REFERENCES customers;
+        ALTER TABLE scores ADD FOREIGN KEY (customer_id) REFERENCES customers"""
+    )
+    assert shop.plan().tables == {"customers", "orders", "cases", "Calls"}
+    assert shop.values("number of Calls") == [1, 2, 2]
+    assert "Skipped secrets: this role may not read it" in shop.notes
+    assert "Skipped test_cases: it seems to hold labels" in shop.notes
+    assert shop.plan(['crm."Calls"']).tables == {"Calls"}
+
+
+def test_declared_joins_over_views(shop):
+    shop.db(
+        "CREATE VIEW people AS TABLE customers; CREATE VIEW sales AS TABLE orders;"
+        " CREATE VIEW dates AS TABLE cases;"
+        " CREATE TABLE lines AS SELECT id AS sale_id, n FROM orders, generate_series(1, 2) n"
+    )
+    joins = [
+        {"table": "people", "on": {"id": "customer_id"}},
+        {"table": "sales", "on": {"customer_id": "id"}},
+        {"table": "lines", "on": {"sale_id": "id"}},
+    ]
+    shop.plan(joins, source={"table": "dates"})
+    assert shop.values("people.tier") == ["tier 0"] * 3
+    assert shop.values("number of lines") == [18, 38, 58]
+
+
+def test_a_query_keeps_its_tables_keys(shop):
+    shop.plan(source={"query": "SELECT customer_id, as_of, NOT gone AS gone FROM cases"})
+    assert shop.values("number of orders") == [9, 19, 29]
+    assert "cases.gone" not in shop.read
+
+
+def test_a_numeric_time(shop):
+    shop.db(
+        "ALTER TABLE cases ALTER as_of TYPE int USING extract(doy FROM as_of);"
+        " ALTER TABLE orders ADD as_of int; UPDATE orders SET as_of = extract(doy FROM placed_at)"
+    )
+    assert shop.plan(gap=10.0).values("number of orders in the last 10 as_of") == [9, 10, 10]
+    assert "orders.shipped_at" not in shop.read
+
+
+@pytest.mark.parametrize(
+    ("related", "error", "message"),
+    [
+        (["order"], NotFoundError, "Did you mean 'orders'"),
+        ([{"table": "orders", "on": {"customer": "id"}}], NotFoundError, "no column 'customer'"),
+        ([{"table": "orders", "on": {"customer_id": "nr"}}], OptionError, "joins orders to nr"),
+        ([{"table": "orders", "on": {"customer_id": "tier"}}], OptionError, "another type"),
+        ([{"table": "orders", "time_column": "amount"}], OptionError, "cannot be compared"),
+        ([{"table": "orders", "time": "placed_at"}], OptionError, "unknown key 'time'"),
+        (["pg_catalog.pg_am"], OptionError, "No foreign keys lead to pg_am"),
+        ([], OptionError, "takes true"),
+    ],
+)
+def test_a_bad_list_is_refused(shop, related, error, message):
+    with pytest.raises(error, match=message):
+        shop.plan(related)
+
+
+def test_a_hub_is_skipped(shop):
+    shop.db(
+        "INSERT INTO orders SELECT -n, 1, '2023-01-01' FROM generate_series(1, 5000) n;"
+        " INSERT INTO cases SELECT 1, timestamp '2024-01-01' + n * interval '1 min'"
+        " FROM generate_series(1, 5000) n"
+    )
+    assert shop.plan().tables == {"customers"}
+    assert "Skipped a path to orders: by customer_id, its rows would be read 25," in shop.notes
+    with pytest.raises(DataError, match="cannot use orders"):
+        shop.plan(["orders"])
+
+
+def test_a_wide_schema_shares_the_candidates_or_is_refused(shop):
+    def add(numbers):
+        for n in numbers:
+            shop.db(
+                f"CREATE TABLE t{n} AS SELECT * FROM orders LIMIT 9;"
+                f" ALTER TABLE t{n} ADD FOREIGN KEY (customer_id) REFERENCES customers"
+            )
+
+    add(range(15))
+    shop.plan()
+    shares = [sum(f.hops[-1].table == f"t{n}" for f in shop.related.features) for n in range(15)]
+    assert len(shop.related.features) == 300
+    assert max(shares) - min(shares) <= 1 < min(shares)
+    add(range(15, 40))
+    with pytest.raises(OptionError, match="finds 43 related tables, and takes at most 40"):
+        shop.plan()
+    assert shop.plan(["t39"]).tables == {"t39"}
+
+
+def test_long_names_stay_distinct(shop):
+    shop.db(f"ALTER TABLE orders RENAME amount TO {'é' * 31}")
+    names = shop.plan().related.names
+    assert len(set(names)) == len(names)
+    assert max(len(name.encode()) for name in names) <= 63
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"aggregate": "pg_sleep"},
+        {"window": -1.0},
+        {"window": "1"},
+        {"hops": []},
+        {"sql": "1"},
+        {"name": "x" * 64},
+        {"column": None},
+    ],
+)
+def test_damaged_definitions_are_refused(shop, change):
+    stored = shop.plan(["orders"]).related.keeping(["sum of orders.amount"]).to_json()
+    damaged = copy.deepcopy(stored)
+    damaged["features"][0] |= change
+    assert RelatedFeatures.from_json(stored).names == ["sum of orders.amount"]
+    with pytest.raises(FormatError):
+        RelatedFeatures.from_json(damaged)
