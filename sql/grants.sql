@@ -73,7 +73,8 @@ BEGIN
         RAISE WARNING '% can still score with %, as a superuser, through PUBLIC or through another role',
             role_name, quote_literal(m.name);
     END IF;
-    lacking := CASE WHEN is_granted THEN oml.missing_grants(m, role_name) END;
+    SELECT oml.missing_grants(v, role_name) INTO lacking FROM oml.versions_of(m) v
+    WHERE is_granted ORDER BY v.deployed DESC, v.version DESC LIMIT 1;
     IF lacking IS NOT NULL THEN
         RAISE WARNING 'The model reads related tables with its caller''s rights. To score, % also needs: %',
             role_name, lacking;

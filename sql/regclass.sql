@@ -19,16 +19,18 @@ $$;
 
 CREATE OR REPLACE PROCEDURE oml.apply(
     model text, source regclass, destination text, case_id text DEFAULT NULL, replace boolean DEFAULT false,
-    version integer DEFAULT NULL, schema_name text DEFAULT NULL, append boolean DEFAULT false
+    version integer DEFAULT NULL, schema_name text DEFAULT NULL, append boolean DEFAULT false,
+    at anycompatible DEFAULT NULL::text
 ) LANGUAGE sql AS $$
-    CALL oml.apply($1, $2::pg_catalog.text, $3, $4, $5, $6, $7, $8)
+    CALL oml.apply($1, $2::pg_catalog.text, $3, $4, $5, $6, $7, $8, $9)
 $$;
 
 CREATE OR REPLACE FUNCTION oml.submit_apply(
     model text, source regclass, destination text, case_id text DEFAULT NULL, replace boolean DEFAULT false,
-    version integer DEFAULT NULL, schema_name text DEFAULT NULL, append boolean DEFAULT false
+    version integer DEFAULT NULL, schema_name text DEFAULT NULL, append boolean DEFAULT false,
+    at anycompatible DEFAULT NULL::text
 ) RETURNS bigint LANGUAGE sql AS $$
-    SELECT oml.submit_apply($1, $2::pg_catalog.text, $3, $4, $5, $6, $7, $8)
+    SELECT oml.submit_apply($1, $2::pg_catalog.text, $3, $4, $5, $6, $7, $8, $9)
 $$;
 
 CREATE OR REPLACE FUNCTION oml.evaluate(
@@ -42,4 +44,18 @@ CREATE OR REPLACE FUNCTION oml.drift(
     schema_name text DEFAULT NULL
 ) RETURNS SETOF oml.feature_drift LANGUAGE sql STABLE AS $$
     SELECT * FROM oml.drift($1, $2::pg_catalog.text, $3, $4, $5)
+$$;
+
+CREATE OR REPLACE FUNCTION oml.evaluate(
+    model varchar, source regclass, version integer DEFAULT NULL, schema_name text DEFAULT NULL,
+    at anycompatible DEFAULT NULL::text
+) RETURNS TABLE (metric text, value float8) LANGUAGE sql STABLE AS $$
+    SELECT * FROM oml.evaluate($1, $2::pg_catalog.text, $3, $4, $5)
+$$;
+
+CREATE OR REPLACE FUNCTION oml.drift(
+    model varchar, source regclass, max_rows bigint DEFAULT 100000, version integer DEFAULT NULL,
+    schema_name text DEFAULT NULL, at anycompatible DEFAULT NULL::text
+) RETURNS SETOF oml.feature_drift LANGUAGE sql STABLE AS $$
+    SELECT * FROM oml.drift($1, $2::pg_catalog.text, $3, $4, $5, $6)
 $$;

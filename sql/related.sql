@@ -47,14 +47,12 @@ BEGIN
 END
 $$;
 
--- The statements that would let a role read what the model's versions read. NULL if it can.
-CREATE OR REPLACE FUNCTION oml.missing_grants(m oml.models, role_name text) RETURNS text
+-- The statements that would let a role read what the version reads. NULL if it can.
+CREATE OR REPLACE FUNCTION oml.missing_grants(v oml.model_versions, role_name text) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     WITH needed AS (
-        SELECT DISTINCT relation, relnamespace, attnum, attname
-        FROM oml.versions_of(m) v, oml.related_tables(v) t
+        SELECT relation, relnamespace, attnum, attname FROM oml.related_tables(v) t
         JOIN pg_class c ON c.oid = relation JOIN pg_attribute ON attrelid = relation AND attname = ANY (t.columns)
-        WHERE v.deployed OR NOT EXISTS (SELECT FROM oml.versions_of(m) WHERE deployed)
     )
     SELECT string_agg(format('GRANT %s TO %I;', what, role_name), ' ' ORDER BY what) FROM (
         SELECT format('USAGE ON SCHEMA %s', relnamespace::regnamespace) FROM needed
@@ -63,6 +61,17 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         SELECT format('SELECT (%s) ON %s', string_agg(quote_ident(attname), ', ' ORDER BY attnum), relation) FROM needed
         WHERE NOT has_column_privilege(role_name, relation, attnum, 'SELECT') GROUP BY relation
     ) AS lacking (what)
+$$;
+
+-- The grantees that can score with the deployed version and could not with this one, in words.
+CREATE OR REPLACE FUNCTION oml.locked_out_grantees(v oml.model_versions) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT string_agg(format('scoring by %s (it needs: %s)', grantee, lacking), ', ' ORDER BY grantee)
+    FROM oml.sibling_versions(v) standing, oml.grantees(v) AS grantee,
+    LATERAL (SELECT CASE grantee WHEN 'PUBLIC' THEN 'public' ELSE (parse_ident(grantee))[1] END) AS stored (name),
+    oml.missing_grants(v, stored.name) AS lacking
+    WHERE v.signature ? 'related' AND standing.deployed
+      AND lacking IS NOT NULL AND oml.missing_grants(standing, stored.name) IS NULL
 $$;
 
 -- SQL for scoring all of a source: a FROM item called oml_pg_row, and over it the model's outputs and
@@ -85,8 +94,10 @@ BEGIN
     PERFORM oml.require_related(v);
     EXECUTE format('SELECT %s(NULL::%s)', oml.version_name(v, '_fits'), source);
     EXECUTE format('SELECT %s()', oml.version_name(v, '_query_texts')) INTO parts;
-    from_item := format(parts[1], source, to_jsonb(coalesce(at, now())) #>> '{}');
-    outputs := parts[2];
-    watched := parts[3];
+    outputs := parts[1];
+    watched := parts[2];
+    from_item := format(
+        parts[(SELECT CASE WHEN relkind IN ('r', 'p', 'm') THEN 3 ELSE 4 END FROM pg_class WHERE oid = source)],
+        source, to_jsonb(coalesce(at, now())) #>> '{}');
 END
 $$;

@@ -19,7 +19,7 @@ BEGIN
     BEGIN
         PERFORM oml.take_slot(chosen);
         PERFORM oml.point_public_functions(chosen);
-        obstacle := oml.broken_callers(chosen);
+        obstacle := coalesce(oml.broken_callers(chosen), oml.locked_out_grantees(chosen));
     EXCEPTION WHEN dependent_objects_still_exist THEN
         GET STACKED DIAGNOSTICS obstacle = PG_EXCEPTION_DETAIL;
         obstacle := 'what needs the result types of the deployed version: ' || obstacle;

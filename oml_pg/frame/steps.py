@@ -9,6 +9,8 @@ from oml_pg.db.quoting import identifier
 SOURCE_ALIAS = "t"
 POSITION = "oml_pg position"
 """Numbers the rows of a source that has neither a key nor a physical order."""
+HELD_ROWS = '"oml_pg held rows"'
+"""Under this name, the query of a join that `holds_rows` reads the rows that it is joined to."""
 
 
 def field(name: str) -> str:
@@ -79,6 +81,7 @@ class Join:
     sql: str
     is_lookup: bool = False
     """Whether it keeps each row exactly once."""
+    holds_rows: bool = False
 
 
 Step = Keep | Limit | Compute | Join
@@ -142,6 +145,13 @@ def clauses(
             case Compute():
                 source = subquery(step.sql, [f"{step.sql} AS {identifier(step.name)}"])
                 carried.append(field(step.name))
+            case Join(holds_rows=True):
+                held = subquery().removesuffix(f" AS {SOURCE_ALIAS}")
+                source = f"{HELD_ROWS} AS {SOURCE_ALIAS}"
+                join = f" {step.kind} JOIN ({step.query}) AS other ON {step.sql}"
+                joined = subquery(step.sql, ["other.*"], join).removeprefix("(")
+                source = f"(WITH {HELD_ROWS} AS MATERIALIZED {held} {joined}"
+                carried.extend(map(field, step.names))
             case Join():
                 # After an outer join, earlier conditions would drop the unmatched rows too.
                 source = subquery() if conditions else source

@@ -86,9 +86,8 @@ class Predictor:
     @property
     def join_columns(self) -> tuple[Feature, ...]:
         """The keys and the time that related features read of the scored row."""
-        stored = {feature.column: feature.stored_as for feature in self.features}
         return tuple(
-            Feature(column.name, column.type, levels=(), stored_as=stored.get(column.name))
+            Feature(column.name, column.type, levels=())
             for column in (self.related.row_columns if self.related else ())
         )
 

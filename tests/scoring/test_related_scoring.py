@@ -148,12 +148,28 @@ def test_frames_and_one_typed_row(db, expected):
 
 def test_bulk_scoring_as_of_a_time(db, expected):
     oml.load("churn").apply(oml.sync(table="customers"), "history", at=THEN)
-    db(f"CALL oml.apply('churn', 'customers', 'history', append => true, at => date '{THEN}')")
+    appended = f"'history', append => true, at => date '{THEN}'"
+    db(f"CALL oml.apply('churn', 'customers'::regclass, {appended})")
     assert db.column("SELECT DISTINCT scored_at FROM history") == [datetime(2024, 6, 1, tzinfo=UTC)]
     for end in ("min", "max"):
         found = db.column(f"SELECT {end}(probability_true) FROM history GROUP BY id ORDER BY id")
         assert found == expected
     assert db.value("SELECT count(*) FROM history") == 300
+
+
+def test_a_source_that_gives_other_rows_each_time_is_read_once(db, expected):
+    db("CREATE VIEW drawn AS SELECT * FROM customers ORDER BY random() LIMIT 20")
+    model, drawn = oml.load("churn"), oml.sync(view="drawn")
+    model.apply(drawn, "drawn_by_python", case_id="id", at=THEN)
+    db(f"CALL oml.apply('churn', 'drawn', 'drawn_by_sql', 'id', at => '{THEN}')")
+    pulled = model.predict_proba(drawn, drawn["id"], at=THEN).pull()
+    for scores in (
+        dict(db("SELECT id, probability_true FROM drawn_by_python")),
+        dict(db("SELECT id, probability_true FROM drawn_by_sql")),
+        dict(zip(pulled["id"], pulled["PROBABILITY_OF_true"], strict=True)),
+    ):
+        assert len(scores) == 20
+        assert scores == approx({key: expected.expected[key - 1] for key in scores})
 
 
 def test_evaluation_and_drift(db):
@@ -165,6 +181,8 @@ def test_evaluation_and_drift(db):
     assert model.drift(outcomes, at=THEN).equals(trained.drift(flat))
     for routine in ("evaluate", "drift"):
         found = db(f"SELECT * FROM oml.{routine}('churn', 'outcomes', at => '{THEN}')")
+        by_oid = f"SELECT * FROM oml.{routine}('churn', 'outcomes'::regclass, at => date '{THEN}')"
+        assert db(by_oid) == found
         wanted = db(f"SELECT * FROM oml.{routine}('flat', 'flat_then')")
         assert _rounded([*map(list, found)]) == _rounded([*map(list, wanted)])
 

@@ -113,6 +113,19 @@ def test_related_rows_are_read_with_the_rights_and_policies_of_the_caller(churn,
 
 
 @pytest.mark.slow
+def test_a_version_that_would_lock_a_grantee_out_is_not_deployed(add, db):
+    db("CREATE SCHEMA other; GRANT USAGE ON SCHEMA shop, other TO bob")
+    for table in ("orders", "returns", "regions"):
+        db(f"CREATE TABLE other.{table} AS TABLE shop.{table}; GRANT SELECT ON shop.{table} TO bob")
+    oml.grant_model("churn", "bob")
+    with pytest.raises(oml.Error, match=r"scoring by bob.*GRANT SELECT \(code, climate\) ON other"):
+        add("churn", related_schemas={"shop": "other"})
+    assert oml.load("churn").version == 1
+    db("GRANT SELECT ON ALL TABLES IN SCHEMA other TO bob")
+    assert oml.deploy("churn", 2).deployed
+
+
+@pytest.mark.slow
 def test_score_tables_respect_the_related_tables(churn, db):
     customers = oml.sync(table="customers")
     db("ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO bob")

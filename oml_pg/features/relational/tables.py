@@ -11,7 +11,7 @@ from oml_pg.features.relational.sql import NOW, case_time, finished, groups_of, 
 from oml_pg.frame.lookup import find_column
 from oml_pg.frame.plan import Column, Rows, raw, render
 from oml_pg.frame.relations import relation_rows
-from oml_pg.frame.steps import Join, digest, field
+from oml_pg.frame.steps import HELD_ROWS, Join, digest, field
 
 # Compiling hundreds of aggregates takes longer than running them.
 _SETTINGS = "SET LOCAL jit = off; SET LOCAL work_mem = '64MB'"
@@ -29,16 +29,21 @@ def with_related(
         time = case_time(*find_column(offered, related.time.name).value) if related.time else NOW
     time = time if related.is_timed else None
     joined, added = rows, {}
+    # A view or a query may give other rows each time that it is read, as one with LIMIT does.
+    holds_rows = not (rows.relation and rows.relation.relkind in "rpm")
+    cases = replace(rows, source=HELD_ROWS, steps=(), table_sample="") if holds_rows else rows
     for group in groups_of(related):
         case = _case(group.keys, offered, time)
-        query = many_rows_sql(group, cases_sql(group.keys, rows, offered, time), related.is_timed)
+        query = many_rows_sql(group, cases_sql(group.keys, cases, offered, time), related.is_timed)
         prefix = f"oml_pg {digest(query)}"
         keys = [f"{prefix} {name}" for name in case]
         values = [f"{prefix} {n}" for n in range(len(group.features))]
         named = f"SELECT * FROM ({query}) AS oml_g ({', '.join(map(identifier, keys + values))})"
         pairs = zip(case.values(), keys, strict=True)
         condition = " AND ".join(f"{sql} = other.{identifier(key)}" for sql, key in pairs)
-        joined = joined.then(Join("LEFT", named, tuple(values), condition, is_lookup=True))
+        joined = joined.then(
+            Join("LEFT", named, tuple(values), condition, is_lookup=True, holds_rows=holds_rows)
+        )
         for feature, name in zip(group.features, values, strict=True):
             sql = finished(feature, field(name))
             added[feature.name] = Column(feature.name, raw(sql), feature.type)

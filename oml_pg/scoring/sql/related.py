@@ -22,7 +22,7 @@ from oml_pg.features.expressions import Feature
 from oml_pg.features.relational.definitions import RelatedFeatures, TypedColumn
 from oml_pg.features.relational.sql import case_time, one_row_sql
 from oml_pg.features.relational.tables import select_sql
-from oml_pg.frame.plan import Column, Rows, raw
+from oml_pg.frame.plan import Column, Relation, Rows, raw
 from oml_pg.frame.steps import field
 from oml_pg.frame.types import MOMENTS, NUMBERS, TEXT, Kind
 from oml_pg.scoring.predictor import Predictor
@@ -175,31 +175,38 @@ def _widest_kind(time: TypedColumn) -> Kind:
 
 
 def _query_texts(predictor: Predictor, names: Names) -> list[str]:
-    """What oml.scoring_parts gives. The first is a format for the source's name and the time."""
+    """What oml.scoring_parts chooses from."""
     features, related = _numbered(predictor)
-    source, instant = uuid.uuid4().hex, uuid.uuid4().hex
-    stored = {f.column: f.stored_as or f.column for f in predictor.join_columns}
-    listed = [f"oml_pg_source AS {identifier(_WHOLE_ROW)}"]
-    listed += [f"oml_pg_source.{identifier(s)} AS {identifier(n)}" for n, s in stored.items()]
-    rows = Rows(
-        cast(Session, None),
-        f"(SELECT {', '.join(listed)} FROM {source} AS oml_pg_source)",
-        tuple(Column.of_source(column.name, column.type) for column in related.row_columns),
-        (_WHOLE_ROW, *stored),
-    )
-    time = case_time(f"{instant}::pg_catalog.timestamptz", Kind.TIMESTAMP)
-    if own := related.time:
-        time = case_time(field(own.name), _widest_kind(own))
-    query = select_sql(related, rows, [Column(_WHOLE_ROW, raw(field(_WHOLE_ROW)), TEXT)], time)
-    outputs = [f"({identifier(_WHOLE_ROW)}).*", *map(identifier, related.names)]
-    from_item = f"(SELECT {', '.join(outputs)} FROM ({query}) AS joined) AS oml_pg_row"
 
     def arrays(chosen: list[Feature]) -> str:
         values = (f.input_sql(identifier("oml_pg_row", f.stored_as or f.column)) for f in chosen)
         return ", ".join(input_arrays(chosen, list(values)))
 
     return [
-        from_item.replace("%", "%%").replace(source, "%1$s").replace(instant, "%2$L"),
         f"{names('score')}({arrays(list(features))})",
         arrays([feature for feature in features if is_watched(feature)]),
+        _from_item(related, relkind="r"),
+        _from_item(related, relkind="v"),
     ]
+
+
+def _from_item(related: RelatedFeatures, relkind: str) -> str:
+    """A table's or a view's rows with the features, as a format for its name and the time."""
+    source, instant = uuid.uuid4().hex, uuid.uuid4().hex
+    starts = [column.name for column in related.row_columns]
+    # Its other columns are not known yet, so they travel as one value.
+    listed = [f"oml_pg_source AS {identifier(_WHOLE_ROW)}", *map(identifier, starts)]
+    rows = Rows(
+        cast(Session, None),
+        f"(SELECT {', '.join(listed)} FROM {source} AS oml_pg_source)",
+        tuple(Column.of_source(column.name, column.type) for column in related.row_columns),
+        (_WHOLE_ROW, *starts),
+        origin=Relation(0, "", source, relkind, whole_row_readable=True),
+    )
+    time = case_time(f"{instant}::pg_catalog.timestamptz", Kind.TIMESTAMP)
+    if own := related.time:
+        time = case_time(field(own.name), _widest_kind(own))
+    query = select_sql(related, rows, [Column(_WHOLE_ROW, raw(field(_WHOLE_ROW)), TEXT)], time)
+    outputs = [f"({identifier(_WHOLE_ROW)}).*", *map(identifier, related.names)]
+    item = f"(SELECT {', '.join(outputs)} FROM ({query}) AS joined) AS oml_pg_row"
+    return item.replace("%", "%%").replace(source, "%1$s").replace(instant, "%2$L")
