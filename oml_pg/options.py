@@ -16,7 +16,9 @@ from oml_pg.algorithms.registry import choose_algorithms
 from oml_pg.db.quoting import MAX_NAME_BYTES, check_name
 from oml_pg.errors import Message, OptionError, invalid_option, suggest
 from oml_pg.executor import usable_cores
+from oml_pg.features.relational.option import listed_tables
 from oml_pg.features.roles import parse_roles
+from oml_pg.frame.plan import Column
 from oml_pg.metrics.table import find_metric
 from oml_pg.sampling.time_split import plain_gap
 from oml_pg.search.parts import Part
@@ -28,6 +30,7 @@ from oml_pg.task import SEARCHED_TASKS
 MAX_MODEL_NAME_BYTES = MAX_NAME_BYTES - len("_probability")
 _DEFAULT_MAX_WORKERS = 8
 Names = str | Sequence[str] | None
+Related = bool | str | Mapping[str, Any] | Sequence[str | Mapping[str, Any]] | None
 
 
 class ModelKeywords(TypedDict, total=False):
@@ -53,6 +56,7 @@ class ModelKeywords(TypedDict, total=False):
     time_gap: float | str | timedelta | None
     group_column: str | Literal[False] | None
     group_duplicates: bool | None
+    related: Related
 
 
 class RunKeywords(ModelKeywords, total=False):
@@ -92,6 +96,7 @@ class TrainOptions:
     time_gap: float | str | None = None
     group_column: str | Literal[False] | None = None
     group_duplicates: bool | None = None
+    related: Related = None
     deploy: bool | None = None
 
     @classmethod
@@ -113,6 +118,10 @@ class TrainOptions:
         """Those with a role beside the target. The source may have them without the frame."""
         roles = (*self.case_id, self.weight, self.time_column, self.group_column)
         return [name for name in roles if isinstance(name, str)]
+
+    def read_beside(self, source: Sequence[Column]) -> list[str]:
+        """`named_columns`, and the foreign keys that related features may start from."""
+        return [*self.named_columns, *(c.name for c in source if c.refers and self.related)]
 
     @property
     def detects_time(self) -> bool:
@@ -164,7 +173,10 @@ class TrainOptions:
                 raise invalid_option(option, f"must be True, False or None, not {value!r}")
         if self.group_duplicates and self.group_column:
             raise OptionError(Message("Give {group_column} or {group_duplicates}, not both."))
-        if self.time_gap is not None and not self.time_column:
+        if self.related is not None and self.related is not False:
+            listed_tables(self.related)
+        may_find_time = self.related and self.time_column is None
+        if self.time_gap is not None and not (self.time_column or may_find_time):
             raise OptionError(Message("{time_gap} needs a {time_column}."))
         if self.features is not None and not self.features:
             raise invalid_option("features", "names no column. Leave it out to use them all")

@@ -39,6 +39,7 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
         ('{time_gap}', 'gap', NULL),
         ('{order}', 'list', NULL),
         ('{roles}', 'roles', 'column'),
+        ('{related}', 'related', NULL),
         ('{space}', 'space', NULL)
     ) AS given (options, kind, names)
     JOIN (VALUES
@@ -55,6 +56,10 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
         ('roles', '$.type() == "object" && !($.* like_regex "^(?!(number|category|text|ignore)$)"'
                   ' || $.*.type() != "string")',
          'an object that gives columns the role number, category, text or ignore'),
+        ('related', '$.type() == "boolean" || $.type() == "string" || $.table.type() == "string"'
+                    ' || $.size() > 0 && !exists($[*] ? (@.type() != "string"'
+                    ' && (!(@.table.type() == "string") || (@.table.type() == "string") is unknown)))',
+         'true, false, or a list of table names or of joins such as {"table": "orders", "on": {"customer_id": "id"}}'),
         ('space', '$.type() != "number" && $.type() != "boolean"', 'a search space'),
         ('switch', '$.type() == "boolean"', 'true or false')
     ) AS kinds (kind, shape, wanted) USING (kind), unnest(options) AS option
@@ -102,7 +107,9 @@ BEGIN
                 MESSAGE = format('The target %s cannot also stand in %s', options -> 'target', given.key);
         END IF;
     END LOOP;
-    IF options ->> 'time_gap' IS NOT NULL AND jsonb_typeof(options -> 'time_column') IS DISTINCT FROM 'string' THEN
+    IF options ->> 'time_gap' IS NOT NULL AND jsonb_typeof(options -> 'time_column') IS DISTINCT FROM 'string'
+        AND (options ->> 'time_column' IS NOT NULL OR coalesce(options -> 'related', 'null') IN ('null', 'false'))
+    THEN
         RAISE invalid_parameter_value USING COLUMN = 'time_gap', MESSAGE = 'time_gap needs a time_column';
     ELSIF options -> 'features' = '[]' THEN
         RAISE invalid_parameter_value USING COLUMN = 'features', MESSAGE = 'features names no column';

@@ -27,6 +27,7 @@ from oml_pg.scoring.sql.reasons import DEFAULT_TOP
 from oml_pg.task import TASKS
 from oml_pg.training.coefficients import stored_coefficients
 from oml_pg.training.progress import baseline_name, describe_finding, describe_score
+from oml_pg.versions.related_sql import describe_related, features_sql
 from oml_pg.worker.apply import apply_version
 
 
@@ -97,6 +98,16 @@ class Model:
     def inputs(self) -> list[Input]:
         """The columns that scoring needs, with their types and known levels."""
         return inputs_of(self._scorer.predictor)
+
+    @property
+    def related(self) -> pd.DataFrame:
+        """The features from related tables, by importance: feature, description, path and sql."""
+        return describe_related(self._session, self._version, self._scorer.predictor)
+
+    @property
+    def features_sql(self) -> str:
+        """One SELECT of the source's columns and the features from related tables."""
+        return features_sql(self._session, self._version, self._scorer.predictor)
 
     @property
     def classes(self) -> list[Any]:

@@ -56,6 +56,8 @@ def train(
         group_column: Rows with the same value in this column share a fold. By default training
             looks for repeated entities itself, and False turns that off.
         group_duplicates: Whether equal rows share a fold. Default: if unusually many repeat.
+        related: Also learn from other tables: True follows foreign keys, and a list names tables,
+            or joins such as {"table": "orders", "on": {"customer_id": "id"}}. Default: no.
         start_from: A version of this model whose best settings are tried first.
         parallel: The number of worker processes. Default: one for each core, up to 8.
         deploy: Whether SQL calls the new version. Default: the promotion gate decides.

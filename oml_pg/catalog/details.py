@@ -100,6 +100,7 @@ class Finding(TypedDict):
         "duplicates",
         "label_jump",
         "reading",
+        "related",
         "split",
         "no_holdout",
         "baseline",

@@ -10,6 +10,7 @@ from oml_pg.catalog.versions import Version
 from oml_pg.db.quoting import literal
 from oml_pg.db.session import Session
 from oml_pg.errors import NotFoundError
+from oml_pg.frame.serialization import FrameSpec
 from oml_pg.task import TASKS
 
 # NAME_predict calls the deployed version, so any other needs its own functions.
@@ -81,6 +82,12 @@ def _visible(quoted: str) -> str:
         return quoted.lstrip()
     doubled = quoted.removeprefix(" E") if quoted.startswith(" E") else quoted.replace("\\", "\\\\")
     return "U&" + "".join(c if c.isprintable() else f"\\+{ord(c):06X}" for c in doubled)
+
+
+def source_of(session: Session, version: Version) -> FrameSpec | None:
+    """What the version was trained on, if that was recorded and this role may see it."""
+    query = "SELECT reads FROM oml.jobs WHERE id = %s AND owner = %s::oid"
+    return next((reads for (reads,) in session.query(query, [version.job_id, version.owner])), None)
 
 
 def score_history(session: Session, version: Version) -> pd.DataFrame:

@@ -18,6 +18,7 @@ _SOME_EVIDENCE, _MUCH_EVIDENCE = 6, 100
 FEW_VALUES, _FEW_LEVELS = 12, 30
 _LEAST_TIES = 30
 _NEARLY_PERFECT, _LEAST_SCORED_ROWS = 0.995, 50
+LIKE_TARGETS = "rows with one value have like targets"
 _MAKE_SURE = "make sure that it is known before the target is"
 
 
@@ -63,7 +64,7 @@ def finding_for(
     if is_named_like_an_id(feature.name) and math.isfinite(in_ties):
         are_alike |= 1 - in_ties > max(0.1, 4 / math.sqrt(1 + chance * evidence["ties"] / n_rows))
     if n_values > few and is_repeated and is_unordered and are_alike:
-        message = "rows with one value have like targets; if the values stand for customers or "
+        message = f"{LIKE_TARGETS}; if the values stand for customers or "
         message += "the like, name a group_column, or the score holds only for known ones"
         is_settled = has_groups and errors > DECIDING
         return None if is_settled else Finding("strong", column, message, False)

@@ -1,7 +1,7 @@
 """Checks, in SQL and before the search, for columns that give the target away."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 from oml_pg.checks.findings import (
     DECIDING,
     FEW_VALUES,
+    LIKE_TARGETS,
     NEARLY_FOR_NUMBERS,
     Finding,
     error_share,
@@ -19,6 +20,7 @@ from oml_pg.checks.findings import (
 )
 from oml_pg.db.connection import Connection
 from oml_pg.features.expressions import Feature
+from oml_pg.features.relational.definitions import RelatedFeatures, has_event_time
 from oml_pg.features.selection import COUNTER, ID_REASONS, Selection, aggregate
 from oml_pg.features.target import Target
 from oml_pg.frame.plan import Rows
@@ -51,6 +53,7 @@ def check_columns(
     associations: Sequence[float],
     keep: Collection[str],
     with_a_role: Collection[str],
+    related: RelatedFeatures,
 ) -> tuple[Selection, list[Finding]]:
     """Gives the selection without sure leaks, and at most one finding a column or key."""
     features = selection.features
@@ -61,7 +64,7 @@ def check_columns(
         *_value_leaks(probe, features, associations),
         *_filler_leaks(probe, selection),
     )
-    for finding in sorted(suspects, key=lambda finding: not finding.left_out):
+    for finding in sorted(_in_time(suspects, related), key=lambda finding: not finding.left_out):
         found.setdefault(finding.column, finding)
     is_all = all(f.origin in found and found[f.origin].left_out for f in features)
     is_all &= not any(feature.column in keep for feature in features)
@@ -73,13 +76,28 @@ def check_columns(
     for origin, finding in found.items():
         column = next(feature.column for feature in features if feature.origin == origin)
         if finding.left_out and column not in keep and not is_all:
-            finding = replace(finding, message=f"{finding.message} (keep=[{column!r}] keeps it)")
+            remedy = "" if column in related.names else f" (keep=[{column!r}] keeps it)"
+            finding = replace(finding, message=finding.message + remedy)
             selection = selection.without(str(origin), finding.message)
         elif finding.left_out:
             why = "as asked" if column in keep else "since no other feature is left"
             finding = replace(finding, message=f"{finding.message}; kept {why}", left_out=False)
         findings.append(finding)
     return selection, findings
+
+
+def _in_time(suspects: Iterable[Finding], related: RelatedFeatures) -> Iterator[Finding]:
+    """Events before a row's time are known by then, however well they predict its target."""
+    by_name = {feature.name: feature for feature in related.features}
+    for finding in suspects:
+        feature = by_name.get(str(finding.column))
+        if not (feature and has_event_time(feature.hops)):
+            # Rows of one parent are alike in its columns, and the split sees to that.
+            if not feature or LIKE_TARGETS not in finding.message:
+                yield finding
+        elif feature.column and finding.left_out:
+            message = f"it decides the target; make sure that {feature.column.name!r} is not "
+            yield Finding("strong", finding.column, f"{message}changed after its row's time", False)
 
 
 def _ids(selection: Selection) -> Iterator[Finding]:

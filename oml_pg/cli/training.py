@@ -1,5 +1,6 @@
 """The commands that train a model, and score a table with it."""
 
+import json
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -53,6 +54,10 @@ def train(
     time_gap: Annotated[str | None, option("Time to skip before those, as '7 days'.")] = None,
     group_duplicates: Annotated[bool | None, option("Keep equal rows in one fold.")] = None,
     group_column: Annotated[str | None, option("Keep each group in one fold.")] = None,
+    related: Annotated[bool | None, option("Also learn from tables that keys lead to.")] = None,
+    related_table: Annotated[
+        list[str] | None, option("Only from this one, or a join as JSON. Repeat it.")
+    ] = None,
     random_split: Annotated[
         bool, option("Look for no time and no entities.", "--random-split")
     ] = False,
@@ -73,6 +78,8 @@ def train(
         "roles": roles or None,
         "order": order or None,
     }
+    if tables := options.pop("related_table"):
+        options["related"] = [_table_or_join(table) for table in tables]
     if options.pop("random_split"):
         options |= {"time_column": time_column or False, "group_column": group_column or False}
     if submit:
@@ -83,6 +90,13 @@ def train(
 
 def _listed(names: str | None) -> list[str] | None:
     return None if names is None else [name.strip() for name in names.split(",")]
+
+
+def _table_or_join(text: str) -> Any:
+    try:
+        return json.loads(text) if text.lstrip().startswith("{") else text
+    except ValueError as error:
+        raise typer.BadParameter(f"{text} is not JSON: {error}") from None
 
 
 def apply(

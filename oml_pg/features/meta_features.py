@@ -43,7 +43,9 @@ def measure_meta_features(
     explained, n_significant = explained.clip(min=0), int((z_scores > _SIGNIFICANT_Z).sum())
     is_number = np.array([feature.levels is None for feature in features])
     profiles = [selection.profiles[feature.name] for feature in features]
-    ranges = [(p["max"] - p["min"]) / p["std"] for p in profiles if p.get("std")]
+    ranges = [
+        (p["max"] - p["min"]) / p["std"] for p in profiles if p.get("std") and p["max"] > p["min"]
+    ]
     values = {
         "log_rows": np.log(stats.n_labelled),
         "log_features": np.log(len(features)),

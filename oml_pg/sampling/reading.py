@@ -34,7 +34,8 @@ def read_matrix(
     packed = pack(expressions)
     if isinstance(executor, Cluster):
         (query,) = snapshot.shard_queries(rows, [packed], 1)
-        with host_reads(snapshot, executor, rows, packed, matrix) if for_tasks else nullcontext():
+        on_hosts = for_tasks and not snapshot.tables
+        with host_reads(snapshot, executor, rows, packed, matrix) if on_hosts else nullcontext():
             return matrix, append_shard(matrix, snapshot.connection, query, 0)
     queries = snapshot.shard_queries(rows, [packed], executor.n_workers)
     if len(queries) == 1:

@@ -1,11 +1,13 @@
 """One consistent view of a source, and its division into shards."""
 
 import math
+import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from oml_pg.db.connection import Connection, fetch_row
+from oml_pg.db.quoting import identifier
 from oml_pg.frame.plan import SOURCE_ALIAS, Rows, raw, render
 from oml_pg.frame.relations import FAMILY, has_pages
 from oml_pg.sampling.shards import READING_SETTINGS
@@ -38,6 +40,17 @@ class Snapshot:
     """Of the largest partition."""
     n_bytes: int = 0
     estimated_rows: int = 0
+    schema: str = ""
+    """Where tables may be created."""
+    tables: list[str] = field(default_factory=list)
+    """Made in this transaction, so no other connection can read them."""
+
+    def create_table(self, query: str) -> str:
+        """An empty table with the columns of a query. It is dropped before the commit."""
+        name = identifier(self.schema, f"oml_scratch_{uuid.uuid4().hex}")
+        self.connection.execute(f"CREATE UNLOGGED TABLE {name} AS {query} WITH NO DATA")
+        self.tables.append(name)
+        return name
 
     def shard_queries(self, rows: Rows, outputs: Sequence[str], n_workers: int) -> list[str]:
         return [render(part.select(*map(raw, outputs))) for part in self.shards(rows, n_workers)]
@@ -61,7 +74,7 @@ class Snapshot:
 
 
 @contextmanager
-def open_snapshot(rows: Rows) -> Iterator[Snapshot]:
+def open_snapshot(rows: Rows, schema: str = "") -> Iterator[Snapshot]:
     """Without the locks, a TRUNCATE would make the shards read no rows, silently."""
     relation = rows.relation
     while True:
@@ -70,8 +83,10 @@ def open_snapshot(rows: Rows) -> Iterator[Snapshot]:
             connection.execute(render(rows.select(raw("1")).limit(0)))
             if connection.execute(_REWRITTEN).rowcount:
                 continue
+            n_pages, n_bytes, n_rows = 0, 0, 0
             if relation and has_pages(connection, relation):
-                yield Snapshot(connection, *fetch_row(connection, _SIZE, [relation.sql]))
-            else:
-                yield Snapshot(connection)
+                n_pages, n_bytes, n_rows = fetch_row(connection, _SIZE, [relation.sql])
+            yield (snapshot := Snapshot(connection, n_pages, n_bytes, n_rows, schema))
+            if snapshot.tables:
+                connection.execute(f"DROP TABLE IF EXISTS {', '.join(snapshot.tables)}")
             return

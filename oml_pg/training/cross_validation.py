@@ -12,6 +12,7 @@ import pandas as pd
 from oml_pg.errors import DataError, OptionError
 from oml_pg.executor import LocalPool
 from oml_pg.features.expressions import feature_sql
+from oml_pg.features.relational.tables import with_related
 from oml_pg.features.target import Target
 from oml_pg.frame.canonical import as_number
 from oml_pg.frame.dataframe import DataFrame, find_column
@@ -106,6 +107,8 @@ def _score(
 ) -> dict[str, Any]:
     """`target` is the whole table's, which may have classes that this fold's model lacks."""
     facts = [target.sql(find_column(columns, target.column)), weight_sql]
+    if model.related:
+        rows, columns = with_related(model.related, rows, columns)
     with LocalPool(count_workers(parallel)) as pool:
         with open_snapshot(rows) as snapshot:
             expressions = [*facts, *feature_sql(model.features, columns)]

@@ -1,7 +1,7 @@
 """Everything that training needs from the source, read under one snapshot."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, cast
@@ -17,6 +17,7 @@ from oml_pg.features.codes import with_codes
 from oml_pg.features.expressions import Feature, feature_sql
 from oml_pg.features.meta_features import MetaFeatures, measure_meta_features
 from oml_pg.features.profiling import sharing_wholes
+from oml_pg.features.relational.definitions import RelatedFeatures
 from oml_pg.features.roles import IGNORE
 from oml_pg.features.selection import Selection, describe_readings
 from oml_pg.features.target import Target, TargetStats
@@ -26,7 +27,18 @@ from oml_pg.metrics.table import Metric
 from oml_pg.options import TrainOptions
 from oml_pg.sampling.plan import SplitPlan, identified_by, sampling_rates
 from oml_pg.sampling.reading import read_dataset
+from oml_pg.sampling.related import row_columns
 from oml_pg.sampling.validation import Validation, add_validation_rows
+from oml_pg.training.case_time import with_case_time
+from oml_pg.training.related import (
+    mention_indexes,
+    mention_related,
+    plan_candidates,
+    useful_candidates,
+    with_candidates,
+    with_chosen,
+    without_entity_ids,
+)
 from oml_pg.training.sizing import rows_within_memory
 from oml_pg.training.source import Source, has_row_security, open_source
 from oml_pg.training.split_choice import Clues, choose_split, describe_choice
@@ -65,6 +77,10 @@ class Prepared:
     split_choice: "SplitChoice | None"
     entities: Floats | None
     """In a split by time: whose row each is, if that is known."""
+    related: RelatedFeatures
+    """Those of the selection's columns that come from related tables."""
+    screening: str | None
+    """A line on how those were chosen."""
 
 
 def prepare(
@@ -77,12 +93,19 @@ def prepare(
     deployed_target: Target | None = None,
 ) -> Prepared:
     """Bad input is refused here, before anything is written."""
+    options, notes = with_case_time(rows, columns, options, incumbent)
     with open_source(rows, columns, options) as source:
         withheld = _withheld(source)
         source, labelling = read_labels(source, deployed_target)
         source, stats = source.planned(), labelling.stats
         if validation:
             source = replace(source, plan=replace(source.plan, cutoff=sys.float_info.max))
+        plain, screening = source, None
+        if options.related:
+            plain, candidates, planning_notes = plan_candidates(source, withheld, incumbent)
+            source, notes = with_candidates(plain, candidates), notes + planning_notes
+        elif not validation:
+            notes += mention_related(source)
         read = partial(_read_rows, labelling, withheld, executor, incumbent, validation)
         sample, choice = read(source), None
         if not validation and (options.detects_time or options.detects_groups):
@@ -94,7 +117,11 @@ def prepare(
             if plan:
                 # A group column is no feature, so the others are judged without it.
                 sample = read(replace(source, plan=plan), None if plan.group else chosen)
-        chosen, reader, plan = sample.chosen, sample.reader, sample.plan
+        if source.related.features:
+            sample, screening = _screened(plain, sample, read, executor)
+        chosen, reader, plan = sample.chosen, sample.reader, sample.source.plan
+        related = sample.source.related.keeping(chosen.selection.features_by_column)
+        notes += mention_indexes(source, related)
         gate_inputs = None
         if incumbent and options.deploy is None:
             leaks = [str(one.column) for one in chosen.findings if one.left_out]
@@ -106,7 +133,7 @@ def prepare(
     findings = [one for one in chosen.findings if one.left_out or one.column not in split_by]
     findings = [*labelling.findings, *findings, *sample.findings]
     findings += describe_choice(choice, plan, labelling.metric)
-    findings += _late_jump(dataset, stats, plan)
+    findings += [*_late_jump(dataset, stats, plan), *notes]
     cases = remember_cases(dataset, stats.target, options.seed, sample.rate) if share == 1 else None
     entities = next(iter(sample.clues.entities(dataset).values()), None) if plan.time else None
     if validation:
@@ -131,6 +158,8 @@ def prepare(
         is_short_of_memory=sample.is_short_of_memory,
         split_choice=choice,
         entities=dataset.facts["unit"] if plan.time and plan.group else entities,
+        related=related,
+        screening=screening,
     )
 
 
@@ -152,11 +181,14 @@ def _choose_features(
     roles = {name: role for name, role in (options.roles or {}).items() if name not in withheld}
     reserved = withheld | _reserved(plan, source.rows, keep)
     offered = source.select_features(reserved, keep, n_rows, roles)
+    related = source.related
+    offered = without_entity_ids(source, offered, {*keep, *roles})
     if not keeps_all:
         target = source.target_sql, stats.target.task.has_classes
         group = source.bound.unit if plan.group or plan.copies else None
+        settled = {*keep, *roles, *related.names}
         drawn = source.columns, source.sample, source.n_profiled
-        offered = with_codes(source.connection, offered, *drawn, target, {*keep, *roles}, group)
+        offered = with_codes(source.connection, offered, *drawn, target, settled, group)
     sample = source.sample(min(_COMPARED_ROWS, max(500, _COMPARED_CELLS // len(offered.features))))
 
     def measure(selection: Selection) -> MetaFeatures:
@@ -176,7 +208,8 @@ def _choose_features(
         bool(plan.group),
     )
     kept = [column.name for column in source.columns if keeps_all or column.name in keep]
-    selection, findings = check_columns(probe, offered, meta_features.associations, kept, roles)
+    checked = probe, offered, meta_features.associations
+    selection, findings = check_columns(*checked, kept, roles, related)
     if len(selection.features) < len(offered.features):
         meta_features = measure(selection)
     findings += [Finding("reading", None, line, False) for line in describe_readings(selection)]
@@ -188,14 +221,19 @@ def _settle_cases(
 ) -> tuple[Source, list[Finding]]:
     """Which rows count as one case depends on the columns that are used."""
     used, asked = list(chosen.selection.features_by_column), source.options.group_duplicates
-    rows, named = (source.rows, source.columns), [source.options.target, *used]
-    plan = identified_by(source.connection, source.plan, *rows, named, source.n_rows, asked)
+    rows, plan = (source.rows, source.columns), source.plan
+    if source.options.related:  # Related features are equal where the keys and the time are.
+        read = {*used, *(column.name for column in row_columns(source.related, *rows))}
+        used = [name for name in read if name not in source.related.names]
+    else:
+        named = [source.options.target, *used]
+        plan = identified_by(source.connection, plan, *rows, named, source.n_rows, asked)
     if plan.copies:  # They mark entities, and an entity's rows include its copies.
         return replace(source, plan=plan), []
     plan, findings = check_duplicates(
         replace(chosen.probe, sample=source.sample(source.n_profiled)),
         plan,
-        find_columns(source.columns, used),
+        find_columns([*source.columns, *source.rows.source_columns], used),
         stamps_of(chosen.selection) - {plan.time},
         min(1.0, source.n_profiled / source.n_rows),
         asked,
@@ -210,7 +248,7 @@ def _sample_size(
     """The rows that the limits on size and time allow, and then those that memory does."""
     seconds, n_codes = source.options.time_budget, tuple(one.n_codes for one in features)
     n_cells = min(MAX_CELLS, seconds * _READ_CELLS_A_SECOND) if seconds else MAX_CELLS
-    n_wanted = min(MAX_ROWS, int(n_cells / (len(features) + 4)))
+    n_wanted = min(MAX_ROWS, source.max_rows, int(n_cells / (len(features) + 4)))
     shape = Shape(n_wanted, n_codes, len(stats.target.classes))
     return n_wanted, rows_within_memory(shape, executor)
 
@@ -218,7 +256,7 @@ def _sample_size(
 @dataclass(frozen=True)
 class _Sample:
     chosen: _Chosen
-    plan: SplitPlan
+    source: Source
     findings: list[Finding]
     clues: Clues
     reader: TrainingSource
@@ -253,8 +291,38 @@ def _read_rows(
     dataset = read_dataset(*read, clues.expressions)
     rows = snapshot, executor, bound, labelling.unlabelled, source.columns, source.plan.time
     reader = TrainingSource(*rows, stats, target, expressions, dataset, seed)
+    if table := source.related_table:
+        reader = replace(reader, unlabelled=table.joined(reader.unlabelled), related=(table,))
     is_short = n_allowed < min(n_wanted, stats.n_labelled)
-    return _Sample(chosen, source.plan, findings, clues, reader, min(rates), is_short)
+    return _Sample(chosen, source, findings, clues, reader, min(rates), is_short)
+
+
+def _screened(
+    plain: Source, wide: _Sample, read: Callable[[Source], _Sample], executor: Executor
+) -> tuple[_Sample, str]:
+    """More rows, with only the useful related features. `plain` is the source without any."""
+    candidates, plain = wide.source.related.names, replace(plain, plan=wide.source.plan)
+    leaks = {one.column: one for one in wide.chosen.findings if one.left_out}
+    screened = wide.source, wide.chosen.selection, wide.reader.dataset
+    while True:
+        names = useful_candidates(*screened, leaks, executor)
+        sample = read(with_chosen(plain, wide.source, names))
+        found = {one.column: one for one in sample.chosen.findings if one.left_out}
+        if found.keys() <= leaks.keys():
+            break
+        leaks |= found  # Beside a leak, which more rows have shown, nothing seemed useful.
+    earlier = [one for name, one in leaks.items() if name in candidates and name not in found]
+    selection = sample.chosen.selection
+    left_out = selection.left_out | {str(one.column): one.message for one in earlier}
+    chosen = replace(
+        sample.chosen,
+        selection=replace(selection, left_out=left_out),
+        findings=[*sample.chosen.findings, *earlier],
+    )
+    tables = {wide.source.related_table, sample.source.related_table}
+    seconds = sum(table.seconds for table in tables if table)
+    line = f"Made {len(candidates)} related features in {seconds:.1f} s, and kept {len(names)}."
+    return replace(sample, chosen=chosen), line
 
 
 def _withheld(source: Source) -> dict[str, str]:

@@ -39,6 +39,8 @@ def describe_data(prepared: Prepared) -> list[str]:
         f"Learning {target.column!r} ({task}) by {prepared.metric.name}, from "
         f"{dataset.shape.n_rows:,} rows and {dataset.shape.n_features} features."
     ]
+    if prepared.screening:
+        lines.append(prepared.screening)
     if prepared.share_scanned < 1:
         lines.append(f"The time budget allowed reading {prepared.share_scanned:.0%} of the table.")
     if prepared.is_short_of_memory:

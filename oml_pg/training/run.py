@@ -111,7 +111,8 @@ def open_pool(parallel: int | None, executor: object) -> AbstractContextManager[
 def _own_run(
     frame: Proxy, options: TrainOptions, kind: str, schema: str
 ) -> AbstractContextManager[Run]:
-    rows, reads = plan_of(frame)[0], spec_of(frame, options.named_columns)
+    rows = plan_of(frame)[0]
+    reads = spec_of(frame, options.read_beside(rows.source_columns))
     name = options.name or name_stem(rows, options.target)
     return running(
         rows.session, kind, schema, name, frame.sql, asdict(options), not options.name, reads

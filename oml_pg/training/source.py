@@ -1,5 +1,6 @@
 """The one way into a frame's rows, for a search, a clustering and a registered estimator alike."""
 
+import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -12,13 +13,15 @@ from oml_pg.db.install import require_catalog
 from oml_pg.db.leases import creation_schema
 from oml_pg.errors import DataError
 from oml_pg.features.expressions import Feature, feature_sql
+from oml_pg.features.relational.definitions import RelatedFeatures
 from oml_pg.features.selection import Selection, select_features
 from oml_pg.frame.dataframe import find_columns
 from oml_pg.frame.fetch import fetch_frame
-from oml_pg.frame.plan import Column, Rows, raw, render
+from oml_pg.frame.plan import Column, Plan, Rows, raw, render
 from oml_pg.frame.types import FLOAT8
 from oml_pg.options import TrainOptions
 from oml_pg.sampling.plan import BoundPlan, SplitPlan, make_plan, sampling_rates
+from oml_pg.sampling.related import RelatedTable
 from oml_pg.sampling.snapshot import Snapshot, open_snapshot
 from oml_pg.sampling.staging import staged
 
@@ -35,10 +38,21 @@ class Source:
     options: TrainOptions
     is_target_a_key: bool
     """Whether a table that is read, also behind a view, has a primary key of the target's name."""
+    given: Plan
+    """The frame itself. `rows` may be a copy of it, which has no foreign keys."""
     class_rows: tuple[int, ...] = ()
     """The number of rows of each class. Without classes it has one entry."""
     target_sql: str = ""
     plan: SplitPlan = SplitPlan((), has_case_id=False)  # noqa: RUF009 (It is frozen.)
+    related_table: RelatedTable | None = None
+    max_rows: int = sys.maxsize
+    """The largest sample whose related features have been computed."""
+
+    @property
+    def related(self) -> RelatedFeatures:
+        """The columns that come from related tables."""
+        table, names = self.related_table, {column.name for column in self.columns}
+        return table.related.keeping(names) if table else RelatedFeatures(())
 
     @property
     def connection(self) -> Connection:
@@ -78,7 +92,7 @@ class Source:
 
     def sample(self, n_rows: int) -> Rows:
         """About that many rows, by the hash of their case id."""
-        rates = sampling_rates(self.class_rows, n_rows)
+        rates = sampling_rates(self.class_rows, min(n_rows, self.max_rows))
         return self.bound.sample(self.options.seed, rates, self.target_sql)
 
     def select_features(
@@ -115,10 +129,10 @@ def open_source(rows: Rows, columns: Sequence[Column], options: TrainOptions) ->
     require_catalog(session)
     if options.name is not None:
         session.query("SELECT oml.check_model_name(%s, %s)", [schema, options.name])
-    named = [options.target, *options.named_columns, *roles]
+    named = [options.target, *options.read_beside(rows.source_columns), *roles]
     is_key = _holds_for_any_table(rows, "oml.primary_key(relation) = ARRAY[%s]", options.target)
-    with staged(rows, columns, named, schema) as (rows, columns), open_snapshot(rows) as snapshot:
-        yield Source(snapshot, rows, columns, options, is_key)
+    with staged(rows, columns, named, schema) as copy, open_snapshot(copy[0], schema) as snapshot:
+        yield Source(snapshot, *copy, options, is_key, (rows, columns))
 
 
 def has_row_security(rows: Rows) -> bool:

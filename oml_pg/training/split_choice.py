@@ -52,8 +52,10 @@ class Clues:
     @classmethod
     def of(cls, source: Source, selection: Selection, earlier: SplitPlan | None) -> "Clues":
         options, plan = source.options, source.plan
-        columns = [c for c in source.columns if c.name not in (options.target, plan.weight)]
-        axes = candidate_axes(columns, selection.features) if options.detects_time else []
+        others = {options.target, plan.weight, *source.related.names}
+        columns = [column for column in source.columns if column.name not in others]
+        features = [feature for feature in selection.features if feature.column not in others]
+        axes = candidate_axes(columns, features) if options.detects_time else []
         ids = candidate_ids(
             [c for c in columns if c.name != plan.time], plan.case * plan.has_case_id
         )
@@ -191,9 +193,10 @@ def _stricter_splits(
             (name,),
             groups,
         )
-    places = attribute_places(selection)
+    related = source.related.names
+    places = {n: place for n, place in attribute_places(selection).items() if n not in related}
     names = list(earlier) if len(earlier) > 1 and set(earlier) <= set(places) else []
-    if not names or known:
+    if places and (not names or known):
         names = _attributes(dataset.with_features(list(places.values())), selection, list(places))
     if names and source.options.group_duplicates is not False:
         x = dataset.with_features([places[name] for name in names]).take(slice(None)).x

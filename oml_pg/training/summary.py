@@ -135,6 +135,8 @@ def version_from_search(
     features, target = tuple(prepared.selection.features), prepared.stats.target
     threshold = scorer.threshold(choice) if refit.threshold is None else refit.threshold
     final = Predictor(features, target, refit.final, threshold)
+    if (related := prepared.related.keeping(final.columns)).features:
+        final = replace(final, related=related)
     rows = _rows_to_score(prepared.dataset, scorer.folds if nested else (0,))
     scored = nested or _scored(prepared.dataset, rows, replace(final, graph=refit.before_refit))
     final = _with_measures(final, prepared.dataset, scored)

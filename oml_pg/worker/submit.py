@@ -18,8 +18,9 @@ from oml_pg.signatures import require_known
 
 
 def queue_training(frame: Proxy, given: dict[str, Any]) -> int:
-    options, session = TrainOptions.parse(given), plan_of(frame)[0].session
-    schema, reads = creation_schema(session, options.schema), _spec(frame, options.named_columns)
+    options, rows = TrainOptions.parse(given), plan_of(frame)[0]
+    session, named = rows.session, options.read_beside(rows.source_columns)
+    schema, reads = creation_schema(session, options.schema), _spec(frame, named)
     routine = "oml.queue_training(%s, %s, %s, %s)"
     return int(call(session, routine, schema, options.name, reads, asdict(options)))
 

@@ -14,7 +14,7 @@ from oml_pg.frame.relations import relation_rows
 from oml_pg.frame.steps import HELD_ROWS, Join, digest, field
 
 # Compiling hundreds of aggregates takes longer than running them.
-_SETTINGS = "SET LOCAL jit = off; SET LOCAL work_mem = '64MB'"
+SETTINGS = "SET LOCAL jit = off; SET LOCAL work_mem = '64MB'"
 
 
 def with_related(
@@ -100,7 +100,7 @@ def _copied(
     rows: Rows, columns: Sequence[Column], schema: str
 ) -> Iterator[tuple[Rows, list[Column]]]:
     session, query = rows.session, render(rows.select_columns(columns))
-    with scratch_table(session, schema, f"AS {query}", "UNLOGGED", _SETTINGS) as name:
+    with scratch_table(session, schema, f"AS {query}", "UNLOGGED", SETTINGS) as name:
         copy = relation_rows(session, schema, name)
         pairs = zip(copy.source_columns, columns, strict=True)
         stored = [replace(column, refers=given.refers) for column, given in pairs]

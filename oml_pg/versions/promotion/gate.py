@@ -2,13 +2,18 @@
 
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
-from oml_pg.catalog.versions import Version, first_of_series
+import psycopg
+
+from oml_pg.catalog.versions import Version, first_of_series, load_predictor
+from oml_pg.db.quoting import identifier
+from oml_pg.errors import NotFoundError
 from oml_pg.features.placeholders import describe_placeholders
 from oml_pg.metrics.intervals import Scored, lead_over
 from oml_pg.metrics.table import Metric
 from oml_pg.scoring.predictor import Predictor
+from oml_pg.versions.promotion.callers import Barred, barred_columns, columns_read
 from oml_pg.versions.promotion.incumbent import Incumbent, open_incumbent
 from oml_pg.versions.promotion.paired_scores import (
     ComparedRows,
@@ -39,6 +44,7 @@ class GateInputs:
     emptied: Sequence[str] = ()
     """Columns that matter to the deployed version, and that have become NULL or constant."""
     n_placeholders: int = 0
+    barred: Barred = field(default_factory=dict)
 
     def with_features(self, features: Sequence[int]) -> "GateInputs":
         review, comparison = self.review, self.comparison
@@ -57,8 +63,8 @@ def read_gate_inputs(
     emptied: Collection[str],
 ) -> GateInputs:
     """The columns that the options exclude, that the checks do, and that no longer vary."""
-    connection, rows = source.snapshot.connection, (source.plan.rows, source.columns)
-    incumbent = open_incumbent(connection, version, *rows, withheld, leaks)
+    connection, own = source.snapshot.connection, source
+    source, incumbent = _open(own, version, withheld, leaks)
     old, new = incumbent.final.target, source.stats.target
     if (old.column, old.task) != (new.column, new.task):
         return GateInputs(incumbent)
@@ -66,13 +72,35 @@ def read_gate_inputs(
     jump = _label_jump(incumbent, review)
     # Unfinished labels may arrive a few a night, and each version then learns to expect them.
     if not jump and (first := first_of_series(connection, version)):
-        earlier = open_incumbent(connection, first, *rows, withheld, leaks)
-        jump = _label_jump(earlier, read_review(source, earlier))
+        its_source, earlier = _open(own, first, withheld, leaks)
+        jump = _label_jump(earlier, read_review(its_source, earlier))
     if not incumbent.fault and version.summary.score_source in ("holdout", "cross_validation"):
         comparison = read_comparison(source, incumbent, review.changes.are_all_kept)
     least = _SOME_IMPORTANCE * sum(incumbent.final.importance)
     emptied = [name for name, size in incumbent.final.ranking if name in emptied and size > least]
-    return GateInputs(incumbent, review, comparison, jump, emptied, source.stats.n_placeholders)
+    barred = {}
+    for table in own.related:
+        barred = barred_columns(connection, version, incumbent.final.related, table.related)
+    return GateInputs(
+        incumbent, review, comparison, jump, emptied, source.stats.n_placeholders, barred
+    )
+
+
+def _open(
+    source: TrainingSource, version: Version, withheld: Collection[str], leaks: Collection[str]
+) -> tuple[TrainingSource, Incumbent]:
+    """The source with that version's related features, if they can still be computed."""
+    connection, fault = source.snapshot.connection, None
+    final = load_predictor(connection, version)
+    if final.related:
+        try:
+            with connection.transaction():
+                source = source.joined(final.related)
+        except (NotFoundError, psycopg.ProgrammingError) as error:
+            fault = str(error).splitlines()[0]
+    rows = source.plan.rows, source.columns
+    incumbent = open_incumbent(connection, version, final, *rows, withheld, leaks)
+    return source, replace(incumbent, fault=fault or incumbent.fault)
 
 
 def _label_jump(incumbent: Incumbent, review: SourceSample) -> str | None:
@@ -132,7 +160,7 @@ def decide_promotion(gate_inputs: GateInputs, challenger: Challenger) -> Decisio
         is_worse_too = not (overruled.deploy or decision.deploy or decision.incumbent_score is None)
         reason = f"{overruled.reason} {decision.reason}" if is_worse_too else overruled.reason
         decision = decision._replace(deploy=overruled.deploy, reason=reason)
-    if breakage := _breaks_callers(incumbent, challenger.final):
+    if breakage := _breaks_callers(incumbent, challenger.final, gate_inputs.barred):
         rest = f"Otherwise it passes. {decision.reason}" if decision.deploy else decision.reason
         return decision._replace(deploy=False, reason=f"{breakage} {rest}")
     return decision
@@ -192,16 +220,22 @@ def _incomparable(incumbent: Incumbent, cause: str) -> Decision:
     return Decision(False, f"It cannot be compared with {incumbent.name}: {cause}.")
 
 
-def _breaks_callers(incumbent: Incumbent, new: Predictor) -> str | None:
+def _breaks_callers(incumbent: Incumbent, new: Predictor, barred: Barred) -> str | None:
     """Triggers and applications cannot be checked, so a version must take and give the same."""
     old, name = incumbent.final, incumbent.name
     # A caller's row has the columns under their names in the table.
-    known = {feature.stored_as or feature.column for feature in old.features}
-    needed = dict.fromkeys(feature.stored_as or feature.column for feature in new.features)
+    known = {feature.stored_as or feature.column for feature in old.inputs}
+    needed = dict.fromkeys(feature.stored_as or feature.column for feature in new.inputs)
     if added := [column for column in needed if column not in known]:
         return (
             f"It needs {_columns(added, 'new ')}, which {name} does not. A trigger or an "
             "application that passes only the old columns would fail."
+        )
+    if unread := sorted(columns_read(new.related).intersection(barred)):
+        schema, table, column = unread[0]
+        return (
+            f"It reads {column!r} of {identifier(schema, table)}, which the role "
+            f"{barred[unread[0]]} may not. That role scores with {name}, and would fail."
         )
     was, now = old.target, new.target
     lost, gained = {*was.classes} - {*now.classes}, {*now.classes} - {*was.classes}

@@ -83,13 +83,13 @@ class Incumbent:
 def open_incumbent(
     connection: Connection,
     version: Version,
+    final: Predictor,
     rows: Rows,
     columns: Sequence[Column],
     withheld: Collection[str],
     leaks: Collection[str],
 ) -> Incumbent:
     """`withheld` are the columns that the options exclude, and `leaks` those that the checks do."""
-    final = load_predictor(connection, version)
     before_refit = load_predictor(connection, version, "before_refit")
     split, plan = SplitPlan(**cast(Any, version.summary.details["split"])), None
     with suppress(NotFoundError):

@@ -5,23 +5,26 @@ rows, so no score here is a fair one.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from oml_pg.checks.jumps import LEAST_ROWS, Jump, Labels, jump_in_labels, jump_in_predictions
 from oml_pg.dataset import Dataset, Floats, Integers
 from oml_pg.executor import Executor
+from oml_pg.features.relational.definitions import RelatedFeatures, TypedColumn
 from oml_pg.features.target import TargetStats
-from oml_pg.frame.canonical import as_number
+from oml_pg.frame.canonical import as_number, seeded_hash
+from oml_pg.frame.lookup import find_column
 from oml_pg.frame.plan import Column, Rows, raw
-from oml_pg.frame.steps import Limit
+from oml_pg.frame.steps import Limit, SortKey
 from oml_pg.frame.types import FLOAT8, MOMENTS, Kind
 from oml_pg.metrics.intervals import Scored, baseline, lead_over
 from oml_pg.metrics.table import Metric
 from oml_pg.model.graph import evaluate
 from oml_pg.sampling.plan import BoundPlan, sampling_rates
 from oml_pg.sampling.reading import read_matrix
+from oml_pg.sampling.related import RelatedTable
 from oml_pg.sampling.snapshot import Snapshot
 from oml_pg.scoring.predictor import Predictor
 from oml_pg.versions.promotion.incumbent import Incumbent, answers_for
@@ -46,8 +49,26 @@ class TrainingSource:
     features: Sequence[str]
     dataset: Dataset
     seed: int
+    related: tuple[RelatedTable, ...] = ()
+    """The related features that are joined to the rows."""
+
+    def joined(self, related: RelatedFeatures) -> "TrainingSource":
+        """With another version's related features, whatever the new version calls so."""
+        if related.is_timed and not related.time and self.time_column:
+            time = find_column([*self.columns, *self.plan.rows.source_columns], self.time_column)
+            related = replace(related, time=TypedColumn(time.name, time.type))
+        table = RelatedTable(self.snapshot, related, self.plan.rows, self.columns)
+        return replace(
+            self,
+            plan=replace(self.plan, rows=table.joined(self.plan.rows)),
+            unlabelled=table.joined(self.unlabelled),
+            columns=[*(c for c in self.columns if c.name not in related.names), *table.columns],
+            related=(*self.related, table),
+        )
 
     def read(self, rows: Rows, expressions: Sequence[str]) -> Floats:
+        for table in self.related:
+            table.fill(rows)
         matrix, positions = read_matrix(self.snapshot, self.executor, rows, expressions)
         return matrix.mapped()[positions]
 
@@ -123,7 +144,9 @@ def read_review(source: TrainingSource, incumbent: Incumbent) -> SourceSample:
     facts, moments, x = np.hsplit(table, [4, 4 + len(clocks)])
     order, y, weight, unit = facts.T
     if stats.n_unlabelled >= LEAST_ROWS:
-        some = source.unlabelled.then(Limit((), int(_UNLABELLED_SHARE * n_wanted)))
+        # Related features are computed for these rows first, so the query must repeat.
+        keys = tuple(SortKey(seeded_hash(table.key, "order")) for table in source.related)
+        some = source.unlabelled.then(Limit(keys, int(_UNLABELLED_SHARE * n_wanted)))
         x = np.vstack([x, source.read(some, both)])
     x, old_x = np.hsplit(x, [len(source.features)])
 

@@ -1,0 +1,166 @@
+"""Features over related tables, as further columns of a bounded sample of the source."""
+
+import math
+import time
+from collections.abc import Collection
+from dataclasses import replace
+
+from oml_pg.catalog.versions import Version, load_predictor
+from oml_pg.checks.findings import Finding
+from oml_pg.dataset import Dataset
+from oml_pg.errors import DataError, Message
+from oml_pg.executor import Executor
+from oml_pg.features.relational.definitions import RelatedFeatures
+from oml_pg.features.relational.planning import missing_indexes, plan_related, related_table_names
+from oml_pg.features.selection import Selection
+from oml_pg.sampling.plan import identified_by
+from oml_pg.sampling.related import RelatedTable, row_columns
+from oml_pg.search.elimination import fewest_columns
+from oml_pg.training.source import Source
+from oml_pg.versions.promotion.callers import barred_columns, columns_read
+
+_FIRST_ROWS, _SCREENED_ROWS, _SCREENED_A_SECOND = 2000, 20_000, 700
+_MOST_ROWS = 300_000
+_SCREENING_SHARE, _MAKING_SHARE = 0.15, 0.2  # Of a time budget.
+_JOIN = {"table": "orders", "on": {"customer_id": "id"}}
+_MOST_NAMED, _FEW_KEYS = 5, 30
+
+
+def note(message: str) -> Finding:
+    return Finding("related", None, message.removesuffix("."), False)
+
+
+def mention_related(source: Source) -> list[Finding]:
+    """For a run that was not told whether to use related tables."""
+    if (table := source.given[0].origin) is None or source.options.related is not None:
+        return []
+    found = related_table_names(source.connection, table)
+    names = ", ".join(map(repr, found[:_MOST_NAMED]))
+    names += f" and {len(found) - _MOST_NAMED} more" * (len(found) > _MOST_NAMED)
+    message = f"Foreign keys link this table to {names}. With related=True it learns from them too"
+    return [note(message)] if found else []
+
+
+def mention_indexes(source: Source, related: RelatedFeatures) -> list[Finding]:
+    statements = "; ".join(missing_indexes(source.connection, related) if related.features else ())
+    message = f"Scoring one row scans a related table. To make it fast: {statements}"
+    return [note(message)] if statements else []
+
+
+def plan_candidates(
+    source: Source, withheld: Collection[str], incumbent: Version | None
+) -> tuple[Source, RelatedFeatures, list[Finding]]:
+    """The source with its cases settled, since they decide which rows are sampled."""
+    options, plan = source.options, source.plan
+    gap = None if options.time_gap is None else plan.gap
+    planned = plan_related(
+        source.connection,
+        *source.given,
+        options.related,
+        plan.time,
+        gap,
+        target=options.target,
+        excluded=withheld,
+    )
+    related, notes = planned.related, planned.notes
+    if not related.features:
+        remedy = Message("Add foreign keys, or declare a join, as in {related=}.", related=[_JOIN])
+        cause = Message(
+            "{related} finds no table to learn from.{}", "".join(f" {n}" for n in notes)
+        )
+        raise DataError(cause, remedy, "related")
+    if incumbent and options.start_from is not None and options.deploy is None:
+        related, more = _within_reach(source, related, incumbent)
+        notes += more
+    rows = source.rows, source.columns
+    named = [column.name for column in source.columns if column.name not in withheld]
+    named += [column.name for column in row_columns(related, *rows)]
+    plan = identified_by(
+        source.connection, plan, *rows, named, source.n_rows, options.group_duplicates
+    )
+    return replace(source, plan=plan), related, [note(line) for line in notes]
+
+
+def _within_reach(
+    source: Source, related: RelatedFeatures, incumbent: Version
+) -> tuple[RelatedFeatures, list[str]]:
+    """A retraining keeps to what the callers pass and may read, or the gate would hold it back."""
+    deployed, passed = load_predictor(source.connection, incumbent), source.options.features
+    if deployed.related is None:
+        return related, []
+    barred = barred_columns(source.connection, incumbent, deployed.related, related)
+
+    def is_usable(one: RelatedFeatures) -> bool:
+        is_passed = not passed or all({k.name, k.name.upper()} & {*passed} for k in one.keys)
+        return is_passed and columns_read(one).isdisjoint(barred)
+
+    usable = [name for name in related.names if is_usable(related.keeping([name]))]
+    notes = [
+        f"Left out what the role {role}, which scores with this model, may not read of {table!r}"
+        for table, role in {table: role for (_, table, _), role in barred.items()}.items()
+    ]
+    return related.keeping(usable), notes
+
+
+def with_candidates(source: Source, related: RelatedFeatures) -> Source:
+    """On enough rows to choose among them."""
+    if not related.features:
+        return source
+    seconds = source.options.time_budget or math.inf
+    n_wanted = int(min(_SCREENED_ROWS, max(_FIRST_ROWS, seconds * _SCREENED_A_SECOND)))
+    return _joined(source, related, _FIRST_ROWS, n_wanted, _SCREENING_SHARE * seconds)
+
+
+def without_entity_ids(
+    source: Source, selection: Selection, asked_for: Collection[str]
+) -> Selection:
+    """A model that learned each entity by its key would have nothing to say of a new one."""
+    keys = row_columns(source.related.as_of_now(), source.rows, source.columns)
+    for key in (key.name for key in keys if key.name not in asked_for):
+        own = [selection.features[n] for n in selection.features_by_column.get(key, ())]
+        is_all = len(own) == len(selection.features)
+        if not is_all and any(selection.profiles[f.name]["distinct"] > _FEW_KEYS for f in own):
+            selection = selection.without(key, "the key to related tables")
+    return selection
+
+
+def useful_candidates(
+    wide: Source, selection: Selection, dataset: Dataset, leaks: Collection[object], pool: Executor
+) -> list[str]:
+    """The fewest that score as well, beside the source's own columns."""
+    sound = [n for n, feature in enumerate(selection.features) if feature.origin not in leaks]
+    places = selection.keeping(sound, "").features_by_column
+    if not (names := [name for name in wide.related.names if name in places]):
+        return []
+    candidates, seed = [places[name] for name in names], wide.options.seed
+    return [names[n] for n in fewest_columns(dataset.with_features(sound), candidates, pool, seed)]
+
+
+def with_chosen(source: Source, wide: Source, names: Collection[str]) -> Source:
+    """Only these of the candidates, on as many rows as there is time for."""
+    if wide.related_table is None or not names:
+        return source
+    if wide.max_rows >= min(source.n_rows, _MOST_ROWS):
+        kept = [column for column in wide.related_table.columns if column.name in names]
+        return replace(wide, columns=[*source.columns, *kept], plan=source.plan)
+    seconds = _MAKING_SHARE * (source.options.time_budget or math.inf)
+    return _joined(source, wide.related.keeping(names), wide.max_rows, _MOST_ROWS, seconds)
+
+
+def _joined(
+    source: Source, related: RelatedFeatures, n_least: int, n_wanted: int, seconds: float
+) -> Source:
+    """A row's cost is unknown until some are done, so under a time budget the sample grows."""
+    table = RelatedTable(source.snapshot, related, source.rows, source.columns)
+    n_wanted, n_done = min(n_wanted, source.n_rows), 0
+    n_next = n_wanted if math.isinf(seconds) else min(n_least, n_wanted)
+    while n_next > n_done:
+        started = time.monotonic()
+        table.fill(source.sample(n_next))
+        pace = (n_next - n_done) / (time.monotonic() - started)
+        n_done, n_more = n_next, pace * (seconds - table.seconds)
+        # Each step scans the related tables again, which a few more rows are not worth.
+        if n_more > min(n_done / 4, n_wanted - n_done):
+            n_next = int(min(n_wanted, n_done + n_more))
+    rows, columns = table.joined(source.rows), [*source.columns, *table.columns]
+    return replace(source, rows=rows, columns=columns, related_table=table, max_rows=n_done)
