@@ -37,10 +37,10 @@ def flaml(train, test, target, task, seconds, folder):
     return used, pd.DataFrame(automl.predict_proba(test), columns=automl.classes_)
 
 
-def autogluon(train, test, target, task, seconds, folder):
+def autogluon(train, test, target, task, seconds, folder, metric=None):
     from autogluon.tabular import TabularPredictor
 
-    metric = {"binary": "roc_auc", "multiclass": "log_loss", "regression": "rmse"}[task]
+    metric = metric or {"binary": "roc_auc", "multiclass": "log_loss", "regression": "rmse"}[task]
     started = time.perf_counter()
     predictor = TabularPredictor(target, task, metric, path=str(folder / "models"), verbosity=0)
     predictor.fit(train, time_limit=seconds)
