@@ -13,7 +13,7 @@ from oml_pg.features.expressions import columns_for
 from oml_pg.features.relational.sql import case_time
 from oml_pg.features.relational.tables import with_related
 from oml_pg.frame.plan import Column, Rows
-from oml_pg.frame.types import Kind
+from oml_pg.frame.types import WORDS, ColumnType, Kind
 from oml_pg.scoring.predictor import Predictor
 from oml_pg.scoring.sql.program import Names
 
@@ -70,7 +70,15 @@ def join_columns(predictor: Predictor, rows: Rows, columns: Sequence[Column]) ->
     needed = predictor.join_columns
     # A frame of the features alone still knows its source's keys.
     found = columns_for(needed, [*rows.source_columns, *columns], rows)
-    return [column.called(feature.column) for feature, column in zip(needed, found, strict=True)]
+    return [
+        column.computing(key_sql(column.sql, feature.type)).called(feature.column)
+        for feature, column in zip(needed, found, strict=True)
+    ]
+
+
+def key_sql(value: str, trained: ColumnType) -> str:
+    """Text may stand in for a uuid or an enum, but does not compare with one."""
+    return f"{value}::{trained.sql}" if trained.kind in WORDS else value
 
 
 def related_columns(

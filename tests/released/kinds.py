@@ -1,8 +1,11 @@
 """The kinds of operator and feature that a stored model can hold."""
 
+from typing import get_args
+
 from oml_pg.features.contents import Container, ValueKind
 from oml_pg.features.expressions import DATE_PARTS, LENGTH
 from oml_pg.features.formats import Format
+from oml_pg.features.relational.definitions import Aggregate
 from oml_pg.frame.types import Kind
 from oml_pg.model.blob import _NAMES
 from oml_pg.model.operators import _LINKS, Link
@@ -19,6 +22,7 @@ def every_kind():
         "container": Container,
         "reading": ValueKind,
         "format": Format,
+        "aggregate": get_args(Aggregate),
     }
     return {f"{sort} {name}" for sort in names for name in names[sort]}
 
@@ -32,6 +36,8 @@ def kinds_in(folder):
             found.add(f"operator {_NAMES[type(node.operator)]}")
             if isinstance(node.operator, Link):
                 found.add(f"link {node.operator.function}")
+        if predictor.related:
+            found |= {f"aggregate {one.aggregate}" for one in predictor.related.features}
         for feature in predictor.features:
             found.add(f"column {feature.type.kind}")
             if feature.format:

@@ -1,12 +1,15 @@
 """Made-up tables, and small models that together hold every kind of operator and feature."""
 
 from lightgbm import LGBMRegressor
+from related_models import train_with
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import oml_pg as oml
+from oml_pg.features.relational.definitions import Hop, RelatedFeature, RelatedFeatures, TypedColumn
+from oml_pg.frame.types import DATE, INT4, TEXT, TIMESTAMPTZ
 
 _TABLES = """
 SELECT setseed(0);
@@ -48,6 +51,11 @@ SELECT id, '$' || id % 50 || '.5' AS price, id % 50 || ',5' AS comma,
        (ARRAY['质量很好', '物流很慢'])[1 + id % 2] || id AS review
 FROM generate_series(1, 520) id, LATERAL (SELECT 1700000000 + id * 37 % 101 * 90000::int8) x (s),
      timezone('UTC', to_timestamp(s)) AS t;
+CREATE TABLE visits AS
+SELECT 1 + n * n % 41 AS thing_id, date '2023-09-01' + n * 37 % 400 AS day,
+       nullif(n % 13, 0) AS minutes, (ARRAY['call', 'mail', 'chat'])[1 + n % 7 % 3] AS way
+FROM generate_series(1, 200) n;
+CREATE TABLE plans AS SELECT DISTINCT plan, length(plan) AS fee FROM things;
 CREATE TABLE shop AS SELECT id, age, income, plan, churned, spend FROM things;
 CREATE TABLE probes AS SELECT * FROM things JOIN writings USING (id) WHERE id <= 6;
 INSERT INTO probes (id) VALUES (7);
@@ -55,7 +63,7 @@ INSERT INTO probes (id, age, income, plan, document, vector, tags, note)
 VALUES (8, -1, 'NaN', 'unseen', '{"size": "large"}', '{}', '{unseen}', '');
 ALTER TABLE shop ADD PRIMARY KEY (id);
 ALTER TABLE probes ADD PRIMARY KEY (id);
-GRANT SELECT ON probes TO bob;
+GRANT SELECT ON probes, visits, plans TO bob;
 """
 # Each a target and a space. They are fixed, so that no search decides what is recorded.
 _SEARCHED = {
@@ -85,6 +93,28 @@ def make_written_specimen():
     return oml.train(rows, "spend", name="written", space="glm_ridge", **options).name
 
 
+def make_related_specimen():
+    """A model with each aggregate over related tables. Gives its name."""
+    on_id = ((TypedColumn("thing_id", INT4), TypedColumn("id", INT4)),)
+    visits = (Hop("public", "visits", on_id, True, TypedColumn("day", DATE)),)
+    plan = (Hop("public", "plans", ((TypedColumn("plan", TEXT),) * 2,), False),)
+    minutes, way, window = TypedColumn("minutes", INT4), TypedColumn("way", TEXT), 90 * 86400.0
+    of_minutes = ("sum", "mean", "min", "max", "spread", "last", "mean_of_last_ten", "known")
+    listed = [
+        *((visits, name) for name in ("since_last", "since_first", "mean_gap", "longest_gap")),
+        *((visits, name, None, window) for name in ("count", "count_ratio")),
+        *((visits, name, minutes) for name in of_minutes),
+        (visits, "sum_ratio", minutes, window),
+        (visits, "distinct", way),
+        (visits, "share", way, None, None, "call"),
+        (plan, "value", TypedColumn("fee", INT4)),
+    ]
+    features = tuple(RelatedFeature(*[f"its {one[1]}"] * 2, *one) for one in listed)
+    related = RelatedFeatures(features, True, TypedColumn("seen", TIMESTAMPTZ))
+    rows = oml.sync(query="SELECT id, plan, seen, spend FROM things WHERE id <= 60")
+    return train_with(related, rows, "spend", "related").name
+
+
 def make_specimens():
     """Gives the names of the models."""
     things = oml.sync(table="things")
@@ -105,6 +135,7 @@ def make_specimens():
     oml.train(every_column, "spend", name="every_column", space="glm_ridge", roles=roles, **options)
 
     make_written_specimen()
+    make_related_specimen()
 
     powers = oml.glm(
         "regression",

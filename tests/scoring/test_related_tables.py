@@ -10,14 +10,18 @@ import pytest
 from databases import Database
 from psycopg.errors import InsufficientPrivilege, SerializationFailure
 from pytest import approx
-from related_models import SHOP, THEN
+from related_models import SHOP, THEN, train_with
+from web import Browser
 from workers import Workers, ended, eventually
 
 import oml_pg as oml
 from oml_pg.errors import DataError, FormatError, OptionError
+from oml_pg.features.relational.definitions import Hop, RelatedFeature, RelatedFeatures, TypedColumn
+from oml_pg.frame.proxy import plan_of
 from oml_pg.scoring import bulk
 from oml_pg.scoring.predictor import Predictor
 from oml_pg.versions.export import FORMAT, pack, unpack
+from oml_pg.web.formatting import percent
 
 CHANCES = f"SELECT churn_probability(c, 'true', '{THEN}') FROM customers c ORDER BY id"
 STORED = "SELECT probability_true FROM {} ORDER BY id"
@@ -305,3 +309,68 @@ def test_a_connection_plans_once_and_does_not_grow_with_deploys(add, db):
         assert client.execute(calls, ["_related$"]).fetchone() == (150,)
         # Once for this statement, and at most once more for the related query's plan.
         assert client.execute(calls, ["_tables_fit$"]).fetchone()[0] <= 2
+
+
+@pytest.mark.slow
+def test_keys_of_any_type_find_the_same_rows_in_every_way(db):
+    db("""
+        CREATE SCHEMA extensions; CREATE EXTENSION citext SCHEMA extensions;
+        CREATE TYPE tier AS ENUM ('low', 'high');
+        CREATE TABLE people AS
+        SELECT n, md5(n::text)::uuid AS token, ('Name' || n)::extensions.citext AS "e%mail",
+               n::text::char(5) AS code, (enum_range(NULL::tier))[1 + n % 2] AS tier,
+               date '2024-01-01' + n AS day, n / 2.0 AS half, n % 7 + n % 3 / 9.0 AS y
+        FROM generate_series(1, 80) n;
+        CREATE TABLE events AS SELECT people.* FROM people, generate_series(1, n % 7);
+        UPDATE events SET "e%mail" = upper("e%mail")""")
+    people = oml.sync(table="people")
+    keys = [TypedColumn(column.name, column.type) for column in plan_of(people)[1][1:-1]]
+    hop = Hop("public", "events", tuple(zip(keys, keys, strict=True)), True)
+    related = RelatedFeatures((RelatedFeature("events", "events", (hop,), "count"),))
+    model = train_with(related, people, "y", "m")
+    expected = approx(db.column("SELECT m_predict(p) FROM people p ORDER BY n"))
+    assert db.column("SELECT y::float8 FROM people ORDER BY n") == approx(
+        expected.expected, abs=0.5
+    )
+    db("""CREATE VIEW as_text AS
+          SELECT n, token::text, "e%mail"::text, code::text, tier::text, day, half FROM people""")
+    for source in ("people", "as_text"):
+        assert db.column(f"SELECT m_predict(p) FROM {source} p ORDER BY n") == expected
+        db(f"CALL oml.apply('m', '{source}', '{source}_by_sql', 'n')")
+        model.apply(oml.sync(table=source), f"{source}_by_python", case_id="n")
+        for table in (f"{source}_by_sql", f"{source}_by_python"):
+            assert db.column(f"SELECT prediction FROM {table} ORDER BY n") == expected
+    typed = db.value("SELECT to_jsonb(p) - 'n' - 'y' FROM people p WHERE n = 5")
+    assert model.predict_row(typed).prediction == approx(expected.expected[4])
+
+
+@pytest.mark.slow
+def test_an_outcome_that_kept_no_related_feature_still_takes_a_time(db):
+    db(SHOP)
+    model = train_with(
+        RelatedFeatures((), True), oml.sync(table="snapshots"), "spent", "m", ["age"]
+    )
+    expected = approx(db.column("SELECT m_predict(c) FROM customers c ORDER BY id"))
+    assert db.column(f"SELECT m_predict(c, '{THEN}') FROM customers c ORDER BY id") == expected
+    db(f"CALL oml.apply('m', 'customers', 'scores', at => '{THEN}')")
+    assert db.column("SELECT prediction FROM scores ORDER BY id") == expected
+    assert (
+        model.predict(oml.sync(table="customers"), at=THEN).pull().iloc[:, 0].tolist() == expected
+    )
+
+
+@pytest.mark.slow
+def test_the_pages_score_one_row_from_its_key(churn, db):
+    chance = db.value(
+        """SELECT churn_probability('{"age": 40, "id": 1, "region": "n"}'::jsonb, 'true')"""
+    )
+    browser = Browser()
+    assert "orders lately" not in browser.read("/model/score", model="churn")
+    page = browser.submit(
+        "/model/score", {"value_0": "40", "value_1": "1", "value_2": "n"}, model="churn"
+    )
+    assert f"True {percent(chance)}".lower() in page.lower()
+    total = db.value("SELECT sum(amount) FROM shop.orders WHERE customer_id = 1")
+    assert f"sum of orders.amount {total}" in page
+    page = browser.read("/model/drift", model="churn", schema="public", table="customers", wait=1)
+    assert "sum of orders.amount" in page

@@ -1,6 +1,8 @@
 """A small shop, and models on related features that are chosen by hand, not by a search."""
 
 from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 
@@ -81,11 +83,29 @@ def related_files(cluster, tmp_path_factory):
         ("churn", "flat", related.as_of_now()),
         ("spend", "flat_spend", related.as_of_now()),
     ]:
-        document, blobs = unpack(folder / flat)
-        stages = {stage: Predictor.from_blob(blob) for stage, blob in blobs.items()}
-        blobs = {stage: replace(p, related=its_related).to_blob() for stage, p in stages.items()}
-        (folder / name).write_bytes(pack({"format": FORMAT, **document}, blobs))
+        attach(its_related, folder / flat, folder / name)
     return folder
+
+
+def attach(related, flat, path):
+    """From a model that was trained on these features as columns, one that computes them."""
+    document, blobs = unpack(flat)
+    stages = {stage: Predictor.from_blob(blob) for stage, blob in blobs.items()}
+    blobs = {stage: replace(one, related=related).to_blob() for stage, one in stages.items()}
+    path.write_bytes(pack({"format": FORMAT, **document}, blobs))
+
+
+def train_with(related, frame, target, name, own=()):
+    """A linear model on exactly these related features, and on `own` columns."""
+    flat, features = oml.sync(query=select_sql(related, *plan_of(frame))), [*own, *related.names]
+    options = {"max_trials": 1, "parallel": 1, "progress": False, "space": "glm_ridge"}
+    options |= {"features": features, "keep": features, "time_column": False, "group_column": False}
+    oml.train(flat, target, name=name, **options)
+    with TemporaryDirectory() as folder:
+        oml.export_model(name, path := Path(folder, "model"))
+        oml.drop_model(name)
+        attach(related, path, path)
+        return oml.import_model(path)
 
 
 def create_flat_table(db):

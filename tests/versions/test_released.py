@@ -7,7 +7,7 @@ from databases import Database
 from recordings import RELEASED, restore
 from released.answers import answers, in_sql
 from released.kinds import every_kind, kinds_in
-from released.specimens import create_tables, make_written_specimen
+from released.specimens import create_tables, make_related_specimen, make_written_specimen
 from workers import OML_PG
 
 import oml_pg as oml
@@ -62,6 +62,7 @@ def test_every_kind_of_operator_and_feature_has_a_specimen(db, tmp_path):
     """A kind that no release has recorded yet must be in a specimen of the next."""
     create_tables()
     oml.export_model(make_written_specimen(), tmp_path / "written.oml")
+    oml.export_model(make_related_specimen(), tmp_path / "related.oml")
     absent = every_kind() - kinds_in(RELEASED) - kinds_in(tmp_path)
     assert absent == set(), "Add to released/specimens.py."
 

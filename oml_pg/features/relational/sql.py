@@ -77,8 +77,17 @@ def amount_sql(value: str, column: TypedColumn) -> str:
 
 
 def equal_keys(hop: Hop, alias: str, others: Sequence[str]) -> str:
-    pairs = zip(hop.on, others, strict=True)
-    return " AND ".join(f"{identifier(alias, own.name)} = {other}" for (own, _), other in pairs)
+    return are_equal(hop, [identifier(alias, own.name) for own, _ in hop.on], others)
+
+
+def are_equal(hop: Hop, keys: Sequence[str], others: Sequence[str]) -> str:
+    conditions = []
+    for (own, earlier), key, other in zip(hop.on, keys, others, strict=True):
+        # Where its schema is not on the search path, citext would silently compare as text.
+        is_citext = own.type.name == earlier.type.name == "citext"
+        equals = f"OPERATOR({identifier(own.type.schema)}.=)" if is_citext else "="
+        conditions.append(f"{key} {equals} {other}")
+    return " AND ".join(conditions)
 
 
 def join_sql(hop: Hop, alias: str, before: str, kind: str = "") -> str:
@@ -141,10 +150,13 @@ def many_rows_sql(group: Group, cases: str, is_timed: bool) -> str:
     keys = [f"k{n}" for n in range(len(group.keys))]
     own = [identifier("oml_0", column.name) for column, _ in group.stem[0].on]
     query = _Query(group, "oml_c.t" if is_timed else None, literal)
-    wanted = f"({', '.join(own)}) IN (SELECT {', '.join(keys)} FROM oml_cases)"
+    of_case = [f"oml_c.{key}" for key in keys]
+    wanted = (
+        f"EXISTS (SELECT FROM oml_cases AS oml_c WHERE {are_equal(group.stem[0], own, of_case)})"
+    )
     # OFFSET 0 has an event's values computed once, however many cases see it.
     events = query.events(wanted, [f"{sql} AS {key}" for sql, key in zip(own, keys, strict=True)])
-    matching = " AND ".join(f"oml_e.{key} = oml_c.{key}" for key in keys)
+    matching = are_equal(group.stem[0], [f"oml_e.{key}" for key in keys], of_case)
     source = f"oml_cases AS oml_c JOIN ({events} OFFSET 0) AS oml_e ON {matching}"
     by = [*keys, "t"] if is_timed else keys
     return f"WITH oml_cases AS NOT MATERIALIZED ({cases}) {query.aggregated(source, by)}"

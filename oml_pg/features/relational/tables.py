@@ -7,7 +7,14 @@ from dataclasses import replace
 from oml_pg.db.leases import scratch_table
 from oml_pg.db.quoting import identifier
 from oml_pg.features.relational.definitions import RelatedFeatures, TypedColumn
-from oml_pg.features.relational.sql import NOW, case_time, finished, groups_of, many_rows_sql
+from oml_pg.features.relational.sql import (
+    NOW,
+    are_equal,
+    case_time,
+    finished,
+    groups_of,
+    many_rows_sql,
+)
 from oml_pg.frame.lookup import find_column
 from oml_pg.frame.plan import Column, Rows, raw, render
 from oml_pg.frame.relations import relation_rows
@@ -39,8 +46,13 @@ def with_related(
         keys = [f"{prefix} {name}" for name in case]
         values = [f"{prefix} {n}" for n in range(len(group.features))]
         named = f"SELECT * FROM ({query}) AS oml_g ({', '.join(map(identifier, keys + values))})"
-        pairs = zip(case.values(), keys, strict=True)
-        condition = " AND ".join(f"{sql} = other.{identifier(key)}" for sql, key in pairs)
+        own, others, n = (
+            [*case.values()],
+            [identifier("other", key) for key in keys],
+            len(group.keys),
+        )
+        condition = are_equal(group.stem[0], own[:n], others[:n])
+        condition += f" AND {time} = {others[n]}" if time else ""
         joined = joined.then(
             Join("LEFT", named, tuple(values), condition, is_lookup=True, holds_rows=holds_rows)
         )

@@ -26,6 +26,7 @@ from oml_pg.frame.plan import Column, Relation, Rows, raw
 from oml_pg.frame.steps import field
 from oml_pg.frame.types import MOMENTS, NUMBERS, TEXT, Kind
 from oml_pg.scoring.predictor import Predictor
+from oml_pg.scoring.related import key_sql
 from oml_pg.scoring.sql.inputs import (
     RowInputs,
     input_arrays,
@@ -195,7 +196,8 @@ def _from_item(related: RelatedFeatures, relkind: str) -> str:
     source, instant = uuid.uuid4().hex, uuid.uuid4().hex
     starts = [column.name for column in related.row_columns]
     # Its other columns are not known yet, so they travel as one value.
-    listed = [f"oml_pg_source AS {identifier(_WHOLE_ROW)}", *map(identifier, starts)]
+    listed = [f"oml_pg_source AS {identifier(_WHOLE_ROW)}"]
+    listed += [key_sql(identifier(column.name), column.type) for column in related.row_columns]
     rows = Rows(
         cast(Session, None),
         f"(SELECT {', '.join(listed)} FROM {source} AS oml_pg_source)",
