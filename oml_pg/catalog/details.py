@@ -66,6 +66,8 @@ class SplitChoice(TypedDict):
     n_rows: PositiveCount
     scores: NotRequired[tuple[Number | None, Number | None]]
     """Of a quick model: on a random split, and on this one."""
+    new_entities: NotRequired[tuple[list[Name], Number | None]]
+    """In a split by time: entities that are harder too, and that model's score on new ones."""
 
 
 class Profile(TypedDict):

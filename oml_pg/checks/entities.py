@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from oml_pg.dataset import Floats, Integers
+from oml_pg.dataset import Floats, Integers, Mask
 from oml_pg.features.selection import Selection, is_named_like_an_id
 from oml_pg.frame.plan import Column
 from oml_pg.frame.types import WORDS, Kind
@@ -18,6 +18,7 @@ _ENTITY_NAME = re.compile(
 )
 _MOST_CANDIDATES, _LEAST_ENTITIES, _LEAST_HIDDEN = 3, 15, 30
 _LARGEST_SHARE, _LEAST_REPEATED = 0.15, 0.3
+FEW_ROWS, _CHANGING = 30, 0.02
 _MOST_COLUMNS, _MOST_STARTS = 40, 6
 _NEARLY_ALWAYS, _MOST_SPREAD, _MOSTLY_REPEATED = 0.97, 2.5, 0.6
 
@@ -37,6 +38,24 @@ def candidate_ids(columns: Sequence[Column], key: Sequence[str]) -> list[Column]
             or _ENTITY_NAME.search(column.name)
         )
     ][:_MOST_CANDIDATES]
+
+
+def candidate_codes(selection: Selection) -> list[str]:
+    """Categories of any name that have many values with a few rows each."""
+    found = []
+    for feature in selection.features:
+        sizes = [n for _, n in selection.profiles[feature.name].get("levels", ())]
+        is_even = len(sizes) >= _LEAST_HIDDEN and max(sizes) <= 3 * np.mean(sizes)
+        if is_even and not feature.content and np.mean(sizes) < FEW_ROWS:
+            found.append(feature.column)
+    return found[:1]
+
+
+def recur_in_time(groups: Integers, is_late: Mask, y: Floats) -> bool:
+    """Whether late rows are of known entities whose labels change: then those will be scored."""
+    means = np.bincount(groups, y) / np.bincount(groups)
+    do_change = np.var(y - means[groups]) > _CHANGING * np.var(y)
+    return bool(do_change and np.isin(groups[is_late], groups[~is_late]).mean() >= _MOSTLY_REPEATED)
 
 
 def are_entities(groups: Floats | Integers) -> bool:

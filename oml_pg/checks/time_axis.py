@@ -1,4 +1,4 @@
-"""Finds the columns that may tell when a row was observed, and picks the likeliest."""
+"""Finds the columns that may tell when a row was observed, and ranks them."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -16,14 +16,22 @@ Axis = tuple[Feature, ...]
 """One feature, or the parts of a date from the year downwards."""
 
 # These date the thing that a row describes, or lie ahead of the row.
-_OTHER_DATES = {"birth", "birthday", "birthdate", "born", "dob", "built", "build", "renovated"}
-_OTHER_DATES |= {"founded", "model", "expiry", "expires", "expiration", "due", "maturity"}
-_PARTS = ({"year", "yr"}, {"month", "mnth", "mon", "quarter", "week"}, {"day"}, {"hour", "hr"})
+_OTHER_DATES = re.compile(
+    r"birth|geburt|naissance|nacimiento|nascita|^(born|dob|buil[td]|blt|renovated|remod\w*|founded"
+    r"|hired?|model|last|latest|expir\w+|due|maturity)$"
+)
+_EVENTS = {"sold", "sale", "order", "ordered", "created", "event", "transaction", "observed", "as"}
+_PARTS = (
+    {"year", "yr"},
+    {"month", "mnth", "mon", "mo", "quarter", "week"},
+    {"day"},
+    {"hour", "hr"},
+)
 _COUNTS_OF_TIME = {"t", "time", "step", "timestep", "tick", "instant", "period", "date", "day"}
 _COUNTS_OF_TIME |= {"week", "month", "year", "timestamp", "ts"}
 _CYCLES = {"month": 12, "day": 31, "week": 53, "time": 24}
 _FILLERS = {"no", "num", "number", "index", "idx", "id"}
-_MOST_CANDIDATES, _LEAST_TIMES, _MOST_MISSING = 6, 8, 0.02
+_MOST_CANDIDATES, _MOST_TRIED, _LEAST_TIMES, _MOST_MISSING = 6, 2, 8, 0.2
 _FIRST_YEAR, _LAST_YEAR = 1800, 2200
 _LIKE_A_RANDOM_WALK = 0.95
 
@@ -31,9 +39,14 @@ _LIKE_A_RANDOM_WALK = 0.95
 def candidate_axes(columns: Sequence[Column], features: Sequence[Feature]) -> list[Axis]:
     """By names and types alone: dates, then years with their finer parts, then counters."""
     whole = [Feature(c.name, c.type) for c in columns if c.type.kind in MOMENTS | NUMBERS]
-    usable = [f for f in dict.fromkeys([*whole, *features]) if not _words(f) & _OTHER_DATES]
+    usable = [
+        f
+        for f in dict.fromkeys([*whole, *features])
+        if not any(map(_OTHER_DATES.search, _words(f)))
+    ]
+    usable.sort(key=lambda feature: not _is_of_an_event(feature))
     dates = [feature for feature in usable if feature.is_moment]
-    numbers = [f for f in whole if f in usable and f.type.kind in NUMBERS]
+    numbers = [f for f in usable if f in whole and f.type.kind in NUMBERS]
     parts = [next((f for f in numbers if _is_part(f, names)), None) for names in _PARTS]
     if parts[1] and "week" in _words(parts[1]):
         parts[2] = None  # A day of the month would not order the days of a week.
@@ -46,11 +59,12 @@ def candidate_axes(columns: Sequence[Column], features: Sequence[Feature]) -> li
     ]
 
 
-def choose_axis(axes: Sequence[Axis], read: Callable[[Axis], Floats], y: Floats) -> Axis | None:
-    """`read` gives each row's position. Of several dates, a row is observed at the latest."""
+def likely_axes(axes: Sequence[Axis], read: Callable[[Axis], Floats], y: Floats) -> list[Axis]:
+    """`read` gives each row's position. Of several dates, the latest is the likeliest."""
     usable = [axis for axis in axes if _is_axis(axis, read, y)]
-    dates = [axis for axis in usable if axis[0].is_moment]
-    return max(dates, key=lambda axis: np.median(read(axis))) if dates else next(iter(usable), None)
+    dates = sorted((a for a in usable if a[0].is_moment), key=lambda a: -np.median(read(a)))
+    named = [axis for axis in [*dates, *usable] if _is_of_an_event(axis[0])]
+    return named[:1] or dates[:_MOST_TRIED] or usable[:1]
 
 
 def cutoff_of(moments: Floats, weight: Floats) -> float:
@@ -96,6 +110,10 @@ def _is_part(feature: Feature, names: set[str]) -> bool:
     if "of" in words:  # day_of_month is a day, and day_of_week orders nothing.
         return "day" in names and words >= {"day", "month"}
     return bool(words & names)
+
+
+def _is_of_an_event(feature: Feature) -> bool:
+    return bool(_words(feature) & _EVENTS) and not is_named_like_an_id(feature.column)
 
 
 def _counts_time(feature: Feature) -> bool:

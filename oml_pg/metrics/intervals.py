@@ -17,6 +17,7 @@ _LEAST_RESAMPLES, _MOST_RESAMPLES, _RESAMPLED_ROWS = 30, 200, 1_000_000
 _SHARED_ROWS_FACTOR = math.sqrt(2)
 # With the margin's 1.96 this makes 3.69, the 97.5% point of one row's weight in the bootstrap.
 _EXTRA_ROW = 1.73
+_WIDEST = 4  # A wider factor on an error would say no more.
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,9 @@ def next_score_interval(
     )
     if metric.name.startswith("neg_") and score < 0:
         # An error changes by a factor.
-        return score * math.exp(min(down / -score, 3)), score * math.exp(up / score)
+        return score * math.exp(min(down / -score, math.log(_WIDEST))), score * max(
+            math.exp(up / score), 1 / _WIDEST
+        )
     return _possible(metric, score - down, score + up)
 
 

@@ -6,21 +6,24 @@ on the same rows.
 
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from oml_pg.catalog.runs import defined
 from oml_pg.catalog.versions import Version
 from oml_pg.checks.entities import (
+    FEW_ROWS,
     are_entities,
     attribute_places,
+    candidate_codes,
     candidate_ids,
     groups_of,
     hidden_entities,
+    recur_in_time,
 )
 from oml_pg.checks.findings import Finding
-from oml_pg.checks.time_axis import Axis, candidate_axes, choose_axis, cutoff_of
+from oml_pg.checks.time_axis import Axis, candidate_axes, cutoff_of, likely_axes
 from oml_pg.dataset import Dataset, Floats, Integers, Mask
 from oml_pg.executor import Executor
 from oml_pg.features.selection import Selection
@@ -36,7 +39,7 @@ if TYPE_CHECKING:
 _LEAST_ROWS, _MOST_FEATURES, _MOST_OUTPUTS = 150, 30, 40_000
 _PROBED_ROWS = 4000, 16_000
 _ROWS_A_BLOCK, _ROWS_FOR_ATTRIBUTES = 32, 20_000
-_LEARNED_GROUPS, _ROWS_FOR_AN_EFFECT = 0.65, 30
+_LEARNED_GROUPS = 0.65
 # "Clearly worse", beside the interval: by this factor, and by this share of the baseline's error.
 _ERROR_RATIO, _SKILL = 1.08, 0.01
 _ONE_SIDED = 0.65  # From a 95% interval to 90% on one side.
@@ -59,6 +62,8 @@ class Clues:
         ids = candidate_ids(
             [c for c in columns if c.name != plan.time], plan.case * plan.has_case_id
         )
+        codes = candidate_codes(selection)
+        ids += [c for c in columns if c.name in codes and c not in ids and c.name != plan.time]
         if earlier and options.detects_time and (known := earlier.time_features):
             axes += [known] * (
                 {f.column: f.type for f in known}.items()
@@ -84,13 +89,13 @@ class Clues:
         return {name: groups for name, groups in found.items() if are_entities(groups)}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Split:
     """A stricter way to validate."""
 
     plan: SplitPlan
     columns: tuple[str, ...]
-    units: Floats | Integers
+    units: Integers
     """Equal for the rows of an entity, or of a short run in time."""
     is_tested: Mask
 
@@ -118,17 +123,25 @@ def choose_split(
     kept = [split for split in splits if earlier and list(split.columns) == earlier["columns"]]
     features = np.argsort(np.negative(associations), kind="stable")[:_MOST_FEATURES].tolist()
     strongest, used = dataset.with_features(features), selection.features_by_column
-    trials = [_Trial(split, strongest, used, executor) for split in kept or splits]
-    found = [(trial.split, *trial.compare(metric)) for trial in trials]
-    worse = [(split, scores) for split, scores, is_worse in found if kept or is_worse]
-    if not worse:
+    trials = [_Trial(split, strongest, used, executor) for split in splits]
+    results = {trial.split: trial.compare(metric) for trial in trials}
+    worse = [split for split in splits if results[split].is_worse]
+    if not (chosen := next(iter(kept), None) or _strictest(worse, splits, dataset.facts["y"])):
         return None, {"columns": [], "n_rows": source.n_rows} if splits else None
-    # Production gets later rows in any case, so time goes first, and then an id.
-    split, scores = min(
-        worse, key=lambda one: (not one[0].plan.time, len(one[0].columns) > 1, one[1][1])
-    )
-    figures = defined(scores[0]), defined(scores[1])
-    return split.plan, {"columns": list(split.columns), "n_rows": source.n_rows, "scores": figures}
+    choice: SplitChoice = {"columns": list(chosen.columns), "n_rows": source.n_rows}
+    choice["scores"] = results[chosen].random, results[chosen].strict
+    if chosen.plan.time and (other := next((s for s in worse if not s.plan.time), None)):
+        choice["new_entities"] = list(other.columns), results[other].strict
+    return chosen.plan, choice
+
+
+def _strictest(worse: Sequence[Split], splits: Sequence[Split], y: Floats) -> Split | None:
+    """Production gets later rows in any case, so time goes first, and then an id."""
+    if not worse or (first := worse[0]).plan.time:
+        return next(iter(worse), None)
+    # A model for new entities would be a poor one for the next rows of those that stay.
+    times = (split for split in splits if split.plan.time)
+    return next((one for one in times if recur_in_time(first.units, one.is_tested, y)), first)
 
 
 def describe_choice(choice: "SplitChoice | None", plan: SplitPlan, metric: Metric) -> list[Finding]:
@@ -144,14 +157,23 @@ def describe_choice(choice: "SplitChoice | None", plan: SplitPlan, metric: Metri
             else f"new entities, told apart by {names}"
         )
         future, past = "new entities", "the entities"
-    random, strict = ("undefined" if s is None else f"{s:.4g}" for s in choice["scores"])
+    random, strict = map(_shown, choice["scores"])
     option = "time_column" if plan.time else "group_column"
     message = (
         f"The score is measured on {tested}. On a random split a quick model gets {metric.name} "
-        f"{random}, and on those rows {strict}. The score applies to {future}, and a random "
+        f"{random}, and on this one {strict}. The score applies to {future}, and a random "
         f"split's only to more rows of {past} that the table has ({option}=False gives it)"
     )
+    if "new_entities" in choice:
+        columns, score = choice["new_entities"]
+        message += (
+            f". For new values of {', '.join(map(repr, columns))} it gets only {_shown(score)}"
+        )
     return [Finding("split", None, message, False)]
+
+
+def _shown(score: float | None) -> str:
+    return "undefined" if score is None else f"{score:.4g}"
 
 
 def _stricter_splits(
@@ -167,7 +189,7 @@ def _stricter_splits(
         return clues.read(dataset, clues.axes[axis])
 
     known = [axis for axis in clues.axes if columns_of(axis) == tuple(earlier)]
-    if axis := choose_axis(known, read, facts["y"]) or choose_axis(
+    for axis in likely_axes(known, read, facts["y"]) or likely_axes(
         list(clues.axes), read, facts["y"]
     ):
         moments, parts = read(axis), tuple(map(asdict, axis))
@@ -187,7 +209,7 @@ def _stricter_splits(
 
     for name, groups in clues.entities(dataset).items():
         # A shop with hundreds of rows has an effect worth learning, so its id stays a feature.
-        is_large = len(groups) >= _ROWS_FOR_AN_EFFECT * len(np.unique(groups))
+        is_large = len(groups) >= FEW_ROWS * len(np.unique(groups))
         add(
             replace(plan, copies=(name,)) if is_large else replace(plan, group=name),
             (name,),
@@ -214,6 +236,14 @@ def _attributes(dataset: Dataset, selection: Selection, names: Sequence[str]) ->
 def _without_copies(dataset: Dataset) -> Integers:
     """Copies share a fold in any case."""
     return np.sort(np.unique(dataset.facts["unit"], return_index=True)[1])
+
+
+class _Result(NamedTuple):
+    """A quick model's scores on the same rows."""
+
+    random: float | None = None
+    strict: float | None = None
+    is_worse: bool = False
 
 
 class _Trial:
@@ -250,10 +280,9 @@ class _Trial:
             else []
         )
 
-    def compare(self, metric: Metric) -> tuple[tuple[float, float], bool]:
-        """The scores under a random split and under this one, and whether it is clearly worse."""
+    def compare(self, metric: Metric) -> _Result:
         if not self._futures:
-            return (np.nan, np.nan), False
+            return _Result()
         rows, tested = self._rows, self._tested
         random, strict = (
             Scored(rows.y, f.result(), rows.weight, self._units) for f in self._futures
@@ -263,6 +292,4 @@ class _Trial:
         constant = baseline(metric, hard, rows.y[~tested], rows.weight[~tested])
         errors = [metric.error(one.score(metric)) for one in (easy, constant)]
         least = max(_ONE_SIDED * margin, (_ERROR_RATIO - 1) * errors[0], _SKILL * errors[1])
-        return ((random if self.split.plan.time else easy).score(metric), hard.score(metric)), bool(
-            lead > least
-        )
+        return _Result(defined(easy.score(metric)), defined(hard.score(metric)), lead > least)

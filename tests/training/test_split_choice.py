@@ -59,8 +59,14 @@ def in_parts(rows):
     ("written", "columns"),
     [
         (lambda rows: rows, ["day"]),
-        (lambda rows: rows.assign(day=rows.day.mask(rows.index % 100 == 0)), ["day"]),
+        (lambda rows: rows.assign(day=rows.day.mask(rows.index % 15 == 0)), ["day"]),
         (lambda rows: rows.assign(born=rows.day[::-1].to_numpy()), ["day"]),
+        (
+            lambda rows: rows.assign(
+                seen=np.random.default_rng(0).permutation(walk(3000).day)[:1500]
+            ),
+            ["day"],
+        ),
         (in_parts, ["year", "month", "day"]),
         (lambda rows: rows.drop(columns="day").assign(step=rows.index), ["step"]),
         (lambda rows: rows.drop(columns="day").assign(id=rows.index, z=rows.x.cumsum()), ["id"]),
@@ -159,3 +165,22 @@ def test_the_last_known_value_is_the_entity_s_own_and_lies_before_the_row():
         -1,
         40,
     ]
+
+
+def test_known_customers_keep_their_effect_where_they_recur_through_time(db):
+    random = np.random.default_rng(0)
+    customer, month = (part.ravel() for part in np.meshgrid(range(150), range(15)))
+    x, effect = random.normal(size=len(month)), 2 * random.normal(size=150)[customer]
+    rows = pd.DataFrame({"customer_id": customer, "x": x, "y": effect + x + np.sin(x * 999) / 2})
+    rows["day"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(30 * month, "D")
+    model = train(rows[month < 12])
+    assert model.validated_by == ["day"]
+    assert "For new values of 'customer_id' it gets only" in repr(model)
+    assert model.evaluate(oml.push(rows[month >= 12])).metrics["r2"] > 0.85
+
+
+def test_entities_are_found_under_any_name(db):
+    random, place = np.random.default_rng(0), np.repeat(range(150), 6)
+    x = random.normal(size=len(place))
+    rows = pd.DataFrame({"x": x, "y": 2 * random.normal(size=150)[place] + x})
+    assert train(rows.assign(outlet=[f"s{n}" for n in place])).validated_by == ["outlet"]
