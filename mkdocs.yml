@@ -41,6 +41,7 @@ nav:
       - guides/load-data.md
       - guides/columns.md
       - guides/train.md
+      - guides/related-tables.md
       - guides/validate.md
       - guides/compare.md
       - guides/explain.md
@@ -75,6 +76,7 @@ nav:
       - Training:
           - reference/algorithms.md
           - reference/related-tables.md
+          - reference/outcomes.md
           - reference/spaces.md
           - reference/validation.md
           - reference/explanations.md

@@ -19,7 +19,7 @@ import oml_pg as oml
 oml.connect()
 frame = oml.sync(table=sys.argv[1])
 started = time.perf_counter()
-model = oml.train(frame, target="y", **json.loads(sys.argv[2]))
+model = oml.train(frame, **{"target": "y"} | json.loads(sys.argv[2]))
 assert model.deployed
 print(json.dumps([time.perf_counter() - started, model.rows["fitted"], model.metrics["roc_auc"]]))
 """

@@ -51,7 +51,7 @@ from .api.managing import (
     rollback as rollback,
 )
 from .api.models import Model as Model
-from .api.training import register as register, train as train
+from .api.training import outcome as outcome, register as register, train as train
 from .comparing import compare as compare, cross_validate as cross_validate
 from .core import (
     Boolean as Boolean,

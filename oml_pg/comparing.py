@@ -8,6 +8,7 @@ from oml_pg.compat.predicting import Predicting
 from oml_pg.errors import OptionError
 from oml_pg.frame.proxy import Proxy
 from oml_pg.options import ModelKeywords, TrainOptions
+from oml_pg.outcomes.definition import Outcome
 from oml_pg.scoring.evaluation import Comparison
 from oml_pg.signatures import show_keywords
 from oml_pg.training.cross_validation import CrossValidation, cross_validate_frame
@@ -19,7 +20,7 @@ AnyModel = Model | Predicting
 @show_keywords(TrainOptions)
 def cross_validate(
     data: Proxy,
-    target: str,
+    target: str | Outcome | None = None,
     folds: int = 5,
     *,
     parallel: int | None = None,

@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from numbers import Integral, Real
 from pathlib import Path
@@ -18,8 +18,10 @@ from oml_pg.errors import Message, OptionError, invalid_option, suggest
 from oml_pg.executor import usable_cores
 from oml_pg.features.relational.option import listed_tables
 from oml_pg.features.roles import parse_roles
-from oml_pg.frame.plan import Column
+from oml_pg.frame.plan import Column, Rows
+from oml_pg.frame.types import MOMENTS
 from oml_pg.metrics.table import find_metric
+from oml_pg.outcomes.definition import Outcome
 from oml_pg.sampling.time_split import plain_gap
 from oml_pg.search.parts import Part
 from oml_pg.search.space_checks import checked_space
@@ -36,6 +38,7 @@ Related = bool | str | Mapping[str, Any] | Sequence[str | Mapping[str, Any]] | N
 class ModelKeywords(TypedDict, total=False):
     """The options that shape a model, as a caller gives them. An exported file keeps these."""
 
+    outcome: Outcome | Mapping[str, Any] | None
     case_id: Names
     features: Names
     keep: Names
@@ -72,6 +75,8 @@ class TrainOptions:
     """The options with their defaults, after the checks. `oml.train` explains each."""
 
     target: str
+    outcome: Outcome | None = None
+    """If there is one, the target is named after it."""
     name: str | None = None
     schema: str | None = None
     case_id: Sequence[str] = ()
@@ -111,7 +116,19 @@ class TrainOptions:
                 values[option] = _names(option, value) if option in _LISTS else value
         if "time_gap" in values:
             values["time_gap"] = plain_gap(values["time_gap"])
+        if isinstance(values.get("target"), Outcome) and "outcome" not in values:
+            values |= {"outcome": values["target"], "target": None}
+        if "outcome" in values:
+            outcome = values["outcome"] = Outcome.parse(values["outcome"])
+            if values.get("target") not in (None, outcome.name):
+                raise OptionError(Message("Give a {target} or an {outcome}, not both."))
+            values["target"] = outcome.name
         return cls(**values)
+
+    def located(self, source: Rows) -> "TrainOptions":
+        """With an outcome's table found, so that the options mean the same on any search path."""
+        outcome = self.outcome and self.outcome.located(source)
+        return replace(self, outcome=outcome, target=outcome.name) if outcome else self
 
     @property
     def named_columns(self) -> list[str]:
@@ -121,7 +138,11 @@ class TrainOptions:
 
     def read_beside(self, source: Sequence[Column]) -> list[str]:
         """`named_columns`, and the foreign keys that related features may start from."""
-        return [*self.named_columns, *(c.name for c in source if c.refers and self.related)]
+        read = [c.name for c in source if c.refers and (self.related or self.outcome)]
+        if self.outcome:  # With its own link, and what may tell when an entity began.
+            linked = (self.outcome.on or {}).values()
+            read += [c.name for c in source if c.name in linked or c.type.kind in MOMENTS]
+        return [*self.named_columns, *read]
 
     @property
     def detects_time(self) -> bool:
@@ -173,6 +194,11 @@ class TrainOptions:
                 raise invalid_option(option, f"must be True, False or None, not {value!r}")
         if self.group_duplicates and self.group_column:
             raise OptionError(Message("Give {group_column} or {group_duplicates}, not both."))
+        if self.outcome and (self.time_column is not None or self.time_gap is not None):
+            raise OptionError(
+                Message("An outcome is validated on its latest dates, with no {time_column}."),
+                Message("Leave out that and {time_gap}. The events' time is part of the outcome."),
+            )
         if self.related is not None and self.related is not False:
             listed_tables(self.related)
         may_find_time = self.related and self.time_column is None

@@ -28,6 +28,7 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
         ('{time_column,group_column}', 'name or off', 'column'),
         ('{case_id,features,keep}', 'names', 'column'),
         ('{name,schema}', 'name', NULL),
+        ('{outcome}', 'outcome', NULL),
         ('{task}', 'name', 'task'),
         ('{metric}', 'name', 'metric'),
         ('{algorithms,exclude}', 'names', 'algorithm'),
@@ -47,6 +48,7 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
         ('names', '$.type() == "string" || $.type() == "array" && !($[*].type() != "string")',
          'a name or a list of names'),
         ('name or off', '$.type() == "string" || $ == false', 'a name as a string, or false'),
+        ('outcome', '$.type() == "object"', 'an object such as {"table": "orders", "within": "60 days"}'),
         ('label', '$.type() != "array" && $.type() != "object"', 'one label'),
         ('amount', '$ >= 1e-9 && $ <= 1e9', 'a number above 0'),
         ('count', '$ >= 1 && $ == $.floor()', 'a whole number, 1 or more'),
@@ -83,7 +85,13 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     given record;
 BEGIN
-    IF coalesce(options -> 'target', 'null') = 'null' THEN
+    IF options ->> 'outcome' IS NOT NULL THEN
+        IF options ->> 'target' = ANY (columns) THEN
+            RAISE invalid_parameter_value USING COLUMN = 'target', MESSAGE = 'Give a target or an outcome, not both';
+        END IF;
+        -- Python has named the target after the outcome.
+        options := options - 'target';
+    ELSIF coalesce(options -> 'target', 'null') = 'null' THEN
         RAISE invalid_parameter_value USING COLUMN = 'target', MESSAGE = 'Name the column to predict with target => ...';
     END IF;
     FOR given IN SELECT * FROM jsonb_each(options) LEFT JOIN oml.option_rules() ON key = option LOOP
@@ -107,7 +115,12 @@ BEGIN
                 MESSAGE = format('The target %s cannot also stand in %s', options -> 'target', given.key);
         END IF;
     END LOOP;
-    IF options ->> 'time_gap' IS NOT NULL AND jsonb_typeof(options -> 'time_column') IS DISTINCT FROM 'string'
+    PERFORM oml.check_outcome(options -> 'outcome', columns) WHERE options ->> 'outcome' IS NOT NULL;
+    IF options ->> 'outcome' IS NOT NULL AND coalesce(options ->> 'time_column', options ->> 'time_gap') IS NOT NULL THEN
+        RAISE invalid_parameter_value USING COLUMN = 'time_column',
+            MESSAGE = 'An outcome is validated on its latest dates, with no time_column',
+            HINT = 'Leave out that and time_gap. The events'' time is part of the outcome.';
+    ELSIF options ->> 'time_gap' IS NOT NULL AND jsonb_typeof(options -> 'time_column') IS DISTINCT FROM 'string'
         AND (options ->> 'time_column' IS NOT NULL OR coalesce(options -> 'related', 'null') IN ('null', 'false'))
     THEN
         RAISE invalid_parameter_value USING COLUMN = 'time_gap', MESSAGE = 'time_gap needs a time_column';

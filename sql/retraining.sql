@@ -46,6 +46,12 @@ BEGIN
     inherited := coalesce(earlier.its_options - 'deploy', '{}')
         || jsonb_build_object('target', earlier.target, 'task', earlier.task, 'metric', earlier.metric,
                               'start_from', earlier.version);
+    -- An outcome names its target itself, and another outcome may be another task.
+    IF options ->> 'outcome' IS NOT NULL THEN
+        inherited := inherited - '{target,task,metric,positive,time_column,time_gap}'::text[];
+    ELSIF inherited ->> 'outcome' IS NOT NULL THEN
+        inherited := inherited - 'target';
+    END IF;
     -- Callers may pass no more than the deployed version's columns, so a new one has to be asked
     -- for. One that has been dropped since must not stop every later run.
     present := oml.source_columns(reads);
@@ -54,7 +60,10 @@ BEGIN
             SELECT jsonb_agg(name) FROM unnest(present) AS name
             WHERE (options -> 'keep' ? name AND name <> earlier.target) OR options -> 'roles' ? name OR EXISTS (
                 SELECT FROM jsonb_to_recordset(earlier.signature -> 'columns') AS c (name text)
-                WHERE name.name IN (c.name, CASE WHEN c.name <> ALL (present) THEN upper(c.name) END))),
+                WHERE name.name IN (c.name, CASE WHEN c.name <> ALL (present) THEN upper(c.name) END))
+                -- An outcome's model reads the times of an entity from its table.
+                OR inherited ->> 'outcome' IS NOT NULL AND earlier.signature #> '{related,tables}' @> jsonb_build_array(
+                    jsonb_build_object('table', reads -> 'table', 'columns', ARRAY[name]))),
         'keep', ARRAY(SELECT name FROM unnest(present) AS name WHERE inherited -> 'keep' ? name),
         'roles', (
             SELECT jsonb_object_agg(name, inherited -> 'roles' -> name)
@@ -71,7 +80,7 @@ DECLARE
     chosen oml.models := oml.own_model(model, schema_name);
     terms record := oml.retraining_terms(chosen, oml.optional_source(source), options);
 BEGIN
-    RETURN oml.queue_training(chosen.schema_name, chosen.name, terms.reads, terms.options);
+    RETURN oml.queue_training(chosen.schema_name, chosen.name, terms.reads, oml.locate_outcome(terms.options, terms.reads));
 END
 $$;
 

@@ -45,7 +45,7 @@ BEGIN
                                     min_drift, score_table, score_source, source, options)
     VALUES (chosen.schema_name, chosen.name, cron, time_zone, first_tick, min_new_rows, min_drift,
             destination, oml.optional_source(score_source), oml.optional_source(source),
-            coalesce(options, '{}'))
+            coalesce(oml.locate_outcome(options, terms.reads), '{}'))
     ON CONFLICT ON CONSTRAINT schedules_pkey DO UPDATE
     SET (cron, time_zone, next_run_at, min_new_rows, min_drift, score_table, score_source, source, options)
       = (excluded.cron, excluded.time_zone, excluded.next_run_at, excluded.min_new_rows,

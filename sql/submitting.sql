@@ -109,7 +109,7 @@ LANGUAGE plpgsql AS $$
 DECLARE
     relation regclass := oml.find_source(source);
 BEGIN
-    options := oml.merge_options(options, pg_catalog.jsonb_build_object(
+    options := oml.merge_options(oml.locate_outcome(options, oml.reads_of(relation)), pg_catalog.jsonb_build_object(
         'name', model, 'schema', schema_name, 'target', target,
         'case_id', oml.key_columns(case_id, relation), 'time_budget', time_budget));
     RETURN oml.queue_training(

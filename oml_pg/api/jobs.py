@@ -13,6 +13,7 @@ from oml_pg.db.leases import creation_schema
 from oml_pg.db.session import Session, current_session
 from oml_pg.frame.proxy import Proxy, plan_of
 from oml_pg.options import RunKeywords, TrainOptions
+from oml_pg.outcomes.definition import Outcome
 from oml_pg.scoring.related import Time, instant
 from oml_pg.signatures import show_keywords
 from oml_pg.training.progress import Listener, listener_for
@@ -70,7 +71,7 @@ class Job:
 @show_keywords(TrainOptions)
 def submit(
     data: Proxy,
-    target: str,
+    target: str | Outcome | None = None,
     *,
     name: str | None = None,
     schema: str | None = None,
@@ -80,7 +81,8 @@ def submit(
     rows = plan_of(data)[0]
     if name is None:
         home = creation_schema(rows.session, schema)
-        name = call(rows.session, "oml.free_model_name(%s, %s)", home, name_stem(rows, target))
+        stem = name_stem(rows, TrainOptions.parse({"target": target, **options}).target)
+        name = call(rows.session, "oml.free_model_name(%s, %s)", home, stem)
     given = {"target": target, "name": name, "schema": schema, **options}
     return Job(queue_training(data, given), rows.session)
 

@@ -19,6 +19,7 @@ from oml_pg.features.selection import describe_left_out
 from oml_pg.frame.dataframe import DataFrame
 from oml_pg.frame.proxy import Proxy
 from oml_pg.metrics.table import METRICS
+from oml_pg.outcomes.definition import Outcome
 from oml_pg.scoring.evaluation import Evaluation
 from oml_pg.scoring.queries import Scorer
 from oml_pg.scoring.related import Time
@@ -26,6 +27,7 @@ from oml_pg.scoring.score_tables import Place
 from oml_pg.scoring.sql.reasons import DEFAULT_TOP
 from oml_pg.task import TASKS
 from oml_pg.training.coefficients import stored_coefficients
+from oml_pg.training.outcome import labelled
 from oml_pg.training.progress import baseline_name, describe_finding, describe_score
 from oml_pg.versions.related_sql import describe_related, features_sql
 from oml_pg.worker.apply import apply_version
@@ -62,6 +64,8 @@ class Model:
         is_doubted = any(finding["kind"] == "baseline" for finding in self.findings)
         is_above = summary.details.get("beats_baseline", low > self.baseline_score)
         self.beats_baseline = is_above and not is_doubted
+        labels = summary.details.get("outcome")
+        self.outcome = Outcome.parse(labels["definition"]) if labels else None
         choice = summary.details.get("split_choice")
         self.validated_by: list[str] = choice["columns"] if choice else []
 
@@ -220,9 +224,18 @@ class Model:
         return stored_coefficients(self._version.summary.details)
 
     def evaluate(self, x: Proxy, *, at: Time = None) -> Evaluation:
-        """Compare predictions with the target, in SQL: `model.evaluate(customers).metrics`."""
+        """Compare predictions with the target, in SQL.
+
+        An outcome's labels are made as of `at`, by default the latest date whose window has closed.
+
+        Examples:
+            >>> model.evaluate(customers).metrics["roc_auc"]
+        """
         if not TASKS[self.task].has_target:
             raise OptionError("A clustering has no target to evaluate. Use oml.km's score(x).")
+        if self.outcome:
+            x, at = labelled(x, self.outcome, at)
+            at = at if self._scorer.predictor.takes_time else None
         return Evaluation(self._scorer.as_of(at), x)
 
     def drift(self, x: Proxy, max_rows: int | None = 100_000, *, at: Time = None) -> pd.DataFrame:

@@ -1,12 +1,14 @@
 """The Python API for making a model."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
 from typing import Any, Unpack
 
 from oml_pg.api.models import Model
 from oml_pg.frame.proxy import Proxy, plan_of
 from oml_pg.options import RunKeywords, TrainOptions
+from oml_pg.outcomes.definition import Outcome
 from oml_pg.signatures import show_keywords
 from oml_pg.training.pipeline import train_version
 from oml_pg.training.progress import Listener, listener_for
@@ -16,7 +18,7 @@ from oml_pg.training.register import register_version
 @show_keywords(TrainOptions)
 def train(
     data: Proxy,
-    target: str,
+    target: str | Outcome | None = None,
     *,
     name: str | None = None,
     schema: str | None = None,
@@ -26,6 +28,7 @@ def train(
 ) -> Model:
     """Search for the best model of the column `target`, and save it as a SQL function.
 
+    In place of a column, `target` may be an `oml.outcome` of the rows' later events.
     Every option may be left out, and None stands for its default.
 
     Keyword Args:
@@ -33,6 +36,7 @@ def train(
         schema: Where the model's functions are created. Default: the first on the search path.
         progress: True, False or a function that takes each line. Default: on in a terminal.
         executor: A Dask client or a scheduler's address. Default: this machine.
+        outcome: The same as an `oml.outcome` given as `target`. It may be a dict, as in SQL.
         case_id: The columns that identify a row. Default: the primary key, else all its values.
         features: The only columns that the model may use. Default: all.
         keep: Columns to use although they are the key, or look like ids or leakage. The
@@ -75,6 +79,39 @@ def train(
         for finding in (one for one in model.findings if one["kind"] == "baseline"):
             warnings.warn(f"{finding['message']}.", stacklevel=2)
     return model
+
+
+def outcome(
+    table: str | Proxy,
+    within: str | timedelta,
+    measure: str = "any",
+    *,
+    column: str | None = None,
+    on: Mapping[str, str] | None = None,
+    time_column: str | None = None,
+    entities: str = "active",
+    created_column: str | None = None,
+) -> Outcome:
+    """A question about each row's coming events, as the target of `oml.train`.
+
+    Args:
+        table: The events: a table, a view, or a frame such as some rows of a table.
+        within: How far to look ahead, such as "60 days".
+        measure: Whether there will be "any" event or "none", their "count", or a column's "sum".
+        column: The column to add up.
+        on: Each linking column of the events, with its equal among the rows that are trained on.
+            Default: by a foreign key, also through one more table.
+        time_column: When an event happened. Default: the column that marks its creation.
+        entities: Learn at each date from those that are "active", which have an earlier event,
+            or from "all" that existed.
+        created_column: From when an entity exists. Default: a time by its first event, if any.
+
+    Examples:
+        >>> gone = oml.outcome("orders", within="60 days", measure="none")
+    """
+    events = {"table": table, "on": on, "time_column": time_column}
+    who = {"entities": entities, "created_column": created_column}
+    return Outcome.parse({"within": within, "measure": measure, "column": column} | events | who)
 
 
 def register(

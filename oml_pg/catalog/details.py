@@ -15,6 +15,7 @@ ROUNDING = 1e-6
 """How far a sum or a score may pass the value that it has in theory."""
 _HUGE = 1e150  # A chart can still square it.
 _MOST_BINS = 100
+_TIME = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}( [0-9:]{8})?$"
 _T = TypeVar("_T")
 
 Some = Annotated[list[_T], Field(min_length=1)]
@@ -105,6 +106,7 @@ class Finding(TypedDict):
         "related",
         "split",
         "no_holdout",
+        "outcome",
         "baseline",
         "target",
         "algorithm",
@@ -193,6 +195,29 @@ ModelClass = TypedDict(
 )
 
 
+class OutcomeDefinition(TypedDict):
+    """The fields of an `Outcome`. A file holds no SQL, so a query in it is empty."""
+
+    table: Name
+    within: Name
+    measure: NotRequired[Literal["any", "none", "count", "sum"] | None]
+    column: NotRequired[Name | None]
+    on: NotRequired[dict[Name, Name] | None]
+    time_column: NotRequired[Name | None]
+    entities: NotRequired[Literal["active", "all"] | None]
+    created_column: NotRequired[Name | None]
+    schema: NotRequired[Name | None]
+    query: NotRequired[Literal[""] | None]
+
+
+class OutcomeLabels(TypedDict):
+    definition: OutcomeDefinition
+    first: Annotated[str, Field(pattern=_TIME)]
+    last: Annotated[str, Field(pattern=_TIME)]
+    """The dates of the first and the last labels, in UTC."""
+    n_dates: PositiveCount
+
+
 class Origin(TypedDict):
     model: Name
     version: PositiveCount
@@ -224,6 +249,7 @@ class Details(TypedDict):
     split_choice: NotRequired[SplitChoice]
     constant_score: NotRequired[Number | None]
     """Where the baseline is the last known value: what a constant answer scores."""
+    outcome: NotRequired[OutcomeLabels]
     series: NotRequired[PositiveCount]
     kernel_probabilities: NotRequired[dict[Name, Share] | None]
     coefficients: NotRequired[Coefficients]

@@ -41,7 +41,7 @@ def _connected(command: Callable[..., None]) -> Callable[..., None]:
 
 @app.command()
 def demo(dsn: Annotated[str | None, option("Default: the private cluster.")] = None) -> None:
-    """Load a sample table, train on it and score it in SQL."""
+    """Make up a small shop, learn who will stop ordering, and score in SQL."""
     from oml_pg.cli.demo import run_demo
 
     oml.connect(dsn, local=dsn is None)

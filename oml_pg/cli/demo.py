@@ -1,38 +1,40 @@
-"""A tour from a table to predictions in SQL."""
+"""A tour from a shop's tables to predictions in SQL."""
 
-from sklearn.datasets import load_breast_cancer
+from importlib.resources import files
 
 import oml_pg as oml
 from oml_pg.cli.display import print_model, print_table
-from oml_pg.errors import NotFoundError
+from oml_pg.db.session import current_session
 
-TABLE, MODEL = "oml_demo_tumours", "oml_demo"
-QUERY = f"""SELECT id, diagnosis, {MODEL}_predict(t) AS predicted,
-       {MODEL}_probability(t, 'malignant') AS p_malignant
-FROM {TABLE} t WHERE id % 70 = 0 ORDER BY id"""
+SCHEMA = "oml_demo"
+QUERY = f"""SELECT id, plan, {SCHEMA}.churn_probability(c, 'true') AS p_churn
+FROM {SCHEMA}.customers c WHERE id % 125 = 0 ORDER BY id"""
+
+
+def create_shop() -> None:
+    """Anew each time, so that its history ends today."""
+    with current_session().transaction() as connection:
+        connection.execute(files("oml_pg.cli").joinpath("demo_shop.sql").read_text())
 
 
 def run_demo() -> None:
-    tumours = _table()
-    print(
-        f"The table {TABLE} has {len(tumours)} rows: the Wisconsin breast cancer data.", flush=True
+    create_shop()
+    tables = {name: oml.sync(SCHEMA, table=name) for name in ("customers", "orders", "tickets")}
+    sizes = ", ".join(f"{len(table):,} {name}" for name, table in tables.items())
+    print(f"The schema {SCHEMA} now has a made-up shop: {sizes}.")
+    print("Who will order nothing in the next 60 days?", flush=True)
+    gone = oml.outcome("orders", within="60 days", measure="none")
+    customers = tables["customers"]
+    model = oml.train(
+        customers, gone, name="churn", schema=SCHEMA, max_trials=6, deploy=True, progress=True
     )
-    model = oml.train(tumours, "diagnosis", name=MODEL, case_id="id", deploy=True, progress=True)
     print_model(model)
-    scores = ", ".join(
-        f"{name} {model.metrics[name]:.4f}" for name in ("roc_auc", "accuracy", "f1")
+    print("\nWhat matters most:")
+    print_table(model.importance.head(5))
+    print(
+        f"\nScore on untouched test rows: roc_auc {model.metrics['roc_auc']:.4f}. "
+        f"{model.baseline.capitalize()} gives {model.baseline_score:.4f}."
     )
-    print(f"\nScore on untouched test rows: {scores}")
     print(f"\nThe model is now a SQL function, and needs no Python:\n\n{QUERY};")
     print_table(oml.sync(query=QUERY).pull())
     print("Next, with --local or your --dsn: `oml-pg ui` for a browser, `oml-pg psql` for SQL.")
-
-
-def _table() -> oml.DataFrame:
-    try:
-        return oml.sync(table=TABLE)
-    except NotFoundError:
-        data = load_breast_cancer(as_frame=True)
-    rows = data.data.rename(columns=lambda name: name.replace(" ", "_"))
-    rows.insert(0, "id", range(1, len(rows) + 1))
-    return oml.create(rows.assign(diagnosis=data.target_names[data.target]), TABLE)

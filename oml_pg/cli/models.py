@@ -93,13 +93,14 @@ def revoke(name: ModelName, role: Role, model_schema: ModelSchema = None) -> Non
 def evaluate(
     name: ModelName,
     source: Source,
+    at: Annotated[str | None, option("For an outcome. Default: the latest closed date.")] = None,
     version: Version = None,
     schema: SourceSchema = None,
     model_schema: ModelSchema = None,
 ) -> None:
     """Print a model's metrics on a table or view."""
     model = oml.load(name, version, schema=model_schema)
-    for metric, value in model.evaluate(oml.sync(schema, table=source)).metrics.items():
+    for metric, value in model.evaluate(oml.sync(schema, table=source), at=at).metrics.items():
         print(f"{metric:30}{value:12.6g}")
 
 

@@ -21,15 +21,34 @@ from oml_pg.cli.parameters import (
     Version,
     option,
 )
+from oml_pg.outcomes.definition import Outcome
 
 _NOT_TRAINING_OPTIONS = ("source", "target", "submit", "model_schema", "dsn", "local")
+_OF_AN_OUTCOME = [
+    "outcome",
+    "within",
+    "measure",
+    "column",
+    "on",
+    "event_time",
+    "entities",
+    "created_column",
+]
 
 
 def train(
     context: typer.Context,
     name: ModelName,
     source: Source,
-    target: Annotated[str, option("The column to predict.")],
+    target: Annotated[str | None, option("The column to predict.")] = None,
+    outcome: Annotated[str | None, option("Or predict coming events of this table.")] = None,
+    within: Annotated[str | None, option("How far ahead, as '60 days'.")] = None,
+    measure: Annotated[str | None, option("any (the default), none, count or sum.")] = None,
+    column: Annotated[str | None, option("The events' column to add up.")] = None,
+    on: Annotated[list[str] | None, option("EVENT_COLUMN=COLUMN, without a foreign key.")] = None,
+    event_time: Annotated[str | None, option("The events' time column.")] = None,
+    entities: Annotated[str | None, option("active (the default) or all.")] = None,
+    created_column: Annotated[str | None, option("From when an entity exists.")] = None,
     case_id: CaseId = None,
     features: Features = None,
     keep: Annotated[list[str] | None, option("A column, or the target, to use as it is.")] = None,
@@ -82,10 +101,22 @@ def train(
         options["related"] = [_table_or_join(table) for table in tables]
     if options.pop("random_split"):
         options |= {"time_column": time_column or False, "group_column": group_column or False}
+    asked = _target(target, {name: options.pop(name) for name in _OF_AN_OUTCOME})
     if submit:
-        jobs.print_queued(oml.submit(frame, target, **options))
+        jobs.print_queued(oml.submit(frame, asked, **options))
     else:
-        print_model(oml.train(frame, target, progress=True, **options))
+        print_model(oml.train(frame, asked, progress=True, **options))
+
+
+def _target(column: str | None, given: dict[str, Any]) -> str | Outcome:
+    if column is not None and not any(given.values()):
+        return column
+    if column is not None or not (given["outcome"] and given["within"]):
+        raise typer.BadParameter("Give either --target, or --outcome with --within.")
+    pairs = [pair.partition("=") for pair in given.pop("on") or ()]
+    on = {left: right or left for left, _, right in pairs} or None
+    named = {"table": given.pop("outcome"), "time_column": given.pop("event_time"), "on": on}
+    return oml.outcome(**given | named)
 
 
 def _listed(names: str | None) -> list[str] | None:

@@ -12,18 +12,22 @@ import pandas as pd
 from oml_pg.errors import DataError, OptionError
 from oml_pg.executor import LocalPool
 from oml_pg.features.expressions import feature_sql
+from oml_pg.features.relational.definitions import TypedColumn
 from oml_pg.features.relational.tables import with_related
 from oml_pg.features.target import Target
 from oml_pg.frame.canonical import as_number
 from oml_pg.frame.dataframe import DataFrame, find_column
 from oml_pg.frame.plan import Column, Rows, raw
 from oml_pg.frame.proxy import Proxy, plan_of
+from oml_pg.frame.types import TIMESTAMPTZ
 from oml_pg.metrics.table import METRICS, score_all
 from oml_pg.options import TrainOptions, count_workers
+from oml_pg.outcomes.labels import AS_OF
 from oml_pg.sampling.folds import outer_folds
 from oml_pg.sampling.reading import read_matrix
 from oml_pg.sampling.snapshot import open_snapshot
 from oml_pg.scoring.predictor import Predictor
+from oml_pg.training.outcome import OutcomeCases, outcome_cases
 from oml_pg.training.pipeline import search
 from oml_pg.training.progress import Listener
 from oml_pg.training.run import training_run
@@ -59,9 +63,23 @@ def cross_validate_frame(
         raise OptionError(f"folds must be a whole number from 2 to {MAX_FOLDS}, not {n_folds!r}.")
     if options.name is not None or options.deploy is not None:
         raise OptionError("cross_validate saves no model. Leave out name and deploy.")
+    with outcome_cases(frame, options) as cases:
+        if cases:
+            frame, options = cases.frame, cases.options
+        return _by_folds(frame, options, n_folds, listener, executor, cases)
+
+
+def _by_folds(
+    frame: Proxy,
+    options: TrainOptions,
+    n_folds: int,
+    listener: Listener,
+    executor: object,
+    cases: OutcomeCases | None,
+) -> CrossValidation:
     # The whole table settles what all folds must agree on: the question, and what a case is.
     unhurried = replace(options, time_budget=None)
-    run = partial(training_run, kind="cross_validate", executor=executor)
+    run = partial(training_run, kind="cross_validate", executor=executor, part_of=cases)
     with run(frame, unhurried, lambda line: None) as whole:
         plan, target = whole.prepared.plan, whole.prepared.stats.target
         metric, findings = whole.prepared.metric, whole.prepared.findings
@@ -92,7 +110,11 @@ def cross_validate_frame(
             "training_rows": found.summary.details["rows"]["fitted"],
         }
         parallel = options.parallel if executor is None else 1
-        results.append(facts | _score(found.final, scored, columns, target, weight, parallel))
+        model = found.final
+        if cases and model.related:  # Each case as of its own date.
+            time = TypedColumn(AS_OF, TIMESTAMPTZ)
+            model = replace(model, related=replace(model.related, time=time))
+        results.append(facts | _score(model, scored, columns, target, weight, parallel))
     numbers = pd.RangeIndex(1, len(results) + 1, name="fold")
     return CrossValidation(metric.name, pd.DataFrame(results, numbers))
 

@@ -21,15 +21,17 @@ from oml_pg.features.relational.definitions import RelatedFeatures
 from oml_pg.features.roles import IGNORE
 from oml_pg.features.selection import Selection, describe_readings
 from oml_pg.features.target import Target, TargetStats
-from oml_pg.frame.dataframe import find_columns
+from oml_pg.frame.dataframe import find_column, find_columns
 from oml_pg.frame.plan import Column, Rows
 from oml_pg.metrics.table import Metric
 from oml_pg.options import TrainOptions
-from oml_pg.sampling.plan import SplitPlan, identified_by, sampling_rates
+from oml_pg.outcomes.labels import PREVIOUS
+from oml_pg.sampling.plan import SplitPlan, identified_by, pattern_hash, sampling_rates
 from oml_pg.sampling.reading import read_dataset
 from oml_pg.sampling.related import row_columns
 from oml_pg.sampling.validation import Validation, add_validation_rows
 from oml_pg.training.case_time import with_case_time
+from oml_pg.training.outcome import OutcomeCases
 from oml_pg.training.related import (
     mention_indexes,
     mention_related,
@@ -48,7 +50,7 @@ from oml_pg.versions.promotion.seen_rows import remember_cases
 from oml_pg.versions.promotion.source_sample import TrainingSource
 
 if TYPE_CHECKING:
-    from oml_pg.catalog.details import Cases, SplitChoice
+    from oml_pg.catalog.details import Cases, OutcomeLabels, SplitChoice
 
 MAX_ROWS = 1_000_000
 MAX_CELLS = 16_000_000
@@ -81,6 +83,9 @@ class Prepared:
     """Those of the selection's columns that come from related tables."""
     screening: str | None
     """A line on how those were chosen."""
+    outcome: "OutcomeLabels | None"
+    previous: Floats | None
+    """For each case of an outcome, its label over the window before it."""
 
 
 def prepare(
@@ -91,10 +96,11 @@ def prepare(
     incumbent: Version | None,
     validation: Validation | None = None,
     deployed_target: Target | None = None,
+    outcome: OutcomeCases | None = None,
 ) -> Prepared:
     """Bad input is refused here, before anything is written."""
     options, notes = with_case_time(rows, columns, options, incumbent)
-    with open_source(rows, columns, options) as source:
+    with open_source(rows, columns, options, outcome) as source:
         withheld = _withheld(source)
         source, labelling = read_labels(source, deployed_target)
         source, stats = source.planned(), labelling.stats
@@ -131,11 +137,17 @@ def prepare(
     dataset, share, features = reader.dataset, labelling.pages.share, chosen.selection.features
     split_by = [*filter(None, [plan.time]), *(choice["columns"] if choice else ())]
     findings = [one for one in chosen.findings if one.left_out or one.column not in split_by]
-    findings = [*labelling.findings, *findings, *sample.findings]
+    findings = [
+        *(outcome.findings if outcome else ()),
+        *labelling.findings,
+        *findings,
+        *sample.findings,
+    ]
     findings += describe_choice(choice, plan, labelling.metric)
     findings += [*_late_jump(dataset, stats, plan), *notes]
     cases = remember_cases(dataset, stats.target, options.seed, sample.rate) if share == 1 else None
     entities = next(iter(sample.clues.entities(dataset).values()), None) if plan.time else None
+    previous = sample.clues.read(dataset, sql) if (sql := sample.clues.previous) else None
     if validation:
         dataset = add_validation_rows(dataset, executor, validation, features, stats.target)
     shape = replace(
@@ -160,6 +172,8 @@ def prepare(
         entities=dataset.facts["unit"] if plan.time and plan.group else entities,
         related=related,
         screening=screening,
+        outcome=outcome.record if outcome else None,
+        previous=previous,
     )
 
 
@@ -282,6 +296,12 @@ def _read_rows(
     earlier = SplitPlan(**cast(Any, incumbent.summary.details["split"])) if incumbent else None
     clues = Clues({}, {}) if validation else Clues.of(source, chosen.selection, earlier)
     bound, snapshot, seed = source.bound, source.snapshot, source.options.seed
+    if source.outcome:
+        known = [*source.columns, *source.rows.source_columns]
+        clues = Clues({}, {}, stats.target.sql(find_column(known, PREVIOUS)))
+        if not bound.has_groups:  # An entity's windows overlap, so its cases err alike.
+            entity = pattern_hash(find_columns(known, source.outcome.entity_key))
+            bound = replace(bound, unit=f"{entity}::float8")
     if labelling.pages.weight:
         bound = replace(bound, weight=f"{labelling.pages.weight} * {bound.weight or 1}")
     expressions, target = feature_sql(features, source.columns), source.target_sql
@@ -333,7 +353,8 @@ def _withheld(source: Source) -> dict[str, str]:
     unlisted = [column.name for column in columns if listed and column.name not in listed]
     ignored = [name for name, role in (options.roles or {}).items() if role == IGNORE]
     reason = "not among `features`, which a retraining takes from the deployed version"
-    return dict.fromkeys(unlisted, reason) | dict.fromkeys(ignored, "its role is 'ignore'")
+    withheld = dict.fromkeys(unlisted, reason) | dict.fromkeys(ignored, "its role is 'ignore'")
+    return withheld | (source.outcome.withheld if source.outcome else {})
 
 
 def _late_jump(dataset: Dataset, stats: TargetStats, plan: SplitPlan) -> list[Finding]:

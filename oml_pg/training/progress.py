@@ -58,7 +58,9 @@ def describe_finding(finding: dict[str, Any]) -> str:
 
 
 def baseline_name(details: "Details") -> str:
-    return "the last known value" if "constant_score" in details else "a constant answer"
+    if "constant_score" not in details:
+        return "a constant answer"
+    return "the outcome of the previous window" if "outcome" in details else "the last known value"
 
 
 def describe_score(summary: Summary) -> str:

@@ -53,15 +53,13 @@ def plan_candidates(
     """The source with its cases settled, since they decide which rows are sampled."""
     options, plan = source.options, source.plan
     gap = None if options.time_gap is None else plan.gap
-    planned = plan_related(
-        source.connection,
-        *source.given,
-        options.related,
-        plan.time,
-        gap,
-        target=options.target,
-        excluded=withheld,
-    )
+    if source.outcome:
+        planned = source.outcome.plan_related(source.connection, source.given)
+    else:
+        (given, columns), asked = source.given, (options.related, plan.time, gap)
+        planned = plan_related(
+            source.connection, given, columns, *asked, target=options.target, excluded=withheld
+        )
     related, notes = planned.related, planned.notes
     if not related.features:
         remedy = Message("Add foreign keys, or declare a join, as in {related=}.", related=[_JOIN])
@@ -133,7 +131,9 @@ def useful_candidates(
     if not (names := [name for name in wide.related.names if name in places]):
         return []
     candidates, seed = [places[name] for name in names], wide.options.seed
-    return [names[n] for n in fewest_columns(dataset.with_features(sound), candidates, pool, seed)]
+    kept = [names[n] for n in fewest_columns(dataset.with_features(sound), candidates, pool, seed)]
+    # Callers may give an outcome's model a time, which it takes only if some feature reads it.
+    return kept or names[: bool(wide.outcome)]
 
 
 def with_chosen(source: Source, wide: Source, names: Collection[str]) -> Source:

@@ -28,6 +28,7 @@ from oml_pg.search.meta import expected_regrets
 from oml_pg.search.trial import Trial, Winner
 from oml_pg.training.algorithms import report_unsuited, what_to_search
 from oml_pg.training.data import Prepared, prepare
+from oml_pg.training.outcome import OutcomeCases, outcome_cases
 from oml_pg.training.progress import Listener, describe_data, describe_trial
 
 _SAVING_SECONDS = 0.6
@@ -51,15 +52,19 @@ def training_run(
     kind: str = "train",
     claimed: Run | None = None,
     executor: object = None,
+    part_of: OutcomeCases | None = None,
 ) -> Iterator[Training]:
-    """Unless a worker has `claimed` one, a job is recorded once the input has proved usable."""
+    """Unless a worker has `claimed` one, a job is recorded once the input has proved usable.
+
+    `part_of` has the cases of an outcome, where `frame` is some of them.
+    """
     started = time.monotonic()
 
     def say(line: str) -> None:
         listener(f"[{time.monotonic() - started:5.1f} s] {line}")
 
     rows, columns = plan_of(frame)
-    schema = creation_schema(rows.session, options.schema)
+    schema, options = creation_schema(rows.session, options.schema), options.located(rows)
     with open_pool(options.parallel, executor) as pool:
         if pool.n_workers < pool.max_threads:
             allowed = f"{pool.n_workers} of {pool.max_threads} worker processes"
@@ -73,7 +78,9 @@ def training_run(
         known = None
         if options.name is not None:
             known = deployed_target(rows.session, schema, options.name, options.target)
-        prepared = prepare(rows, columns, options, pool, incumbent, validation, known)
+        with outcome_cases(frame, options) as cases:
+            read = (*plan_of(cases.frame), cases.options) if cases else (rows, columns, options)
+            prepared = prepare(*read, pool, incumbent, validation, known, cases or part_of)
         dataset = prepared.dataset
         algorithms, subspaces = what_to_search(options, dataset)
         unsuited = report_unsuited(options, dataset.shape.task)

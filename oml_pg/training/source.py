@@ -24,6 +24,7 @@ from oml_pg.sampling.plan import BoundPlan, SplitPlan, make_plan, sampling_rates
 from oml_pg.sampling.related import RelatedTable
 from oml_pg.sampling.snapshot import Snapshot, open_snapshot
 from oml_pg.sampling.staging import staged
+from oml_pg.training.outcome import OutcomeCases
 
 _PROFILED_ROWS, _PROFILED_CELLS = 50_000, 1_000_000
 
@@ -40,6 +41,8 @@ class Source:
     """Whether a table that is read, also behind a view, has a primary key of the target's name."""
     given: Plan
     """The frame itself. `rows` may be a copy of it, which has no foreign keys."""
+    outcome: OutcomeCases | None = None
+    """Where the rows are the cases of an outcome."""
     class_rows: tuple[int, ...] = ()
     """The number of rows of each class. Without classes it has one entry."""
     target_sql: str = ""
@@ -120,7 +123,12 @@ class Source:
 
 
 @contextmanager
-def open_source(rows: Rows, columns: Sequence[Column], options: TrainOptions) -> Iterator[Source]:
+def open_source(
+    rows: Rows,
+    columns: Sequence[Column],
+    options: TrainOptions,
+    outcome: OutcomeCases | None = None,
+) -> Iterator[Source]:
     """A column that is absent, or a model's name that is taken, is refused before any reading."""
     session, roles = rows.session, options.roles or ()
     find_columns(columns, [*filter(None, [options.target]), *options.keep, *roles])
@@ -130,9 +138,10 @@ def open_source(rows: Rows, columns: Sequence[Column], options: TrainOptions) ->
     if options.name is not None:
         session.query("SELECT oml.check_model_name(%s, %s)", [schema, options.name])
     named = [options.target, *options.read_beside(rows.source_columns), *roles]
+    named += [column.name for column in rows.source_columns if outcome]
     is_key = _holds_for_any_table(rows, "oml.primary_key(relation) = ARRAY[%s]", options.target)
     with staged(rows, columns, named, schema) as copy, open_snapshot(copy[0], schema) as snapshot:
-        yield Source(snapshot, *copy, options, is_key, (rows, columns))
+        yield Source(snapshot, *copy, options, is_key, (rows, columns), outcome)
 
 
 def has_row_security(rows: Rows) -> bool:

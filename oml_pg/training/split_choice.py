@@ -51,6 +51,8 @@ class Clues:
 
     axes: dict[Axis, str]
     ids: dict[str, str]
+    previous: str | None = None
+    """An outcome's label over the window before a case, which is its baseline."""
 
     @classmethod
     def of(cls, source: Source, selection: Selection, earlier: SplitPlan | None) -> "Clues":
@@ -78,7 +80,7 @@ class Clues:
 
     @property
     def expressions(self) -> list[str]:
-        return [*self.axes.values(), *self.ids.values()]
+        return [*self.axes.values(), *self.ids.values(), *filter(None, [self.previous])]
 
     def read(self, dataset: Dataset, expression: str) -> Floats:
         place = self.expressions.index(expression) - len(self.expressions)

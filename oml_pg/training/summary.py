@@ -46,6 +46,7 @@ from oml_pg.versions.save import NewVersion, not_compared
 
 _MAX_SCORED_ROWS = 100_000
 _BINNED_ROWS, _BINNED_CELLS = 50_000, 1_000_000
+_LATEST_BINNED_ROWS = 1000
 
 
 class Scores(NamedTuple):
@@ -136,7 +137,7 @@ def version_from_search(
     threshold = scorer.threshold(choice) if refit.threshold is None else refit.threshold
     final = Predictor(features, target, refit.final, threshold)
     if (related := prepared.related.keeping(final.columns)).features:
-        final = replace(final, related=related)
+        final = replace(final, related=related.as_of_now() if prepared.outcome else related)
     rows = _rows_to_score(prepared.dataset, scorer.folds if nested else (0,))
     scored = nested or _scored(prepared.dataset, rows, replace(final, graph=refit.before_refit))
     final = _with_measures(final, prepared.dataset, scored)
@@ -239,6 +240,8 @@ def _search_summary(
             "row_security_active": prepared.row_security_active,
         }
     )
+    if prepared.outcome:
+        summary.details["outcome"] = prepared.outcome
     if prepared.split_choice:
         summary.details["split_choice"] = prepared.split_choice
     if stats.n_placeholders:
@@ -279,7 +282,10 @@ def _add_baseline(
     if prepared.plan.time:
         entities = np.zeros(len(facts)) if prepared.entities is None else prepared.entities
         asked = np.column_stack([entities[rows], facts["position"][rows] - prepared.plan.gap])
-        last = last_known(best, facts["position"], entities, facts["y"], asked)
+        if prepared.previous is None:
+            last = last_known(best, facts["position"], entities, facts["y"], asked)
+        else:
+            last = replace(best, outputs=prepared.previous[rows, None], threshold=0.5)
         if last.score(metric) > best.score(metric):
             best = last
             details["constant_score"] = details["baseline_score"]
@@ -298,8 +304,12 @@ def _add_baseline(
 def _rows_for_drift(prepared: Prepared) -> Batch:
     dataset, n_rows = prepared.dataset, prepared.dataset.shape.n_rows
     n_binned = min(n_rows, _BINNED_ROWS, max(5000, _BINNED_CELLS // dataset.shape.n_features))
+    places, moments = np.arange(n_rows), dataset.facts["position"]
+    if prepared.outcome:  # Totals and ages grow from date to date, which is no drift.
+        places = places[moments >= np.sort(moments)[-min(n_rows, _LATEST_BINNED_ROWS)]]
     # Not the first rows: the levels were chosen on those, so too few of their values would be new.
-    rows = dataset.take(np.sort(np.random.default_rng(0).choice(n_rows, n_binned, replace=False)))
+    drawn = np.random.default_rng(0).choice(places, min(n_binned, len(places)), replace=False)
+    rows = dataset.take(np.sort(drawn))
     if not prepared.plan.weight:
         return rows
     # The weights undo the sampling by class. A user's own would not do: drift counts rows.

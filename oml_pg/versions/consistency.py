@@ -215,6 +215,9 @@ def _check_options(version: Exported, model: Predictor) -> None:
         "time_gap": options.time_gap is not None or not split["gap"],
         "group_column": (options.group_column or None) == (None if is_chosen else split["group"]),
     }
+    agreements["outcome"] = bool(options.outcome) == ("outcome" in version["details"])
+    if options.outcome:  # It has split its own cases by their dates.
+        agreements |= dict.fromkeys(("case_id", "time_column", "time_gap"), True)
     # A version whose job is gone has no options at all.
     for name, agrees in agreements.items() if given else ():
         require(agrees, f"options.{name}", "it contradicts the version or its details.split")

@@ -62,6 +62,10 @@ def export_version(session: Session, version: Version, path: Path, may_replace: 
     document["details"].pop("series", None)
     # With these, a retraining in the new database splits and weighs its rows as this one did.
     ((document["options"],),) = session.query(_OPTIONS, [version.job_id, version.owner])
+    labels = document["details"].get("outcome", {})
+    for outcome in filter(None, [document["options"].get("outcome"), labels.get("definition")]):
+        if outcome.get("query"):
+            outcome["query"] = ""  # Whoever imports the file would run it.
     if path.exists() and not may_replace:
         remedy = Message("Choose another name, or pass {replace=True}.")
         raise OptionError(f"{path} exists already.", remedy)
@@ -138,6 +142,8 @@ def import_version(
     moves = require_schemas(final, related_schemas)
     final, before_refit = reading_from(final, moves), reading_from(before_refit, moves)
     options |= {key: in_schemas(options[key], moves) for key in options.keys() & _NAMING_TABLES}
+    if "outcome" in summary.details:
+        summary.details["outcome"] = in_schemas(summary.details["outcome"], moves)
     name = origin["model"] if name is None else name
     check_name(name)
     require_catalog(session)

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
+from typing_extensions import TypedDict
 
-from oml_pg.catalog.details import Exported
+from oml_pg.catalog.details import Exported, OutcomeDefinition
 from oml_pg.catalog.versions import Summary
 from oml_pg.dataset import LARGEST_INPUT, Floats
 from oml_pg.db.quoting import check_name
@@ -26,7 +27,12 @@ _EXPORTED = TypeAdapter(Exported)
 
 @with_config(ConfigDict(strict=True, extra="forbid", arbitrary_types_allowed=True))
 class _Options(ModelKeywords, total=False):
-    target: str
+    target: str | None
+
+
+@with_config(ConfigDict(strict=True, extra="forbid"))
+class _Asked(TypedDict):
+    outcome: OutcomeDefinition | None
 
 
 def check_contents(document: dict[str, Any], final: Predictor, before_refit: Predictor) -> None:
@@ -34,6 +40,7 @@ def check_contents(document: dict[str, Any], final: Predictor, before_refit: Pre
     try:
         version = _EXPORTED.validate_json(json.dumps(document))
         TypeAdapter(dict[str, _Options]).validate_json(json.dumps({"options": version["options"]}))
+        TypeAdapter(_Asked).validate_python({"outcome": version["options"].get("outcome")})
     except ValidationError as error:
         first = error.errors()[0]
         raise ValueError(f"{'.'.join(map(str, first['loc'])) or 'json'}: {first['msg']}") from error

@@ -11,6 +11,7 @@ from oml_pg.db.session import Session
 from oml_pg.errors import OptionError
 from oml_pg.frame.serialization import frame_from
 from oml_pg.options import TrainOptions
+from oml_pg.outcomes.definition import Outcome
 
 _DEFAULTS = {field.name: field.default for field in fields(TrainOptions)}
 _NOT_OPTIONS = ("target", "name", "schema", "parallel")
@@ -41,6 +42,8 @@ def repeating_code(session: Session, job: JobRecord) -> Code:
         and (value := job.options.get(name)) is not None
         and value not in ([], {}, _DEFAULTS[name])
     }
+    if "outcome" in options:
+        options["outcome"] = Outcome.parse(options["outcome"]).to_json()
     if "table" in reads and not reads.get("upper_case"):
         sync = f"schema={reads['schema']!r}, table={reads['table']!r}"
         source, preamble = identifier(reads["schema"], reads["table"]), ""
@@ -62,10 +65,12 @@ def _for_hidden_columns(reads: dict[str, Any], options: dict[str, Any]) -> dict[
 
 
 def _python(job: JobRecord, sync: str, options: dict[str, Any]) -> str:
-    named = {"target": job.options["target"], "name": job.model, "schema": job.schema_name}
-    keywords = "".join(
+    named: dict[str, Any] = {"name": job.model, "schema": job.schema_name} | options
+    outcome = named.pop("outcome", None)
+    target = _outcome_call(outcome) if outcome else repr(job.options["target"])
+    keywords = f"    target={target},\n" + "".join(
         f"    {name}={pformat(value, compact=True, sort_dicts=False)},\n"
-        for name, value in (named | options).items()
+        for name, value in named.items()
     )
     return (
         "import oml_pg as oml\n\noml.connect()  # Reads OML_PG_DSN. Or give a DSN, or local=True.\n"
@@ -73,11 +78,20 @@ def _python(job: JobRecord, sync: str, options: dict[str, Any]) -> str:
     )
 
 
+def _outcome_call(outcome: dict[str, Any]) -> str:
+    given = dict(outcome)
+    schema, table, query = (given.pop(name, None) for name in ("schema", "table", "query"))
+    events = f"query={query!r}" if query else f"schema={schema!r}, table={table!r}"
+    keywords = "".join(f", {name}={value!r}" for name, value in given.items())
+    return f"oml.outcome(oml.sync({events}){keywords})"
+
+
 def _sql(job: JobRecord, source: str, options: dict[str, Any]) -> str:
+    target = None if "outcome" in options else job.options["target"]
     arguments = [
         literal(job.model),
         literal(source),
-        f"target => {literal(job.options['target'])}",
+        f"target => {literal(target)}",
         f"schema_name => {literal(job.schema_name)}",
         *([f"options => {literal(as_json(options))}"] if options else []),
     ]

@@ -1,6 +1,6 @@
 """Hands training or bulk scoring of a frame to the workers."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import asdict
 from typing import Any
 
@@ -12,13 +12,15 @@ from oml_pg.frame.proxy import Proxy, plan_of
 from oml_pg.frame.relations import split_name
 from oml_pg.frame.serialization import FrameSpec, spec_of
 from oml_pg.options import TrainOptions, require_count
+from oml_pg.outcomes.definition import Outcome
 from oml_pg.sampling.time_split import plain_gap
 from oml_pg.search.space_checks import checked_space
 from oml_pg.signatures import require_known
 
 
 def queue_training(frame: Proxy, given: dict[str, Any]) -> int:
-    options, rows = TrainOptions.parse(given), plan_of(frame)[0]
+    rows = plan_of(frame)[0]
+    options = TrainOptions.parse(given).located(rows)
     session, named = rows.session, options.read_beside(rows.source_columns)
     schema, reads = creation_schema(session, options.schema), _spec(frame, named)
     routine = "oml.queue_training(%s, %s, %s, %s)"
@@ -41,7 +43,8 @@ def queue_scoring(
 def changed_options(given: Mapping[str, Any]) -> dict[str, Any]:
     """Some of the options of `oml.train` as JSON. The catalog checks them, with the rest."""
     require_known(given, TrainOptions)
-    plain = {"space": checked_space, "time_gap": plain_gap}
+    plain: dict[str, Callable[[Any], Any]] = {"space": checked_space, "time_gap": plain_gap}
+    plain["outcome"] = lambda outcome: Outcome.parse(outcome).to_json()
     return {k: plain[k](v) if k in plain and v is not None else v for k, v in given.items()}
 
 

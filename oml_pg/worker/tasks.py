@@ -12,7 +12,9 @@ from oml_pg.frame.dataframe import DataFrame, find_column
 from oml_pg.frame.proxy import plan_of
 from oml_pg.frame.serialization import frame_from
 from oml_pg.options import TrainOptions
+from oml_pg.outcomes.cases import Labeller
 from oml_pg.scoring.score_tables import Place
+from oml_pg.training.outcome import count_new_cases
 from oml_pg.training.pipeline import train_version
 from oml_pg.worker.apply import apply_version
 
@@ -25,6 +27,10 @@ _ROWS_LAST_TIME = """
     FROM oml.model_versions v LEFT JOIN oml.jobs j ON (j.id, j.owner) = (v.job_id, v.owner)
     WHERE (v.schema_name, v.model, v.owner) = (%s, %s, oml.current_owner())
     ORDER BY v.version DESC LIMIT 1
+"""
+_LAST_DATE = """
+    SELECT details #>> '{outcome,last}' FROM oml.model_versions
+    WHERE (schema_name, model, owner) = (%s, %s, oml.current_owner()) ORDER BY version DESC LIMIT 1
 """
 
 
@@ -42,7 +48,7 @@ def run_claim(claim: Claim, parallel: int | None, executor: str | None) -> None:
 def _train(claim: Claim, frame: DataFrame, options: dict[str, Any], executor: str | None) -> None:
     run = claim.run
     parsed = TrainOptions.parse(options | {"name": run.model, "schema": run.schema})
-    if claim.schedule and (reason := _reason_to_skip(run, frame, parsed.target, claim.schedule)):
+    if claim.schedule and (reason := _reason_to_skip(run, frame, parsed, claim.schedule)):
         run.say(f"Not retrained: {reason}.")
         with run.session.transaction() as connection:
             run.finish(connection, "succeeded")
@@ -51,15 +57,23 @@ def _train(claim: Claim, frame: DataFrame, options: dict[str, Any], executor: st
 
 
 def _reason_to_skip(
-    run: Run, frame: DataFrame, target: str, schedule: dict[str, Any]
+    run: Run, frame: DataFrame, options: TrainOptions, schedule: dict[str, Any]
 ) -> str | None:
     """None if the schedule has no condition, or if one of them is met."""
     unmet = []
     if least := schedule["min_new_rows"]:
-        if (n_new := _count_new_rows(run, frame, target)) >= least:
+        if options.outcome:
+            ((last,),) = run.session.query(_LAST_DATE, [run.schema, run.model])
+            n_new = count_new_cases(frame, options.outcome, last)
+        else:
+            n_new = _count_new_rows(run, frame, options.target)
+        if n_new >= least:
             return None
         unmet.append(f"the source has grown by {n_new:,} labelled rows, not {least:,}")
     if least := schedule["min_drift"]:
+        if options.outcome:
+            rows, columns = plan_of(frame)
+            frame = DataFrame(Labeller.open(rows, columns, options.outcome).counted, columns)
         if (largest := _largest_drift(run, frame)) >= least:
             return None
         unmet.append(f"the largest drift is {largest:.3g}, under {least:g}")

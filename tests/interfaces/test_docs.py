@@ -28,6 +28,9 @@ RUN_ELSEWHERE = {
     ("docs/guides/pipelines.md", "python"): ("training/test_plugins.py", 4),
     ("docs/guides/prediction-intervals.md", "sql"): ("training/test_comparing.py", 1),
     ("docs/guides/privileges.md", "sql"): ("sql/test_sql_scoring.py", 1),
+    ("docs/guides/related-tables.md", "python"): ("training/test_outcome.py", 4),
+    ("docs/guides/related-tables.md", "sh"): ("training/test_outcome.py", 1),
+    ("docs/guides/related-tables.md", "sql"): ("training/test_outcome.py", 3),
     ("docs/guides/report.md", "python"): ("interfaces/test_report.py", 1),
     ("docs/guides/retrain.md", "sql"): ("sql/test_job_settings.py", 2),
     ("docs/guides/score.md", "sql"): ("sql/test_sql_scoring.py", 2),
@@ -71,6 +74,8 @@ SEARCH_TERMS = {
     "guides/prediction-intervals": "prediction interval, uncertainty, conformal, quantile",
     "guides/privileges": "privilege, permission, grant, superuser, row-level security",
     "guides/register": "scikit-learn, XGBoost, pickle",
+    "guides/related-tables": "churn, lifetime value, foreign key, point-in-time, as-of join, "
+    "feature engineering, Featuretools, multi-table",
     "guides/retrain": "cron, pg_cron, schedule, queue",
     "guides/score": "inference, batch scoring, real-time, dbt, Airflow",
     "guides/train": "imbalance, SMOTE, threshold, calibration, sample weights, reproducible, "

@@ -33,7 +33,7 @@ def test_the_wheel_and_a_git_install_run_the_demo(tmp_path, public_tmp):
             "OML_PG_HOME": str(public_tmp / f"installed-{number}"),
             "PYTHONPATH": "",
         }
-        assert "p_malignant" in run(oml_pg, "demo", cwd=tmp_path, env=env)
+        assert "p_churn" in run(oml_pg, "demo", cwd=tmp_path, env=env)
         run(pip, "uninstall", "--yes", "oml-pg")
     assert number == 1
 

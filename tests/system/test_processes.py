@@ -1,6 +1,7 @@
 """Whole processes: scripts, notebooks, the command line, signals and the private cluster."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -112,8 +113,9 @@ def test_the_demo_runs_on_a_private_cluster_that_keeps_its_data(public_tmp):
     env = {**os.environ, "OML_PG_HOME": str(home), "PGPORT": "1"}
     shown = oml_pg("demo", env=env)
     assert "Leaderboard" in shown
-    assert "SELECT id, diagnosis, oml_demo_predict(t)" in shown
-    assert float(shown.split("untouched test rows: roc_auc ")[1][:6]) > 0.97
+    assert "oml_demo.churn_probability(c, 'true')" in shown and "of orders" in shown
+    score, baseline = re.findall(r"0\.\d+", shown.split("untouched test rows: roc_auc ")[1])[:2]
+    assert float(score) > max(0.88, float(baseline) + 0.04)
     assert not (home / "data/postmaster.pid").exists()
     assert (home / "data").stat().st_mode & 0o077 == 0
     assert "oml_demo" in oml_pg("models", "--local", env=env)

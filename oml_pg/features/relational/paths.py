@@ -40,6 +40,8 @@ class Walk:
     schema: Schema
     cases: Cases
     named: Mapping[Table, Listed] | None
+    follows_keys: bool
+    """Whether tables that are not `named` count too."""
     gap: float | None
     skipped: dict[Table, str] = field(default_factory=dict)
     """The reason for each table that some path could not use."""
@@ -53,16 +55,19 @@ class Walk:
         while last:
             last = [new for route in last if route.depth < _DEPTH for new in self._onward(route)]
             found += last
-        wanted = [r for r in found if self.named is None or r.table in self.named]
+        wanted = [r for r in found if self._is_wanted(r.table)]
         # Several ways may lead to the same rows.
         unique = {route.hops: route for route in reversed(wanted)}
         return sorted(
             (r for r in wanted if unique[r.hops] is r), key=lambda r: (r.depth, r.is_shared)
         )
 
+    def _is_wanted(self, table: Table) -> bool:
+        return self.follows_keys or table in (self.named or ())
+
     def _onward(self, route: Route) -> Iterator[Route]:
         for link in self.schema.links(route.table):
-            self._n_links += self.named is None
+            self._n_links += self.follows_keys
             if self._n_links > MAX_LINKS:
                 cause = Message("{related} meets more than {} foreign keys.", f"{MAX_LINKS:,}")
                 raise OptionError(cause, LIST_TABLES)
@@ -79,7 +84,7 @@ class Walk:
         offered = route.table.columns if route.hops else self.cases.stored[route.table]
         is_free = not route.hops and not is_down and self._is_entity(link)
         depth = route.depth + (not is_free)
-        is_unwanted = self.named is not None and table not in self.named and depth == _DEPTH
+        is_unwanted = not self._is_wanted(table) and depth == _DEPTH
         if table.is_ours or is_unwanted or not set(earlier) <= set(offered):
             return None
         if not set(own) <= set(table.readable):

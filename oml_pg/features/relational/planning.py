@@ -1,6 +1,6 @@
 """From the option `related` to the candidate features, and notes on how they were chosen."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -57,6 +57,7 @@ def plan_related(
     target: str | None = None,
     excluded: Collection[str] = (),
     entity: Relation | None = None,
+    also: Mapping[str, object] | None = None,
     most: int = MAX_FEATURES,
 ) -> RelatedPlan:
     """Up to `most` candidates for `rows`, which must be the user's own and no scratch copy.
@@ -64,8 +65,11 @@ def plan_related(
     `gap` and the label's `window` are in seconds, or in the units of a numeric time. Without a
     gap, the target of the table's earlier rows is not read; nor ever the columns `excluded`.
     With `entity`, the rows may be any query that has that table's columns, such as an outcome's.
+    `also` is a join that counts beside the foreign keys, if those are followed.
     """
     schema, entries, notes = Schema(connection), listed_tables(related), list[str]()
+    follows_keys = entries is None
+    entries = listed_tables(also) if follows_keys and also else entries
     cases = trace_cases(schema, rows, columns, time_column, target, excluded, entity)
     if cases.time and cases.time.type.kind not in MOMENTS | NUMBERS:
         cause = Message("{related} needs a {time_column} that is a date, a timestamp or a number.")
@@ -78,7 +82,7 @@ def plan_related(
             for k in schema.declared
         ]
     named = None if entries is None else declare(schema, cases, entries)
-    walk = Walk(schema, cases, named, gap)
+    walk = Walk(schema, cases, named, follows_keys, gap)
     routes = _affordable(walk, walk.routes())
     _require_reached(walk, routes)
     time = TypedColumn(cases.time_name, cases.time.type) if cases.time else None

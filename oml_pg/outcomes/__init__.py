@@ -1,0 +1,1 @@
+"""Labels made in SQL at past dates, from the events that followed each date."""
