@@ -30,7 +30,7 @@ PARTS = {
         name.replace("_", "-"): [name]
         for name in (
             *("breadth", "training", "reading", "loading", "stored_models", "reasons"),
-            *("honesty", "intervals", "automl_classes", "outcome"),
+            *("honesty", "intervals", "automl_classes", "related_scale", "outcome"),
         )
     },
 }

@@ -28,13 +28,14 @@ class Planned:
         self.related = RelatedFeatures.from_json(json.loads(json.dumps(plan.related.to_json())))
         assert self.related == plan.related
         assert len(self.related.features) > (200 if is_timed else 50)
-        self.query = select_sql(self.related, frame._rows, frame._columns)
+        self.given = frame._rows, frame._columns
         self.order = ", ".join(self.schema.keys["labels"])
         self.cases = self.schema.frames["labels"].sort_values(self.schema.keys["labels"])
         db("SET TimeZone = 'Pacific/Kiritimati'; SET jit = off")
 
-    def in_bulk(self):
-        rows = self.db(f"SELECT * FROM ({self.query}) AS made ORDER BY {self.order}")
+    def in_bulk(self, time=None):
+        query = select_sql(self.related.as_of_now() if time else self.related, *self.given, time)
+        rows = self.db(f"SELECT * FROM ({query}) AS made ORDER BY {self.order}")
         return [row[-len(self.related.features) :] for row in rows]
 
     def one_by_one(self, where="true"):
@@ -62,6 +63,9 @@ def test_both_forms_agree_with_pandas(db, seed, is_timed):
     for found, alone in zip(in_bulk, planned.one_by_one(), strict=True):
         planned.assert_same(found, alone)
     for place in planned.cases["at"].argsort().iloc[[10, -2]]:
+        if is_timed:
+            time = f"{planned.cases['at'].iloc[place].timestamp()}::float8"
+            planned.assert_same(planned.in_bulk(time)[place], in_bulk[place])
         case = planned.cases.iloc[place].to_dict()
         now = case["at"] if is_timed else None
         rows = {hops: schema.related_rows(hops, case, now) for hops in {f.hops for f in features}}

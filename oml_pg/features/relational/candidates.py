@@ -1,7 +1,8 @@
 """Which features a path offers, the most promising first, and each path's share of them all."""
 
+import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -16,12 +17,11 @@ from oml_pg.features.relational.paths import Route
 from oml_pg.features.relational.schema import Table, words_of
 from oml_pg.frame.types import MOMENTS, WORDS, Kind
 
-WINDOWS = (0.25, 1, 4, 12)
-"""As multiples of the label's."""
 _LEVELS, _LEAST_SHARE, _LEAST_ROWS = 4, 0.04, 10
+_OF_LABELS = 7
 _KEY_WORDS = {"id", "key", "uuid", "guid", "code", "fk", "pk"}
 
-# An aggregate and its windows, in the order in which a column gets them.
+# An aggregate and its windows, as multiples of the label's. The most useful come first.
 _Recipe = tuple[Aggregate, float | None, float | None]
 _OF_ROWS: list[_Recipe] = [
     ("count", None, None), ("since_last", None, None), ("count", 4, None), ("count", 1, None),
@@ -58,16 +58,18 @@ class Offer:
     window: float
     keys: Mapping[Table, Collection[str]]
     """The columns that are part of a link."""
-    withheld: Mapping[Route, Collection[str]] = field(default_factory=dict)
+    withheld: Mapping[Route, Collection[str]]
+    labels: Table | None
 
     def features(
         self, routes: Sequence[Route], taken: Collection[str], most: int
     ) -> list[RelatedFeature]:
-        """The paths take turns, and a near one gets more of them."""
+        """The paths take turns. One that is nearer, or has more columns, gets more of them."""
+        offered = [self._candidates(route) for route in routes]
         ranked = sorted(
-            (place / _weight(route), number, place, candidate)
+            (place / _weight(route) / math.sqrt(len(offered[number])), number, place, candidate)
             for number, route in enumerate(routes)
-            for place, candidate in enumerate(self._candidates(route))
+            for place, candidate in enumerate(offered[number])
         )
         chosen = sorted((number, place, c) for _, number, place, c in ranked[:most])
         labels = table_labels([routes[number].hops for number in sorted({c[0] for c in chosen})])
@@ -94,6 +96,9 @@ class Offer:
             by_column = [[c for c in own if _is_timeless(c.recipe)] for own in by_column]
         in_turns = [c for turn in zip_longest(*by_column) for c in turn if c]
         recipes = _OF_ROWS if has_event_time(hops) else _OF_ROWS[:1]
+        if route.table is self.labels and last.delay and len(names) <= 1:
+            # When earlier labels were made tells little.
+            return [_Candidate(recipes[0]), *in_turns[:_OF_LABELS]]
         return [*map(_Candidate, recipes if last.many else []), *in_turns]
 
     def _is_key(self, table: Table, name: str) -> bool:
@@ -134,11 +139,13 @@ class Offer:
         n_values = table.sample[name].nunique()
         levels = levels[-1:] if n_values == 2 else levels
         yield from (_Candidate(("share", None, None), column, level) for level in levels)
-        yield _Candidate(_OF_KEYS[0], column)
+        # Counting distinct values is costly, and a parent's mostly repeat those of its key.
+        distinct = [_Candidate(recipe, column) for recipe in _OF_KEYS if route.hops[-1].many]
+        yield from distinct[:1]
         if levels and column.type.kind in WORDS:
             yield _Candidate(("last", None, None), column)
         yield from (_Candidate(("share", 4, None), column, level) for level in levels)
-        yield _Candidate(_OF_KEYS[1], column)
+        yield from distinct[1:]
         if not self._is_key(table, name):
             yield from (_Candidate(("share", 1, None), column, level) for level in levels)
 
@@ -151,5 +158,5 @@ def _weight(route: Route) -> float:
     if not any(hop.many for hop in route.hops):
         return 2.0
     if not route.hops[-1].many:
-        return 0.1
+        return 0.08
     return 0.3 if route.is_shared else 1.0 if route.depth <= 1 else 0.7

@@ -89,7 +89,9 @@ def plan_related(
     keys = {route.table: _linked_columns(schema, route.table) for route in routes}
     future = _holding_the_future(walk, routes)
     withheld = {route: {*_withheld(walk, route), *future.get(route.table, ())} for route in routes}
-    offer = Offer(time, window or gap or _usual_step(connection, cases), keys, withheld)
+    offer = Offer(
+        time, window or gap or _usual_step(connection, cases), keys, withheld, cases.labels
+    )
     features = offer.features(routes, [c.name for c in cases.columns], min(most, MAX_FEATURES))
     used = {feature.hops for feature in features}
     notes += path_notes(walk, [route for route in routes if route.hops in used])

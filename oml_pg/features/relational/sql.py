@@ -5,7 +5,7 @@ path's tables and reads their values. `pairs` has each case with each event befo
 what was not known by then. The last layer aggregates.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from oml_pg.db.quoting import float_literal, identifier, literal
@@ -134,7 +134,8 @@ def one_row_sql(
     for number, group in enumerate(groups_of(related)):
         query = _Query(group, moment, level)
         keys = equal_keys(group.stem[0], "oml_0", [value(key) for key in group.keys])
-        sources.append(f"({query.aggregated(f'({query.events(keys)}) AS oml_e')}) AS oml_g{number}")
+        aggregated = query.aggregated(f"({query.events(keys)}) AS oml_e", {})
+        sources.append(f"({aggregated}) AS oml_g{number}")
         outputs |= {
             f.name: finished(f, f"oml_g{number}.f{n}") for n, f in enumerate(group.features)
         }
@@ -142,24 +143,32 @@ def one_row_sql(
     return f"SELECT {listed} FROM {', '.join(sources)}" if sources else "SELECT"
 
 
-def many_rows_sql(group: Group, cases: str, is_timed: bool) -> str:
-    """`cases` selects distinct keys as k0, k1, ... and, if timed, a `case_time` as t.
+def many_rows_sql(group: Group, cases: str, has_times: bool, common_time: str | None) -> str:
+    """`cases` selects keys as k0, k1, ... and, if each has its own, a `case_time` as t.
 
-    The result has those columns and f0, f1, ..., for the cases that have any related row.
+    The result has those columns and f0, f1, ..., once for each case that has any related row.
     """
-    keys = [f"k{n}" for n in range(len(group.keys))]
-    own = [identifier("oml_0", column.name) for column, _ in group.stem[0].on]
-    query = _Query(group, "oml_c.t" if is_timed else None, literal)
-    of_case = [f"oml_c.{key}" for key in keys]
-    wanted = (
-        f"EXISTS (SELECT FROM oml_cases AS oml_c WHERE {are_equal(group.stem[0], own, of_case)})"
+    first, keys = group.stem[0], [f"k{n}" for n in range(len(group.keys))]
+    own = [_compared(column, earlier) for column, earlier in first.on]
+    of_event, of_case = ([f"{alias}.{key}" for key in keys] for alias in ("oml_e", "oml_c"))
+    query = _Query(
+        group, "oml_c.t" if has_times else common_time and f"(SELECT {common_time})", literal
     )
-    # OFFSET 0 has an event's values computed once, however many cases see it.
+    wanted = f"EXISTS (SELECT FROM oml_cases AS oml_c WHERE {are_equal(first, own, of_case)})"
     events = query.events(wanted, [f"{sql} AS {key}" for sql, key in zip(own, keys, strict=True)])
-    matching = are_equal(group.stem[0], [f"oml_e.{key}" for key in keys], of_case)
-    source = f"oml_cases AS oml_c JOIN ({events} OFFSET 0) AS oml_e ON {matching}"
-    by = [*keys, "t"] if is_timed else keys
+    # OFFSET 0 has an event's values computed once, however often they are used.
+    source, by = f"({events} OFFSET 0) AS oml_e", dict(zip(keys, of_event, strict=True))
+    if has_times:
+        matching = are_equal(first, of_event, of_case)
+        source += f" JOIN (SELECT DISTINCT * FROM oml_cases) AS oml_c ON {matching}"
+        by["t"] = "oml_c.t"
     return f"WITH oml_cases AS NOT MATERIALIZED ({cases}) {query.aggregated(source, by)}"
+
+
+def _compared(key: TypedColumn, other: TypedColumn) -> str:
+    """The first table's key, so that it is grouped as it is joined."""
+    is_read_as_text = key.type.name == "citext" != other.type.name
+    return identifier("oml_0", key.name) + "::pg_catalog.text" * is_read_as_text
 
 
 def finished(feature: RelatedFeature, aggregate: str) -> str:
@@ -197,8 +206,8 @@ class _Query:
         outputs = ", ".join([*keys, *self._events.outputs()])
         return f"SELECT {outputs} FROM {self._source} WHERE {condition}"
 
-    def aggregated(self, source: str, by: Sequence[str] = ()) -> str:
-        cases, aggregates = [f"oml_c.{name}" for name in by], " ".join(self._aggregates)
+    def aggregated(self, source: str, by: Mapping[str, str]) -> str:
+        cases, aggregates = list(by.values()), " ".join(self._aggregates)
         partition = f"PARTITION BY {', '.join(cases)} " if by else ""
         # Rows of one time share a rank, so no result depends on their order.
         over = f"OVER ({partition}ORDER BY {self._at} DESC)"
@@ -228,7 +237,8 @@ class _Query:
         dated = (*path, hop.dated_by) if hop.dated_by else path
         if time := dated[-1].time:
             at = self._moment(self._join(dated), time)
-            self._conditions += [self._has_passed(at, dated[-1].delay), f"{at} > -{_HUGE}"]
+            # With >, the planner would see a range, and expect one row in 200 to lie in it.
+            self._conditions += [self._has_passed(at, dated[-1].delay), f"{at} <> '-Infinity'"]
             if hop.many:
                 self._at, self._unit = at, DAY if time.type.kind in MOMENTS else 1.0
                 self._delay = dated[-1].delay
