@@ -137,6 +137,12 @@ BEGIN
         RAISE wrong_object_type USING
             MESSAGE = format('The model %L was registered without a target to be compared with', v.model),
             HINT = format('Register it with target=, or call the true values %I in a view.', target_name);
+    ELSIF v.signature @> '{"related": {"takes_time": true}}' AND family IS NULL THEN
+        RAISE undefined_column USING
+            MESSAGE = format('%s does not have the outcome, and oml.evaluate makes no labels', source),
+            HINT = format(
+                'Python''s model.evaluate makes them. Or call what followed a time %I in a view, and pass at => that time.',
+                target_name);
     END IF;
     PERFORM oml.require_columns(v.signature -> 'columns' || CASE
         WHEN trained_as_text AND NOT has_classes AND family = 'N' THEN '[]' ELSE v.signature -> 'target' END, source);
