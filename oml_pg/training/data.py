@@ -193,7 +193,7 @@ def _choose_features(
     keep = (*options.keep, *filter(None, [options.time_column or None]))
     n_rows = round(stats.n_rows / labelling.pages.share)
     roles = {name: role for name, role in (options.roles or {}).items() if name not in withheld}
-    reserved = withheld | _reserved(plan, source.rows, keep)
+    reserved = withheld | source.unused | _reserved(plan, source.rows, keep)
     offered = source.select_features(reserved, keep, n_rows, roles)
     related = source.related
     offered = without_entity_ids(source, offered, {*keep, *roles})
@@ -325,8 +325,8 @@ def _screened(
     leaks = {one.column: one for one in wide.chosen.findings if one.left_out}
     screened = wide.source, wide.chosen.selection, wide.reader.dataset
     while True:
-        names = useful_candidates(*screened, leaks, executor)
-        sample = read(with_chosen(plain, wide.source, names))
+        names, unused = useful_candidates(*screened, leaks, executor)
+        sample = read(replace(with_chosen(plain, wide.source, names), unused=unused))
         found = {one.column: one for one in sample.chosen.findings if one.left_out}
         if found.keys() <= leaks.keys():
             break

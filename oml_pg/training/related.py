@@ -20,7 +20,7 @@ from oml_pg.training.source import Source
 from oml_pg.versions.promotion.callers import barred_columns, columns_read
 
 _FIRST_ROWS, _SCREENED_ROWS, _SCREENED_A_SECOND = 2000, 20_000, 700
-_MOST_ROWS = 300_000
+_MOST_ROWS, _ROWS_A_DATE = 300_000, 3
 _SCREENING_SHARE, _MAKING_SHARE = 0.15, 0.2  # Of a time budget.
 _JOIN = {"table": "orders", "on": {"customer_id": "id"}}
 _MOST_NAMED, _FEW_KEYS = 5, 30
@@ -124,16 +124,28 @@ def without_entity_ids(
 
 def useful_candidates(
     wide: Source, selection: Selection, dataset: Dataset, leaks: Collection[object], pool: Executor
-) -> list[str]:
-    """The fewest that score as well, beside the source's own columns."""
+) -> tuple[list[str], dict[str, str]]:
+    """The fewest that score as well, and the source's own columns that are not needed beside them.
+
+    Two kinds must clearly help. A snapshot's date tells nothing of a later one, and a label table
+    may get no more rows once its model is in use, so that what is counted in it grows stale.
+    """
     sound = [n for n, feature in enumerate(selection.features) if feature.origin not in leaks]
     places = selection.keeping(sound, "").features_by_column
     if not (names := [name for name in wide.related.names if name in places]):
-        return []
-    candidates, seed = [places[name] for name in names], wide.options.seed
-    kept = [names[n] for n in fewest_columns(dataset.with_features(sound), candidates, pool, seed)]
+        return [], {}
+    table, time = wide.given[0].origin, wide.options.time_column
+    profile = selection.profiles.get(str(time), {"distinct": 0, "count": 0})
+    is_snapshot = _ROWS_A_DATE * profile["distinct"] <= profile["count"]
+    dates = [time] if time and is_snapshot and time in places.keys() - {*wide.options.keep} else []
+    own = [f.name for f in wide.related.features if table and f.hops[-1].sql == table.sql]
+    offered = [*names, *dates]
+    doubtful = [n for n, name in enumerate(offered) if is_snapshot and name in (*own, *dates)]
+    screened = dataset.with_features(sound), [places[name] for name in offered], doubtful
+    kept = [offered[n] for n in fewest_columns(*screened, pool, wide.options.seed)]
+    unused = {date: "it dates the rows, and adds nothing" for date in dates if date not in kept}
     # Callers may give an outcome's model a time, which it takes only if some feature reads it.
-    return kept or names[: bool(wide.outcome)]
+    return [name for name in kept if name in names] or names[: bool(wide.outcome)], unused
 
 
 def with_chosen(source: Source, wide: Source, names: Collection[str]) -> Source:

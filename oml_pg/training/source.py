@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
@@ -50,6 +50,8 @@ class Source:
     related_table: RelatedTable | None = None
     max_rows: int = sys.maxsize
     """The largest sample whose related features have been computed."""
+    unused: dict[str, str] = field(default_factory=dict)
+    """Its own columns that screening has left out, with the reason."""
 
     @property
     def related(self) -> RelatedFeatures:

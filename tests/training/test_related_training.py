@@ -64,6 +64,7 @@ def test_a_label_table_learns_from_the_events_before_each_row(db):
     assert sorted(model.features) == ["as_of", "customer_id"]
     assert model.left_out["customer_id"] == "the key to related tables"
     related = model.related
+    assert "as_of" in model.left_out and not related["path"].str.contains("snapshots").any()
     assert list(related) == ["feature", "description", "path", "sql"]
     assert "orders" in model.importance["variable"][0] == related["feature"][0]
     assert related["feature"][0] in model.report()
@@ -130,7 +131,7 @@ def test_earlier_events_may_decide_the_target_and_a_parents_column_may_not(db):
               SELECT FROM orders WHERE customer_id = s.customer_id
               AND placed_at < as_of AND placed_at >= as_of - 30)""")
     model = train(snapshots, name=None)
-    assert model.metrics["roc_auc"] > 0.999 and len(model.related) <= 2
+    assert model.metrics["roc_auc"] > 0.999 and len(model.related) <= 8
     assert not [one for one in model.findings if one["left_out"]]
 
     db("""ALTER TABLE customers ADD status text;

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
 from typing import NamedTuple
 
 from oml_pg.features.relational.definitions import (
@@ -30,8 +29,8 @@ _OF_ROWS: list[_Recipe] = [
     ("count_ratio", 4, None),
 ]  # fmt: skip
 _OF_AMOUNTS: list[_Recipe] = [
-    ("mean_of_last_ten", None, None), ("sum", 4, None), ("last", None, None), ("mean", None, None),
-    ("sum", 1, None), ("mean", 4, None), ("sum", None, None), ("max", None, None),
+    ("mean_of_last_ten", None, None), ("sum", 1, None), ("sum", 4, None), ("last", None, None),
+    ("mean", None, None), ("mean", 4, None), ("sum", None, None), ("max", None, None),
     ("mean", 12, None), ("min", None, None), ("mean", 1, None), ("spread", None, None),
     ("sum", 12, None), ("sum_ratio", 1, 4), ("max", 4, None), ("min", 4, None),
     ("sum", 0.25, None), ("max", 1, None), ("spread", 4, None), ("mean", 0.25, None),
@@ -64,12 +63,11 @@ class Offer:
     def features(
         self, routes: Sequence[Route], taken: Collection[str], most: int
     ) -> list[RelatedFeature]:
-        """The paths take turns. One that is nearer, or has more columns, gets more of them."""
-        offered = [self._candidates(route) for route in routes]
+        """The columns of all paths take turns, and those of a near one get more of them."""
         ranked = sorted(
-            (place / _weight(route) / math.sqrt(len(offered[number])), number, place, candidate)
+            (turn / _weight(route), number, place, candidate)
             for number, route in enumerate(routes)
-            for place, candidate in enumerate(offered[number])
+            for place, (turn, candidate) in enumerate(self._candidates(route))
         )
         chosen = sorted((number, place, c) for _, number, place, c in ranked[:most])
         labels = table_labels([routes[number].hops for number in sorted({c[0] for c in chosen})])
@@ -82,7 +80,7 @@ class Offer:
             features.append(RelatedFeature(name, text, hops, aggregate, column, short, long, level))
         return features
 
-    def _candidates(self, route: Route) -> list[_Candidate]:
+    def _candidates(self, route: Route) -> list[tuple[float, _Candidate]]:
         hops, last = route.hops, route.hops[-1]
         unused = {*self.withheld.get(route, ()), *(own.name for own, _ in last.on)}
         unused |= {time.name for time in (last.changed, last.time if last.many else None) if time}
@@ -90,16 +88,17 @@ class Offer:
             unused.add(last.time.name)
         names = [name for name in route.table.sample.columns if name not in unused]
         if not any(hop.many for hop in hops):
-            return [c for name in names for c in self._of_parent(route.table, name)]
+            return [(1, c) for name in names for c in self._of_parent(route.table, name)]
         by_column = [list(self._of_children(route, name)) for name in names]
         if not has_event_time(hops):
             by_column = [[c for c in own if _is_timeless(c.recipe)] for own in by_column]
-        in_turns = [c for turn in zip_longest(*by_column) for c in turn if c]
+        turns = [(n * _wait(c), c) for own in by_column for n, c in enumerate(own, 1)]
         recipes = _OF_ROWS if has_event_time(hops) else _OF_ROWS[:1]
         if route.table is self.labels and last.delay and len(names) <= 1:
             # When earlier labels were made tells little.
-            return [_Candidate(recipes[0]), *in_turns[:_OF_LABELS]]
-        return [*map(_Candidate, recipes if last.many else []), *in_turns]
+            return [(0, _Candidate(recipes[0])), *turns[:_OF_LABELS]]
+        turns += [(n / 3, _Candidate(recipe)) for n, recipe in enumerate(recipes) if last.many]
+        return sorted(turns, key=lambda pair: pair[0])
 
     def _is_key(self, table: Table, name: str) -> bool:
         is_named = not _KEY_WORDS.isdisjoint(words_of(name)[-1:])
@@ -138,6 +137,7 @@ class Offer:
         levels = table.frequent_levels(name, _LEAST_SHARE, _LEAST_ROWS)[:_LEVELS]
         n_values = table.sample[name].nunique()
         levels = levels[-1:] if n_values == 2 else levels
+        yield from (_Candidate(("share", 12, None), column, level) for level in levels)
         yield from (_Candidate(("share", None, None), column, level) for level in levels)
         # Counting distinct values is costly, and a parent's mostly repeat those of its key.
         distinct = [_Candidate(recipe, column) for recipe in _OF_KEYS if route.hops[-1].many]
@@ -152,6 +152,11 @@ class Offer:
 
 def _is_timeless(recipe: _Recipe) -> bool:
     return recipe[0] in _NEED_NO_TIME and recipe[1] is None
+
+
+def _wait(candidate: _Candidate) -> float:
+    """A category's features are many, and each tells less than an amount's."""
+    return 2.0 if candidate.recipe[0] in ("share", "distinct") else 1.0
 
 
 def _weight(route: Route) -> float:
