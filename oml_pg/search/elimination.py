@@ -92,7 +92,9 @@ def _constant_loss(dataset: Dataset, rows: Integers) -> float:
     return mean_loss(loss_for(shape), batch, np.tile(mean, (len(batch), 1)))
 
 
-def _first_distinct(dataset: Dataset, candidates: Sequence[Sequence[int]], among: Sequence[int]) -> list[int]:
+def _first_distinct(
+    dataset: Dataset, candidates: Sequence[Sequence[int]], among: Sequence[int]
+) -> list[int]:
     """In their order, those whose ranks are unlike those of every earlier one."""
     x = dataset.with_features([features[0] for features in candidates]).take(slice(_MOST_ROWS)).x
     ranks = np.column_stack([np.unique(column, return_inverse=True)[1] for column in x.T])

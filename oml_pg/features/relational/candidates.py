@@ -1,6 +1,5 @@
 """Which features a path offers, the most promising first, and each path's share of them all."""
 
-import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
