@@ -64,11 +64,11 @@ class Offer:
     ) -> list[RelatedFeature]:
         """The columns of all paths take turns, and those of a near one get more of them."""
         ranked = sorted(
-            (turn / _weight(route), number, place, candidate)
+            (turn / _weight(route), place, number, candidate)
             for number, route in enumerate(routes)
             for place, (turn, candidate) in enumerate(self._candidates(route))
         )
-        chosen = sorted((number, place, c) for _, number, place, c in ranked[:most])
+        chosen = sorted((number, place, c) for _, place, number, c in ranked[:most])
         labels = table_labels([routes[number].hops for number in sorted({c[0] for c in chosen})])
         names, features = set(taken), []
         for number, _, ((aggregate, *multiples), column, level) in chosen:
