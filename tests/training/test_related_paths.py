@@ -146,6 +146,15 @@ def test_other_schemas_partitions_and_tables_that_are_skipped(shop):
     assert shop.plan(['crm."Calls"']).tables == {"Calls"}
 
 
+def test_labels_as_of_a_date_are_told_from_balances(shop):
+    for table, value in {"upgrades": "gone AS rose", "balances": "customer_id * 2 AS sum"}.items():
+        shop.db(
+            f"CREATE TABLE {table} AS SELECT customer_id, as_of, {value} FROM cases;"
+            f" ALTER TABLE {table} ADD FOREIGN KEY (customer_id) REFERENCES customers"
+        )
+    assert shop.plan().tables == {"customers", "orders", "cases", "balances"}
+
+
 def test_declared_joins_over_views(shop):
     shop.db(
         "CREATE VIEW people AS TABLE customers; CREATE VIEW sales AS TABLE orders;"
@@ -252,3 +261,18 @@ def test_damaged_definitions_are_refused(shop, change):
     assert RelatedFeatures.from_json(stored).names == ["sum of orders.amount"]
     with pytest.raises(FormatError):
         RelatedFeatures.from_json(damaged)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:The model is no better")
+def test_the_label_table_of_another_model_is_skipped(shop):
+    shop.db(
+        "CREATE TABLE upgrades AS SELECT customer_id, as_of + n * interval '1 day' AS day, n,"
+        " (customer_id + n) % 2 = 0 AS rose FROM cases, generate_series(1, 5) n;"
+        " ALTER TABLE upgrades ADD FOREIGN KEY (customer_id) REFERENCES customers"
+    )
+    assert "upgrades" in shop.plan().tables
+    options = {"time_column": "day", "time_gap": "1 day", "algorithms": ["dt"], "time_budget": 2}
+    oml.train(oml.sync(table="upgrades"), "rose", name="rose", **options)
+    assert "upgrades" not in shop.plan().tables
+    assert "upgrades" in shop.plan(["upgrades"]).tables

@@ -20,6 +20,8 @@ MAX_LINKS = 1000
 LIST_TABLES = Message("List the ones to use, as in {related=}.", related=["orders", "tickets"])
 _DEPTH = 2
 _LABEL_TABLES, _LABEL_COLUMNS = {"labels", "targets", "outcomes"}, {"label", "target"}
+_CUTOFFS = ("asof", "cutoff")
+_FUTURE_WORDS = {"next", "future", "will", "outcome", *_LABEL_COLUMNS}
 
 
 @dataclass(frozen=True)
@@ -127,12 +129,15 @@ class Walk:
         if any(link.parent is table for link in self.schema.links(table)):
             return False
         names = set(table.readable)
-        target = cases.target[1] if cases.target else None
-        has_alike_time = cases.time_name in names
-        is_copy = target in names and has_alike_time
-        has_label = not _LABEL_COLUMNS.isdisjoint(names) and has_alike_time
+        own = {cases.target[1]} if cases.target else set()
+        is_copy = cases.labels is not None and bool(own) and names >= set(cases.labels.readable)
+        has_label = cases.time_name in names and not names.isdisjoint(own | _LABEL_COLUMNS)
         is_named = not _LABEL_TABLES.isdisjoint(words_of(table.name))
-        return is_copy or has_label or is_named
+        has_cutoff = any("".join(words_of(name)).startswith(_CUTOFFS) for name in names)
+        was_learned = any(names >= set(pair) for pair in self.schema.learned_labels)
+        return (
+            is_copy or has_label or is_named or was_learned or (has_cutoff and _has_answer(table))
+        )
 
     def _dated(self, hop: Hop, table: Table, route: Route, link: Link) -> Hop | None:
         """The hop with its times, or None if it cannot tell the past from the future."""
@@ -193,6 +198,12 @@ class Walk:
     def _entities(self) -> set[Table]:
         own = self.cases.stored
         return {*own, *(k.parent for t in own for k in self.schema.links(t) if k.child is t)}
+
+
+def _has_answer(table: Table) -> bool:
+    """A yes or no, or a column named for the future. A table of balances has neither."""
+    has_flag = any(set(values.dropna()) == {0, 1} for _, values in table.sample.items())
+    return has_flag or any(_FUTURE_WORDS & set(words_of(name)) for name in table.readable)
 
 
 def _extended(hops: Path, hop: Hop) -> Path:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from oml_pg.db.connection import Connection, fetch_row
+from oml_pg.db.install import require_catalog
 from oml_pg.db.quoting import identifier
 from oml_pg.errors import DataError, Message, OptionError
 from oml_pg.features.relational.candidates import Offer
@@ -67,6 +68,7 @@ def plan_related(
     With `entity`, the rows may be any query that has that table's columns, such as an outcome's.
     `also` is a join that counts beside the foreign keys, if those are followed.
     """
+    require_catalog(rows.session)
     schema, entries, notes = Schema(connection), listed_tables(related), list[str]()
     follows_keys = entries is None
     entries = listed_tables(also) if follows_keys and also else entries
@@ -142,8 +144,8 @@ def _affordable(walk: Walk, routes: Sequence[Route]) -> list[Route]:
         walk.costly[table] = f"by {way}, its rows would be read {pairs:,.0f} times"
         return False
 
-    for stem in stems:
-        if sum(stems.values()) < MAX_PATHS:
+    for number, stem in enumerate(stems):
+        if number < MAX_PATHS:
             stems[stem] = not stem[-1].many or is_affordable(stem)
         else:
             reason = f"only the nearest {MAX_PATHS} paths are followed"

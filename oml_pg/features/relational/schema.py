@@ -56,6 +56,10 @@ _SIZE = f"""{FAMILY}
            bool_and(relkind IN ('r', 'm'))
     FROM family JOIN pg_catalog.pg_class USING (oid) WHERE relkind <> 'p'
 """
+_LEARNED_LABELS = """
+    SELECT DISTINCT target, details #>> '{split,time}' FROM oml.model_versions
+    WHERE details #> '{split,gap}' > '0'
+"""
 _KEYED_BY = f"""
     SELECT indrelid, ({_names("indrelid", "indkey[:0]")})[1]
     FROM pg_catalog.pg_index JOIN pg_catalog.pg_class c ON c.oid = indrelid
@@ -172,6 +176,11 @@ class Schema:
 
     def table_of(self, hop: Hop) -> Table:
         return next(table for table in self._tables.values() if table.sql == hop.sql)
+
+    @cached_property
+    def learned_labels(self) -> list[tuple[str, str]]:
+        """The target and the time column of each model whose target is known only after a gap."""
+        return self.connection.execute(_LEARNED_LABELS).fetchall()
 
     @property
     def has_loose_join(self) -> bool:
