@@ -239,3 +239,15 @@ def test_a_frame_may_hide_its_keys_or_show_them_in_upper_case(db):
     assert model.left_out["CUSTOMER_ID"] == "the key to related tables"
     assert len(db(model.related["sql"][0])) == len(model.predict(shouted).pull()) == 1600
     assert 0 < db.value("SELECT churn_probability(s, 'true') FROM snapshots s LIMIT 1") < 1
+
+
+@pytest.mark.slow
+def test_a_retraining_takes_the_new_dates_and_keeps_the_time_that_was_found(db, tmp_path):
+    train(create_shop(db), time_column=None)
+    add_months(db, 8, 11)
+    with Workers(db, tmp_path) as workers:
+        workers.start()
+        assert ended(db, db.value("SELECT oml.retrain('churn')")) == ("succeeded", None)
+    model = oml.load("churn")
+    assert (model.version, model.rows["labelled"]) == (2, 2200)
+    assert "'as_of' is taken as each row's time" in notes(model) and len(model.related)
