@@ -77,6 +77,10 @@ def unit(text: str) -> str:
     return re.sub(_NO_UNIT, "", text)
 
 
+def is_currency(text: str) -> bool:
+    return bool(re.fullmatch(f"{_SYMBOL}|{_CODE}", text))
+
+
 @dataclass(frozen=True)
 class Dialect:
     """Writes SQL around `text`, an expression that it may repeat."""
@@ -106,6 +110,14 @@ class Dialect:
             f"CAST(CASE WHEN {self.is_number(text, mark, units)}"
             f" THEN {self.plain(text, mark)} END AS float8)"
         )
+
+    def usual(self, text: str, mark: str) -> tuple[str, str]:
+        """A test for the commonest forms, such as `$1,163.74`, and a far quicker `plain`."""
+        gap = "[.]" if mark == "," else ","
+        whole = f"(?:[0-9]{{1,15}}|[1-9][0-9]?[0-9]?(?:{gap}[0-9]{{3}}){{1,4}})"
+        form = f"^-?[$€£]?{whole}(?:[{mark}][0-9]{{1,15}})?(?: ?[$€£%])?$"
+        digits = self._without(text, f"[^-0-9{mark}]+")
+        return self._has(text, form), f"replace({digits}, ',', '.')"
 
     def plain(self, text: str, mark: str) -> str:
         """A text that is such a number, rewritten like `-1596.03` with all of its digits."""

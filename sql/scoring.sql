@@ -149,8 +149,10 @@ BEGIN
     IF has_classes AND trained_as_text THEN
         RETURN format(
             'CASE WHEN %2$s = ANY (%1$s()) THEN %2$s WHEN %3$s <> '''' THEN coalesce('
-            '(SELECT known FROM pg_catalog.unnest(%1$s()) AS known WHERE %4$s = %3$s LIMIT 1), %2$s) END',
-            oml.version_name(v, '_labels'), label, format(key, label), format(key, 'known'));
+            '(SELECT known FROM pg_catalog.unnest(%1$s()) AS known WHERE %4$s = %3$s'
+            ' ORDER BY known <> %5$s LIMIT 1), %2$s) END',
+            oml.version_name(v, '_labels'), label, format(key, label), format(key, 'known'),
+            format(trimmed, label));
     ELSIF trained_as_text AND family = 'S' THEN
         amount := format('%s(%s)', oml.version_name(v, '_amount'), label);
     END IF;

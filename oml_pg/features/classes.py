@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from oml_pg.db.connection import Connection, fetch_row
 from oml_pg.errors import DataError, Message, OptionError, suggest
 from oml_pg.features.candidates import is_named_like_a_code
+from oml_pg.features.distinct_spellings import apart_by_case
 from oml_pg.features.formats import SPACES
 from oml_pg.features.target import MAX_CLASSES, Target, has_value, label_key, label_key_sql
 from oml_pg.frame.canonical import as_text
@@ -42,7 +43,7 @@ class ClassCounts:
 def count_classes(
     connection: Connection, rows: Rows, column: Column, task: str | None, merges: bool = True
 ) -> ClassCounts | None:
-    """None if the target holds amounts. With `merges`, case and outer spaces do not count."""
+    """None if the target holds amounts. With `merges`, a label's spellings are one class."""
     kind = column.type.kind
     if kind in _AMOUNTS and task != "classification":
         return None
@@ -64,10 +65,15 @@ def count_classes(
         f" GROUP BY {label_key_sql('y') if is_merged else 'y'}"
         f" ORDER BY (array_agg(y ORDER BY n DESC, y))[1] NULLS FIRST LIMIT {MAX_CLASSES + 2}"
     ).fetchall()
-    counts = ClassCounts(
-        [dict(zip(texts, sizes, strict=True)) for texts, sizes in found if texts != [None]],
-        sum(sizes[0] for texts, sizes in found if texts == [None]),
-    )
+    classes = [dict(zip(texts, sizes, strict=True)) for texts, sizes in found if texts != [None]]
+    # Nothing but "yes" and "Yes" is a table that lacks its other class.
+    if (
+        is_merged
+        and column.type.name != "citext"
+        and not (len(classes) == 1 and _affirmative(classes[0]))
+    ):
+        classes = apart_by_case(classes)
+    counts = ClassCounts(classes, sum(sizes[0] for texts, sizes in found if texts == [None]))
     return None if is_inferred and not _look_like_classes(column, counts) else counts
 
 

@@ -59,7 +59,11 @@ class Format(StrEnum):
         if self in MARKS:
             is_plain = f"{text} ~ {literal(_PLAIN[self])}"
             written = POSTGRESQL.number(text, MARKS[self], units=True)
-            return f"CASE WHEN {is_plain} THEN {text}::pg_catalog.float8 ELSE {written} END"
+            is_usual, digits = POSTGRESQL.usual(text, MARKS[self])
+            return (
+                f"CASE WHEN {is_plain} THEN {text}::pg_catalog.float8"
+                f" WHEN {is_usual} THEN {digits}::pg_catalog.float8 ELSE {written} END"
+            )
         if self is Format.UNIT:
             text = as_text(POSTGRESQL.unit(text), Kind.TEXT)
         # In the collation "C" only ASCII has a case. `spellings.py` sees to the other letters.
@@ -82,12 +86,22 @@ TICKS = {
     Format.MICROSECONDS: 10**6,
     Format.NANOSECONDS: 10**9,
 }
+POWERS = {"k": 3, "m": 6, "mn": 6, "b": 9, "bn": 9}
+"""Of ten, by the abbreviation after a number."""
 _MOST_SECONDS = 2 * 10**11  # Timestamps begin shortly before its negative.
 # Most values need no rewriting.
 _PLAIN = {
     Format.DECIMAL_POINT: "^-?[0-9]{1,20}(?:[.][0-9]{1,20})?$",
     Format.DECIMAL_COMMA: "^-?[0-9]{1,20}$",
 }
+
+
+def multiplier_sql(value: str) -> str:
+    """1000 for `€1.2K`, and 1 for a number that is written out."""
+    text = f"pg_catalog.lower({trimmed(value)})"
+    ending = f"pg_catalog.substring({text}, '[a-z]+(?=[)]?$)')"
+    cases = " ".join(f"WHEN '{word}' THEN 1e{power}" for word, power in POWERS.items())
+    return f"(CASE {ending} {cases} ELSE 1 END)::pg_catalog.float8"
 
 
 def trimmed(value: str) -> str:

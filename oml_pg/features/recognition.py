@@ -10,8 +10,10 @@ from statistics import median
 
 from oml_pg import written_numbers
 from oml_pg.db.connection import Connection
-from oml_pg.features.formats import DAY_IS_FIRST, MARKS, TICKS, Format, trimmed
+from oml_pg.features.candidates import is_named_like_an_id
+from oml_pg.features.formats import DAY_IS_FIRST, MARKS, POWERS, TICKS, Format, trimmed
 from oml_pg.features.profiling import aggregate
+from oml_pg.features.relational.schema import words_of
 from oml_pg.features.written_times import CLOCK, HAS_CLOCK, HAS_ZONE, moment_pattern
 from oml_pg.frame.canonical import as_text
 from oml_pg.frame.plan import Column, Rows
@@ -24,13 +26,19 @@ _MOST, _NEARLY_ALL = 0.9, 0.98
 _FEW_WORDS, _MOST_UNITS, _VALUES_OF_A_UNIT = 5, 12, 10
 _MOST_DIGITS = 15
 _EPOCH_SECONDS = 631_152_000, 2_524_608_000  # The years 1990 to 2049.
+_RECENT_SECONDS = 978_307_200, 2_208_988_800  # 2001 to 2039.
 _NAMED_SECONDS = 100_000_000, 4_102_444_800  # 1973 to 2099.
 _DAY = 86_400
+_FEW_YEARS = 6 * 366 * _DAY
 _YYYYMMDD = re.compile("(19|20)[0-9][0-9](0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])|99991231")
-_TIME_NAME = re.compile(r"(?i:time|date|stamp|epoch|created|updated|(^|[\W_])(at|ts|on)$)|[a-z]At$")
+TIME_WORDS = frozenset(
+    {"time", "date", "datetime", "timestamp", "stamp", "epoch", "unixtime", "ts"}
+)
+_EVENT_WORDS, _LAST_WORDS = {"created", "updated", "modified"}, {"at", "on"}
 _DURATION_NAME = re.compile("(?i)duration|elapsed|latency|spent|(run|up|cpu|wait|response)_?time")
 _NO_TIME_NAME = re.compile(
-    r"(?i:phone|mobile|amount|price|revenue|bytes|(^|[\W_])(id|key|code|no|number|tel)$)|[a-z]I[Dd]$"
+    r"phone|mobile|amount|price|revenue|bytes"
+    r"|\b(msisdn|tel|fax|ssn|population|total|count|sales|cost|size)\b|\b(code|no|number)$"
 )
 
 Values = dict[str, int]
@@ -48,6 +56,17 @@ class Numbers:
     """Whether all are bare whole numbers, as codes are."""
     is_mark_guessed: bool
     """Whether each value fits both decimal marks, as `1,234` does."""
+
+    @property
+    def are_abbreviated(self) -> bool:
+        """Whether they are one quantity, as `€950`, `€1.2K` and `€3.5M` are. `5 m` is a length."""
+        split = [re.fullmatch(f"(.*?)({'|'.join(POWERS)}|)", unit) for unit in self.units]
+        currencies = {match[1] for match in split if match} - {""}
+        endings = {match[2] for match in split if match}
+        if currencies:
+            is_money = written_numbers.is_currency(min(currencies).upper())
+            return len(currencies) == 1 and is_money and any(endings)
+        return len(endings) > 1 and "k" in endings
 
 
 @dataclass(frozen=True)
@@ -157,23 +176,36 @@ def as_numbered_times(name: str, values: Values) -> Times | None:
     values = {text: n for text, n in values.items() if text not in ("0", "-1")}
     if len(written := _with_digits(values)) < 3:
         return None
-    if _share(written, _YYYYMMDD.fullmatch) >= _NEARLY_ALL:
+    words = words_of(name)
+    ends_in_time = not (TIME_WORDS | _LAST_WORDS).isdisjoint(words[-1:])
+    is_named = ends_in_time or not (TIME_WORDS | _EVENT_WORDS).isdisjoint(words)
+    is_id = is_named_like_an_id(name)
+    # A warehouse's `date_key` is the day itself.
+    if _share(written, _YYYYMMDD.fullmatch) >= _NEARLY_ALL and (is_named or not is_id):
         return Times(Format.YYYYMMDD, has_clock=False)
-    if _DURATION_NAME.search(name):
-        return None
-    is_named = bool(_TIME_NAME.search(name))
-    if _NO_TIME_NAME.search(name) and not is_named:
+    is_other = _NO_TIME_NAME.search(" ".join(words)) and not ends_in_time
+    if is_id or is_other or _DURATION_NAME.search(name):
         return None
     numbers = [float(text) for text in written if re.fullmatch("[0-9]+([.][0-9]+)?", text)]
     low, high = _NAMED_SECONDS if is_named else _EPOCH_SECONDS
     for one, ticks in TICKS.items():
         seconds = [number / ticks for number in numbers if low <= number / ticks < high]
-        # Serial numbers lie closer together.
         if len(seconds) >= (_MOST if is_named else _NEARLY_ALL) * len(written) and (
-            is_named or max(seconds) - min(seconds) > 2 * _DAY
+            is_named or _look_like_times(seconds, ticks)
         ):
             return Times(one, has_clock=True)
     return None
+
+
+def _look_like_times(seconds: Sequence[float], ticks: int) -> bool:
+    """Many amounts and phone numbers have ten digits too, but they spread over decades."""
+    span = max(seconds) - min(seconds)
+    if span <= 2 * _DAY:  # Serial numbers lie closer together.
+        return False
+    if sum(second % 60 == 0 for second in seconds) >= _MOST * len(seconds):
+        return True
+    is_recent = _RECENT_SECONDS[0] <= min(seconds) and max(seconds) < _RECENT_SECONDS[1]
+    return is_recent and (ticks > 1 or span <= _FEW_YEARS)
 
 
 def _with_digits(values: Values) -> Values:

@@ -14,6 +14,7 @@ from oml_pg.features.candidates import (
     single_values,
 )
 from oml_pg.features.discovery import MAX_FEATURES, MAX_JSON_DEPTH, discover
+from oml_pg.features.distinct_spellings import differ_in_target
 from oml_pg.features.expressions import Feature, positions_by_column
 from oml_pg.features.profiling import (
     MAX_LEVELS,
@@ -36,6 +37,7 @@ _NAMED_ID = "an id: named like one, and its values hardly repeat"
 _FOREIGN_KEY = "an id: a foreign key whose values hardly repeat"
 ID_REASONS = (COUNTER, _NAMED_ID, _FOREIGN_KEY)
 _EMPTY, _CONSTANT = "always NULL", "constant"
+_EXACT = "a category in which each spelling is a level of its own"
 _CASELESS = "a category in which case and outer spaces do not count"
 
 
@@ -105,12 +107,16 @@ def select_features(
     keep: Collection[str],
     n_rows: int,
     roles: Mapping[str, str] | None = None,
+    target: tuple[str, bool] | None = None,
 ) -> Selection:
-    """`rows` is a sample of `n_rows`. `reserved` gives the reasons for columns with another use."""
+    """`rows` is a sample of `n_rows`. `reserved` gives the reasons for columns with another use.
+
+    `target` is its SQL, and whether it is a class.
+    """
     roles = roles or {}
     left_out = {name: reason for name, reason in reserved.items() if name not in roles}
     usable = [column for column in columns if column.name not in left_out]
-    offers, readings = _offers(connection, rows, usable, keep, n_rows, roles)
+    offers, readings = _offers(connection, rows, usable, keep, n_rows, roles, target)
     lower_case = {column.name for column in rows.source_columns} - {c.name for c in columns}
     features, counters = [], set()
     profiles: dict[str, Profile] = {}
@@ -161,6 +167,7 @@ def _offers(
     keep: Collection[str],
     n_rows: int,
     roles: Mapping[str, str],
+    target: tuple[str, bool] | None,
 ) -> tuple[CandidatesByColumn, dict[str, str]]:
     """With what is said of the columns that their types do not describe."""
     for column in columns:
@@ -175,6 +182,13 @@ def _offers(
             offers[column.name].append((feature, profile))
 
     offer(singles)
+    exact = [
+        (column, replace(offers[column.name].pop()[0], format=None))
+        for column in columns
+        if offers[column.name]
+        and _spellings_matter(connection, rows, column, *offers[column.name][-1], target)
+    ]
+    offer(exact)
     readings = find_readings(connection, rows, columns, roles, offers)
     offers |= {name: offers[name][: reading.keeps_levels] for name, reading in readings.items()}
     offer([(c, f) for c in columns if c.name in readings for f in readings[c.name].features])
@@ -184,7 +198,24 @@ def _offers(
     room = MAX_FEATURES - sum(map(len, offers.values()))
     for (column, feature), profile in discover(connection, rows, to_open, n_rows, room):
         offers[column.name].append((feature, profile))
-    return offers, {name: one.description for name, one in readings.items() if name not in roles}
+    said = {name: one.description for name, one in readings.items() if name not in roles}
+    return offers, {column.name: _EXACT for column, _ in exact} | said
+
+
+def _spellings_matter(
+    connection: Connection,
+    rows: Rows,
+    column: Column,
+    feature: Feature,
+    profile: Profile,
+    target: tuple[str, bool] | None,
+) -> bool:
+    if profile.get("spellings", 0) <= profile["distinct"]:
+        return False
+    if profile["distinct"] == 1 and not profile["missing"]:
+        return True
+    level = replace(feature, format=None).input_sql(*column.value)
+    return target is not None and differ_in_target(connection, rows, level, *target)
 
 
 def _chosen(offered: list[tuple[Feature, Profile]]) -> list[tuple[Feature, Profile]]:

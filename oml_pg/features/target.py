@@ -6,7 +6,7 @@ from typing import Any
 from oml_pg.dataset import LARGEST_INPUT
 from oml_pg.db.quoting import float_literal, literal
 from oml_pg.features.expressions import code_sql, require_like, stored_type, vocabulary_sql
-from oml_pg.features.formats import SPACES, Format, trimmed
+from oml_pg.features.formats import SPACES, Format, multiplier_sql, trimmed
 from oml_pg.features.values import folded
 from oml_pg.frame.canonical import as_number, as_text
 from oml_pg.frame.plan import Column, Expression, Rows, raw, render
@@ -29,6 +29,8 @@ class Target:
     """Numbers that stand for a missing value."""
     format: Format | None = None
     """How a text column writes the numbers of a regression."""
+    is_abbreviated: bool = False
+    """Whether a K, M or B after such a number multiplies it."""
 
     @classmethod
     def from_json(cls, stored: dict[str, Any], task: Task | None) -> "Target":
@@ -39,6 +41,7 @@ class Target:
             task,
             tuple(map(float, stored.get("placeholders", ()))),
             Format(stored["format"]) if stored.get("format") else None,
+            bool(stored.get("is_abbreviated")),
         )
 
     def to_json(self) -> dict[str, Any]:
@@ -48,6 +51,7 @@ class Target:
             "classes": self.classes,
             "placeholders": self.placeholders,
             "format": self.format,
+            "is_abbreviated": self.is_abbreviated,
         }
 
     @property
@@ -75,8 +79,13 @@ class Target:
     def amounts(self, column: Column) -> Column:
         """The column of a regression, with any text read as numbers."""
         if self.format and column.type.kind in WORDS:
-            return column.computing(self.format.sql(column.sql), FLOAT8)
+            return column.computing(self.amount_sql(column.sql), FLOAT8)
         return column
+
+    def amount_sql(self, text: str) -> str:
+        assert self.format
+        number = self.format.sql(text)
+        return f"({number} * {multiplier_sql(text)})" if self.is_abbreviated else number
 
     def require_readable(self, column: Column) -> None:
         if not (self.format and column.type.kind in NUMBERS):
@@ -89,7 +98,11 @@ class Target:
             return text
         classes = f"{literal(list(self.classes))}::text[]"
         keys = ", ".join(label_key_sql(literal(label)) for label in self.classes)
-        place = f"pg_catalog.array_position(ARRAY[{keys}], {label_key_sql(text)})"
+        # Classes may differ in case alone.
+        place = (
+            f"coalesce(pg_catalog.array_position({classes}, {trimmed(text)}),"
+            f" pg_catalog.array_position(ARRAY[{keys}], {label_key_sql(text)}))"
+        )
         return (
             f"CASE WHEN {text} = ANY ({classes}) THEN {text}"
             f" ELSE coalesce(({classes})[{place}], {text}) END"
@@ -133,6 +146,7 @@ class Target:
         same = [text for text in self.classes if given in (text, self.label(text))]
         if not same and isinstance(given, str) and self.type.kind is Kind.TEXT:
             same = [text for text in self.classes if label_key(text) == label_key(given)]
+            same.sort(key=lambda text: text != given.strip(SPACES))
         return same[0] if same else None
 
 

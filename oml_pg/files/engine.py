@@ -13,8 +13,7 @@ from oml_pg.executor import usable_cores
 from oml_pg.executor.scratch import temporary_folder
 
 _MOST_THREADS = 4
-# Past this, DuckDB keeps nothing that it can read again or spill.
-_MEMORY_LIMIT = "1GB"
+_MEMORY_LIMIT = "1GB"  # Past this, DuckDB keeps nothing that it can read again or spill.
 _ADVICE = "Possible |LINE 1|The search space"  # How DuckDB starts on its own options.
 
 

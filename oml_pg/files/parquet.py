@@ -41,8 +41,7 @@ def parquet_columns(engine: Engine, path: Path, options: FileOptions) -> tuple[s
         header += [] if n_nested else [name]
         n_nested += (n_children or 0) - bool(n_nested)
     names, places = column_names(header, options), [f"c{place}" for place in range(len(types))]
-    outputs = [_output(*column) for column in zip(names, types, places, strict=True)]
-    return f"{source} AS file({', '.join(places)})", outputs
+    return f"{source} AS file({', '.join(places)})", list(map(_output, names, types, places))
 
 
 def _output(name: str, duckdb_type: str, value: str) -> Output:

@@ -33,6 +33,8 @@ def _with(options: dict[str, Any], term: Term) -> dict[str, Any]:
         new = list(dict.fromkeys(value for values in lists for value in values))
     elif term.name == "dbtypes" and not isinstance(old, list | tuple):
         new = {**(old or {}), **new}
+    elif term.name == "footer" and old:
+        new = max(old, new)
     elif old is not None or new in {options.get("decimal"), options.get("thousands")} - {None}:
         return options
     return options | {term.name: new}

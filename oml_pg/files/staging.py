@@ -11,7 +11,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from oml_pg.errors import DataError, NotFoundError, ReaderError, UnclearError
+from oml_pg.errors import DataError, Error, Message, NotFoundError, ReaderError, UnclearError
 from oml_pg.files.columns import type_columns
 from oml_pg.files.engine import Engine, Output, constant, open_engine
 from oml_pg.files.layout import TextLayout, column_names, find_layout, ragged
@@ -104,7 +104,7 @@ def _read_table(engine: Engine, path: Path, declare: Declare, given: dict[str, A
             its_type, mark = declared.get(name, "text" if p in spelled else ""), marks.get(p, usual)
             columns[p] = Column(name, cell, its_type, "dbtypes" in given, mark, p in marks)
         outputs = type_columns(engine, source, list(columns.values()), options)
-        if found := [*problems, *_located(layout, columns)]:
+        if found := [*problems, *_located(layout, columns, options.footer)]:
             raise ExceptionGroup("", found)
         notes.extend(f"In {c.name!r}, {note}." for c in columns.values() for note in c.notes)
         return f"{source} WHERE coalesce(c{', c'.join(map(str, places))}) NOTNULL", outputs, notes
@@ -136,16 +136,19 @@ def _data(engine: Engine, rows: str, layout: TextLayout, notes: list[str]) -> tu
     return rows, [place for place, count in enumerate(used) if count]
 
 
-def _located(layout: TextLayout, columns: Mapping[int, Column]) -> Iterator[DataError]:
-    """The columns' problems, each value with the first line that has it."""
+def _located(layout: TextLayout, columns: dict[int, Column], cut: int | None) -> Iterator[Error]:
+    """The columns' problems, each value with its first line. A word may label the last row."""
     problems = {place: column.problem for place, column in columns.items() if column.problem}
     sought = {(place, value) for place, (values, *_) in problems.items() for value in values}
-    lines: dict[tuple[int, str], str] = {}
-    for line, row in takewhile(lambda _: sought, layout.rows()):
+    lines, label = dict[tuple[int, str], str](), set[tuple[int, str]]()
+    for line, row in takewhile(lambda _: sought or label, layout.rows()):  # noqa: B023
+        label = sought & {next(c for c in enumerate(row) if c[1])} if any(row) else label
         lines |= dict.fromkeys(sought.intersection(enumerate(row)), f" (line {line})")
         sought.difference_update(enumerate(row))
     for place, (values, cause, remedy) in problems.items():
         listed = ", ".join(repr(value[:60]) + lines.get((place, value), "") for value in values)
+        if cut != 0 and any(p == place and word[0].isalpha() for p, word in label):
+            remedy = Message("For totals, pass {footer=}. Or: {}", remedy, footer=(cut or 0) + 1)
         yield UnclearError(f"The column {columns[place].name!r} {cause.format(listed)}.", remedy)
 
 
@@ -170,6 +173,5 @@ def _stream(engine: Engine, source: str, outputs: list[Output], path: Path) -> G
     # The pipe closes first, which stops a writer whose rows are no longer wanted.
     with ThreadPoolExecutor(1) as pool, os.fdopen(reading, "rb") as pipe, _naming(path):
         writer = pool.submit(write)
-        while block := pipe.read(_BLOCK_BYTES):
-            yield block
+        yield from iter(partial(pipe.read, _BLOCK_BYTES), b"")
         writer.result()

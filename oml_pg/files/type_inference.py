@@ -11,13 +11,11 @@ from oml_pg.written_numbers import DUCKDB
 
 MISSING_MARKS = ("NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", r"\N")
 MOST_EXAMPLES = 6
-# Any 15 digits survive in a float8.
-_WHOLE = r"(0|[1-9]\d{0,14})"
+_WHOLE = r"(0|[1-9]\d{0,14})"  # Any 15 digits survive in a float8.
 _MOMENT = r"\d{4}-\d\d-\d\d[ T]\d\d?:\d\d(:\d\d(\.\d+)?)?"
 _MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]{0,6}"
-_YEAR = r"\d\d(\d\d)?"
+_YEAR, _HOUR = r"\d\d(\d\d)?", r"([01]?\d|2[0-3])"
 _POWER = r"([eE][-+]?\d+)?"
-_HOUR = r"([01]?\d|2[0-3])"
 _ERROR = (
     r"#(N/[AD]|NV|[¡¿]?(DIV/0|VALUE|VALEUR|VALOR|WERT|REF|BEZUG|NAME|NOM|NOMBRE|NUM|ZAHL|NULL"
     r"|SPILL|CALC|FIELD|BLOCKED|CONNECT|BUSY|UNKNOWN|ERROR)[!?]|GETTING_DATA)|Err:5\d\d"

@@ -110,7 +110,10 @@ class Source:
         """Of all columns but the target. `reserved` gives the reason for each that is not used."""
         others = [column for column in self.columns if column.name != self.options.target]
         sample = self.sample(self.n_profiled)
-        return select_features(self.connection, sample, others, reserved, keep, n_table_rows, roles)
+        target = (self.target_sql, len(self.class_rows) > 1) if self.target_sql else None
+        return select_features(
+            self.connection, sample, others, reserved, keep, n_table_rows, roles, target
+        )
 
     def read(
         self, features: Sequence[Feature], n_rows: int, shown: Sequence[Column] = ()

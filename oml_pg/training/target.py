@@ -48,7 +48,9 @@ def read_labels(source: Source, deployed: Target | None) -> tuple[Source, Labell
     if column.type.kind is Kind.TEXT and not options.keeps_target:
         values = replace(without_blanks(column), refers=column.refers)
     numbers = _written_numbers(source, values)
-    target = Target(column.name, column.type, (), format=numbers.format if numbers else None)
+    target = Target(column.name, column.type, ())
+    if numbers:
+        target = replace(target, format=numbers.format, is_abbreviated=numbers.are_abbreviated)
     task = _task(options, target)
     # Text that holds numbers is a regression unless it has few values, or they are codes.
     is_open = numbers is not None and task is None
@@ -67,7 +69,7 @@ def read_labels(source: Source, deployed: Target | None) -> tuple[Source, Labell
     if counts and not (is_open and not are_few_or_codes(column, counts)):
         stats, findings = class_stats(column, counts, options, deployed)
     else:
-        stats, findings = amount_stats(connection, rows, column, target, options, deployed)
+        stats, findings = amount_stats(connection, rows, columns, column, target, options, deployed)
     stats, is_ordered = _rank_classes(connection, stats, options)
     metric = metric_for(options.metric, len(stats.target.classes))
     if metric.loss is Loss.SQUARED_LOG:
@@ -100,7 +102,7 @@ def _written_numbers(source: Source, column: Column) -> Numbers | None:
     if task == CLASSIFICATION.name or (column.refers and not task):
         return None
     numbers = numbers_in(source.connection, first_values(source.rows, column), column)
-    if numbers and len(units := sorted(numbers.units - {""})) > 1:
+    if numbers and not numbers.are_abbreviated and len(units := sorted(numbers.units - {""})) > 1:
         if task:
             raise DataError(
                 f"The target {column.name!r} has numbers in several units: {', '.join(units)}. "

@@ -1,6 +1,7 @@
 """Counts a target's classes or amounts, and says what was made of its odd values."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from oml_pg.checks.findings import Finding
@@ -9,12 +10,14 @@ from oml_pg.db.quoting import float_literal, literal
 from oml_pg.errors import DataError, Message, in_python
 from oml_pg.features.classes import ClassCounts, chosen_spelling, ordered_classes
 from oml_pg.features.formats import MARKS
+from oml_pg.features.outcomes import determined_values
 from oml_pg.features.placeholders import (
     describe_placeholders,
     find_placeholders,
     may_be_placeholder,
 )
 from oml_pg.features.recognition import Numbers
+from oml_pg.features.roles import IGNORE
 from oml_pg.features.target import (
     MIN_ROWS,
     Target,
@@ -28,13 +31,20 @@ from oml_pg.frame.types import FLOAT8, Kind
 from oml_pg.options import TrainOptions
 
 _MOST_NAMED, _MOST_LISTED = 5, 1000
+_PLAUSIBLE = 100  # No outcome is more times the largest of the others.
 
 
 def class_stats(
     column: Column, counts: ClassCounts, options: TrainOptions, deployed: Target | None
 ) -> tuple[TargetStats, list[Finding]]:
     is_text = column.type.kind is Kind.TEXT
-    known = deployed.classes if deployed and is_text and not options.keeps_target else ()
+    known: Sequence[str] = (
+        deployed.classes if deployed and is_text and not options.keeps_target else ()
+    )
+    keys = (
+        Counter(label_key(min(spellings)) for spellings in counts.classes) if is_text else Counter()
+    )
+    known = [label for label in known if keys[label_key(label)] == 1]
     classes = {chosen_spelling(spellings, known): spellings for spellings in counts.classes}
     sizes = dict(zip(classes, counts.sizes, strict=True))
     hint = Message()
@@ -46,8 +56,13 @@ def class_stats(
     )
     stats = TargetStats(target, counts.n_unlabelled, tuple(map(sizes.__getitem__, target.classes)))
     respelled = [(text, label) for label in classes for text in classes[label] if text != label]
+    findings = []
+    if (apart := [c for c in classes if keys[label_key(c)] > 1]) and not options.keeps_target:
+        named = ", ".join(map(repr, apart[:_MOST_NAMED])) + " and more" * (len(apart) > _MOST_NAMED)
+        said = "Case tells the classes {} apart; if it should not, use lower() in a view or a query"
+        findings.append(_about_target(Message(said, named)))
     if not respelled or column.type.name == "citext":
-        return stats, []
+        return stats, findings
     n_rows = sum(classes[label][text] for text, label in respelled)
     listed = ", ".join(f"{text!r} as {label!r}" for text, label in respelled[:_MOST_NAMED])
     message = Message(
@@ -58,12 +73,13 @@ def class_stats(
         f"{n_rows:,}",
         _keep(column),
     )
-    return stats, [_about_target(message)]
+    return stats, [*findings, _about_target(message)]
 
 
 def amount_stats(
     connection: Connection,
     rows: Rows,
+    columns: Sequence[Column],
     column: Column,
     target: Target,
     options: TrainOptions,
@@ -78,8 +94,21 @@ def amount_stats(
     known = deployed.placeholders if deployed else ()
     if not (found := find_placeholders(connection, values, column.name, known)):
         return stats, []
-    target, n_found = replace(target, placeholders=tuple(found)), sum(found.values())
     _, n_labelled, lowest, highest = _count_amounts(connection, values, found)
+    most = _PLAUSIBLE * max(abs(lowest), abs(highest))
+    in_doubt = [value for value in found if value not in known and abs(value) <= most]
+    causes = _possible_causes(columns, options)
+    findings = []
+    if real := determined_values(connection, rows, causes, target.sql(column), in_doubt):
+        said = (
+            "The target {} looks like a placeholder, but a feature determines it, so it is taken as"
+            ' a real value; if it stands for "unknown", set it to NULL in a view or a query'
+        )
+        findings.append(_about_target(Message(said, " or ".join(f"{v:.15g}" for v in real))))
+        if not (found := {value: n for value, n in found.items() if value not in real}):
+            return stats, findings
+        _, n_labelled, lowest, highest = _count_amounts(connection, values, found)
+    target, n_found = replace(target, placeholders=tuple(found)), sum(found.values())
     message = Message(
         "{}, since the others lie from {} to {}; if it is a real value, {}",
         describe_placeholders(found, n_found),
@@ -88,7 +117,13 @@ def amount_stats(
         _keep(column),
     )
     stats = TargetStats(target, stats.n_unlabelled, (n_labelled,), n_found, lowest)
-    return stats, [_about_target(message)]
+    return stats, [*findings, _about_target(message)]
+
+
+def _possible_causes(columns: Sequence[Column], options: TrainOptions) -> list[Column]:
+    ignored = [name for name, role in (options.roles or {}).items() if role == IGNORE]
+    others = {options.target, options.time_column, options.weight, *ignored}
+    return [column for column in columns if column.name not in others]
 
 
 def labelled_text(
@@ -109,6 +144,8 @@ def labelled_text(
     said = "The target is text that holds numbers, so it is learned as a regression"
     if numbers.is_mark_guessed:
         said += f", with {MARKS[numbers.format]!r} taken for the decimal mark"
+    if target.is_abbreviated:
+        said += ", with K, M and B for thousands, millions and billions"
     if unread:
         said += f", and rows with no number, such as {unread[0][:40]!r}, count as without a target"
     remedy = Message("{}; if they are labels, use {task='classification'}", said)

@@ -164,6 +164,17 @@ REFUSED = {
         ["not UTF-8", "line 5 has 1", "'1,234' (line 2)", "'-' (line 4)", "'day' has dates"],
         [(1234, 1, date(2024, 2, 13)), (5, 2, date(2024, 2, 14)), (6, None, date(2024, 3, 15))],
     ),
+    "a total": ("n;sum\n1;1,5\n2;2,5\nSumme;4,0\n\n", ["--footer 1"], [(1, 1.5), (2, 2.5)]),
+    "a total and a note": (
+        "day;sum\n2024-02-01;1\n2024-02-02;2\n合計;3\n\nSource: us\n",
+        ["--footer 2"],
+        [(date(2024, 2, 1), 1), (date(2024, 2, 2), 2)],
+    ),
+    "a gap": (
+        "n;m\n0;0\n1;1\nk.A.;2\n3;3\nk.A.;4\n",
+        ["--null"],
+        [(0, 0), (1, 1), (None, 2), (3, 3), (None, 4)],
+    ),
     "currencies": (column(["$1", "2 €"]), ["mixes units", "(line 3)"], [(0, "$1"), (1, "2 €")]),
     "a share": (column(["12%", "0.5"]), ["mixes units"], [(0, "12%"), (1, "0.5")]),
     "both marks": (column(["1.5", "2,5"]), ["both decimal marks"], [(0, "1.5"), (1, "2,5")]),

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import oml_pg as oml
-from oml_pg.features.formats import TICKS, Format
+from oml_pg.features.formats import MARKS, TICKS, Format
 from oml_pg.features.recognition import (
     as_numbered_times,
     as_numbers,
@@ -14,6 +14,7 @@ from oml_pg.features.recognition import (
     numbers_in,
 )
 from oml_pg.frame.proxy import plan_of
+from oml_pg.written_numbers import POSTGRESQL
 
 
 @pytest.fixture(scope="module")
@@ -96,6 +97,16 @@ def test_no_value_is_an_error(db, one):
     assert any(value is not None for value in parsed(db, one, values))
 
 
+@pytest.mark.parametrize("one", MARKS)
+def test_the_quick_forms_of_a_number_read_as_the_full_pattern_does(db, one):
+    draw, texts = random.Random(0), ["$1,163.74", "-1.596,03 €", "12,5%", "-£1,000,000", "0.123"]
+    for text in texts * 100:
+        at = draw.randrange(len(text))
+        texts.append(text[:at] + draw.choice("019-,.$% ") + text[at + draw.randrange(2) :])
+    full = POSTGRESQL.number("v", MARKS[one], units=True)
+    assert parsed(db, one, texts) == db.column(f"SELECT {full} FROM unnest(%s::text[]) v", [texts])
+
+
 def written(pattern, step=timedelta(hours=77), n=60):
     return {f"{datetime(2023, 1, 1) + step * k:{pattern}}": 1 for k in range(n)}
 
@@ -154,6 +165,17 @@ def test_the_decimal_mark_comes_from_the_values(values, expected):
         ("x", 2_010_000_000, 600_000_000, None),
         ("x", 0, 200_000_000, None),
         ("x", 20240101, 37, None),
+        ("candidate_id", 1_700_000_000, 50_000, None),
+        ("update_id", 1_700_000_000, 50_000, None),
+        ("order_id", 20240101, 100, None),
+        ("lifetime_revenue", 1_700_000_000, 50_000, None),
+        ("msisdn", 1_700_000_000, 50_000, None),
+        ("candidates", 100_000_000, 70_000_001, None),
+        ("x", 1_510_000_000, 24_000_001, None),
+        ("x", 700_000_000, 60_000_001, None),
+        ("x", 700_000_020, 60_000_000, Format.SECONDS),
+        ("x", 1_100_000_000_000, 50_000_000_001, Format.MILLISECONDS),
+        ("priceDate", 700_000_000, 60_000_001, Format.SECONDS),
     ],
 )
 def test_ids_phone_numbers_and_amounts_are_no_times(name, first, step, expected):

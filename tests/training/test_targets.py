@@ -75,6 +75,78 @@ def test_spellings_are_one_class_and_a_blank_is_none(db):
     assert len(stats_of(with_values(SPELLED, ("", 7)), keep="y").target.classes) == 7
 
 
+def test_case_that_tells_classes_apart_is_kept(db):
+    for labels, n_classes in [
+        ("AA Aa aa", 3),
+        ("AA Aa aa none None", 4),
+        ("cat Cat", 2),
+        ("mPa MPa kPa", 3),
+        ("a A b B c C d D e E", 10),
+        ("y Y n N", 2),
+        ("iPhone IPHONE iphone Pixel", 2),
+        ("red Red tan Tan blue Blue pink Pink gray Gray", 5),
+    ]:
+        assert len(stats_of(np.resize(labels.split(), N)).target.classes) == n_classes, labels
+    with pytest.raises(oml.Error, match="only one class"):
+        stats_of(np.resize(["yes", "Yes"], N))
+
+    y = np.select([Z < -0.5, Z < 0.5], ["mW", "MW"], "kW")
+    frame = table(np.where(np.arange(N) % 9, y, np.char.add(y, " ")))
+    model = oml.train(frame, "y", name="m", **QUICK)
+    assert sorted(model.classes) == ["MW", "kW", "mW"] and "Case tells the classes" in repr(model)
+    evaluation = model.evaluate(frame)
+    assert evaluation.metrics == pytest.approx(model.evaluate(table(y, "clean")).metrics)
+    assert_alike(evaluation, in_sql(db, "t")[0])
+    for label in ("mW", "MW"):
+        same = f"m_probability(t, '{label} ') = m_probability(t, '{label}')"
+        assert db.value(f"SELECT bool_and({same}) FROM t")
+
+
+def test_case_that_the_target_follows_is_kept_in_a_feature(db):
+    place = np.arange(N) % 4
+    data = {
+        "gene": np.array(["AA", "Aa", "aa"])[np.arange(N) % 3],
+        "unit": np.array(["mW", "MW", "kW", "W"])[place],
+        "city": np.resize(["Bern", "bern", "Chur", "CHUR", "Bern"], N),
+    }
+    y = 2 * (np.arange(N) % 3) + 3 * (place == 1) + 0.3 * NOISE
+    for target, metric in (y, "r2"), (y > 3, "roc_auc"):
+        model = oml.train(oml.push(pd.DataFrame(data | {"y": target})), "y", **QUICK)
+        features = model._scorer.predictor.features
+        assert [len(feature.levels) for feature in features] == [3, 4, 2]
+        assert model.metrics[metric] > 0.9
+
+
+def test_abbreviated_amounts_are_a_regression(db):
+    amounts = np.exp(11 + 2 * Z)
+    steps = np.log10(amounts).astype(int) // 3
+    short = (amounts / 1000.0**steps).round(1)
+    frame = table([f"€{n}{['', 'K', 'M'][step]}" for n, step in zip(short, steps, strict=True)])
+    model = oml.train(frame, "y", name="m", **QUICK)
+    evaluation = model.evaluate(table(short * 1000.0**steps, "typed"))
+    assert model.evaluate(frame).metrics == pytest.approx(evaluation.metrics)
+    assert_alike(evaluation, in_sql(db, "t")[0])
+    assert stats_of([f"{n} m" for n in AMOUNT]).lowest == AMOUNT.min()
+
+
+def test_a_value_that_a_feature_determines_is_no_placeholder(db):
+    is_odd, is_late = Z > 1, np.arange(N) >= 640
+    for value, where, features, is_real in [
+        (999, is_odd, {}, True),
+        (-500, Z < -1, {}, True),
+        (999, NOISE > 1, {"plan": np.where(NOISE > 1, "gold", "basic")}, True),
+        (999999, is_odd, {}, False),
+        (-200, is_odd, {"z": np.where(is_odd, -200, Z)}, False),
+        (-200, is_odd, {"w": np.where(is_odd, -999, NOISE)}, False),
+        (-200, is_odd, {"w": np.where(is_odd, np.nan, NOISE)}, False),
+        (-200, is_late, {"n": np.arange(N), "month": np.arange(N) // 80}, False),
+    ]:
+        frame = oml.push(pd.DataFrame({"z": Z, **features, "y": np.where(where, value, AMOUNT)}))
+        with open_source(*plan_of(frame), TrainOptions.parse({"target": "y"})) as source:
+            stats = read_labels(source, None)[1].stats
+        assert stats.n_placeholders == (0 if is_real else where.sum()), (value, list(features))
+
+
 def test_evaluate_names_unknown_labels(db):
     model = oml.train(table(SPELLED), "y", name="m", **QUICK)
     later = table(with_values(SPELLED.astype(object), ("maybe", 5), ("n/a", 2), ("", 4)), "later")

@@ -19,6 +19,7 @@ from oml_pg.db.connection import Connection
 from oml_pg.db.quoting import literal
 from oml_pg.features.drift import is_watched
 from oml_pg.features.expressions import Feature, code_sql, vocabulary
+from oml_pg.features.formats import trimmed
 from oml_pg.features.target import label_key_sql
 from oml_pg.frame.canonical import as_text
 from oml_pg.frame.types import WORDS, Kind
@@ -147,6 +148,7 @@ def _answers(predictor: Predictor, program: Program) -> Iterator[Definition]:
         place = f'array_position({labels}, {asked} COLLATE "C")'
         if target.type.kind is Kind.TEXT:
             keys = f"ARRAY(SELECT {label_key_sql('label')} FROM unnest({labels}) AS label)"
+            place += f", array_position({labels}, {trimmed('$1')})"
             place = f"coalesce({place}, array_position({keys}, {label_key_sql('$1')}))"
         body = f"""DECLARE
     place integer := {place};
@@ -163,7 +165,7 @@ END"""
             probability = f"SELECT ({names('outputs')}($1{time}))[{names('place')}($2)]"
             yield "probability", f"anyelement, text{parameter}", f"float8 {INLINED}", probability
     if target.format:  # For oml.evaluate.
-        yield "amount", "text", f"float8 {INLINED}", f"SELECT {target.format.sql('$1')}"
+        yield "amount", "text", f"float8 {INLINED}", f"SELECT {target.amount_sql('$1')}"
     for parameter, time in time_parameters(predictor, "$2"):
         prediction = prediction_sql(names, predictor, f"{names('outputs')}($1{time})")
         returns = f"{target.prediction_type.sql} {INLINED}"
