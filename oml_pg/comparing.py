@@ -12,6 +12,7 @@ from oml_pg.outcomes.definition import Outcome
 from oml_pg.scoring.evaluation import Comparison
 from oml_pg.signatures import show_keywords
 from oml_pg.training.cross_validation import CrossValidation, cross_validate_frame
+from oml_pg.training.outcome import labelled
 from oml_pg.training.progress import Listener, listener_for
 
 AnyModel = Model | Predicting
@@ -43,7 +44,11 @@ def compare(models: Sequence[AnyModel] | Mapping[str, AnyModel], data: Proxy) ->
     if not isinstance(listed, list | tuple) or not all(isinstance(m, AnyModel) for m in listed):
         raise OptionError("compare takes a list or a dict of fitted oml models, and then a frame.")
     labels = models if isinstance(models, Mapping) else map(_label, listed)
-    return Comparison(list(zip(labels, (model._scorer for model in listed), strict=True)), data)
+    scorers = [model._scorer for model in listed]
+    if listed and isinstance(listed[0], Model) and (outcome := listed[0].outcome):
+        data, at = labelled(data, outcome, None)
+        scorers = [one.as_of(at if one.predictor.takes_time else None) for one in scorers]
+    return Comparison(list(zip(labels, scorers, strict=True)), data)
 
 
 def _label(model: AnyModel) -> str:

@@ -12,7 +12,7 @@ from oml_pg.outcomes.definition import Outcome
 from oml_pg.outcomes.events import Events, in_utc
 
 AS_OF, PREVIOUS = "outcome as of", "outcome in the previous window"
-_DATES_AN_ENTITY = 8
+_DATES_AN_ENTITY = 4
 
 
 @dataclass(frozen=True)

@@ -70,6 +70,7 @@ def test_a_model_of_an_outcome_scores_the_entities_as_of_any_time(db, customers)
         roc_auc_score(last.label, last.id.map(before))
     )
     assert evaluated.confusion_matrix.loc[True].sum() == last.label.sum()
+    assert oml.compare([model], customers).metrics.roc_auc.item() == evaluated.metrics["roc_auc"]
     at = dates[5] + pd.Timedelta(hours=7)
     counts = model.evaluate(customers, at=at).confusion_matrix.sum(axis=1)
     assert counts.to_dict() == cases_at([at]).label.value_counts().to_dict()
