@@ -107,6 +107,7 @@ def test_the_commands(db):
     assert refusal == "Error: There is no column 'churn'. Did you mean 'churned'?\n"
 
 
+@pytest.mark.slow
 def test_the_demo_runs_on_a_private_cluster_that_keeps_its_data(public_tmp):
     # The name is too long for a socket's path, and has a space.
     home = public_tmp / ("private " + "x" * 90)
