@@ -71,7 +71,16 @@ def load(folder):
             copy.write(gzip.decompress((folder / f"{table}.csv.gz").read_bytes()))
     cursor.execute("ANALYZE")
     if (folder / "tasks.sql").exists():
+        # Making the labels takes minutes without these indexes. The timed runs do without.
+        keys = sql(
+            "SELECT conrelid::regclass::text, attname::text FROM pg_constraint JOIN pg_attribute"
+            " ON (attrelid, attnum) = (conrelid, conkey[1])"
+            f" WHERE contype = 'f' AND connamespace = '{folder.name}'::regnamespace"
+        )
+        for number, (table, column) in enumerate(keys):
+            cursor.execute(f"CREATE INDEX key_{number} ON {table} ({column})")
         cursor.execute((folder / "tasks.sql").read_text())
+        cursor.execute(f"DROP INDEX {', '.join(f'key_{n}' for n in range(len(keys)))}")
     cursor.execute("RESET search_path; ANALYZE")
 
 
