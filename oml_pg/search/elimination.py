@@ -12,9 +12,9 @@ from oml_pg.search.importance import booster_loss, loss_for, quick_booster
 
 _SIZES = (100, 40, 24, 14, 8, 4, 2, 1)
 _MOST_KEPT = 40
-# On few rows a handful of columns may win by luck, or because the quick model overfits more.
-_LEAST_KEPT, _FEW_ROWS = 8, 2000
-_SLACK, _CLEARLY = 0.003, 0.03  # Of the loss of a constant answer.
+# A handful may win on one period by luck, and lose on the next, unless they nearly decide it.
+_LEAST_KEPT, _DECIDING = 14, 0.2
+_SLACK, _CLEARLY = 0.002, 0.03  # Of the loss of a constant answer.
 _FEATURES_A_TREE, _MOST_ROWS = 30, 20_000
 _ROWS_A_COLUMN, _SAME = 10, 0.9
 
@@ -56,6 +56,8 @@ def fewest_columns(
     if len(sound) < len(every):
         more = path([*min(steps)[1], *doubtful])
         steps = more if min(more)[0] < min(steps)[0] - _CLEARLY * constant else steps
+    if min(steps)[0] > _DECIDING * constant:
+        steps = [step for step in steps if len(step[1]) >= _LEAST_KEPT] or steps[:1]
     enough = min(steps)[0] + _SLACK * constant
     return sorted(next(kept for loss, kept in steps[::-1] if loss <= enough))
 
@@ -71,8 +73,7 @@ def eliminate(
     """Ever fewer of the candidates `kept`. This runs in a pool worker."""
     others = sorted(set(range(dataset.shape.n_features)).difference(*candidates))
     steps = []
-    least = _LEAST_KEPT if len(tested) < _FEW_ROWS else 1
-    for size in (len(kept), *(size for size in _SIZES if least <= size < len(kept))):
+    for size in (len(kept), *(size for size in _SIZES if size < len(kept))):
         kept = kept[:size]
         features = [*others, *(feature for n in kept for feature in candidates[n])]
         part, share = dataset.with_features(features), _FEATURES_A_TREE / len(features)
