@@ -155,7 +155,7 @@ def verdict(model: Subject) -> tuple[str, str]:
         return "These rows cannot show how good the model is.", f"{basis} Too few of them differ."
     if score <= baseline:
         return "The model is no better than the baseline.", f"{basis} Do not rely on it."
-    if not model.beats_baseline:
+    if not (model.beats_baseline and model.score_interval[0] > baseline):
         return (
             "The model is not clearly better than the baseline.",
             f"{basis} Its lead could be chance, and more rows would tell.",

@@ -12,7 +12,7 @@ from oml_pg.algorithms.common import adjusted, chosen_rows, reweighed
 from oml_pg.algorithms.preprocessing.encoders import dense_max_rows
 from oml_pg.algorithms.space import Settings
 from oml_pg.dataset import Batch, Dataset, Floats, Integers
-from oml_pg.errors import TooCostlyError
+from oml_pg.errors import Message, TooCostlyError
 from oml_pg.metrics.table import Loss
 from oml_pg.model.agreement import probe_rows, require_agreement, threshold_rows
 from oml_pg.model.cost import cost
@@ -89,9 +89,9 @@ def fit_candidate(task: FitTask) -> FitResult:
             fit = algorithm.fit(problem, settings)
     graph = fit.graph.then(*problem.restore)
     if (microseconds := cost(graph)) > task.limits.microseconds:
+        needed, allowed = (f"{n / 1000:.3g}" for n in (microseconds, task.limits.microseconds))
         raise TooCostlyError(
-            f"It needs about {microseconds / 1000:.3g} ms a row, "
-            f"and the limit is {task.limits.microseconds / 1000:.3g}."
+            Message("It needs about {} ms a row, and {max_predict_ms} allows {}.", needed, allowed)
         )
 
     probes = probe_rows(dataset)

@@ -38,11 +38,11 @@ if TYPE_CHECKING:
 
 _LEAST_ROWS, _MOST_FEATURES, _MOST_OUTPUTS = 150, 30, 40_000
 _PROBED_ROWS = 4000, 16_000
-_ROWS_A_BLOCK, _ROWS_FOR_ATTRIBUTES = 32, 20_000
+_ROWS_A_BLOCK, _LEAST_BLOCKS, _ROWS_FOR_ATTRIBUTES = 32, 125, 20_000
 _LEARNED_GROUPS = 0.65
 # "Clearly worse", beside the interval: by this factor, and by this share of the baseline's error.
 _ERROR_RATIO, _SKILL = 1.08, 0.01
-_ONE_SIDED = 0.65  # From a 95% interval to 90% on one side.
+_ONE_SIDED = 0.65  # From a 95% interval to 90% on one side, given enough rows.
 
 
 @dataclass(frozen=True)
@@ -196,13 +196,17 @@ def _stricter_splits(
     ):
         moments, parts = read(axis), tuple(map(asdict, axis))
         cutoff = cutoff_of(moments, facts["weight"])
-        blocks = np.argsort(np.argsort(moments, kind="stable")) // _ROWS_A_BLOCK
+        blocks = np.argsort(np.argsort(moments, kind="stable")) // np.clip(
+            len(moments) // _LEAST_BLOCKS, 1, _ROWS_A_BLOCK
+        )
         timed = replace(plan, time=axis[0].column, time_parts=parts, cutoff=cutoff)
         splits.append(Split(timed, columns_of(axis), blocks, moments >= cutoff))
     if not source.options.detects_groups:
         return splits
 
     def add(changed: SplitPlan, columns: tuple[str, ...], groups: Floats | Integers) -> None:
+        if set(selection.features_by_column) <= set(columns):
+            return  # Such a model is for known values only.
         distinct, members = np.unique(groups, return_inverse=True)
         is_drawn = np.random.default_rng(0).permutation(len(distinct)) >= _LEARNED_GROUPS * len(
             distinct
@@ -221,18 +225,16 @@ def _stricter_splits(
     places = {n: place for n, place in attribute_places(selection).items() if n not in related}
     names = list(earlier) if len(earlier) > 1 and set(earlier) <= set(places) else []
     if places and (not names or known):
-        names = _attributes(dataset.with_features(list(places.values())), selection, list(places))
+        names = _attributes(dataset.with_features(list(places.values())), list(places))
     if names and source.options.group_duplicates is not False:
         x = dataset.with_features([places[name] for name in names]).take(slice(None)).x
         add(replace(plan, copies=tuple(names)), tuple(names), groups_of(x))
     return splits
 
 
-def _attributes(dataset: Dataset, selection: Selection, names: Sequence[str]) -> list[str]:
+def _attributes(dataset: Dataset, names: Sequence[str]) -> list[str]:
     rows = _without_copies(dataset)[:_ROWS_FOR_ATTRIBUTES]
-    found = sorted(names[place] for place in hidden_entities(dataset.take(rows).x))
-    is_all = len(found) == len(selection.features_by_column)
-    return [] if is_all else found
+    return sorted(names[place] for place in hidden_entities(dataset.take(rows).x))
 
 
 def _without_copies(dataset: Dataset) -> Integers:
@@ -293,5 +295,6 @@ class _Trial:
         lead, margin = lead_over(metric, easy, hard)
         constant = baseline(metric, hard, rows.y[~tested], rows.weight[~tested])
         errors = [metric.error(one.score(metric)) for one in (easy, constant)]
-        least = max(_ONE_SIDED * margin, (_ERROR_RATIO - 1) * errors[0], _SKILL * errors[1])
+        margin *= _ONE_SIDED if len(hard.y) >= _LEAST_ROWS else 1
+        least = max(margin, (_ERROR_RATIO - 1) * errors[0], _SKILL * errors[1])
         return _Result(defined(easy.score(metric)), defined(hard.score(metric)), lead > least)

@@ -176,6 +176,7 @@ def test_svm_coefficients_give_its_predictions_and_weights_count(db):
     assert coef[1] == pytest.approx(0.2, abs=0.03)
 
 
+@pytest.mark.slow
 def test_no_pivot_stands_in_a_function_and_none_is_trimmed(db):
     frame = create_customers(n_rows=1500)
     model = svm(svms_kernel_function="dbms_data_mining.svms_gaussian", SVMS_NUM_PIVOTS=1400)
@@ -241,6 +242,7 @@ def test_an_unnamed_model_lasts_while_something_refers_to_it(db):
     assert (db.objects(), db("SELECT * FROM oml.jobs")) == (["customers"], [])
 
 
+@pytest.mark.slow
 def test_an_unnamed_model_is_cleared_up_after_a_crash(db):
     create_customers(n_rows=200)
     script = (

@@ -132,7 +132,9 @@ def test_a_regression_shows_its_error_as_a_positive_number(spend, module_db):
 
 def test_a_tiny_table_of_several_classes(module_db):
     frame = create_customers("tier", "tiny", n_rows=40)
-    page = read(oml.train(frame, "tier", task="classification", **FAST))
+    with pytest.warns(UserWarning, match="no better than the baseline"):
+        model = oml.train(frame, "tier", task="classification", **FAST)
+    page = read(model)
     assert "(4 classes)" in page.text and "40 rows by cross-validation" in page.text
     assert page.charts[1:] == ["Calibration"]
     assert min(chance for _, chance, *_ in module_db(page.sql)) >= 1 / 4

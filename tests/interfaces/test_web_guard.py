@@ -79,6 +79,7 @@ def test_a_port_in_use_is_named():
             Server(port)
 
 
+@pytest.mark.slow
 def test_empty_states_and_wrong_addresses(db):
     browser = Browser()
     assert "No tables to show" in browser.read("/")

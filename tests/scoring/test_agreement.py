@@ -183,12 +183,13 @@ def test_other_bytes_and_newer_formats_are_refused(monkeypatch):
     with pytest.raises(FormatError, match="damaged"):
         blob.from_blob(b"\x80\x04not a model")
     with monkeypatch.context() as patch:
-        patch.setattr(blob, "FORMAT", 2)
+        patch.setattr(blob, "FORMAT", blob.FORMAT + 1)
         newer = blob.to_blob(Node(Features(1)), {})
     with pytest.raises(FormatError, match="newer oml_pg"):
         blob.from_blob(newer)
 
 
+@pytest.mark.slow
 def test_the_page_on_algorithms_runs(db):
     page = (Path(__file__).parents[2] / "docs/reference/algorithms.md").read_text()
     *lines, last = re.search("```python\n(.*?)```", page, re.DOTALL)[1].splitlines()

@@ -55,6 +55,7 @@ def test_rows_json_and_python_give_the_same_interval(model, fresh, module_db):
     assert module_db.value("SELECT price_interval(f, NULL) FROM fresh f LIMIT 1") is None
 
 
+@pytest.mark.slow
 def test_a_model_that_memorises_its_rows_is_not_calibrated_on_them(fresh):
     for n_rows in (450, 3000):  # Without a holdout, and with one.
         seen = oml.push(prices(n_rows, seed=2))

@@ -152,6 +152,7 @@ def test_a_deploy_while_a_statement_is_planned_does_not_split_it(add, db):
     assert db.value("TABLE seen") == new
 
 
+@pytest.mark.slow
 def test_four_clients_score_through_100_deploys_and_rollbacks(add, db):
     query = """SELECT churn_probability(c, 'yes'), s.chance, churn_predict(c),
                       oml.predict('churn', c) #> '{probabilities,yes}'

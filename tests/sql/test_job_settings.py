@@ -22,6 +22,7 @@ def drain(parallel=1):
     work(current_session(), parallel, 15, drain=True)
 
 
+@pytest.mark.slow
 def test_the_manual_s_examples_run(db, tmp_path):
     create_customers(n_rows=300)
     install.install(current_session())
@@ -56,6 +57,7 @@ def test_a_source_may_be_a_regclass(add, db, tmp_path):
         db(f"CALL oml.train('m', {source}, target => 'nothing')")
 
 
+@pytest.mark.slow
 def test_nothing_lands_in_the_catalog_s_schema(add, db):
     oml.connect(db.dsn(), options="-c search_path=oml,public")
     add("narrow").apply(oml.sync(table="customers"), "by_python")

@@ -72,6 +72,7 @@ def test_an_analyst_with_only_psql(shop, workers):
     ]
 
 
+@pytest.mark.slow
 def test_without_a_worker_of_its_role_the_call_says_so_and_queues_nothing(shop, workers):
     workers.start(dsn=shop.dsn("bob"))
     with pytest.raises(psycopg.Error, match=r'No worker of the role "Ann".*oml-pg worker'):
@@ -153,6 +154,7 @@ def test_sql_and_python_accept_the_same_options(shop):
     assert verdicts == {True, False}
 
 
+@pytest.mark.slow
 def test_python_and_the_command_line_can_do_the_same(shop, workers):
     def command(*arguments):
         return subprocess.check_output([OML_PG, *arguments], env=shop.environment(), text=True)
@@ -183,6 +185,7 @@ def test_python_and_the_command_line_can_do_the_same(shop, workers):
     assert f":{worker.pid}" in listed.split("Workers")[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("phase", ["profiling", "reading", "saving"])
 def test_cancel_stops_the_job_and_the_worker_goes_on(shop, workers, phase):
     worker = workers.start()
@@ -219,6 +222,7 @@ def test_an_open_cancel_does_not_hold_up_a_renewal(shop):
     assert shop.value("SELECT lease_ends_at > now() + '59 min' FROM oml.jobs")
 
 
+@pytest.mark.slow
 def test_sigterm_gives_the_job_back_and_leaves_nothing(shop, workers, tmp_path):
     worker = workers.start()
     with stopped_at(shop, "searching") as reached:
@@ -242,6 +246,7 @@ def test_a_worker_stops_when_the_catalog_is_upgraded_under_it(shop, workers):
     assert "Install a newer oml_pg" in worker.log()
 
 
+@pytest.mark.slow
 def test_a_role_cannot_touch_another_s_jobs_or_borrow_its_worker(shop, workers):
     job = submit(shop)
     shop("GRANT CREATE ON SCHEMA public TO bob")
@@ -274,6 +279,7 @@ def test_a_role_cannot_touch_another_s_jobs_or_borrow_its_worker(shop, workers):
     assert status(shop, job) == "succeeded"
 
 
+@pytest.mark.slow
 def test_row_security_on_the_source_is_honoured_and_odd_names_stay_names(shop, workers):
     odd = """x"; DROP TABLE customers; --'%s"""
     table = psycopg.sql.Identifier(odd).as_string()

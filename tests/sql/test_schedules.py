@@ -131,6 +131,7 @@ def test_a_tick_fires_once_and_runs_do_not_pile_up(shop):
     assert (oml.unschedule("churn"), oml.unschedule("churn")) == (True, False)
 
 
+@pytest.mark.slow
 def test_a_grown_table_deploys_and_is_scored_but_a_stump_does_not(shop, tick):
     shop("SELECT oml.schedule('churn', '@weekly', min_new_rows => 1000, score_table => 'scores')")
     grow(shop, 600, 10_000)
@@ -160,6 +161,7 @@ def test_drift_starts_a_retraining(shop, tick):
     assert "Refitting" in tick()[1]
 
 
+@pytest.mark.slow
 def test_a_failed_run_changes_nothing_and_the_schedule_goes_on(shop, tick):
     oml.schedule("churn", "@daily", score_table="scores")
     shop("ALTER TABLE customers RENAME TO away")
@@ -178,6 +180,7 @@ def test_a_failed_run_changes_nothing_and_the_schedule_goes_on(shop, tick):
     assert shop("TABLE scores") == [("precious",)]
 
 
+@pytest.mark.slow
 def test_a_schedule_without_a_next_tick_holds_up_no_job(shop, tick):
     oml.schedule("churn", "*/60 */24 * * *")
     shop("UPDATE oml.schedules SET time_zone = 'Gone/Away'")

@@ -18,11 +18,13 @@ from oml_pg.db.local import find_programs
 from oml_pg.errors import ConnectError
 
 
+@pytest.mark.slow
 def test_a_script_needs_no_main_guard(db, tmp_path):
     out, err = start_script(db, tmp_path, "max_trials=2").communicate(timeout=100)
     assert (out, err) == ("top of the script\nversion 1\n", "")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("moment", "sent"),
     [("] trial", signal.SIGINT), ("Refitting", signal.SIGINT), ("] trial", signal.SIGKILL)],
@@ -48,6 +50,7 @@ def test_ctrl_c_and_kill_leave_no_process_no_file_and_no_model(db, tmp_path, mom
         assert db.column("SELECT status FROM oml.jobs") == ["failed"]
 
 
+@pytest.mark.slow
 def test_a_notebook_trains_again_after_an_interrupt(db):
     create_customers()
     kernel, client = start_new_kernel(env=db.environment())
@@ -82,6 +85,7 @@ def oml_pg(*arguments, env, status=0):
     return done.stderr if status else done.stdout
 
 
+@pytest.mark.slow
 def test_the_commands(db):
     create_customers()
     env = db.environment()

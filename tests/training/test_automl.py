@@ -38,6 +38,7 @@ def trials_of(db, kind):
     )
 
 
+@pytest.mark.slow
 def test_selection_ranks_by_what_suits_the_table(db):
     X, ring, plane = made(500)
     ranking = automl.AlgorithmSelection("CLASSIFICATION").select(X, ring, case_id="id", k=20, cv=2)
@@ -85,6 +86,7 @@ def test_given_validation_rows_are_the_ones_scored(db):
     assert result["all_evals"][0][0] == pytest.approx(result["best_model"].score(X_valid, y_valid))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("task", "algorithm"), [("classification", "gbm"), ("regression", "glm")])
 def test_reduce_finds_the_columns_that_matter(db, task, algorithm):
     X, ring, plane = made(1500, n_noise=40)
@@ -133,6 +135,7 @@ def test_tune_searches_a_param_space(db):
     assert result["best_model"].score(X, ring) > 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ORACLE_ALGORITHMS)
 def test_every_algorithm_is_tuned_to_a_model_that_does_as_promised(db, algorithm):
     train, test = create_customers(n_rows=1500).split((0.5, 0.5))
@@ -141,6 +144,7 @@ def test_every_algorithm_is_tuned_to_a_model_that_does_as_promised(db, algorithm
     assert score == pytest.approx(result["all_evals"][0][0], abs=0.05)
 
 
+@pytest.mark.slow
 def test_tuning_repeats_for_any_number_of_workers(db):
     X, _, plane = made(300)
     first, second = (
@@ -152,6 +156,7 @@ def test_tuning_repeats_for_any_number_of_workers(db):
     assert first["all_evals"] == second["all_evals"]
 
 
+@pytest.mark.slow
 def test_model_selection_selects_then_tunes_within_its_budget(db):
     X, ring, _ = made(30_000, n_noise=10)
     started = time.monotonic()

@@ -107,6 +107,7 @@ def test_bad_roles_are_named(db, roles, message):
         oml.train(oml.sync(table="sales"), "y", roles=roles, **FAST)
 
 
+@pytest.mark.slow
 def test_citext_is_one_level_and_one_class_in_any_case(db):
     spelled = "(ARRAY['No', 'Yes', 'No', 'Yes', 'NO', 'yes'])[n % 6 + 1]::citext"
     db(f"CREATE TABLE cased AS SELECT n, {spelled} AS x, {spelled} AS y {SERIES}")

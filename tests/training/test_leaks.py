@@ -177,12 +177,14 @@ def test_copies_share_a_fold_in_spite_of_their_keys_and_stay_held_out():
     assert prepared_rows(frame).groupby("x")["fold"].nunique().max() == 1
 
 
+@pytest.mark.slow
 def test_copies_share_a_fold_in_spite_of_their_times_of_loading():
     loaded = "timestamp '2024-01-01' + hashint8(id) % 1000000 * interval '1 s' AS loaded"
     rows = prepared_rows(oml.sync(query=f"SELECT *, {loaded} FROM ({COPIED}) c"), case_id="id")
     assert rows.groupby("x")["fold"].nunique().max() == 1
 
 
+@pytest.mark.slow
 def test_copies_flatter_a_forest_only_if_they_are_parted():
     frame, options = oml.sync(query=COPIED), {"case_id": "id", "algorithms": "rf", "max_trials": 1}
     honest = oml.train(frame, "y", **options)

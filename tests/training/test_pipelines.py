@@ -35,6 +35,7 @@ CASES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("shape", "target"), CASES)
 def test_every_shape_learns_and_scores_in_sql(db, shape, target):
     frame = create_customers(target, n_rows=900)
@@ -66,6 +67,7 @@ def test_interactions_find_a_product(db):
     assert len(model.leaderboard) == 2
 
 
+@pytest.mark.slow
 def test_an_ensemble_keeps_to_max_predict_ms(db):
     frame, options = create_customers("spend", n_rows=600), {"max_trials": 1, "parallel": 1}
     space = Stack("rf", Bag("gbm", members=2))
@@ -75,6 +77,7 @@ def test_an_ensemble_keeps_to_max_predict_ms(db):
     assert tight.metrics["r2"] > 0.4
 
 
+@pytest.mark.slow
 def test_workers_change_nothing(db):
     frame = create_customers(n_rows=900)
     space = Choice(SHAPES["chain"], Stack(Bag("glm_ridge", members=2), "dt"))
@@ -128,6 +131,7 @@ def test_out_of_fold_inputs_respect_groups_and_time(db, monkeypatch, role):
         oml.train(oml.push(rows), "y", **options)
 
 
+@pytest.mark.slow
 def test_a_warm_start_tries_the_winners_first(db):
     frame = create_customers(n_rows=900)
 

@@ -37,6 +37,7 @@ def nothing_registered(monkeypatch):
     monkeypatch.setattr(registry, "_registered", {})
 
 
+@pytest.mark.slow
 def test_the_examples_run(db, monkeypatch):
     monkeypatch.setenv("OML_PG_DSN", db.dsn())
     create_customers(n_rows=900)
@@ -86,6 +87,7 @@ def test_an_entry_point_is_found_and_is_not_needed_to_score(db, tmp_path):
     assert db.value("SELECT corr(m_predict(c), spend) FROM customers c") > 0.85
 
 
+@pytest.mark.slow
 def test_an_estimator_becomes_an_algorithm(db):
     from sklearn.ensemble import GradientBoostingRegressor
     from sklearn.pipeline import make_pipeline

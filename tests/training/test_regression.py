@@ -132,6 +132,7 @@ def test_poisson_refuses_a_negative_target(tables):
         fit_arrays("poisson", np.arange(9.0)[:, None], np.arange(9.0) - 0.5, loss=Loss.SQUARED_LOG)
 
 
+@pytest.mark.slow
 def test_ordinal_follows_the_order_however_it_is_given(module_db, tables):
     module_db(
         "CREATE TYPE mark AS ENUM ('poor', 'fair', 'good', 'excellent'); CREATE TABLE marked AS"
@@ -230,6 +231,7 @@ def test_a_stack_takes_the_quantiles_of_its_last_model_alone(tables):
     assert np.mean(high - low) == pytest.approx(2 * norm.ppf(0.95), rel=0.15)  # The noise is 1.
 
 
+@pytest.mark.slow
 def test_a_space_counts_as_the_algorithms_that_it_names(module_db, tables):
     model = train(tables[0], "visits", None, space="poisson")
     theirs = sm.GLM(ROWS.visits, DESIGN, sm.families.Poisson()).fit(scale="X2", use_t=True)

@@ -134,6 +134,7 @@ def test_a_wrong_gap_is_refused(db, options, message):
         prepared_rows(frame, **options)
 
 
+@pytest.mark.slow
 def test_weights_change_what_is_learned(db):
     frame = oml.sync(query=f"SELECT id, id % 7 AS x, y, y * 8 + 1 AS w FROM ({ROWS}) r")
     model = oml.train(frame, "y", case_id="id", weight="w", **QUICK)

@@ -86,6 +86,7 @@ def test_max_predict_ms(db):
         oml.train(frame, "spend", max_predict_ms=0.0001, **options)
 
 
+@pytest.mark.slow
 def test_the_seed_alone_decides_the_model(db):
     frame = create_customers(n_rows=600)
     options = {"case_id": "id", "algorithms": ["gbm"], "max_trials": 1}
@@ -94,6 +95,7 @@ def test_the_seed_alone_decides_the_model(db):
     assert not np.array_equal(probabilities(first, frame), probabilities(other, frame))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"algorithms": ["gbm", "glm_ridge"], "max_trials": 14}])
 def test_row_order_and_workers_change_nothing(db, options):
     frame = create_customers(n_rows=2500)
@@ -134,6 +136,7 @@ def test_parallel_sets_the_number_of_worker_processes(db, monkeypatch, tmp_path,
     assert os.getpid() not in workers
 
 
+@pytest.mark.slow
 def test_crashes_and_overruns_are_recorded_and_the_budget_holds(db, monkeypatch):
     with_fit(monkeypatch, "gbm", lambda problem, settings: os._exit(9))
     with_fit(monkeypatch, "nn", lambda problem, settings: time.sleep(600))
@@ -153,6 +156,7 @@ def test_crashes_and_overruns_are_recorded_and_the_budget_holds(db, monkeypatch)
     ]
 
 
+@pytest.mark.slow
 def test_a_budget_too_short_for_anything_still_gives_a_model(db):
     assert oml.train(create_customers(), "churned", time_budget=0.01).deployed
 

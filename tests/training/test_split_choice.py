@@ -128,6 +128,7 @@ def test_nothing_changes_where_the_stricter_split_is_no_harder(db, is_sorted):
     assert chosen.beats_baseline and "split" not in kinds(chosen)
 
 
+@pytest.mark.slow
 def test_later_versions_keep_the_decision(db):
     rows = walk()
     train(rows)

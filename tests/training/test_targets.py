@@ -323,6 +323,7 @@ def test_an_algorithm_for_the_other_task_is_reported(db):
     assert "nb does only classification" in repr(model)
 
 
+@pytest.mark.slow
 def test_training_stops_if_lightgbm_cannot_be_loaded(db, tmp_path):
     table(AMOUNT)
     (tmp_path / "lightgbm.py").write_text("raise OSError('libgomp.so.1: cannot open')")

@@ -89,6 +89,7 @@ def test_the_kernel_keeps_to_the_cost_limit():
     assert 20 < cost(fit("svm_gaussian", draw(500), limits=Limits(40, 10)).graph) <= 40
 
 
+@pytest.mark.slow
 def test_blocks_bound_the_memory_and_lose_no_accuracy(monkeypatch):
     rows, new = draw(30_000, curved=True), draw(5000, seed=1, curved=True)
     whole = accuracy(fit("svm_gaussian", rows, SVMS_NUM_PIVOTS=100), new)

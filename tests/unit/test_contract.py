@@ -100,6 +100,7 @@ def test_it_survives_a_blob_and_keeps_to_its_cost(name, n_classes):
     require_agreement(alone, evaluate(stored, rows)[::4], "A row alone and in a batch")
 
 
+@pytest.mark.slow
 @every_case
 def test_the_same_rows_and_seed_give_the_same_model(name, n_classes):
     again = fit(name, n_classes, *draw(500, n_classes))

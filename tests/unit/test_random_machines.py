@@ -82,6 +82,7 @@ def test_probabilities_and_weights_follow_the_errors():
     assert member_weights(np.full(4, 0.3), False).tolist() == [0.25] * 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_classes", [0, 2, 3])
 def test_the_low_rank_form_keeps_the_cost_limit_and_the_score(n_classes):
     rows, new = rings(500, n_classes), rings(5000, n_classes, seed=1)
@@ -100,6 +101,7 @@ def test_the_low_rank_form_keeps_the_cost_limit_and_the_score(n_classes):
     assert np.argmin(exact.learned["kernel_probabilities"]) == KERNELS.index("linear")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pivots", [30, 600])
 def test_threads_change_nothing(pivots):
     rows = rings(200, 2)
@@ -114,6 +116,7 @@ def test_a_class_of_one_row_equal_rows_and_a_passed_deadline_are_borne(pivots):
     assert evaluate(done.graph, rows.x).sum(axis=1) == pytest.approx(1)
 
 
+@pytest.mark.slow
 def test_the_kernel_probabilities_stay_with_the_version(db):
     frame = create_customers(n_rows=200)
     model = oml.train(

@@ -83,6 +83,7 @@ def test_the_linear_start_scores_rows_beyond_those_it_learns_from(monkeypatch):
     assert np.mean(chances.argmax(axis=1) == y) > 0.9
 
 
+@pytest.mark.slow
 def test_whole_numbers_between_those_seen_score_alike_in_sql(db):
     """A threshold lies halfway between two values, which is where an odd number falls."""
     random = np.random.default_rng(0)

@@ -70,6 +70,7 @@ def test_a_forest_without_a_holdout_is_judged_on_rows_that_came_after_it(db, spl
     assert max(better[1:3]) < -0.41
 
 
+@pytest.mark.slow
 def test_copies_that_the_deployed_version_learned_do_not_count_for_it(db):
     frame = oml.sync(
         query="""SELECT n + 4000 * copy AS id, sin(n) AS x, cos(7 * n) AS z,

@@ -9,6 +9,7 @@ import oml_pg as oml
 pytestmark = pytest.mark.filterwarnings("ignore:Version .* was held back")
 
 
+@pytest.mark.slow
 def test_unfinished_labels_that_arrive_night_by_night_are_held_back(db):
     frame = snapshots(range(310), n_rows=10)
     create(db, frame[:3000])

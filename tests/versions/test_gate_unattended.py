@@ -111,6 +111,7 @@ def test_predictions_that_jump_for_the_rows_that_await_a_label_are_held_back(db)
     assert "for unlabelled rows" in train().held_back
 
 
+@pytest.mark.slow
 def test_a_new_column_is_held_back_and_a_retraining_does_without_it(db):
     create(db, snapshots(range(3)).assign(gone=lambda rows: np.sin(rows.id), note="x"))
     train(roles={"gone": "number", "note": "ignore"}, keep="gone")
@@ -181,6 +182,7 @@ def test_removing_a_leak_is_deployed(db, n_rows, noise):
     assert oml.train(source.drop("leak"), "y", name="m", **QUICK).deployed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("column", ["unused", "b"])
 def test_an_update_of_a_table_without_a_key_gives_the_deployed_version_no_memory(db, column):
     frame = snapshots(range(4)).drop(columns=["id", "as_of"])
@@ -192,6 +194,7 @@ def test_an_update_of_a_table_without_a_key_gives_the_deployed_version_no_memory
     assert decision(db)[3] == pytest.approx(true_score)
 
 
+@pytest.mark.slow
 def test_an_unchanged_table_without_a_key_is_compared_row_by_row(db):
     frame = create_customers(n_rows=3000)
     oml.train(frame, "churned", name="m", **QUICK)
@@ -224,6 +227,7 @@ def test_an_id_is_refused_as_the_target(db):
     assert oml.models().empty
 
 
+@pytest.mark.slow
 def test_so_is_a_key_behind_a_view_and_a_counter_of_any_name(db):
     db("""CREATE TABLE t AS SELECT 7 * n AS num, 5000 + n + n / 9 AS serial, n * n AS area,
           n % 9 AS x FROM generate_series(1, 200) n; ALTER TABLE t ADD PRIMARY KEY (num);

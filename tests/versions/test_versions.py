@@ -59,6 +59,7 @@ def test_a_run_without_a_name_never_touches_another_model(db):
     assert names == ["customers_churned", "customers_churned_2"]
 
 
+@pytest.mark.slow
 def test_a_new_result_type_replaces_the_function_unless_a_view_needs_it(db):
     oml.train(create_customers(), "churned", **OPTIONS)
     spend = create_customers("spend", table="spend")
