@@ -115,13 +115,47 @@ def test_a_parents_columns_that_hold_the_future_are_left_out(shop):
     assert "updated_at shows that rows were changed" in shop.notes
 
 
-def test_a_changed_events_values_are_missing_until_the_change(shop):
+def test_no_value_is_hidden_by_a_later_change(shop):
     shop.db(
-        "ALTER TABLE orders ADD updated_at timestamp;"
-        " UPDATE orders SET updated_at = '2024-01-15' WHERE amount = 9"
+        "CREATE TABLE plans AS SELECT n AS id, n * 1.5 AS fee FROM generate_series(0, 2) n;"
+        " ALTER TABLE plans ADD PRIMARY KEY (id);"
+        " ALTER TABLE orders ADD updated_at timestamp, ADD plan_id int REFERENCES plans;"
+        " UPDATE orders SET updated_at = placed_at, plan_id = id % 3;"
+        " UPDATE orders SET updated_at = '2024-01-15' WHERE id = 4009"
     )
+    assert shop.plan().values("sum of orders.amount") == [45, 190, 435]
+    assert "plans.fee" in shop.read
+    shop.db("UPDATE orders SET updated_at = '2024-01-15' WHERE amount = 9")
     assert shop.plan().values("number of orders") == [9, 19, 29]
-    assert shop.values("sum of orders.amount") == [36, 190, 435]
+    assert not any(name.startswith(("orders.", "plans.")) for name in shop.read)
+    assert "shipped_at, amount, updated_at of orders: updated_at shows that rows" in shop.notes
+    assert "Left out plans by orders.plan_id" in shop.notes
+
+
+def test_only_a_log_is_dated_by_its_time_of_change(shop):
+    shop.db("ALTER TABLE orders DROP shipped_at; ALTER TABLE orders RENAME placed_at TO updated_at")
+    assert "Skipped orders: it has no time of creation" in shop.plan().notes
+    shop.db("ALTER TABLE orders RENAME TO order_history")
+    assert shop.plan().values("sum of order_history.amount") == [45, 190, 435]
+
+
+@pytest.mark.parametrize(
+    ("later", "is_done", "state"),
+    [
+        ("CASE WHEN id % 7 = 0 THEN shipped_at END", "shipped_at IS NULL", "is set"),
+        ("shipped_at + '5 days'", "shipped_at < '2024-02-11'", "has passed"),
+    ],
+)
+def test_a_column_that_follows_a_later_time_is_left_out(shop, later, is_done, state):
+    shop.db(
+        f"UPDATE orders SET shipped_at = {later}, amount = customer_id % 5;"
+        " ALTER TABLE orders ADD status text, ADD refund numeric, ADD channel text;"
+        f" UPDATE orders SET status = CASE WHEN {is_done} THEN 'done ' || id % 2 ELSE 'open' END,"
+        f" refund = CASE WHEN {is_done} THEN id ELSE 0 END, channel = 'channel ' || id % 3"
+    )
+    read = {name for name in shop.plan().read if name.startswith("orders.")}
+    assert read == {"orders.amount", "orders.channel", "orders.shipped_at"}
+    assert f"status, refund of orders: it follows whether shipped_at {state}" in shop.notes
 
 
 def test_other_schemas_partitions_and_tables_that_are_skipped(shop):

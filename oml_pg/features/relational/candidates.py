@@ -82,8 +82,7 @@ class Offer:
     def _candidates(self, route: Route) -> list[tuple[float, _Candidate]]:
         hops, last = route.hops, route.hops[-1]
         unused = {*self.withheld.get(route, ()), *(own.name for own, _ in last.on)}
-        unused |= {time.name for time in (last.changed, last.time if last.many else None) if time}
-        if not last.many and last.time and any(hop.many for hop in hops):
+        if last.time and any(hop.many for hop in hops):
             unused.add(last.time.name)
         names = [name for name in route.table.sample.columns if name not in unused]
         if not any(hop.many for hop in hops):

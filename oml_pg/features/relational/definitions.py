@@ -50,8 +50,6 @@ class Hop:
     """A row counts once this has passed."""
     delay: float = 0.0
     """How much longer it stays unknown. Times are in seconds, unless they are plain numbers."""
-    changed: TypedColumn | None = None
-    """A row's values are missing until this has passed."""
     dated_by: "Hop | None" = None
     """For a table without a time, the parent off the path whose time it takes."""
 
@@ -59,7 +57,7 @@ class Hop:
         identifier(self.schema, self.table)
         _require(bool(self.on), "a join has no columns")
         _require(0 <= self.delay < math.inf, "a delay is negative or not finite")
-        for time in filter(None, [self.time, self.changed]):
+        if time := self.time:
             _require(time.type.kind in MOMENTS | NUMBERS, f"{time.name!r} is no time")
         if parent := self.dated_by:
             _require(bool(parent.time) and not parent.dated_by, "a parent gives no time")
@@ -138,7 +136,7 @@ class RelatedFeatures:
     def __post_init__(self) -> None:
         _require(len(self.features) <= MAX_FEATURES, f"there are more than {MAX_FEATURES}")
         _require(len(set(self.names)) == len(self.features), "two have one name")
-        has_times = self.time or any(h.is_dated or h.changed for h in self._hops())
+        has_times = self.time or any(h.is_dated for h in self._hops())
         _require(self.is_timed or not has_times, "times are read, but the task has none")
         _require(not self.time or self.time.type.kind in MOMENTS | NUMBERS, "its time is no time")
 
@@ -199,7 +197,7 @@ def _columns_read(feature: RelatedFeature) -> Iterator[tuple[Hop, TypedColumn]]:
     joins += [(hop, hop.dated_by) for hop in hops if hop.dated_by]
     for before, hop in joins:
         yield from ((hop, own) for own, _ in hop.on)
-        yield from ((hop, time) for time in (hop.time, hop.changed) if time)
+        yield from [(hop, hop.time)] if hop.time else []
         yield from ((before, earlier) for _, earlier in hop.on if before)
     if feature.column:
         yield hops[-1], feature.column

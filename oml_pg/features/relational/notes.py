@@ -24,9 +24,6 @@ def path_notes(walk: Walk, routes: Sequence[Route]) -> Iterator[str]:
             ] = 1
     if dated:
         yield f"Related rows count once their time has passed: {_some(dated)}."
-    ends = [route.hops[-1] for route in routes]
-    if changed := {f"{hop.table}.{hop.changed.name}": None for hop in ends if hop.changed}:
-        yield f"A row's values are missing until its last change: {_some(changed)}."
     if timeless := [r.table.name for r in routes if _is_timeless(r, walk.cases)]:
         tables = dict.fromkeys(timeless)
         yield f"All rows of {_some(tables)} count, even later ones: none has a time."
@@ -60,7 +57,8 @@ def future_notes(
 ) -> Iterator[str]:
     for table, reasons in future.items():
         for reason in dict.fromkeys(reasons.values()):
-            names = [n for n, why in reasons.items() if why == reason and n not in keys[table]]
+            unread = {*keys[table], *table.primary_key}
+            names = [n for n in table.columns if reasons.get(n) == reason and n not in unread]
             if names:
                 yield f"Left out {_some(names)} of {table.name}: {reason}."
 

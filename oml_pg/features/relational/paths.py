@@ -147,11 +147,10 @@ class Walk:
         if table is cases.labels and (own := cases.stored_name(table, cases.time_name)):
             return replace(hop, time=table.columns[own], delay=self.gap or 0.0)
         is_dates = cases.time.type.kind in MOMENTS
-        changed = times.change_time(table) if is_dates else None
         # An entity is older than the rows that name it. An order is as old as its lines.
         inherits = hop.many and has_event_time(route.hops) and route.table not in self._entities()
         time = self._own_time(table, allows_nulls=hop.many and not inherits)
-        hop = replace(hop, time=time, changed=None if changed == time else changed)
+        hop = replace(hop, time=time)
         if time or inherits or not hop.many:
             return hop
         for other in self.schema.links(table):
@@ -159,10 +158,11 @@ class Walk:
             if is_usable and (parent := self._dating_parent(other)):
                 return replace(hop, dated_by=parent)
         if is_dates and (time := times.fullest_time(table)):
-            return replace(hop, time=time, changed=None if changed == time else changed)
+            return replace(hop, time=time)
         if table in (self.named or ()):
             return hop
-        self.skipped.setdefault(table, "it has no time column, so its rows may be from the future")
+        lacked = "time of creation" if times.change_time(table) else "time column"
+        self.skipped.setdefault(table, f"it has no {lacked}, so its rows may be from the future")
         return None
 
     def _own_time(self, table: Table, allows_nulls: bool) -> TypedColumn | None:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 
 from oml_pg.db.connection import Connection, fetch_row
 from oml_pg.db.install import require_catalog
@@ -25,7 +26,12 @@ from oml_pg.features.relational.definitions import (
     referring_columns,
     stem_of,
 )
-from oml_pg.features.relational.future import overwritten_columns, rewritten_columns, running_totals
+from oml_pg.features.relational.future import (
+    following_columns,
+    overwritten_columns,
+    rewritten_columns,
+    running_totals,
+)
 from oml_pg.features.relational.notes import future_notes, path_notes
 from oml_pg.features.relational.option import MAX_PATHS, listed_tables
 from oml_pg.features.relational.paths import LIST_TABLES, Route, Walk
@@ -91,6 +97,10 @@ def plan_related(
     keys = {route.table: _linked_columns(schema, route.table) for route in routes}
     future = _holding_the_future(walk, routes)
     withheld = {route: {*_withheld(walk, route), *future.get(route.table, ())} for route in routes}
+    for route in routes:
+        if key := _overwritten_key(schema, route, future):
+            withheld[route] = set(route.table.columns)
+            notes.append(f"Left out {route.table.name} by {key}: that key may have been changed.")
     offer = Offer(
         time, window or gap or _usual_step(connection, cases), keys, withheld, cases.labels
     )
@@ -199,10 +209,25 @@ def _holding_the_future(walk: Walk, routes: Sequence[Route]) -> dict[Table, dict
     parents = [route for route in routes if not route.hops[-1].many]
     for table in dict.fromkeys(route.table for route in parents):
         found[table] |= running_totals(schema, table)
-    own_parents = [route.table for route in parents if not any(hop.many for hop in route.hops)]
-    for table in filter(change_time, dict.fromkeys(own_parents)):
-        found[table] |= rewritten_columns(table, first_case())
+    # The source's earlier rows wait for the gap, and are read as the cases' own are.
+    read = [r for r in routes if r.table is not cases.labels or not any(h.many for h in r.hops)]
+    for table, time in dict.fromkeys((route.table, route.hops[-1].time) for route in read):
+        found[table] |= following_columns(table, time)
+        if change_time(table):
+            found[table] |= rewritten_columns(table, first_case(), time)
     return found
+
+
+def _overwritten_key(
+    schema: Schema, route: Route, future: Mapping[Table, Collection[str]]
+) -> str | None:
+    """A key on the way to a parent that may have referred to another row at the time."""
+    for before, hop in pairwise(route.hops):
+        table = schema.table_of(before)
+        for _, key in () if hop.many else hop.on:
+            if key.name in future.get(table, ()) and key.name not in table.primary_key:
+                return f"{table.name}.{key.name}"
+    return None
 
 
 def _usual_step(connection: Connection, cases: Cases) -> float:

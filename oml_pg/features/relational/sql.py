@@ -249,13 +249,8 @@ class _Query:
     def _has_passed(self, moment: str, delay: float = 0.0) -> str:
         return f"{moment}{f' + {float_literal(delay)}' if delay else ''} < {self._time}"
 
-    def _is_unchanged(self, path: Path) -> str:
-        changed = path[-1].changed
-        assert changed
-        return f"({self._has_passed(self._moment(self._aliases[path], changed))}) IS NOT FALSE"
-
     def _if_known(self, hops: Path, value: str, conditions: Sequence[str] = ()) -> str:
-        """`value` of the last table, where its row and those that lead to it were as they are."""
+        """`value` of the last table, where its row and those that lead to it existed by then."""
         known = [*conditions]
         for depth in range(len(self._stem), len(hops) + 1):
             path, hop = hops[:depth], hops[depth - 1]
@@ -263,8 +258,6 @@ class _Query:
                 known.append(
                     self._has_passed(self._moment(self._aliases[path], hop.time), hop.delay)
                 )
-            if hop.changed:
-                known.append(self._is_unchanged(path))
         return self._pairs[f"CASE WHEN {' AND '.join(known)} THEN {value} END" if known else value]
 
     def _value(self, feature: RelatedFeature) -> str:

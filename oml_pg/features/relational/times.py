@@ -13,6 +13,7 @@ _OVERWRITTEN = _CHANGE | {"last", "latest", "recent", "next"}
 # Long before the row, or planned for long after it.
 _UNRELATED = {"birth", "birthday", "birthdate", "dob", "born", "expires", "expiry", "expiration"}
 _UNRELATED |= {"due", "until", "to"}
+_LOGS = {"history", "log", "logs", "audit", "changes", "updates", "events", "versions", "revisions"}
 _MOSTLY = 0.9
 
 
@@ -38,9 +39,13 @@ def creation_time(table: Table, allows_nulls: bool = False) -> TypedColumn | Non
 
 
 def fullest_time(table: Table) -> TypedColumn | None:
-    """For want of a creation. Even a time of change is safe, since it is no earlier."""
+    """For want of a creation.
+
+    A time of change serves only in a log. Elsewhere it would hide the rows that will be changed.
+    """
+    is_log = not _LOGS.isdisjoint(words_of(table.name))
     possible = [column for column in _moments(table) if not _has_word(column, _UNRELATED)]
-    possible = [c for c in possible if not is_overwritten(c) or _has_word(c, _CHANGE)]
+    possible = [c for c in possible if not is_overwritten(c) or (is_log and _has_word(c, _CHANGE))]
     filled = {column: table.sample[column.name].notna().mean() for column in possible}
     return _latest(table, [c for c in possible if 0.5 <= filled[c] == max(filled.values())])
 
