@@ -128,7 +128,8 @@ class Labeller:
     def counted(self) -> Rows:
         """The entities that a model learns from, as of now."""
         key, events = ", ".join(key.sql for key in self.events.entity_key), self.events
-        earlier = f"SELECT {events.key_names} FROM ({events.sql}) AS event WHERE at < {NOW}"
+        activity = events.activity or events.sql
+        earlier = f"SELECT {events.key_names} FROM ({activity}) AS event WHERE at < {NOW}"
         is_active = raw(f"({key}) IN ({earlier})")
         return self.entities.where(is_active) if self.outcome.needs_activity else self.entities
 

@@ -41,6 +41,8 @@ class EntitySample:
     first: Floats
     last: Floats
     """The times of each entity's first and last event. NaN without one."""
+    active_from: Floats
+    """`first`, or the creation of its first row where rows exist before their event."""
     totals: pd.DataFrame
     """Over all its events, each named in words."""
 
@@ -71,7 +73,7 @@ class EntitySample:
         if created:
             begins = self.values[created.name].fillna(pd.Series(self.first)).to_numpy()
         if needs_activity:
-            begins = np.maximum(begins, self.first)
+            begins = np.maximum(begins, self.active_from)
         counts = dates.count_after(begins[~np.isnan(begins)])
         return counts.sum() / self.share, np.count_nonzero(counts) / self.share
 
@@ -121,22 +123,28 @@ def _read(
     for n, name in enumerate(events.numbers):
         totals |= {f"the sum of {name}": f"sum(x{n})", f"the mean of {name}": f"avg(x{n})"}
     times = (f"date_part('epoch', {end}(at))" for end in ("min", "max"))
+    began, activity = "totals[1]", ""
+    if events.activity:
+        began = "date_part('epoch', began.at)"
+        activity = f"LEFT JOIN ({events.activity}) AS began USING ({keys})"
     found = connection.execute(
         f"""WITH entities AS MATERIALIZED ({render(chosen)})
             SELECT own || coalesce(totals, array_fill(NULL::float8, ARRAY[{len(totals) + 2}]))
+                   || {began}
             FROM entities LEFT JOIN (
                 SELECT {keys}, ARRAY[{", ".join([*times, *totals.values()])}]::float8[] AS totals
                 FROM ({events.sql}) AS event
                 WHERE ({keys}) IN (SELECT {keys} FROM entities)
                   AND at BETWEEN '0200-01-01' AND {NOW}
-                GROUP BY {keys}) AS events USING ({keys})""",
+                GROUP BY {keys}) AS events USING ({keys}) {activity}""",
         binary=True,
     )
     width = len(columns)
-    table = np.array([row for (row,) in found], float).reshape(-1, width + 2 + len(totals))
+    table = np.array([row for (row,) in found], float).reshape(-1, width + 3 + len(totals))
     values = pd.DataFrame(table[:, :width], columns=[column.name for column in columns])
-    totalled = pd.DataFrame(table[:, width + 2 :], columns=list(totals))
-    return EntitySample(share, columns, values, table[:, width], table[:, width + 1], totalled)
+    totalled = pd.DataFrame(table[:, width + 2 : -1], columns=list(totals))
+    first, last, active_from = table[:, [width, width + 1, -1]].T
+    return EntitySample(share, columns, values, first, last, active_from, totalled)
 
 
 def _as_float(column: Column) -> str:

@@ -33,6 +33,8 @@ class Events:
     """The table whose foreign keys are the entities'."""
     join: dict[str, object] | None
     """The events as an entry of `related`, unless foreign keys tell it all."""
+    activity: str | None
+    """Where rows exist before their event, selects each entity's key and its first row's `at`."""
 
     @property
     def key_names(self) -> str:
@@ -77,6 +79,7 @@ def find_events(entities: Rows, columns: Sequence[Column], outcome: Outcome) -> 
         dating = [way.through] if way.through else parents
         dating = [link for link in dating if link.parent.oid not in entity_oids]
         time, dated_by = _time(own, tables, dating, outcome)
+        created = None if dated_by else _creation(schema, outcome, time)
         reached = way.entity and look_up(connection, way.entity.schema, way.entity.name)
 
     source, through = f"({render(events.select_columns(own))}) AS event", way.through or dated_by
@@ -101,9 +104,19 @@ def find_events(entities: Rows, columns: Sequence[Column], outcome: Outcome) -> 
         f"SELECT {', '.join(outputs)} FROM {source}",
         [f"{table}.{c.name}" for c in numbers],
     )
-    join = _as_related(outcome, events, way, None if dated_by else time)
+    join = _as_related(outcome, events, way, None if dated_by else created or time)
+    activity = None
+    # A filter may choose the rows by what became of them later.
+    if created and not outcome.query:
+        began = in_utc(Column("at", raw(identifier("event", created.name)), created.type))
+        activity = (
+            f"SELECT {', '.join(outputs[: len(keys)])}, min({began}) AS at FROM {source}"
+            f" WHERE {began} >= '0200-01-01' GROUP BY {', '.join(keys)}"
+        )
     entity = reached or entities.origin
-    return Events(table, sql, way.entity_key, time_name, time.type.kind, names, entity, join)
+    return Events(
+        table, sql, way.entity_key, time_name, time.type.kind, names, entity, join, activity
+    )
 
 
 def _tables_read(rows: Rows) -> list[int]:
@@ -217,6 +230,17 @@ def _time(
         raise OptionError(cause, "Give a view that joins or casts one.", "outcome")
     cause = f"It is in doubt when an event of {outcome.table!r} happened."
     raise OptionError(cause, f"Give the outcome's time_column: {' or '.join(names)}.", "outcome")
+
+
+def _creation(schema: Schema, outcome: Outcome, time: TypedColumn) -> TypedColumn | None:
+    """When the rows were made, if they lack `time` until their event, as with cancelled_at."""
+    if not outcome.time_column or not outcome.schema:
+        return None
+    relation = look_up(schema.connection, outcome.schema, outcome.table)
+    table = relation and schema.table(relation.oid)
+    if not table or time.name not in table.sample or table.sample[time.name].notna().all():
+        return None
+    return creation_time(table)
 
 
 def _checked(found: tuple[TypedColumn, Link | None]) -> tuple[TypedColumn, Link | None]:

@@ -66,6 +66,10 @@ def labels_sql(
     measure = {"any": "{} > 0", "none": "{} = 0", "count": "{}::int8", "sum": "{}::float8"}
     existed = "coalesce(created < at, was_active)" if created else "true"
     shown = "".join(f"c{n} AS {identifier(column.name)}, " for n, column in enumerate(columns))
+    activity = ""
+    if events.activity:
+        activity = f"""UNION ALL SELECT {keys}, at, NULL, false FROM ({events.activity}) AS began
+                       WHERE ({keys}) IN (SELECT {keys} FROM entities)"""
     return f"""
         WITH entities AS MATERIALIZED ({render(chosen)}),
         timeline AS (
@@ -79,6 +83,7 @@ def labels_sql(
               AND at < {start} + {len(dates) - 1} * {window.step}::int8 * interval '1 second'
                        + {window.sql}
             GROUP BY {keys}, {len(events.entity_key) + 1}
+            {activity}
         ),
         measured AS (
             SELECT {keys}, at, is_case, {after} AS coming, {before} AS past,

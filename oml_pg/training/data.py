@@ -195,6 +195,10 @@ def _choose_features(
     roles = {name: role for name, role in (options.roles or {}).items() if name not in withheld}
     reserved = withheld | source.unused | _reserved(plan, source.rows, keep)
     offered = source.select_features(reserved, keep, n_rows, roles)
+    if source.outcome:
+        # The entity's times are not left out, but read as related features.
+        unread = {n: why for n, why in offered.left_out.items() if n not in source.outcome.times}
+        offered = replace(offered, left_out=unread)
     related = source.related
     offered = without_entity_ids(source, offered, {*keep, *roles})
     if not keeps_all:

@@ -52,8 +52,8 @@ class OutcomeCases:
     dates: Dates
     withheld: dict[str, str]
     """The entity's columns that are no features as they stand, with the reason."""
-    times: Sequence[RelatedFeature]
-    """Its own times, as the days since each."""
+    times: dict[str, RelatedFeature]
+    """By column, its own times as the days since each."""
     findings: list[Finding]
 
     @property
@@ -81,7 +81,10 @@ class OutcomeCases:
             most=MAX_FEATURES - len(self.times),
         )
         taken = planned.related.names
-        features = (*planned.related.features, *(f for f in self.times if f.name not in taken))
+        features = (
+            *planned.related.features,
+            *(f for f in self.times.values() if f.name not in taken),
+        )
         return replace(planned, related=replace(planned.related, features=features))
 
 
@@ -141,10 +144,16 @@ def _require_variety(cases: Plan, labeller: Labeller, dates: Dates) -> None:
     if len(values) < 2:
         period = f"{shown(dates.at(dates.first))} to {shown(dates.at(dates.last))}"
         fault = f"is {str(values[0][0]).lower()} for every" if values else "is known for no"
+        remedy = "Choose another window or measure, or check the filters."
+        if labeller.outcome.needs_activity:
+            remedy += (
+                " Only entities with earlier activity count: for an event that happens once, "
+                "give the outcome's entities='all'."
+            )
         raise DataError(
             f"The outcome {label.name!r} {fault} entity at the dates from {period}, so there is "
             "nothing to learn.",
-            "Choose another window or measure, or check the filters.",
+            remedy,
             "outcome",
         )
 
@@ -155,10 +164,10 @@ def _own_columns(
     columns: Sequence[Column],
     key: Sequence[Column],
     options: TrainOptions,
-) -> tuple[dict[str, str], list[RelatedFeature], list[Finding]]:
+) -> tuple[dict[str, str], dict[str, RelatedFeature], list[Finding]]:
     """The rules of time, for the columns of the entity's own row."""
     ids = {one[0].name for one in (key, labeller.entities.key_columns) if len(one) == 1}
-    withheld, times, findings = dict[str, str](), list[RelatedFeature](), list[Finding]()
+    withheld, times, findings = dict[str, str](), dict[str, RelatedFeature](), list[Finding]()
     settled = {*options.keep, *(n for n, role in (options.roles or {}).items() if role == IGNORE)}
     offered = [c for c in columns if c.name in {*(options.features or [c.name])} - settled]
     signs = labeller.signs_of_the_future([c for c in offered if c.name not in ids], dates)
@@ -173,10 +182,13 @@ def _own_columns(
             findings.append(Finding("leak", name, withheld[name], True))
         elif column.type.kind in MOMENTS:
             withheld[name] = "a time, which may lie after a case's"
-            if options.related and (since := _days_since(labeller, column, columns)):
-                withheld[name] += ", so it counts as the days since then"
-                times.append(since)
-    return withheld, times[:_MOST_TIMES], findings
+            has_room = options.related and len(times) < _MOST_TIMES
+            if has_room and (since := _days_since(labeller, column, columns)):
+                times[name] = since
+    if times:
+        line = f"The entity's times count as the days since then: {', '.join(map(repr, times))}"
+        findings.append(Finding("outcome", None, line, False))
+    return withheld, times, findings
 
 
 def _days_since(

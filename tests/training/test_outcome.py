@@ -46,6 +46,7 @@ def test_a_model_of_an_outcome_scores_the_entities_as_of_any_time(db, customers)
     model = oml.train(customers, oml.outcome(**GONE), name="churn", **QUICK)
     assert (model.target, model.positive) == ("no orders within 60 days", True)
     assert {one["column"] for one in model.findings if one["left_out"]} == {"n_orders", "seen"}
+    assert "joined" not in model.left_out and "days since then: 'joined'" in str(model)
     assert "some earlier activity" in repr(model) and set(model.features) == {"id", "age"}
     assert not [name for name in db.objects() if "scratch" in name]
 

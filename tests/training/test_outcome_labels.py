@@ -129,6 +129,31 @@ def test_a_sample_is_bounded_and_part_of_every_larger_one(db):
     assert 350 < len(small) < 650 and 3200 < len(large) < 4800
 
 
+def test_rows_that_exist_before_their_event_count_from_their_creation(db):
+    db("""CREATE TABLE subscriptions AS
+          SELECT customer_id, min(placed_at) AS created_at,
+                 CASE WHEN customer_id % 2 = 0 THEN max(placed_at) END AS cancelled_at
+          FROM orders GROUP BY 1;
+          ALTER TABLE subscriptions ADD FOREIGN KEY (customer_id) REFERENCES customers""")
+    found = labeller("subscriptions", time_column="cancelled_at")
+    cases, stored = made(db, found), db("TABLE subscriptions")
+    live = oml.sync(table="subscriptions")
+    filtered = labeller(live[live["customer_id"] > 0], time_column="cancelled_at")
+    db("DROP TABLE subscriptions")
+    rows = {id: pd.to_datetime(times, utc=True) for id, *times in stored}
+    assert {(id, at): label for id, at, _, label in cases} == {
+        (id, at): at <= cancelled < at + WINDOW
+        for id, (created, cancelled) in rows.items()
+        for at in dates_of(cases)
+        if created < at
+    }
+    assert any(label for *_, label in cases)
+    dates = training_dates(found.events, found.window, found.history)
+    assert found.count_cases(dates)[0] == len(cases)
+    assert found.events.join["time_column"] == filtered.events.join["time_column"] == "created_at"
+    assert filtered.events.activity is None
+
+
 def test_columns_that_later_events_have_changed_are_found(db):
     db("""CREATE VIEW today AS
           SELECT c.*, n, spent, seen, (seen < '2021-10-01')::text AS status,

@@ -8,6 +8,7 @@ import oml_pg as oml
 from oml_pg.db.session import current_session
 from oml_pg.errors import DataError, FormatError, NotFoundError, OptionError
 from oml_pg.features.relational.definitions import RelatedFeatures
+from oml_pg.features.relational.naming import column_name
 from oml_pg.features.relational.planning import missing_indexes, plan_related
 from oml_pg.features.relational.tables import select_sql
 
@@ -156,6 +157,27 @@ def test_a_column_that_follows_a_later_time_is_left_out(shop, later, is_done, st
     read = {name for name in shop.plan().read if name.startswith("orders.")}
     assert read == {"orders.amount", "orders.channel", "orders.shipped_at"}
     assert f"status, refund of orders: it follows whether shipped_at {state}" in shop.notes
+
+
+def test_an_entitys_own_rows_are_told_from_its_referrers(shop):
+    shop.db(
+        "ALTER TABLE customers ADD referred_by int REFERENCES customers;"
+        " UPDATE customers SET referred_by = 1 WHERE id > 1;"
+        " ALTER TABLE orders ALTER placed_at TYPE timestamptz USING placed_at AT TIME ZONE 'UTC'"
+    )
+    source = {"query": "SELECT c.*, as_of, gone FROM customers c JOIN cases ON customer_id = id"}
+    shop.plan(source=source)
+    made = select_sql(
+        shop.related.keeping(["number of orders", "number of orders (of referred_by)"]), *shop.given
+    )
+    counts = '"number of orders", "number of orders (of referred_by)"'
+    assert shop.db(f"SELECT {counts} FROM ({made}) f WHERE id = 40 AND gone") == [(9, 2)]
+    assert "Of the cases' time and orders.placed_at" in shop.notes
+
+
+def test_only_a_number_of_days_is_shortened():
+    value = "mean of days to subscriptions.first_cancelled_at"
+    assert column_name(f"{value} in the last 2400 days", []) == f"{value}, last 2400d"
 
 
 def test_other_schemas_partitions_and_tables_that_are_skipped(shop):

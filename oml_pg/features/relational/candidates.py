@@ -69,7 +69,7 @@ class Offer:
             for place, (turn, candidate) in enumerate(self._candidates(route))
         )
         chosen = sorted((number, place, c) for _, place, number, c in ranked[:most])
-        labels = table_labels([routes[number].hops for number in sorted({c[0] for c in chosen})])
+        labels = table_labels({routes[n].hops: routes[n].depth for n, _, _ in chosen})
         names, features = set(taken), []
         for number, _, ((aggregate, *multiples), column, level) in chosen:
             hops = routes[number].hops

@@ -1,7 +1,8 @@
 """Names of features that a person can read."""
 
+import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping
 
 from oml_pg.db.quoting import MAX_NAME_BYTES, shorten
 from oml_pg.features.relational.definitions import (
@@ -39,11 +40,21 @@ _SHORTER = [
     (" against the last ", " vs "),
     (" against all", " vs all"),
 ]
-_SHORTER += [("number of distinct", "distinct"), (" of the ", " of "), (" days", "d")]
+_SHORTER += [("number of distinct", "distinct"), (" of the ", " of "), (r"(?<=\d) days\b", "d")]
 
 
-def table_labels(paths: Sequence[Path]) -> dict[Path, str]:
+def table_labels(depths: Mapping[Path, int]) -> dict[Path, str]:
     """Each path's table, with as much of the way there as tells it from the others."""
+    paths = list(depths)
+    joins = {p: [(h.sql, h.many, referring_columns(h)) for h in p] for p in paths}
+
+    def owner(path: Path) -> str:
+        """Whose rows they are, if the same joins also start from a key that is no farther."""
+        if not any(
+            p != path and joins[p] == joins[path] and depths[p] <= depths[path] for p in paths
+        ):
+            return ""
+        return "of " + " ".join(key.name for hop in path if hop.many for _, key in hop.on)
 
     def choices(path: Path) -> list[str]:
         last, before = path[-1], [hop.table for hop in path[:-1]]
@@ -53,7 +64,12 @@ def table_labels(paths: Sequence[Path]) -> dict[Path, str]:
         # Around a table that refers to itself, only the directions differ.
         kin = " of ".join("children" if hop.many else "parent" for hop in reversed(path))
         labels += [f"{last.table} ({kin})", f"{last.schema}.{last.table}"]
-        return [*labels, f"{last.schema}.{last.table} ({kin} {way} by {keys})"]
+        if whose := owner(path):
+            return [f"{label} ({whose})" for label in labels]
+        return [
+            *labels,
+            f"{last.schema}.{last.table} ({kin} {way}{f' by {keys}' if before else ''})",
+        ]
 
     uses = Counter((len(path), label) for path in paths for label in set(choices(path)))
     labels: dict[Path, str] = {}
@@ -102,7 +118,7 @@ def column_name(description: str, taken: Collection[str]) -> str:
     """Within PostgreSQL's length. What is too long loses its middle, since the end tells most."""
     name = description
     for long, short in _SHORTER:
-        name = name if len(name.encode()) <= MAX_NAME_BYTES else name.replace(long, short)
+        name = name if len(name.encode()) <= MAX_NAME_BYTES else re.sub(long, short, name)
     number = 1
     while True:
         whole = name if number == 1 else f"{name} ({number})"

@@ -28,7 +28,7 @@ def path_notes(walk: Walk, routes: Sequence[Route]) -> Iterator[str]:
         tables = dict.fromkeys(timeless)
         yield f"All rows of {_some(tables)} count, even later ones: none has a time."
     if walk.cases.time and (zoned := _differing_in_zone(routes, walk.cases.time)):
-        yield f"Of {walk.cases.time.name} and {_some(zoned)}, a time without a zone is read as UTC."
+        yield f"Of the cases' time and {_some(zoned)}, a time without a zone is read as UTC."
     by_reason: dict[str, list[str]] = {}
     for table, reason in walk.skipped.items():
         if table not in used:
