@@ -110,8 +110,11 @@ def test_bulk_scoring_gives_each_row_once_when_a_worker_is_killed(db, dask):
             dask.kill_host(0)
             dask.kill_worker(1)
         scoring.result()
-    scores = "SELECT to_jsonb(s) - 'scored_at' FROM {} s ORDER BY id"
+    scores = "SELECT id, prediction, confidence, model_version FROM {} ORDER BY id"
     assert db(scores.format("scores")) == db(scores.format("expected"))
+    # A small probability shows the last bit, which depends on a row's place in its batch.
+    apart = "SELECT max(abs(s.probability_yes - e.probability_yes))"
+    assert db.value(f"{apart} FROM scores s JOIN expected e USING (id)") < 1e-15
     assert not [name for name in db.objects() if name.startswith("oml_scratch")]
 
 

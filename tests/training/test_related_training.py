@@ -162,6 +162,7 @@ def test_a_large_source_is_sampled_and_the_gate_still_compares(db, monkeypatch):
     assert 1800 < first.rows["sampled"] < 2200 and first.rows["labelled"] == 3200
     add_months(db, 8, 11)
     db("UPDATE snapshots SET churned = NULL WHERE as_of > '2025-07-01'")
+    monkeypatch.setattr(sizing, "_MOST_ROWS", 3000)  # Of 4,000.
     second = train(snapshots, seed=1, time_gap="45 days")
     last = "SELECT challenger_score, incumbent_score FROM oml.deployments ORDER BY id DESC"
     assert second.deployed and min(db(last)[0]) > 0.78

@@ -34,6 +34,7 @@ JUDGED_LATER = (
     "roles",
     "positive",
     "order",
+    "related",
     "time_gap",
 )
 DETAILS_OF_CLASSES = {
