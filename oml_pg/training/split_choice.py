@@ -42,7 +42,8 @@ _ROWS_A_BLOCK, _LEAST_BLOCKS, _ROWS_FOR_ATTRIBUTES = 32, 125, 20_000
 _LEARNED_GROUPS = 0.65
 # "Clearly worse", beside the interval: by this factor, and by this share of the baseline's error.
 _ERROR_RATIO, _SKILL = 1.08, 0.01
-_ONE_SIDED = 0.65  # From a 95% interval to 90% on one side, given enough rows.
+# On many rows the factor guards against chance, so the interval may be 90% on one side.
+_ONE_SIDED, _MANY_TESTED = 0.65, 600
 
 
 @dataclass(frozen=True)
@@ -295,6 +296,6 @@ class _Trial:
         lead, margin = lead_over(metric, easy, hard)
         constant = baseline(metric, hard, rows.y[~tested], rows.weight[~tested])
         errors = [metric.error(one.score(metric)) for one in (easy, constant)]
-        margin *= _ONE_SIDED if len(hard.y) >= _LEAST_ROWS else 1
+        margin *= _ONE_SIDED if len(hard.y) >= _MANY_TESTED else 1
         least = max(margin, (_ERROR_RATIO - 1) * errors[0], _SKILL * errors[1])
         return _Result(defined(easy.score(metric)), defined(hard.score(metric)), lead > least)

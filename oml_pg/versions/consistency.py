@@ -12,6 +12,7 @@ import pandas as pd
 from oml_pg.algorithms.registry import ALGORITHMS
 from oml_pg.algorithms.solvers.kernel_svm import KERNELS
 from oml_pg.catalog.details import ROUNDING, Details, Exported, ModelClass
+from oml_pg.db.quoting import check_name
 from oml_pg.errors import OptionError
 from oml_pg.features.drift import is_watched
 from oml_pg.features.expressions import Feature
@@ -169,8 +170,15 @@ def _check_split(details: Details, model: Predictor) -> None:
     fits = all(-(2**63) <= int(pattern) < 2**63 for pattern in split["common"])
     require(fits, f"{part}.common", "one is no hash")
     kinds = {feature.kind for feature in model.features if feature.column == split["time"]}
-    parts = [Feature.from_json(one).column for one in split.get("time_parts", ())]
-    fits = parts[0] == split["time"] if parts else kinds <= NUMBERS | MOMENTS
+    try:
+        parts = [Feature.from_json(one) for one in split.get("time_parts", ())]
+        for one in parts:
+            check_name(one.column)
+            one.input_sql("NULL")
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise ValueError(f"{part}.time_parts: one is no feature") from error
+    fits = parts[0].column == split["time"] if parts else kinds <= NUMBERS | MOMENTS
+    fits &= all(one.levels is None for one in parts)
     require(fits, f"{part}.time", "that column holds no time")
     if (seen := details.get("seen")) is not None:
         fits = list(seen) == ["latest" if split["time"] else "hashes"] and seen.get("hashes") != []

@@ -32,7 +32,12 @@ def assert_one_whole_version(db):
     (version_id,) = db.column("SELECT id FROM oml.model_versions WHERE deployed AND version = 1")
     assert db.value("SELECT count(*) FROM oml.model_versions") == 1
     assert db.value("SELECT count(*) FROM oml.deployments") == 1
-    own = ("customers", "churn_", f"oml_v{version_id}_", f"oml_v0_m{version_id}_")
+    own = (
+        "customers",
+        "churn_",
+        f"oml_v{version_id}_",
+        *(f"oml_v0_m{version_id}{slot}_" for slot in ("", "a", "b")),
+    )
     assert [name for name in db.objects() if not name.startswith(own)] == []
     assert db.value("SELECT avg((churn_predict(c) = churned)::int) FROM customers c") > 0.85
 

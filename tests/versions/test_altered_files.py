@@ -209,16 +209,20 @@ def retrain_as_stored(db, model, frame):
     try:
         db("SELECT oml.check_options(%s, %s)", [json.dumps(plain), frame.columns])
         return oml.train(frame, **options | {"name": model.name, "max_trials": 2, "parallel": 1})
-    except (oml.errors.OptionError, oml.errors.NotFoundError):
+    except (oml.errors.OptionError, oml.errors.NotFoundError, oml.errors.DataError) as error:
+        assert not isinstance(error, oml.errors.DataError) or error.option == "related"
         return oml.train(frame, **plain | QUICK | {"name": model.name, "parallel": 1})
 
 
 def make(kind, db):
     """A version of the model `m`, and the rows to go on with."""
-    target = "spend" if kind in ("regression", "glm") else "churned"
+    target = "spend" if kind in ("regression", "glm", "trend") else "churned"
     everyone = create_customers(target, n_rows=900)[["id", "age", "plan", "joined", target]]
     few, given = everyone[everyone["id"] <= 300], {"name": "m", "case_id": "id", "parallel": 1}
-    if kind == "holdout":
+    if kind == "trend":  # Training finds its time axis.
+        db("UPDATE customers SET spend = age + sqrt(extract(epoch FROM joined - '2020-01-01'))")
+        assert oml.train(everyone, target, **QUICK, **given).validated_by == ["joined"]
+    elif kind == "holdout":
         oml.train(everyone, target, algorithms="gbm", max_trials=1, **given)
     elif kind == "small":
         oml.train(few, target, **QUICK, **given)
@@ -234,7 +238,7 @@ def make(kind, db):
 @pytest.mark.slow
 @pytest.mark.timeout(900)
 @pytest.mark.filterwarnings("ignore:.*held back")
-@pytest.mark.parametrize("kind", ["holdout", "small", "regression", "glm", "km"])
+@pytest.mark.parametrize("kind", ["holdout", "trend", "small", "regression", "glm", "km"])
 def test_whatever_is_admitted_can_be_shown(db, tmp_path, kind):
     frame, source, file = make(kind, db), tmp_path / "source", tmp_path / "file"
     oml.export_model("m", source)
