@@ -143,8 +143,11 @@ def _strictest(worse: Sequence[Split], splits: Sequence[Split], y: Floats) -> Sp
     if not worse or (first := worse[0]).plan.time:
         return next(iter(worse), None)
     # A model for new entities would be a poor one for the next rows of those that stay.
-    times = (split for split in splits if split.plan.time)
-    return next((one for one in times if recur_in_time(first.units, one.is_tested, y)), first)
+    # And entities that a part of the date marks are days.
+    for one in (split for split in splits if split.plan.time):
+        if recur_in_time(first.units, one.is_tested, y) or {*one.columns} & {*first.columns}:
+            return one
+    return first
 
 
 def describe_choice(choice: "SplitChoice | None", plan: SplitPlan, metric: Metric) -> list[Finding]:

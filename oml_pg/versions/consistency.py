@@ -174,11 +174,12 @@ def _check_split(details: Details, model: Predictor) -> None:
         parts = [Feature.from_json(one) for one in split.get("time_parts", ())]
         for one in parts:
             check_name(one.column)
+            is_plain = one == Feature(one.column, one.type) and one.kind in NUMBERS | MOMENTS
+            require(is_plain or (one.is_moment and not one.content), part, "it is no time")
             one.input_sql("NULL")
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise ValueError(f"{part}.time_parts: one is no feature") from error
     fits = parts[0].column == split["time"] if parts else kinds <= NUMBERS | MOMENTS
-    fits &= all(one.levels is None for one in parts)
     require(fits, f"{part}.time", "that column holds no time")
     if (seen := details.get("seen")) is not None:
         fits = list(seen) == ["latest" if split["time"] else "hashes"] and seen.get("hashes") != []

@@ -30,7 +30,7 @@ def shared(request, files):
         with db.connect("postgres") as admin:
             if not admin.execute("SELECT FROM pg_roles WHERE rolname = 'viewer'").rowcount:
                 admin.execute("CREATE ROLE viewer LOGIN")
-            admin.execute("GRANT CREATE ON SCHEMA public TO bob, viewer")
+            admin.execute('GRANT CREATE ON SCHEMA public TO "Ann", bob, viewer')
             admin.execute("REVOKE CREATE ON SCHEMA public FROM PUBLIC")
             admin.execute(f"GRANT CREATE ON DATABASE {db.name} TO bob, viewer")
         oml.connect(db.dsn("bob"))

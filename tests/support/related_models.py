@@ -28,7 +28,8 @@ CREATE TABLE shop.orders (
     id bigint PRIMARY KEY, customer_id bigint, placed_at timestamp, amount numeric, status text);
 INSERT INTO shop.orders
 SELECT id, 1 + 140 * random() ^ 2, timestamp '2024-01-01' + random() * interval '240 days',
-       round(90 * random()::numeric, 2), CASE WHEN random() < 0.3 THEN '100% o''dd' ELSE 'paid' END
+       floor(360 * random()) / 4, -- Quarters add up exactly, in any order.
+       CASE WHEN random() < 0.3 THEN '100% o''dd' ELSE 'paid' END
 FROM generate_series(1, 1500) id;
 CREATE TABLE shop.returns AS
 SELECT id AS order_id, placed_at::date + 9 AS day FROM shop.orders WHERE id % 5 = 0;

@@ -55,7 +55,8 @@ class Shop:
 
 @pytest.fixture
 def shop(module_db):
-    module_db("SET client_min_messages = warning; DROP SCHEMA IF EXISTS public, crm CASCADE")
+    with module_db.connect("postgres") as admin:  # Before PostgreSQL 15, it owns public.
+        admin.execute("DROP SCHEMA IF EXISTS public, crm CASCADE")
     module_db(f"CREATE SCHEMA public; {SHOP}")
     return Shop(module_db)
 
