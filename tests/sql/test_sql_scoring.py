@@ -8,7 +8,6 @@ from stored_models import CHANCES
 from tables import QUICK, create_customers
 
 import oml_pg as oml
-from oml_pg.training import data
 
 
 def drift(db, source, model="churn", more=""):
@@ -122,7 +121,7 @@ def test_drift_finds_what_changed_and_nothing_else(add, db):
 
 @pytest.mark.parametrize("weight", [None, "w"])
 def test_a_sample_with_a_rare_class_shows_no_drift(db, monkeypatch, weight):
-    monkeypatch.setattr(data, "MAX_ROWS", 4000)
+    monkeypatch.setattr("oml_pg.training.sample.MAX_ROWS", 4000)
     db("SELECT setseed(0)")
     db("""CREATE TABLE t AS SELECT id, y, random() + 3 * y::int AS x, 1 + 9 * (id % 2) AS w,
               id % 2 AS odd, CASE WHEN y THEN 'rare' ELSE 'k' || id % 300 END AS kind

@@ -22,7 +22,6 @@ from oml_pg.sampling.reading import read_matrix
 from oml_pg.sampling.shards import read_shards
 from oml_pg.sampling.snapshot import open_snapshot
 from oml_pg.splits import Timeline
-from oml_pg.training import data
 
 ROWS = "SELECT n AS id, n::float8 AS copy, n % 2 AS y FROM generate_series(1, 10000) n"
 
@@ -45,7 +44,7 @@ def test_samples_nest_and_keep_a_rare_class_whole(db, monkeypatch):
           FROM generate_series(0, 99) a, generate_series(0, 99) b""")
     samples = []
     for size in (1000, 3000):
-        monkeypatch.setattr(data, "MAX_ROWS", size)
+        monkeypatch.setattr("oml_pg.training.sample.MAX_ROWS", size)
         samples.append(rows := prepared_rows(oml.sync(table="t"), case_id="id"))
         assert len(rows) == pytest.approx(size, rel=0.1)
         assert rows["y"].sum() == 40

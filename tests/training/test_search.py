@@ -18,7 +18,6 @@ from oml_pg.dataset import Shape
 from oml_pg.executor import usable_cores
 from oml_pg.search.candidate import BLEND, Candidate
 from oml_pg.search.tuning import GradientTuner
-from oml_pg.training import data
 
 
 def test_the_default_search_tries_everything_tunes_and_blends(db):
@@ -109,7 +108,7 @@ def test_row_order_and_workers_change_nothing(db, options):
 
 @pytest.mark.parametrize("case_id", ["id", None])
 def test_a_sampled_table_repeats_too(db, monkeypatch, case_id):
-    monkeypatch.setattr(data, "MAX_ROWS", 1000)
+    monkeypatch.setattr("oml_pg.training.sample.MAX_ROWS", 1000)
     local = customers(5000).drop(columns=["tier", "spend"])
     frames = [oml.push(local), oml.push(local.sample(frac=1, random_state=0))]
     first, second = (oml.train(f, "churned", case_id=case_id, **QUICK) for f in frames)
