@@ -59,3 +59,10 @@ CREATE OR REPLACE FUNCTION oml.drift(
 ) RETURNS SETOF oml.feature_drift LANGUAGE sql STABLE AS $$
     SELECT * FROM oml.drift($1, $2::pg_catalog.text, $3, $4, $5, $6)
 $$;
+
+CREATE OR REPLACE FUNCTION oml.evaluate_by(
+    model text, source regclass, "by" text, version integer DEFAULT NULL, schema_name text DEFAULT NULL,
+    at anycompatible DEFAULT NULL::text
+) RETURNS TABLE (segment jsonb, n_rows bigint, metric text, value float8) LANGUAGE sql STABLE AS $$
+    SELECT * FROM oml.evaluate_by($1, $2::pg_catalog.text, $3, $4, $5, $6)
+$$;

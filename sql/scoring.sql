@@ -172,8 +172,9 @@ $$;
 
 -- `scored` is what oml.classification_metrics or oml.regression_metrics takes. `odd` counts the rows of
 -- each label that the version does not know, or of its placeholders. It is NULL if there can be none.
+-- Given `segment`, which is SQL on oml_pg_row, `scored` is for the forms that end in _by.
 CREATE OR REPLACE FUNCTION oml.evaluation_queries(
-    v oml.model_versions, source regclass, at timestamptz, OUT scored text, OUT odd text
+    v oml.model_versions, source regclass, at timestamptz, segment text DEFAULT NULL, OUT scored text, OUT odd text
 ) LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     actual text := oml.target_sql(v, source);
@@ -181,22 +182,23 @@ DECLARE
     placeholders text := format('%L::pg_catalog.float8[]', oml.placeholders(v));
     parts record := oml.scoring_parts(v, source, at);
     pairs text := format(
-        'SELECT %1$s AS actual, %2$s AS outputs FROM %3$s WHERE %1$s IS NOT NULL',
-        actual, parts.outputs, parts.from_item);
+        'SELECT %4$s%1$s AS actual, %2$s AS outputs FROM %3$s WHERE %1$s IS NOT NULL',
+        actual, parts.outputs, parts.from_item, segment || ' AS segment, ');
+    known text := CASE WHEN segment IS NULL THEN 'actual' ELSE 'segment, actual' END;
 BEGIN
     IF (oml.task(v.task)).has_classes THEN
         scored := format(
-            'SELECT actual, (%1$s)[outputs[1]],'
+            'SELECT %3$s, (%1$s)[outputs[1]],'
             ' coalesce(outputs[pg_catalog.array_position(%1$s, actual) + 1], 0), outputs[3]'
-            ' FROM (%2$s OFFSET 0) AS scored', labels, pairs);
+            ' FROM (%2$s OFFSET 0) AS scored', labels, pairs, known);
         odd := format(
             'SELECT %1$s, pg_catalog.count(*) FROM %2$s AS oml_pg_row WHERE %1$s <> ALL (%3$s) GROUP BY 1',
             actual, source, labels);
     ELSIF oml.placeholders(v) = '{}' THEN
-        scored := format('SELECT actual, outputs[1] FROM (%s) AS scored', pairs);
+        scored := format('SELECT %s, outputs[1] FROM (%s) AS scored', known, pairs);
     ELSE
         scored := format(
-            'SELECT actual, outputs[1] FROM (%s AND %s <> ALL (%s)) AS scored', pairs, actual, placeholders);
+            'SELECT %s, outputs[1] FROM (%s AND %s <> ALL (%s)) AS scored', known, pairs, actual, placeholders);
         odd := format(
             'SELECT '''', pg_catalog.count(*) FROM %s AS oml_pg_row WHERE %s = ANY (%s) HAVING pg_catalog.count(*) > 0',
             source, actual, placeholders);
@@ -255,4 +257,43 @@ CREATE OR REPLACE FUNCTION oml.evaluate(
     model text, source text, version integer DEFAULT NULL, schema_name text DEFAULT NULL
 ) RETURNS TABLE (metric text, value float8) LANGUAGE sql STABLE AS $$
     SELECT * FROM oml.evaluate($1::varchar, $2, $3, $4, NULL::text)
+$$;
+
+-- The same for each segment. `by` is one column's name, or several as '{region,plan}'.
+CREATE OR REPLACE FUNCTION oml.evaluate_by(
+    model text, source text, "by" text, version integer DEFAULT NULL, schema_name text DEFAULT NULL,
+    at anycompatible DEFAULT NULL::text
+) RETURNS TABLE (segment jsonb, n_rows bigint, metric text, value float8) LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v oml.model_versions := oml.version_to_read($1, $4, $5);
+    relation regclass := oml.source_to_read(v, source);
+    names text[] := oml.key_columns($3, relation);
+    listed text := (
+        SELECT pg_catalog.string_agg(pg_catalog.format('oml_pg_row.%I', name), ', ')
+        FROM pg_catalog.unnest(names) AS name WHERE name IS NOT NULL);
+    queries record;
+BEGIN
+    IF listed IS NULL OR pg_catalog.array_position(names, NULL) IS NOT NULL THEN
+        RAISE invalid_parameter_value USING COLUMN = 'by', MESSAGE = 'Name the columns of the segments with by => ...';
+    END IF;
+    PERFORM oml.require_choice('column', name, oml.column_names(relation)) FROM pg_catalog.unnest(names) AS name;
+    queries := oml.evaluation_queries(v, relation, oml.instant(at), pg_catalog.format('ROW(%s)', listed));
+    PERFORM oml.require_few_segments(pg_catalog.format(
+        'SELECT %s FROM %s AS oml_pg_row WHERE %s IS NOT NULL', listed, relation, oml.target_sql(v, relation)));
+    PERFORM oml.warn_of_target(v, queries.odd) WHERE queries.odd IS NOT NULL;
+    RETURN QUERY
+    SELECT (SELECT pg_catalog.jsonb_object_agg(name, m.segment -> ('f' || place))
+            FROM pg_catalog.unnest(names) WITH ORDINALITY AS given (name, place)),
+           m.n_rows, m.metric, m.value
+    FROM (
+        SELECT * FROM oml.regression_metrics_by(queries.scored) WHERE NOT (oml.task(v.task)).has_classes
+        UNION ALL
+        SELECT * FROM oml.classification_metrics_by(queries.scored, v.signature ->> 'positive')
+        WHERE (oml.task(v.task)).has_classes
+    ) AS m ORDER BY m.segment, m.metric;
+    IF NOT FOUND THEN
+        RAISE EXCEPTION 'No row has a value in "%", so there is nothing to score', v.target
+            USING ERRCODE = 'no_data_found';
+    END IF;
+END
 $$;

@@ -223,9 +223,12 @@ class Model:
         """Of glm, stepwise or poisson: each term's coefficient, standard error and p value."""
         return stored_coefficients(self._version.summary.details)
 
-    def evaluate(self, x: Proxy, *, at: Time = None) -> Evaluation:
+    def evaluate(
+        self, x: Proxy, *, by: str | Sequence[str] | None = None, at: Time = None
+    ) -> Evaluation:
         """Compare predictions with the target, in SQL.
 
+        `by` names one or more columns, whose values divide the rows into up to 1,000 `segments`.
         An outcome's labels are made as of `at`, by default the latest date whose window has closed.
 
         Examples:
@@ -236,7 +239,7 @@ class Model:
         if self.outcome:
             x, at = labelled(x, self.outcome, at)
             at = at if self._scorer.predictor.takes_time else None
-        return Evaluation(self._scorer.as_of(at), x)
+        return Evaluation(self._scorer.as_of(at), x, by)
 
     def drift(self, x: Proxy, max_rows: int | None = 100_000, *, at: Time = None) -> pd.DataFrame:
         """Measure how far each feature has moved since training: `model.drift(customers)`."""

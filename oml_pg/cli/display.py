@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 _SHOWN_TRIALS = 10
 _PIPED_WIDTH = 1000
+_METRICS_A_TABLE = 3
 
 
 def print_table(frame: "pd.DataFrame") -> None:
@@ -29,6 +30,14 @@ def print_table(frame: "pd.DataFrame") -> None:
     if not console.is_terminal:
         console.width = _PIPED_WIDTH
     console.print(table)
+
+
+def print_segments(segments: "pd.DataFrame", metrics: list[str]) -> None:
+    """A few metrics at a time, since a terminal is too narrow for all."""
+    shared = list(segments.columns.drop(metrics))
+    step = _METRICS_A_TABLE if Console().is_terminal else len(metrics)
+    for start in range(0, len(metrics), step):
+        print_table(segments[[*shared, *metrics[start : start + step]]])
 
 
 def _cell(value: object) -> str:

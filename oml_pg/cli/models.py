@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import oml_pg as oml
-from oml_pg.cli.display import print_table
+from oml_pg.cli.display import print_segments, print_table
 from oml_pg.cli.parameters import ModelName, ModelSchema, Source, SourceSchema, Version, option
 from oml_pg.errors import OptionError
 
@@ -93,6 +93,9 @@ def revoke(name: ModelName, role: Role, model_schema: ModelSchema = None) -> Non
 def evaluate(
     name: ModelName,
     source: Source,
+    by: Annotated[
+        list[str] | None, option("A row for each value of this column. Repeat it.")
+    ] = None,
     at: Annotated[str | None, option("For an outcome. Default: the latest closed date.")] = None,
     version: Version = None,
     schema: SourceSchema = None,
@@ -100,7 +103,11 @@ def evaluate(
 ) -> None:
     """Print a model's metrics on a table or view."""
     model = oml.load(name, version, schema=model_schema)
-    for metric, value in model.evaluate(oml.sync(schema, table=source), at=at).metrics.items():
+    evaluation = model.evaluate(oml.sync(schema, table=source), by=by or None, at=at)
+    if evaluation.segments is not None:
+        print_segments(evaluation.segments, list(evaluation.metrics))
+        return
+    for metric, value in evaluation.metrics.items():
         print(f"{metric:30}{value:12.6g}")
 
 

@@ -15,6 +15,7 @@ from oml_pg.frame.dataframe import find_column
 from oml_pg.frame.plan import raw, render
 from oml_pg.frame.proxy import Proxy, plan_of
 from oml_pg.scoring.queries import Scorer
+from oml_pg.scoring.segments import segment_columns, segment_metrics
 
 _MOST_NAMED = 10
 
@@ -22,10 +23,15 @@ _MOST_NAMED = 10
 class Evaluation:
     """How a model does on some rows: `model.evaluate(customers).confusion_matrix`."""
 
-    def __init__(self, scorer: Scorer, x: Proxy) -> None:
+    def __init__(self, scorer: Scorer, x: Proxy, by: str | Sequence[str] | None = None) -> None:
         self._scorer, self._x = scorer.at_one_time(), x
+        columns = None if by is None else segment_columns(scorer, x, by)
         self.metrics = self._scorer.metrics(x)
         """By name. NaN where the rows leave a metric undefined."""
+        self.segments = (
+            segment_metrics(self._scorer, x, columns, [*self.metrics]) if columns else None
+        )
+        """A row a segment: the columns of `by`, `n_rows` and every metric. None without `by`."""
         self.unknown_labels = self._count_unknown_labels()
         """The rows of each label that the model does not know. They count as its errors."""
         self.n_placeholders = self._count_placeholders()

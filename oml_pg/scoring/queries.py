@@ -111,24 +111,29 @@ class Scorer:
         ]
         return beside(supplemental, rows, columns)
 
-    def metrics(self, x: Proxy) -> dict[str, float]:
-        """Every metric that fits the task, over the rows that have a target."""
+    def metrics_call(self, x: Proxy, segment: str = "0") -> str:
+        """A function call that gives segment, n_rows, metric and value, as in `sql/metrics.sql`."""
         target = self.predictor.target
         column = find_column(plan_of(x)[1], target.column)
         target.require_readable(column)
         rows, outputs = self._outputs(x, shared=False)
         actual = target.class_sql(column) if target.task.has_classes else target.sql(column)
         # OFFSET 0 has the model run once a row. Unlike a lateral call, it allows a parallel plan.
-        pairs = render(rows.where(target.is_labelled(column)).select(raw(actual), raw(outputs)))
-        scored = f"FROM ({pairs} OFFSET 0) AS scored (actual, outputs)"
-        if target.task.has_classes:
-            labels = f"{self.names('labels')}()"
-            of_actual = f"coalesce(outputs[array_position({labels}, actual) + 1], 0)"
-            query = f"SELECT actual, ({labels})[outputs[1]], {of_actual}, outputs[3] {scored}"
-            call = f"oml.classification_metrics({literal(query)}, {literal(target.positive)})"
-        else:
-            call = f"oml.regression_metrics({literal(f'SELECT actual, outputs[1] {scored}')})"
-        found = dict(self.session.query(f"SELECT * FROM {call}"))
+        listed = map(raw, (segment, actual, outputs))
+        pairs = render(rows.where(target.is_labelled(column)).select(*listed))
+        scored = f"FROM ({pairs} OFFSET 0) AS scored (segment, actual, outputs)"
+        if not target.task.has_classes:
+            query = f"SELECT segment, actual, outputs[1] {scored}"
+            return f"oml.regression_metrics_by({literal(query)})"
+        labels = f"{self.names('labels')}()"
+        of_actual = f"coalesce(outputs[array_position({labels}, actual) + 1], 0)"
+        query = f"SELECT segment, actual, ({labels})[outputs[1]], {of_actual}, outputs[3] {scored}"
+        return f"oml.classification_metrics_by({literal(query)}, {literal(target.positive)})"
+
+    def metrics(self, x: Proxy) -> dict[str, float]:
+        """Every metric that fits the task, over the rows that have a target."""
+        target = self.predictor.target
+        found = dict(self.session.query(f"SELECT metric, value FROM {self.metrics_call(x)}"))
         if not found:
             raise DataError(
                 f"No row has a value in {target.column!r}, so there is nothing to score."
