@@ -41,7 +41,7 @@ class RelatedTable:
         self._cases = snapshot.create_table(render(rows.select_columns(self._read)))
         stored = tuple(Column.of_source(column.name, column.type) for column in self._read)
         cases = Rows(rows.session, self._cases, stored, tuple(column.name for column in stored))
-        cases, (key, *features) = with_related(related, cases, stored[:1])
+        cases, (key, *features) = with_related(related, cases, stored[:1], is_table=True)
         numbered = [feature.called(f"f{n}") for n, feature in enumerate(features)]
         self._query = render(cases.select_columns([key.called("key"), *numbered]))
         self._table = snapshot.create_table(self._query)

@@ -27,7 +27,7 @@ _LAST_MICROSECOND = DAY - 1e-6
 _HUGE, _TINY = "1e100::pg_catalog.float8", "1e-100::pg_catalog.float8"
 # Amounts that cancel leave a residue that depends on the order of the rows.
 _RESIDUE = "1e-9::pg_catalog.float8"
-_PLAIN = {"mean": "avg", "min": "min", "max": "max", "spread": "stddev_samp"}
+_PLAIN = {"min": "min", "max": "max", "spread": "stddev_samp"}
 _ZERO_WITHOUT_ROWS = ("count", "sum", "distinct")
 
 Level = Callable[[str], str]
@@ -156,11 +156,13 @@ def many_rows_sql(group: Group, cases: str, has_times: bool, common_time: str | 
     )
     wanted = f"EXISTS (SELECT FROM oml_cases AS oml_c WHERE {are_equal(first, own, of_case)})"
     events = query.events(wanted, [f"{sql} AS {key}" for sql, key in zip(own, keys, strict=True)])
+    by = dict(zip(keys, of_event, strict=True))
     # OFFSET 0 has an event's values computed once, however often they are used.
-    source, by = f"({events} OFFSET 0) AS oml_e", dict(zip(keys, of_event, strict=True))
+    source = f"({events}{query.latest_first(keys) * has_times} OFFSET 0) AS oml_e"
     if has_times:
-        matching = are_equal(first, of_event, of_case)
-        source += f" JOIN (SELECT DISTINCT * FROM oml_cases) AS oml_c ON {matching}"
+        # With both sides in order, a merge gives the pairs in order, and they need no sort.
+        ordered = f"SELECT DISTINCT * FROM oml_cases ORDER BY {', '.join(keys)}, t"
+        source += f" JOIN ({ordered}) AS oml_c ON {are_equal(first, of_event, of_case)}"
         by["t"] = "oml_c.t"
     return f"WITH oml_cases AS NOT MATERIALIZED ({cases}) {query.aggregated(source, by)}"
 
@@ -205,6 +207,10 @@ class _Query:
     def events(self, condition: str, keys: Sequence[str] = ()) -> str:
         outputs = ", ".join([*keys, *self._events.outputs()])
         return f"SELECT {outputs} FROM {self._source} WHERE {condition}"
+
+    def latest_first(self, keys: Sequence[str]) -> str:
+        at = self._at.removeprefix("oml_e.")
+        return f" ORDER BY {', '.join(keys)}, {at} DESC" if at else ""
 
     def aggregated(self, source: str, by: Mapping[str, str]) -> str:
         cases, aggregates = list(by.values()), " ".join(self._aggregates)
@@ -303,6 +309,10 @@ class _Query:
         def count(argument: str = "*", condition: str = within) -> str:
             return f"({call('count', argument, condition)})::pg_catalog.float8"
 
+        def mean(condition: str) -> str:
+            """avg() also works out a variance, and shares nothing with a sum."""
+            return f"{call('sum', value, condition)} / {count(value, condition)}"
+
         def exact(total: str) -> str:
             return f"CASE WHEN pg_catalog.abs({total}) < {_RESIDUE} THEN 0 ELSE {total} END"
 
@@ -320,14 +330,16 @@ class _Query:
             case "sum_ratio":
                 whole = exact(call("sum", value, self._within(feature.long_window)))
                 return f"coalesce({exact(call('sum'))}, 0) / nullif({whole}, 0)"
-            case "sum" | "mean" | "spread":
+            case "mean":
+                return exact(mean(within))
+            case "sum" | "spread":
                 return exact(call(_PLAIN.get(name, name)))
             case "min" | "max" | "value":
                 return call(_PLAIN.get(name, "max"))
             case "last" | "mean_of_last_ten":
                 latest = f"{self._RANK} <= {1 if name == 'last' else 10}"
                 is_text = feature.type == TEXT
-                return call("max", value, latest) if is_text else exact(call("avg", value, latest))
+                return call("max", value, latest) if is_text else exact(mean(latest))
         unit, at = float_literal(self._unit), self._pairs[self._at]
         if name == "longest_gap":
             return f"{call('max', f'{self._PREVIOUS} - {at}')} / {unit}"

@@ -22,12 +22,16 @@ SETTINGS = "SET LOCAL jit = off; SET LOCAL work_mem = '64MB'"
 
 
 def with_related(
-    related: RelatedFeatures, rows: Rows, columns: Sequence[Column], time: str | None = None
+    related: RelatedFeatures,
+    rows: Rows,
+    columns: Sequence[Column],
+    time: str | None = None,
+    is_table: bool = False,
 ) -> tuple[Rows, list[Column]]:
     """The same rows, and `columns` followed by the features. Nothing runs, and no index is needed.
 
     `time` is a `case_time`, in place of the rows' own or, if they have none, of now.
-    In that case it must be the same for all rows.
+    In that case it must be the same for all rows. `is_table` vouches for a scratch table's rows.
     """
     offered = [*columns, *rows.source_columns]
     common_time = (time or NOW) if related.is_timed and not related.time else None
@@ -35,7 +39,7 @@ def with_related(
     time = (time or case_time(*find_column(offered, own_time.name).value)) if own_time else None
     joined, added = rows, {}
     # A view or a query may give other rows each time that it is read, as one with LIMIT does.
-    holds_rows = not (rows.relation and rows.relation.relkind in "rpm")
+    holds_rows = not (is_table or (rows.relation and rows.relation.relkind in "rpm"))
     cases = replace(rows, source=HELD_ROWS, steps=(), table_sample="") if holds_rows else rows
     for group in groups_of(related):
         case = _case(group.keys, offered, time)
