@@ -5,6 +5,7 @@ from . import (
     browse as browse,
     core as core,
     errors as errors,
+    graphics as graphics,
     mlx as mlx,
     plugin as plugin,
     space as space,
@@ -20,7 +21,6 @@ from .algo import (
     random_machines as random_machines,
     rf as rf,
     svm as svm,
-    xgb as xgb,
 )
 from .algorithms.registry import register_algorithm as register_algorithm
 from .api.jobs import (
@@ -69,5 +69,6 @@ from .frame.dataframe import DataFrame as DataFrame
 from .frame.series import Series as Series
 from .frame.sources import sync as sync
 from .frame.upload import create as create, push as push
+from .graphics import boxplot as boxplot, hist as hist
 
 __version__: str

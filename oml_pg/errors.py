@@ -138,6 +138,10 @@ class NotFoundError(Error, LookupError):
     """A table, column or model does not exist."""
 
 
+class AbsentError(Error, AttributeError):
+    """A name of OML4Py's that is not offered. `hasattr` gives False for it."""
+
+
 class OptionError(Error, ValueError):
     """An argument has a value that cannot be used."""
 

@@ -22,9 +22,7 @@ AT_OPTIMUM: Settings = {"solver": "precise"}
 def _fit(problem: Problem, settings: Settings) -> Fit:
     if not settings.get("select_terms"):
         return fit_weights(problem, settings)
-    terms, effort = select_terms(
-        problem, settings.get("add_powers", False), settings.get("criterion", "bic")
-    )
+    terms, effort = select_terms(problem, settings)
     train = replace(problem.train, x=terms.of_rows(problem.train.x))
     fit = fit_weights(replace(problem, inputs=(terms.node(problem.inputs),), train=train), settings)
     return replace(fit, library=lambda x: fit.library(terms.of_rows(x)), effort=fit.effort + effort)

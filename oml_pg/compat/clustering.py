@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from oml_pg.algorithms.kmeans import Clustering
-from oml_pg.compat.details.clusters import BINS, cluster_tables, wide_centroids
+from oml_pg.compat.details.clusters import cluster_tables, wide_centroids
 from oml_pg.compat.details.tables import to_json
 from oml_pg.compat.predicting import Predicting, refuse
 from oml_pg.compat.settings import read_settings
@@ -69,7 +69,7 @@ class km(Predicting):
         options, lease = self._named(session, TrainOptions.parse({"target": "", **given}))
 
         def describe(features: list[Feature], rows: Floats, found: Clustering) -> dict[str, Any]:
-            tables = cluster_tables(features, rows, found, settings.get("bins", BINS))
+            tables = cluster_tables(features, rows, found, settings)
             computed = {"CLUS_NUM_CLUSTERS": str(len(tables["clusters"]))}
             record = {"class": "km", "given": self._params, "computed": computed}
             return {**record, "tables": to_json(tables)}

@@ -242,16 +242,6 @@ class ai(Stored):
         return "dt"
 
 
-class xgb:
-    """Not offered. It raises an error that points to `oml.gbm`."""
-
-    def __init__(self, *arguments: object, **params: object) -> None:
-        raise OptionError(
-            "oml.xgb is left out. oml.gbm(mining_function, num_trees=, num_leaves=, "
-            "learning_rate=, max_depth=) fits boosted trees."
-        )
-
-
 _CLASSES = (dt, rf, extra_trees, gbm, nb, nn, svm, glm, random_machines)
 
 

@@ -78,6 +78,7 @@ class Predicting(Stored):
         topN_attrs: bool | int = False,
     ) -> DataFrame:
         """A lazy frame with PREDICTION, and what the options add: `fitted.predict(customers)`."""
+        proba = proba and self._scorer.predictor.target.task.has_classes  # As OML4Py does.
         predicted = self._scorer.predict(x, supplemental_cols, proba)
         if not topN_attrs:
             return predicted

@@ -76,6 +76,10 @@ _MEAN_FOR_MISSING = constants("ODMS_MISSING_VALUE_", "AUTO", "MEAN_MODE")
 _GLM_SOLVER = OneOf(
     "GLMS_SOLVER_", {"CHOL": "newton", "QR": "newton", "LBFGS_ADMM": "lbfgs", "SGD": "lbfgs"}
 )
+_GLM_DEGREE = OneOf("GLMS_FTR_GEN_", {"QUADRATIC": 2, "CUBIC": 3})
+_GLM_CRITERION = OneOf(
+    "GLMS_FTR_SEL_", {"AIC": "aic", "SBIC": "bic", "RIC": "ric", "ALPHA_INV": "ric"}
+)
 _ACTIVATION = OneOf(
     "NNET_ACTIVATIONS_",
     {
@@ -131,6 +135,10 @@ TABLE = (
     Setting(_GLMS, "GLMS_CONV_TOLERANCE", "tolerance", _SHARE),
     Setting(_GLMS, "GLMS_FTR_SELECTION", "select_terms", switch("GLMS_FTR_SELECTION_")),
     Setting(_GLMS, "GLMS_FTR_GENERATION", "add_powers", switch("GLMS_FTR_GENERATION_")),
+    Setting(_GLMS, "GLMS_FTR_GEN_METHOD", "degree", _GLM_DEGREE),
+    Setting(_GLMS, "GLMS_FTR_SEL_CRIT", "criterion", _GLM_CRITERION),
+    Setting(_GLMS, "GLMS_MAX_FEATURES", "max_terms", Whole(1, 2000)),
+    Setting(_GLMS, "GLMS_PRUNE_MODEL", "prunes", switch("GLMS_PRUNE_MODEL_")),
     Setting(_GLMS, "GLMS_REFERENCE_CLASS_NAME", "reference_class", Text()),
     Setting(_GLMS, "GLMS_CONF_LEVEL", None, _SHARE),
     Setting(_GLMS, "GLMS_ROW_DIAGNOSTICS", None, switch("GLMS_ROW_DIAG_")),
@@ -180,6 +188,7 @@ TABLE = (
     Setting(_KM, "KMNS_ITERATIONS", "iterations", Whole(1, 2**31 - 1)),
     Setting(_KM, "KMNS_CONV_TOLERANCE", "tolerance", _SHARE),
     Setting(_KM, "KMNS_NUM_BINS", "bins", Whole(1, 100)),
+    Setting(_KM, "KMNS_MIN_PCT_ATTR_SUPPORT", "min_support", _ANY_SHARE),
     Setting(_KM, "KMNS_DISTANCE", None, constants("KMNS_", "EUCLIDEAN")),
     Setting(_KM, "KMNS_DETAILS", None, constants("KMNS_DETAILS_", "ALL", "HIERARCHY", "NONE")),
     Setting(_KM, "KMNS_SPLIT_CRITERION", None, constants("KMNS_", "SIZE", "VARIANCE")),

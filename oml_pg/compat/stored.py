@@ -75,7 +75,7 @@ class Stored:
     title: ClassVar[str]
     defaults: ClassVar[Mapping[str, Any]] = {}
     """Settings of the class, which the user's own override."""
-    global_stats = detail("global_stats")
+    global_stats, attributes = detail("global_stats"), detail("attributes")
 
     def __init_subclass__(cls) -> None:
         """Lists a class's settings in its help, since OML4Py's signatures hide them."""
@@ -266,6 +266,7 @@ class Stored:
             "global_stats": pd.DataFrame(
                 {"attribute name": [*statistics], "attribute value": values}
             ),
+            "attributes": pd.DataFrame({"ATTRIBUTE_NAME": sorted(fitted.scorer.predictor.columns)}),
             **from_json(fitted.record["tables"]),
             **self._derive(fitted.scorer.predictor),
         }
@@ -295,13 +296,12 @@ class Stored:
                 if (positive := self._state.scorer.predictor.target.positive) is not None:
                     lines["Positive Class"] = positive
             computed = self._state.record["computed"]
-            columns = (feature.column for feature in self._state.scorer.predictor.features)
             sections |= {
                 "Computed Settings": _listed(
                     {n: computed[n] for n in computed.keys() - self._params}
                 ),
                 "Global Statistics": _shown(tables.pop("global_stats")),
-                "Attributes": "\n".join(dict.fromkeys(columns)),
+                "Attributes": "\n".join(tables.pop("attributes")["ATTRIBUTE_NAME"]),
                 "Left Out": _listed(dict(summary.details["left_out"])),
                 "Partition": "NO",
                 **{name.replace("_", " ").title(): _shown(one) for name, one in tables.items()},

@@ -10,9 +10,18 @@ import pandas as pd
 
 from oml_pg.errors import OptionError, suggest
 from oml_pg.frame.fetch import fetch_aggregates
-from oml_pg.frame.plan import Column, Rows
+from oml_pg.frame.plan import Column, Plan, Rows
+from oml_pg.frame.steps import order_by
 from oml_pg.frame.types import FLOAT8, INT8, NUMERIC, TIMESTAMPTZ, Family, Kind
-from oml_pg.frame.values import ARITHMETIC, as_float, cast, comparable, constant, require_family
+from oml_pg.frame.values import (
+    ARITHMETIC,
+    as_float,
+    cast,
+    comparable,
+    constant,
+    is_present,
+    require_family,
+)
 
 _OF_FLOATS = {
     "mean": "avg({})",
@@ -84,6 +93,18 @@ def summand(column: Column) -> Column:
     return cast(comparable(column), widest)
 
 
+def running_sums(rows: Rows, columns: Sequence[Column], skipna: bool) -> Plan:
+    """In the order of `rows`. Without `skipna`, a missing value ends its column's sums."""
+    window, sums = f"OVER ({order_by(rows.order)} ROWS UNBOUNDED PRECEDING)", []
+    for column in columns:
+        value, present = summand(column), is_present(column)
+        counts = present if skipna else f"bool_and({present}) {window}"
+        total = f"CASE WHEN {counts} THEN (sum({value.sql}) {window})::{value.type.sql} END"
+        rows, summed = rows.with_source_column(value.computing(total))
+        sums.append(summed.called(column.name))
+    return rows, tuple(sums)
+
+
 def summarize(rows: Rows, columns: Sequence[Column], statistic: str, skipna: bool) -> list[Any]:
     """A NumPy or pandas scalar for each column. NaN where the statistic is undefined."""
     if statistic in _SHAPES:
@@ -95,26 +116,18 @@ def summarize(rows: Rows, columns: Sequence[Column], statistic: str, skipna: boo
 
 
 def _shapes(rows: Rows, columns: Sequence[Column], statistic: str) -> list[Column]:
-    """Bias-corrected, from standard scores: raw moments would cancel for values far from zero."""
+    """Population moments, as in Oracle, of standard scores: raw ones cancel far from zero."""
     for column in columns:
         require_family(column, ARITHMETIC, statistic)
     values = [as_float(column) for column in columns]
-    moments = [
-        f"ARRAY[count({x}), avg({x}), stddev_samp({x}), max({x}) - min({x})]" for x in values
-    ]
+    moments = [f"ARRAY[avg({x}), stddev_pop({x}), max({x}) - min({x})]" for x in values]
     outputs = []
     for column, x, found in zip(columns, values, fetch_aggregates(rows, moments), strict=True):
-        n, mean, deviation, spread = found
+        mean, deviation, spread = found
         z = f"({x} - {constant(mean).sql}) / {constant(deviation).sql}"
-        if n < (3 if statistic == "skew" else 4) or not 0 < spread < math.inf:
-            sql = "max(NULL::float8)"
-        elif statistic == "skew":
-            sql = f"sum(power({z}, 3)) * {n / (n - 1) / (n - 2)!r}"
-        else:
-            scale = (n - 2) * (n - 3)
-            sql = f"sum(power({z}, 4)) * {n * (n + 1) / (n - 1) / scale!r}"
-            sql += f" - {3 * (n - 1) ** 2 / scale!r}"
-        outputs.append(column.computing(sql, FLOAT8))
+        sql = f"avg(power({z}, 3))" if statistic == "skew" else f"avg(power({z}, 4)) - 3"
+        is_defined = 0 < (spread or 0) < math.inf
+        outputs.append(column.computing(sql if is_defined else "max(NULL::float8)", FLOAT8))
     return outputs
 
 

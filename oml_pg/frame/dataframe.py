@@ -7,7 +7,7 @@ from typing import Any, Literal, Self, overload
 import pandas as pd
 
 from oml_pg.errors import OptionError
-from oml_pg.frame.aggregates import applicable, summarize
+from oml_pg.frame.aggregates import applicable, running_sums, summarize
 from oml_pg.frame.cleaning import sort_rows, without_gaps
 from oml_pg.frame.combining import merged
 from oml_pg.frame.correlation import correlations
@@ -131,6 +131,19 @@ class DataFrame(Proxy):
     ) -> "DataFrame":
         """Sort the rows. Ties keep their order: `frame.sort_values("age", ascending=False)`."""
         return self._on(sort_rows(self._rows, pick(self._columns, by), ascending, na_position))
+
+    def cumsum(
+        self,
+        by: Names | None = None,
+        ascending: bool | Sequence[bool] = True,
+        na_position: str = "last",
+        skipna: bool = True,
+    ) -> "DataFrame":
+        """The running sums of numbers and booleans, sorted `by` columns: `frame.cumsum("age")`."""
+        if not (summed := applicable("sum", self._columns, numeric_only=True)):
+            raise OptionError("cumsum needs a column of numbers or booleans.")
+        ordered = self if by is None else self.sort_values(by, ascending, na_position)
+        return DataFrame(*running_sums(ordered._rows, summed, skipna))
 
     def merge(
         self,

@@ -50,9 +50,9 @@ class Statistics(ABC):
         return self._statistic("var", skipna, numeric_only)
 
     def skew(self, skipna: bool = True, numeric_only: bool = False) -> Any:
-        """The skewness of each column: `frame.skew()`."""
+        """The population skewness of each column: `frame.skew()`."""
         return self._statistic("skew", skipna, numeric_only)
 
     def kurtosis(self, skipna: bool = True, numeric_only: bool = False) -> Any:
-        """The excess kurtosis of each column: `frame.kurtosis()`."""
+        """The population excess kurtosis of each column: `frame.kurtosis()`."""
         return self._statistic("kurtosis", skipna, numeric_only)

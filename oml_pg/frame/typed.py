@@ -5,20 +5,21 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 from numbers import Integral
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import pandas as pd
 
 from oml_pg.db.quoting import literal
 from oml_pg.errors import DataError, OptionError
-from oml_pg.frame.aggregates import summand
+from oml_pg.frame.aggregates import running_sums, summand
 from oml_pg.frame.arithmetic import apply_function, total_seconds
+from oml_pg.frame.datetimes import parsed, with_fields
 from oml_pg.frame.fetch import fetch_aggregates
+from oml_pg.frame.lookup import Names
 from oml_pg.frame.partition import whole_number
 from oml_pg.frame.series import Series
-from oml_pg.frame.steps import order_by
 from oml_pg.frame.types import BOOLEAN, INT4, INT8, TIMESTAMP, Family, Kind
-from oml_pg.frame.values import as_float, cast, comparable, constant, is_present, unify
+from oml_pg.frame.values import as_float, cast, comparable, constant, unify
 
 
 class Number(Series):
@@ -71,11 +72,7 @@ class Number(Series):
     ) -> Series:
         """The running sum, in the order of the values if `ascending`: `frame["age"].cumsum()`."""
         rows = self._rows if ascending is None else self.sort_values(ascending, na_position)._rows
-        value, present = summand(self._column), is_present(self._column)
-        window = f"OVER ({order_by(rows.order)} ROWS UNBOUNDED PRECEDING)"
-        counts = present if skipna else f"bool_and({present}) {window}"
-        total = f"CASE WHEN {counts} THEN (sum({value.sql}) {window})::{value.type.sql} END"
-        rows, column = rows.with_source_column(value.computing(total))
+        rows, (column,) = running_sums(rows, self._columns, skipna)
         return self._result(column, rows)
 
     def cut(
@@ -186,6 +183,40 @@ class Datetime(Series, holds=Family.DATETIME):
 
     year, month, day = _field("year"), _field("month"), _field("day")
     hour, minute, second = _field("hour"), _field("minute"), _field("second")
+
+    def replace(
+        self,
+        old: object = None,
+        new: object = None,
+        default: object = None,
+        columns: Names | None = None,
+        *,
+        year: int | None = None,
+        month: int | None = None,
+        day: int | None = None,
+        hour: int | None = None,
+        minute: int | None = None,
+        second: int | None = None,
+        microsecond: int | None = None,
+    ) -> Self:
+        """Set fields, or else turn `old` values into `new`: `frame["joined"].replace(day=1)`."""
+        fields = year, month, day, hour, minute, second, microsecond
+        if all(field is None for field in fields):
+            return super().replace(old, new, default, columns)
+        if any(value is not None for value in (old, new, default)):
+            raise OptionError("Give either fields such as year=, or old and new, not both.")
+        return self._with(self._rows, [with_fields(self._column, fields)])
+
+    @staticmethod
+    def strptime(text: Series, format: str = "YYYY-MM-DD HH24:MI:SS") -> Series:
+        """Read strings as timestamps, by a format as Oracle's TO_TIMESTAMP takes it.
+
+        Examples:
+            >>> oml.Datetime.strptime(oml.push(["14-Jul-05"]), "DD-Mon-RR")
+        """
+        if not isinstance(text, String):
+            raise OptionError(f"strptime takes an oml.String, not {type(text).__name__}.")
+        return text._result(parsed(text._column, format))
 
 
 class Timedelta(Series, holds=Family.TIMEDELTA):

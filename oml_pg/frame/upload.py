@@ -36,7 +36,7 @@ from oml_pg.frame.sources import source_frame, sync
 from oml_pg.frame.storing import Destination
 from oml_pg.signatures import require_known, show_keywords
 
-Data = pd.DataFrame | Sequence[Sequence[Any]] | str | os.PathLike[str]
+Data = pd.DataFrame | Sequence[Any] | str | os.PathLike[str]
 PerColumn = Mapping[str, str] | Sequence[str]
 
 _DROPPED_AS = {"v": "VIEW", "m": "MATERIALIZED VIEW", "f": "FOREIGN TABLE"}
@@ -108,12 +108,16 @@ def push(
     *,
     schema: str | None = None,
     **file_options: Unpack[FileKeywords],
-) -> DataFrame:
-    """Like `create`, into a table that lasts while a proxy refers to it: `oml.push([(1, "a")])`."""
+) -> Any:
+    """Like `create`, into a table that lasts while a proxy refers to it: `oml.push([(1, "a")])`.
+
+    It gives a frame, or a series for a list of single values.
+    """
     options = _file_options(x, file_options)
     destination = Destination.choose(current_session(), schema, None)
     with _completing("push", [x], {"schema": schema, "dbtypes": dbtypes, **options}):
-        return _upload(x, destination, dbtypes, None, options)
+        frame = _upload(x, destination, dbtypes, None, options)
+    return frame[:, 0] if _is_one_column(x) else frame
 
 
 def drop_relation(name: str, schema: str | None, is_view: bool) -> None:
@@ -270,7 +274,13 @@ def _load_into(
         copy_converted(connection, data.set_axis(names, axis=1), list(found.values()), table)
 
 
+def _is_one_column(x: Data) -> bool:
+    return isinstance(x, list) and bool(x) and all(map(pd.api.types.is_scalar, x))
+
+
 def _as_frame(x: Data) -> pd.DataFrame:
+    if isinstance(x, list) and _is_one_column(x):
+        x = [(value,) for value in x]
     if isinstance(x, list) and all(isinstance(row, tuple | list) for row in x):
         if len({len(row) for row in x}) > 1:
             raise DataError("The tuples differ in length. Fill the gaps with None.")

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal, assert_series_equal
 from random_frames import K, S, X, as_source, assert_same, assert_values, random_table
+from scipy import stats
 
 import oml_pg as oml
 
@@ -147,17 +148,23 @@ def test_strings_and_times(case):
     assert_values((frame["at"] - since).days.pull(), (local["at"] - since).dt.days)
 
 
+@pytest.mark.filterwarnings("ignore:.*sample")
 @pytest.mark.parametrize("skipna", [True, False])
 def test_statistics(case, skipna):
     local, frame = case
     local, frame = (f.assign(far=f["t"] + 1000, same=0.1) for f in case)
     numbers = local.drop(columns=[S, "at"])
-    for name in ("sum", "mean", "median", "std", "var", "skew", "kurtosis", "min", "max"):
+    for name in ("sum", "mean", "median", "std", "var", "min", "max"):
         found = getattr(frame, name)(skipna, numeric_only=True)
         assert list(found.index) == list(numbers)
         assert_values(
             found, [getattr(numbers[c].astype(float), name)(skipna=skipna) for c in numbers]
         )
+    gaps = "omit" if skipna else "propagate"
+    for name in ("skew", "kurtosis"):
+        varied = numbers.astype(float).apply(lambda x: x if x.nunique() > 1 else x * np.nan)
+        expected = [float(getattr(stats, name)(varied[c], nan_policy=gaps)) for c in varied]
+        assert_values(getattr(frame, name)(skipna, numeric_only=True), expected)
     assert_series_equal(frame.count(), local.count())
     assert_series_equal(frame.nunique(skipna), local.nunique(dropna=skipna))
     assert_values(frame[[S, "at"]].max(), [local[S].max(), local["at"].max()])

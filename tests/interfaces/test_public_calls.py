@@ -24,7 +24,7 @@ from oml_pg.training.cross_validation import CrossValidation
 
 OPTIONS = {field.name for field in fields(TrainOptions)}
 FILE_OPTIONS = {field.name for field in fields(FileOptions)}
-# In these, the caller or OML4Py's settings choose the names.
+# In these, the caller, matplotlib or OML4Py's settings choose the names.
 OPEN_KEYWORDS = ("connect", "Step", "assign", "agg", "aggregate", "set_params", "Pipeline")
 NOT_OFFERED = "Not offered."
 
@@ -73,7 +73,7 @@ def test_no_call_hides_its_keywords():
         for name, one in CALLS.items()
         if any(keyword.kind is keyword.VAR_KEYWORD for keyword in keywords_of(one).values())
     }
-    assert hiding <= {*OPEN_KEYWORDS, *oml.algo.__all__}
+    assert hiding <= {*OPEN_KEYWORDS, *oml.algo.__all__, *oml.graphics.__all__}
 
 
 def test_each_option_reaches_every_interface():

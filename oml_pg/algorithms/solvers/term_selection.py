@@ -7,6 +7,7 @@ import numpy as np
 
 from oml_pg.algorithms.base import Problem
 from oml_pg.algorithms.preprocessing.encoders import centred_targets
+from oml_pg.algorithms.space import Settings
 from oml_pg.dataset import Floats, Integers
 from oml_pg.model.graph import Node, evaluate
 from oml_pg.model.operators import Features, Link, Select
@@ -29,15 +30,19 @@ class Terms:
         return evaluate(self.node((Node(Features(x.shape[1])),)), x)
 
 
-def select_terms(problem: Problem, with_powers: bool, criterion: str) -> tuple[Terms, float]:
-    """Gives the terms that lower the BIC or AIC of a least-squares fit, and the effort spent."""
+def select_terms(problem: Problem, settings: Settings) -> tuple[Terms, float]:
+    """Gives the terms that lower a least-squares fit's BIC, AIC or RIC, and the effort spent."""
+    with_powers = settings.get("add_powers", False)
     width = problem.train.x.shape[1]
     rows = problem.train[: max(1000, _MAX_CELLS // (3 * width))]
     raised = np.flatnonzero([with_powers and len(np.unique(column)) > 3 for column in rows.x.T])
-    x = Terms(raised, np.arange(width + 2 * len(raised))).of_rows(rows.x)
+    n_offered = width + (settings.get("degree", 3) - 1) * len(raised)
+    x = Terms(raised, np.arange(n_offered)).of_rows(rows.x)
     products = cross_products(x, centred_targets(problem)[: len(rows)], rows.weight)
-    price = math.log(len(rows)) if criterion == "bic" else 2.0
-    kept = _stepwise(StepwiseFit(products, x.shape[1]), len(rows), price)
+    prices = {"bic": math.log(len(rows)), "aic": 2.0, "ric": 2 * math.log(max(2, n_offered))}
+    price, fit = prices[settings.get("criterion", "bic")], StepwiseFit(products, n_offered)
+    most = min(settings.get("max_terms", n_offered), max(1, len(rows) // 2))
+    kept = _stepwise(fit, len(rows), price, most, settings.get("prunes", True))
     return Terms(raised, kept), 1e-10 * len(products) ** 2 * (len(rows) + 20 * len(kept))
 
 
@@ -75,13 +80,12 @@ class StepwiseFit:
         self.is_in[term] ^= True
 
 
-def _stepwise(fit: StepwiseFit, n_rows: int, price: float) -> Integers:
+def _stepwise(fit: StepwiseFit, n_rows: int, price: float, most: int, prunes: bool) -> Integers:
     """Adds or drops the term that most lowers `n log(error) + price * terms`, while one does."""
     for _ in range(4 * len(fit.is_in)):
         ratios = np.maximum(fit.error + fit.changes(), 1e-8) / fit.error
-        has_room = fit.is_in.sum() < max(1, n_rows // 2)
-        entry = price if has_room else np.inf
-        changes = n_rows * np.log(ratios) + np.where(fit.is_in, -price, entry)
+        entry = price if fit.is_in.sum() < most else np.inf
+        changes = n_rows * np.log(ratios) + np.where(fit.is_in, -price if prunes else np.inf, entry)
         if changes.min() >= 0:
             break
         fit.toggle(int(changes.argmin()))

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from oml_pg.algorithms.kmeans import Clustering
+from oml_pg.algorithms.space import Settings
 from oml_pg.compat.details.tables import Tables, table
 from oml_pg.dataset import LARGEST_INPUT, Floats
 from oml_pg.explain.terms import level_name
@@ -14,6 +15,7 @@ from oml_pg.features.expressions import Feature
 from oml_pg.frame.types import MOMENTS
 
 BINS = 10
+_MIN_SUPPORT = 0.1
 _MAX_HISTOGRAMS = 5000
 _RULE_SHARE = 0.9
 _CENTROIDS = ("CLUSTER_ID", "ATTRIBUTE_NAME", "MEAN", "MODE_VALUE", "VARIANCE")
@@ -21,7 +23,10 @@ _HISTOGRAMS = ("cluster.id", "variable", "bin.id", "lower.bound", "upper.bound",
 _RULES = ("cluster.id", "lhs.var", "lhs.var.support", "lhs.var.conf", "predicate")
 
 
-def cluster_tables(features: Sequence[Feature], x: Floats, found: Clustering, bins: int) -> Tables:
+def cluster_tables(
+    features: Sequence[Feature], x: Floats, found: Clustering, settings: Settings
+) -> Tables:
+    bins, least = settings.get("bins", BINS), settings.get("min_support", _MIN_SUPPORT)
     sizes = np.bincount(found.labels)
     ids = np.arange(1, len(sizes) + 1)
     members = np.split(np.argsort(found.labels, kind="stable"), sizes.cumsum()[:-1])
@@ -35,8 +40,9 @@ def cluster_tables(features: Sequence[Feature], x: Floats, found: Clustering, bi
             centroids.append((*key, *_centroid(feature, values)))
             if has_histograms and len(values):
                 histograms += [(*key, *one) for one in _histogram(feature, values, edges)]
-                support, predicate = _rule(feature, values)
-                rules.append((*key, support, support / len(rows), predicate))
+                if len(values) >= least * len(rows):
+                    support, predicate = _rule(feature, values)
+                    rules.append((*key, support, support / len(rows), predicate))
     none = np.full(len(ids), np.nan)
     tables = {
         "clusters": pd.DataFrame(
