@@ -79,6 +79,11 @@ BEGIN
 END
 $$;
 
+CREATE OR REPLACE FUNCTION oml.reads_related(options jsonb) RETURNS boolean
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT coalesce(options ->> 'related', options ->> 'outcome', 'false') <> 'false'
+$$;
+
 -- `columns` are those of the source that the role may read.
 CREATE OR REPLACE FUNCTION oml.check_options(options jsonb, columns text[]) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -107,7 +112,9 @@ BEGIN
             CASE given.names WHEN 'column' THEN columns ELSE oml.option_choices(given.names) END)
         FROM jsonb_path_query(given.value,
             CASE given.key WHEN 'roles' THEN '$.keyvalue().key' ELSE 'lax $[*]' END::jsonpath) AS named
-        WHERE given.names IS NOT NULL AND named <> 'false';
+        WHERE given.names IS NOT NULL AND named <> 'false'
+          -- Only training knows the related features.
+          AND NOT (given.key = 'keep' AND oml.reads_related(options));
         IF given.names = 'column' AND given.key NOT IN ('target', 'keep')
             AND given.value ? (options ->> 'target')
         THEN

@@ -60,11 +60,10 @@ BEGIN
             SELECT jsonb_agg(name) FROM unnest(present) AS name
             WHERE (options -> 'keep' ? name AND name <> earlier.target) OR options -> 'roles' ? name OR EXISTS (
                 SELECT FROM jsonb_to_recordset(earlier.signature -> 'columns') AS c (name text)
-                WHERE name.name IN (c.name, CASE WHEN c.name <> ALL (present) THEN upper(c.name) END))
-                -- An outcome's model reads the times of an entity from its table.
-                OR inherited ->> 'outcome' IS NOT NULL AND earlier.signature #> '{related,tables}' @> jsonb_build_array(
-                    jsonb_build_object('table', reads -> 'table', 'columns', ARRAY[name]))),
-        'keep', ARRAY(SELECT name FROM unnest(present) AS name WHERE inherited -> 'keep' ? name),
+                WHERE name.name IN (c.name, CASE WHEN c.name <> ALL (present) THEN upper(c.name) END))),
+        'keep', ARRAY(
+            SELECT name #>> '{}' FROM jsonb_path_query(inherited, 'lax $.keep[*] ? (@ != null)') AS name
+            WHERE name #>> '{}' = ANY (present) OR oml.reads_related(inherited || options)),
         'roles', (
             SELECT jsonb_object_agg(name, inherited -> 'roles' -> name)
             FROM unnest(present) AS name WHERE inherited -> 'roles' ? name)

@@ -76,7 +76,7 @@ def check_columns(
     for origin, finding in found.items():
         column = next(feature.column for feature in features if feature.origin == origin)
         if finding.left_out and column not in keep and not is_all:
-            remedy = "" if column in related.names else f" (keep=[{column!r}] keeps it)"
+            remedy = f" (keep=[{column!r}] keeps it)"
             finding = replace(finding, message=finding.message + remedy)
             selection = selection.without(str(origin), finding.message)
         elif finding.left_out:

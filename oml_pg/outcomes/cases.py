@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from oml_pg.db.leases import scratch_table
 from oml_pg.errors import DataError, OptionError
 from oml_pg.features.relational.definitions import TypedColumn
-from oml_pg.features.relational.future import rewritten_columns, running_totals
+from oml_pg.features.relational.future import rewritten_columns, settling_columns, tracking_columns
 from oml_pg.features.relational.schema import Schema
 from oml_pg.features.relational.times import is_overwritten
 from oml_pg.frame.lookup import find_column
@@ -59,7 +59,7 @@ class Labeller:
             window = Window.measure(connection, outcome.within, events.kind)
             history = read_history(connection, events, window)
             sample = sample_entities(connection, rows, known, events)
-        if not sample.is_active.any():
+        if not sample.events.exist.any():
             keys = ", ".join(repr(key.name) for key in events.entity_key)
             raise DataError(
                 f"No row of the source has an event in {events.table!r}, going by {keys}.",
@@ -83,7 +83,8 @@ class Labeller:
                 schema = Schema(connection)
                 table = schema.table(self.events.entity_table.oid)
                 stored = rewritten_columns(table, dates.origin + dates.first * dates.window.step)
-                stored |= running_totals(schema, table)
+                stored = settling_columns(table, None) | stored
+                stored |= tracking_columns(schema, table, is_entity=True)
 
         def sign(column: Column) -> str | None:
             if is_overwritten(TypedColumn(column.name, column.type)):

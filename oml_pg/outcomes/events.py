@@ -9,10 +9,10 @@ from oml_pg.errors import NotFoundError, OptionError, suggest
 from oml_pg.features.relational.definitions import AMOUNTS, TypedColumn
 from oml_pg.features.relational.schema import Link, Schema, Table, are_comparable
 from oml_pg.features.relational.sql import amount_sql
-from oml_pg.features.relational.times import creation_time, is_overwritten
+from oml_pg.features.relational.times import creation_time, in_utc, is_overwritten
 from oml_pg.frame.plan import Column, Relation, Rows, raw, render
 from oml_pg.frame.relations import look_up, query_rows, relation_rows
-from oml_pg.frame.types import MOMENTS, NUMBERS, TIMESTAMPTZ, Kind
+from oml_pg.frame.types import MOMENTS, NUMBERS, Kind
 from oml_pg.outcomes.definition import Outcome
 
 _MOST_NUMBERS = 8
@@ -51,12 +51,6 @@ class _Way(NamedTuple):
     entity: Table | None = None
 
 
-def in_utc(column: Column) -> str:
-    """As a timestamp. A time without a zone is in UTC, and a date is its day's start."""
-    suffix = " AT TIME ZONE 'UTC'" if column.type == TIMESTAMPTZ else "::timestamp"
-    return f"({column.sql}{suffix})"
-
-
 def find_events(entities: Rows, columns: Sequence[Column], outcome: Outcome) -> Events:
     session, table = entities.session, outcome.table
     if outcome.query:
@@ -88,14 +82,14 @@ def find_events(entities: Rows, columns: Sequence[Column], outcome: Outcome) -> 
         equal = (f"{identifier('event', a.name)} = {identifier('parent', b)}" for a, b in pairs)
         source += f" JOIN {through.parent.sql} AS parent ON {' AND '.join(equal)}"
     keys = [identifier("parent" if way.through else "event", name) for name in way.names]
-    at = Column("at", raw(identifier("parent" if dated_by else "event", time.name)), time.type)
+    at = in_utc(identifier("parent" if dated_by else "event", time.name), time.type)
     linking = {*way.names, *(name for link in parents for name in link.child_columns)}
     linking |= {name for one in tables for name in one.primary_key}
     numbers = [c for c in own if c.type.kind in NUMBERS | {Kind.MONEY} and c.name not in linking]
     numbers = sorted(numbers, key=lambda c: c.name != outcome.column)[:_MOST_NUMBERS]
     outputs = [
         *(f"{sql} AS k{n}" for n, sql in enumerate(keys)),
-        f"{in_utc(at)} AS at",
+        f"{at} AS at",
         f"{_summed(own, outcome)} AS amount",
         *(f"{_amount(column)} AS x{n}" for n, column in enumerate(numbers)),
     ]
@@ -108,7 +102,7 @@ def find_events(entities: Rows, columns: Sequence[Column], outcome: Outcome) -> 
     activity = None
     # A filter may choose the rows by what became of them later.
     if created and not outcome.query:
-        began = in_utc(Column("at", raw(identifier("event", created.name)), created.type))
+        began = in_utc(identifier("event", created.name), created.type)
         activity = (
             f"SELECT {', '.join(outputs[: len(keys)])}, min({began}) AS at FROM {source}"
             f" WHERE {began} >= '0200-01-01' GROUP BY {', '.join(keys)}"

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from oml_pg.db.quoting import identifier, literal
+from oml_pg.features.relational.times import in_utc
 from oml_pg.frame.canonical import hash_quantile, key_text, seeded_hash
 from oml_pg.frame.plan import Column, Rows, raw, render
 from oml_pg.outcomes.dates import Dates, moment
 from oml_pg.outcomes.definition import Outcome
-from oml_pg.outcomes.events import Events, in_utc
+from oml_pg.outcomes.events import Events
 
 AS_OF, PREVIOUS = "outcome as of", "outcome in the previous window"
 _DATES_AN_ENTITY = 4
@@ -57,7 +58,7 @@ def labels_sql(
     chosen = sampled(entities, events, sample.share).select(
         *(key.expression.label(f"k{n}") for n, key in enumerate(events.entity_key)),
         *(column.expression.label(f"c{n}") for n, column in enumerate(columns)),
-        raw(in_utc(created) if created else "NULL::timestamp").label("created"),
+        raw(in_utc(created.sql, created.type) if created else "NULL::timestamp").label("created"),
         raw(f"{entity_hash(events)} & {stride - 1}").label("turn"),
     )
     start, origin = dates.sql(literal(dates.first)), literal(moment(dates.origin))

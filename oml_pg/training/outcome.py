@@ -11,9 +11,10 @@ from oml_pg.db.connection import Connection
 from oml_pg.db.install import require_catalog
 from oml_pg.db.leases import creation_schema
 from oml_pg.errors import DataError
+from oml_pg.features.relational.cases import shown_name
 from oml_pg.features.relational.definitions import (
     MAX_FEATURES,
-    Hop,
+    Aggregate,
     RelatedFeature,
     TypedColumn,
 )
@@ -24,7 +25,6 @@ from oml_pg.frame.dataframe import DataFrame
 from oml_pg.frame.lookup import find_columns
 from oml_pg.frame.plan import Column, Plan, render
 from oml_pg.frame.proxy import Proxy, plan_of
-from oml_pg.frame.relations import relation_rows
 from oml_pg.frame.types import MOMENTS
 from oml_pg.options import TrainOptions
 from oml_pg.outcomes.cases import Labeller
@@ -76,6 +76,7 @@ class OutcomeCases:
             window.seconds,
             window.usual_seconds,
             target=self.options.target,
+            kept=self.options.keep,
             entity=events.entity_table,
             also=events.join,
             most=MAX_FEATURES - len(self.times),
@@ -182,29 +183,20 @@ def _own_columns(
             findings.append(Finding("leak", name, withheld[name], True))
         elif column.type.kind in MOMENTS:
             withheld[name] = "a time, which may lie after a case's"
-            has_room = options.related and len(times) < _MOST_TIMES
-            if has_room and (since := _days_since(labeller, column, columns)):
-                times[name] = since
+            if options.related and len(times) < _MOST_TIMES:
+                times[name] = _days_since(labeller, column, columns)
     if times:
         line = f"The entity's times count as the days since then: {', '.join(map(repr, times))}"
         findings.append(Finding("outcome", None, line, False))
     return withheld, times, findings
 
 
-def _days_since(
-    labeller: Labeller, column: Column, columns: Sequence[Column]
-) -> RelatedFeature | None:
-    """Read from the entity's table as a parent's time is, and so missing until it has passed."""
-    table, read = labeller.events.entity_table, [column, *labeller.events.entity_key]
-    if table is None:
-        return None
-    stored = relation_rows(labeller.entities.session, table.schema, table.name).source_columns
-    if not {(one.stored_as, one.type) for one in read} <= {(c.name, c.type) for c in stored}:
-        return None
-    time, *keys = (TypedColumn(str(one.stored_as), one.type) for one in read)
-    hop = Hop(table.schema, table.name, tuple((key, key) for key in keys), False)
-    text = f"days since {hop.table}.{time.name}"
-    return RelatedFeature(column_name(text, [c.name for c in columns]), text, (hop,), "value", time)
+def _days_since(labeller: Labeller, column: Column, columns: Sequence[Column]) -> RelatedFeature:
+    time = TypedColumn(shown_name(column.name, column.stored_as or ""), column.type)
+    # A row that is scored exists, even if it is made at that very moment, as in a trigger.
+    aggregate: Aggregate = "age" if column is labeller.created else "value"
+    text = f"days since {time.name}"
+    return RelatedFeature(column_name(text, [c.name for c in columns]), text, (), aggregate, time)
 
 
 def _describe(labeller: Labeller, dates: Dates, sample: CaseSample) -> Iterator[Finding]:

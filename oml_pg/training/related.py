@@ -8,7 +8,7 @@ from dataclasses import replace
 from oml_pg.catalog.versions import Version, load_predictor
 from oml_pg.checks.findings import Finding
 from oml_pg.dataset import Dataset
-from oml_pg.errors import DataError, Message
+from oml_pg.errors import DataError, Message, NotFoundError, suggest
 from oml_pg.executor import Executor
 from oml_pg.features.relational.definitions import RelatedFeatures
 from oml_pg.features.relational.planning import missing_indexes, plan_related, related_table_names
@@ -58,7 +58,13 @@ def plan_candidates(
     else:
         (given, columns), asked = source.given, (options.related, plan.time, gap)
         planned = plan_related(
-            source.connection, given, columns, *asked, target=options.target, excluded=withheld
+            source.connection,
+            given,
+            columns,
+            *asked,
+            target=options.target,
+            excluded=withheld,
+            kept=options.keep,
         )
     related, notes = planned.related, planned.notes
     if not related.features:
@@ -67,6 +73,7 @@ def plan_candidates(
             "{related} finds no table to learn from.{}", "".join(f" {n}" for n in notes)
         )
         raise DataError(cause, remedy, "related")
+    notes += _check_keep(source, related)
     if incumbent and options.start_from is not None and options.deploy is None:
         related, more = _within_reach(source, related, incumbent)
         notes += more
@@ -77,6 +84,17 @@ def plan_candidates(
         source.connection, plan, *rows, named, source.n_rows, options.group_duplicates
     )
     return replace(source, plan=plan), related, [note(line) for line in notes]
+
+
+def _check_keep(source: Source, related: RelatedFeatures) -> list[str]:
+    """A feature that is no longer offered must not stop every retraining."""
+    known = [*(column.name for column in source.columns), *related.names]
+    known += [f"{table}.{c.name}" for (_, table), read in related.tables.items() for c in read]
+    unknown = [name for name in source.options.keep if name not in known]
+    if unknown and source.options.start_from is None:
+        cause = Message("{keep} names {!r}, which is no column or related feature.", unknown[0])
+        raise NotFoundError(cause, suggest(unknown[0], known))
+    return [f"Could not keep {name!r}, which is no column or related feature" for name in unknown]
 
 
 def _within_reach(
@@ -138,11 +156,14 @@ def useful_candidates(
     profile = selection.profiles.get(str(time), {"distinct": 0, "count": 0})
     is_snapshot = _ROWS_A_DATE * profile["distinct"] <= profile["count"]
     dates = [time] if time and is_snapshot and time in places.keys() - {*wide.options.keep} else []
-    own = [f.name for f in wide.related.features if table and f.hops[-1].sql == table.sql]
+    own = [
+        f.name for f in wide.related.features if table and f.hops and f.hops[-1].sql == table.sql
+    ]
     offered = [*names, *dates]
     doubtful = [n for n, name in enumerate(offered) if is_snapshot and name in (*own, *dates)]
     screened = dataset.with_features(sound), [places[name] for name in offered], doubtful
     kept = [offered[n] for n in fewest_columns(*screened, pool, wide.options.seed)]
+    kept += [name for name in names if name in wide.options.keep and name not in kept]
     unused = {date: "it dates the rows, and adds nothing" for date in dates if date not in kept}
     # Callers may give an outcome's model a time, which it takes only if some feature reads it.
     return [name for name in kept if name in names] or names[: bool(wide.outcome)], unused

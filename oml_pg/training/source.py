@@ -136,7 +136,8 @@ def open_source(
 ) -> Iterator[Source]:
     """A column that is absent, or a model's name that is taken, is refused before any reading."""
     session, roles = rows.session, options.roles or ()
-    find_columns(columns, [*filter(None, [options.target]), *options.keep, *roles])
+    keep = () if options.related else options.keep  # It may name features that are yet to be made.
+    find_columns(columns, [*filter(None, [options.target]), *keep, *roles])
     find_columns([*columns, *rows.source_columns], options.named_columns)
     schema = creation_schema(session, options.schema)
     require_catalog(session)

@@ -177,6 +177,45 @@ def test_a_table_that_is_reloaded_meanwhile_does_not_look_empty(churn, db):
             reader.execute("ROLLBACK")
 
 
+PARTITIONED = """
+    CREATE TABLE shop.orders (LIKE shop.stored) PARTITION BY RANGE (id);
+    CREATE TABLE shop.early PARTITION OF shop.orders FOR VALUES FROM (0) TO (700);
+    CREATE TABLE shop.part PARTITION OF shop.orders DEFAULT;
+    INSERT INTO shop.orders TABLE shop.stored"""
+INHERITED = """
+    CREATE TABLE shop.orders AS SELECT * FROM shop.stored WHERE id < 700;
+    CREATE TABLE shop.part () INHERITS (shop.orders);
+    INSERT INTO shop.part SELECT * FROM shop.stored WHERE id >= 700"""
+VIEWED = f"""{PARTITIONED}; ALTER TABLE shop.orders RENAME TO parts;
+    CREATE VIEW shop.inner_view AS TABLE shop.parts;
+    CREATE VIEW shop.orders AS TABLE shop.inner_view"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("layout", [PARTITIONED, INHERITED, VIEWED], ids=["parts", "heir", "view"])
+def test_nor_does_a_part_of_one_or_a_table_behind_a_view(churn, db, layout):
+    expected = db(CHANCES)
+    db(f"ALTER TABLE shop.orders RENAME TO stored; {layout}; CREATE TABLE kept AS TABLE shop.part")
+    db("GRANT USAGE ON SCHEMA shop TO bob")
+    db("GRANT SELECT ON customers, shop.orders, shop.returns, shop.regions TO bob")
+    oml.grant_model("churn", "bob")
+    reload = "TRUNCATE shop.part; INSERT INTO shop.part TABLE kept"
+    with db.connect("bob") as reader, db.connect() as loader, ThreadPoolExecutor() as pool:
+        with loader.transaction():
+            loader.execute(reload)
+            waiting = pool.submit(lambda: reader.execute(CHANCES).fetchall())
+            eventually(lambda: db("SELECT FROM pg_locks WHERE NOT granted"))
+        assert waiting.result() == expected
+
+        for change in (reload, reload, "DROP TABLE shop.part"):
+            assert reader.execute(CHANCES, prepare=True).fetchall() == expected
+            reader.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+            db(change)
+            with pytest.raises(SerializationFailure, match=r"shop\.orders was rewritten"):
+                reader.execute(CHANCES, prepare=True)
+            reader.execute("ROLLBACK")
+
+
 def test_an_import_needs_the_tables_and_may_find_them_in_another_schema(churn, db, tmp_path):
     expected, path = db(CHANCES), tmp_path / "churn.oml"
     oml.export_model("churn", path)

@@ -47,7 +47,9 @@ def test_a_model_of_an_outcome_scores_the_entities_as_of_any_time(db, customers)
     assert (model.target, model.positive) == ("no orders within 60 days", True)
     assert {one["column"] for one in model.findings if one["left_out"]} == {"n_orders", "seen"}
     assert "joined" not in model.left_out and "days since then: 'joined'" in str(model)
-    assert "some earlier activity" in repr(model) and set(model.features) == {"id", "age"}
+    assert "some earlier activity" in repr(model)
+    uses_joined = "days since joined" in set(model.related["feature"])
+    assert set(model.features) == {"id", "age", *["joined"] * uses_joined}
     assert not [name for name in db.objects() if "scratch" in name]
 
     stored = details(db, "churn")

@@ -160,6 +160,43 @@ def test_a_column_that_follows_a_later_time_is_left_out(shop, later, is_done, st
     assert f"status, refund of orders: it follows whether shipped_at {state}" in shop.notes
 
 
+def test_a_column_that_is_written_as_its_row_ages_is_left_out(shop):
+    shop.db("""
+        SELECT setseed(0); TRUNCATE orders; ALTER TABLE orders DROP shipped_at, ADD status text,
+            ADD returned bool, ADD refund numeric, ADD rating float8,
+            ADD channel text, ADD season text, ADD system text;
+        INSERT INTO orders SELECT age, 1 + age % 40, at, 100 * random(),
+            CASE WHEN age < 15 THEN 'open' ELSE 'delivered' END, age > 250 AND random() < 0.15,
+            CASE WHEN age > 250 AND random() < 0.15 THEN random() ELSE 0 END,
+            CASE WHEN age > 100 AND random() < 0.5 THEN random() END,
+            CASE WHEN random() < 0.1 THEN 'phone' ELSE 'web' END, to_char(at, 'Q'),
+            CASE WHEN age > 2000 THEN 'old' ELSE 'new' END
+        FROM generate_series(1, 4000) age,
+             LATERAL (SELECT timestamp '2024-02-20' - age * interval '6 hours') AS placed (at);
+        ANALYZE orders""")
+    read = {name for name in shop.plan().read if name.startswith("orders.")}
+    assert read == {"orders.amount", "orders.channel", "orders.season", "orders.system"}
+    assert "status, returned, refund, rating of orders: the newest rows lack" in shop.notes
+    assert "orders.status" in shop.plan(kept=["orders.status"]).read
+
+
+def test_a_status_that_only_some_who_left_have_is_left_out_and_a_slow_pace_is_not(shop):
+    shop.db("""
+        SELECT setseed(0); TRUNCATE orders;
+        ALTER TABLE customers ADD status text, ADD leaves float8;
+        INSERT INTO customers SELECT n FROM generate_series(41, 600) n;
+        UPDATE customers SET leaves = CASE WHEN random() < 0.6 THEN 400 * random() ELSE 400 END,
+            tier = CASE WHEN id % 4 = 0 THEN 'slow' ELSE 'fast' END;
+        UPDATE customers SET status = CASE WHEN leaves < 340 AND random() < 0.4 THEN 'closed' END;
+        INSERT INTO orders (id, customer_id, placed_at)
+        SELECT row_number() OVER (), id,
+               timestamp '2023-01-01' + random() * leaves * interval '1 day'
+        FROM customers, generate_series(1, CASE tier WHEN 'slow' THEN 3 ELSE 30 END);
+        ALTER TABLE customers DROP leaves; ANALYZE customers""")
+    assert {name for name in shop.plan().read if "customers" in name} == {"customers.tier"}
+    assert "Left out status of customers: it tells who has had orders lately" in shop.notes
+
+
 def test_an_entitys_own_rows_are_told_from_its_referrers(shop):
     shop.db(
         "ALTER TABLE customers ADD referred_by int REFERENCES customers;"

@@ -143,6 +143,25 @@ def test_earlier_events_may_decide_the_target_and_a_parents_column_may_not(db):
 
 
 @pytest.mark.slow
+def test_keep_names_a_related_feature_also_in_a_retraining(db, tmp_path):
+    snapshots = create_shop(db, 30)
+    with pytest.raises(oml.Error, match=r"keep names 'customer.age'.*mean 'customers.age'"):
+        oml.train(snapshots, "churned", keep=["customer.age"], **TIMED)
+    chosen = set(oml.train(snapshots, "churned", **TIMED).related["feature"])
+    useless = min({f"{one} orders.amount" for one in ("highest", "lowest", "sum of")} - chosen)
+    options = json.dumps({k: v for k, v in TIMED.items() if k != "name"} | {"keep": [useless]})
+    with Workers(db, tmp_path) as workers:
+        workers.start()
+        db("CALL oml.train('kept', 'snapshots', 'churned', options => %s)", [options])
+        oml.retrain("kept").wait()
+        for version in (1, 2):
+            assert useless in set(oml.load("kept", version).related["feature"])
+        db("ALTER TABLE orders DROP amount")
+        oml.retrain("kept").wait()
+    assert f"Could not keep '{useless}'" in notes(oml.load("kept", 3))
+
+
+@pytest.mark.slow
 def test_entities_without_a_time_learn_from_all_their_rows_and_say_so(db):
     create_shop(db, 800, 1)
     db("""DROP TABLE snapshots; ALTER TABLE customers ADD churned boolean, ADD joined date;

@@ -32,7 +32,7 @@ class Cases:
 
     @property
     def time_name(self) -> str:
-        return _shown(self.time.name, self.time.stored_as or "") if self.time else ""
+        return shown_name(self.time.name, self.time.stored_as or "") if self.time else ""
 
     def stored_name(self, table: Table, name: str) -> str | None:
         return next((n for n, c in self.stored.get(table, {}).items() if c.name == name), None)
@@ -62,7 +62,7 @@ def trace_cases(
     else:
         origins = _origins(schema, rows, every)
     for name, (table, own) in origins.items():
-        shown = _shown(name, own)
+        shown = shown_name(name, own)
         stored.setdefault(table, {}).setdefault(own, TypedColumn(shown, offered[name].type))
     holders = [origins[name][0] for name in (target, time_column) if name and name in origins]
     labels = None if entity else next(iter([*holders, *stored]), None)
@@ -72,7 +72,7 @@ def trace_cases(
     return Cases(rows, every, stored, labels, inputs, origins.get(target or ""), time)
 
 
-def _shown(name: str, stored: str) -> str:
+def shown_name(name: str, stored: str) -> str:
     """A model must know that a table's names are in lower case, whatever the proxy shows."""
     return stored if name == stored.upper() else name
 

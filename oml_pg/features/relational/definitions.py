@@ -18,11 +18,11 @@ LEVELS = WORDS | {Kind.INTEGER}
 Aggregate = Literal[
     "count", "count_ratio", "since_last", "since_first", "mean_gap", "longest_gap",
     "sum", "sum_ratio", "mean", "min", "max", "spread", "last", "mean_of_last_ten",
-    "known", "distinct", "share", "value",
+    "known", "distinct", "share", "value", "age",
 ]  # fmt: skip
 _OF_ROWS = ("count", "count_ratio", "since_last", "since_first", "mean_gap", "longest_gap")
 _IN_TIME = (*_OF_ROWS[1:], "sum_ratio", "last", "mean_of_last_ten")
-_KINDS_READ = {"distinct": LEVELS, "share": LEVELS}
+_KINDS_READ = {"distinct": LEVELS, "share": LEVELS, "age": MOMENTS}
 _KINDS_READ |= dict.fromkeys(("last", "value"), AMOUNTS | MOMENTS | WORDS)
 
 
@@ -89,6 +89,7 @@ class RelatedFeature:
     """Of its column: the description, shortened if need be."""
     description: str
     hops: Path
+    """Empty for the days since a time of the scored row: its "value", or else its "age"."""
     aggregate: Aggregate
     column: TypedColumn | None = None
     """Of the last table."""
@@ -100,7 +101,10 @@ class RelatedFeature:
     def __post_init__(self) -> None:
         check_name(self.name)
         aggregate, windows = self.aggregate, {self.window, self.long_window} - {None}
-        _require(1 <= len(self.hops) <= MAX_HOPS, "a path is empty or too long")
+        _require(len(self.hops) <= MAX_HOPS, "a path is too long")
+        is_time = bool(self.column and self.column.type.kind in MOMENTS)
+        is_sound = aggregate != "age" if self.hops else is_time and aggregate in ("value", "age")
+        _require(is_sound, f"{aggregate} does not fit its path")
         _require(all(w and 0 < w < math.inf for w in windows), "a window is empty or not finite")
         _require("\0" not in self.description + (self.level or ""), "a text holds a NUL")
         _require((self.level is None) != (aggregate == "share"), "only a share has a level")
@@ -114,7 +118,8 @@ class RelatedFeature:
     @property
     def path(self) -> str:
         """As in "orders by customer_id > products by product_id"."""
-        return " > ".join(f"{hop.table} by {referring_columns(hop)}" for hop in self.hops)
+        steps = (f"{hop.table} by {referring_columns(hop)}" for hop in self.hops)
+        return " > ".join(steps) or "the row itself"
 
     @property
     def type(self) -> ColumnType:
@@ -136,7 +141,7 @@ class RelatedFeatures:
     def __post_init__(self) -> None:
         _require(len(self.features) <= MAX_FEATURES, f"there are more than {MAX_FEATURES}")
         _require(len(set(self.names)) == len(self.features), "two have one name")
-        has_times = self.time or any(h.is_dated for h in self._hops())
+        has_times = self.time or self.own_times or any(h.is_dated for h in self._hops())
         _require(self.is_timed or not has_times, "times are read, but the task has none")
         _require(not self.time or self.time.type.kind in MOMENTS | NUMBERS, "its time is no time")
 
@@ -154,12 +159,20 @@ class RelatedFeatures:
     @property
     def keys(self) -> list[TypedColumn]:
         """The scored row's columns from which the paths start."""
-        return list(dict.fromkeys(key for f in self.features for _, key in f.hops[0].on))
+        starts = (feature.hops[0] for feature in self.features if feature.hops)
+        return list(dict.fromkeys(key for hop in starts for _, key in hop.on))
+
+    @property
+    def own_times(self) -> dict[RelatedFeature, TypedColumn]:
+        """The features that read a time of the scored row itself."""
+        return {f: f.column for f in self.features if f.column and not f.hops}
 
     @property
     def row_columns(self) -> list[TypedColumn]:
         """All that is read of the scored row."""
-        return list(dict.fromkeys([*self.keys, *filter(None, [self.time])]))
+        return list(
+            dict.fromkeys([*self.keys, *self.own_times.values(), *filter(None, [self.time])])
+        )
 
     @property
     def tables(self) -> dict[tuple[str, str], list[TypedColumn]]:
@@ -199,7 +212,7 @@ def _columns_read(feature: RelatedFeature) -> Iterator[tuple[Hop, TypedColumn]]:
         yield from ((hop, own) for own, _ in hop.on)
         yield from [(hop, hop.time)] if hop.time else []
         yield from ((before, earlier) for _, earlier in hop.on if before)
-    if feature.column:
+    if feature.column and hops:
         yield hops[-1], feature.column
 
 

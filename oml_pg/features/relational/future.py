@@ -1,19 +1,21 @@
 """Finds the columns that were written after the cases' times, and so hold their future."""
 
 import time as clock
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
 from oml_pg.db.quoting import identifier
+from oml_pg.features.relational.children import comparable_sql, read_children
 from oml_pg.features.relational.definitions import AMOUNTS, TypedColumn
 from oml_pg.features.relational.schema import Link, Schema, Table
-from oml_pg.features.relational.sql import DAY, amount_sql, case_time
-from oml_pg.features.relational.times import change_time, creation_time, is_overwritten
-from oml_pg.frame.types import MOMENTS, Kind
+from oml_pg.features.relational.sql import DAY, amount_sql
+from oml_pg.features.relational.states import may_settle, settles_late
+from oml_pg.features.relational.times import change_time, creation_time, in_utc, is_overwritten
+from oml_pg.frame.types import MOMENTS, WORDS, Kind
 
 _PARENTS, _LEAST_PARENTS, _SUMMED_COLUMNS = 500, 20, 12
-_IN_STEP, _MOSTLY, _RARELY = 0.97, 0.9, 0.01
+_IN_STEP, _RARELY, _AGED_ROWS = 0.97, 0.01, 10_000
 _LEVELS, _LEAST_ROWS, _APART, _BY_CHANCE = 12, 5, 0.5, 1e-4
 
 
@@ -87,65 +89,73 @@ def overwritten_columns(table: Table) -> dict[str, str]:
     return dict.fromkeys(named, "a later time replaces the value")
 
 
-def running_totals(schema: Schema, table: Table) -> dict[str, str]:
-    """The columns that follow the count, a sum or the last time of all of a row's children."""
+def settling_columns(table: Table, time: TypedColumn | None) -> dict[str, str]:
+    """The columns with a value that rows get only some time after they are made."""
+    if (time := time or creation_time(table)) is None or time.type.kind not in MOMENTS:
+        return {}
+    names = [name for name in table.sample.columns if table.columns[name].type.kind not in MOMENTS]
+    names = [n for n in names if n not in table.primary_key and may_settle(table.sample[n])]
+    if not names:
+        return {}
+    by_age = table.by_age(names, time.name, _AGED_ROWS)
+    reason = (
+        f"the newest rows lack a value that older ones have, so it is written after {time.name}"
+    )
+    return {name: reason for name in names if settles_late(by_age[name])}
+
+
+def tracking_columns(schema: Schema, table: Table, is_entity: bool) -> dict[str, str]:
+    """The columns that follow the count, a sum or the last time of all of a row's children.
+
+    Of an entity, also a status that tells whether it still gets any.
+    """
     links = schema.links(table)
     keys = {name for k in links if k.child is table for name in k.child_columns}
     keys |= {name for k in links if k.parent is table for name in k.parent_columns}
-    names = [
-        name
-        for name, column in table.columns.items()
-        if column.type.kind in AMOUNTS | MOMENTS and name not in keys
-    ]
+    kinds = AMOUNTS | MOMENTS | (WORDS if is_entity else set())
+    columns = [c for c in table.columns.values() if c.type.kind in kinds and c.name not in keys]
     found: dict[str, str] = {}
     for link in links:
         is_readable = set(link.child_columns) <= set(link.child.readable)
         is_readable &= set(link.parent_columns) <= set(table.readable)
-        if names and link.parent is table and is_readable and not link.child.is_ours:
-            found = dict(_totals_of(schema, link, names)) | found
+        if columns and link.parent is table and is_readable and not link.child.is_ours:
+            found = dict(_tracking(schema, link, columns, is_entity)) | found
     return found
 
 
-def _totals_of(schema: Schema, link: Link, names: list[str]) -> Iterator[tuple[str, str]]:
+def _tracking(
+    schema: Schema, link: Link, columns: list[TypedColumn], is_entity: bool
+) -> Iterator[tuple[str, str]]:
     parent, child = link.parent, link.child
     if (time := creation_time(child, allows_nulls=True)) is None:
         return
-    at = case_time(identifier("c", time.name), time.type.kind)
     amounts = [
         column
         for name, column in child.columns.items()
         if column.type.kind in AMOUNTS and name not in (*link.child_columns, *child.primary_key)
     ][:_SUMMED_COLUMNS]
-    totals = {f"the number of all {child.name}": "count(*)::float8"}
-    for column in amounts:
-        total = f"sum({amount_sql(identifier('c', column.name), column)})"
-        totals[f"the sum of all {child.name}.{column.name}"] = total
-    own = []
-    for column in (parent.columns[name] for name in names):
-        value, kind = identifier("p", column.name), column.type.kind
-        own.append(
-            f"max({case_time(value, kind) if kind in MOMENTS else amount_sql(value, column)})"
-        )
-    read = ", ".join(map(identifier, dict.fromkeys([*link.parent_columns, *names])))
-    pairs = zip(link.child_columns, link.parent_columns, strict=True)
-    rows = schema.connection.execute(
-        f"SELECT {', '.join([f'min({at})', f'max({at})', *totals.values(), *own])}"
-        f" FROM (SELECT {read} FROM {parent.sql} LIMIT {_PARENTS}) AS p JOIN {child.sql} AS c"
-        f" ON {' AND '.join(f'c.{identifier(a)} = p.{identifier(b)}' for a, b in pairs)}"
-        f" GROUP BY {', '.join(identifier('p', name) for name in link.parent_columns)}",
-        binary=True,
-    ).fetchall()
-    found = pd.DataFrame(rows, columns=range(2 + len(totals) + len(own)), dtype=float)
+    totals = {f"the number of all {child.name}": "count(*)"}
+    totals |= {f"the sum of all {child.name}.{c.name}": f"sum(x{n})" for n, c in enumerate(amounts)}
+    own = ", ".join(comparable_sql(identifier(c.name), c.type.kind) for c in columns)
+    read = [f"{in_utc(identifier(time.name), time.type)} AS at"]
+    read += [f"{amount_sql(identifier(c.name), c)} AS x{n}" for n, c in enumerate(amounts)]
+    parents = (
+        f"SELECT {_as_keys(link.parent_columns)}, ARRAY[{own}]::float8[] AS own"
+        f" FROM {parent.drawn(_PARENTS)} LIMIT {2 * _PARENTS}"
+    )
+    query = f"SELECT {_as_keys(link.child_columns)}, {', '.join(read)} FROM {child.sql}"
+    asked = parents, len(columns), query, len(link.child_columns), totals
+    values, children = read_children(schema.connection, *asked)
     # Children that come all at once, as an order's lines do, are known with their parent.
-    found = found[found[1] - found[0] > DAY]
-    if len(found) < _LEAST_PARENTS:
+    values, children = values[children.are_spread], children.of(children.are_spread)
+    if len(values) < _LEAST_PARENTS:
         return
-    in_step = found.corr("spearman", min_periods=_LEAST_PARENTS)
-    for place, name in enumerate(names, 2 + len(totals)):
-        if parent.columns[name].type.kind in MOMENTS:
-            if ((found[place] - found[1]).abs() < DAY).mean() >= _MOSTLY:
-                yield name, f"it is the time of the last of all {child.name}"
-        elif parent.columns[name].type.kind is not Kind.BOOLEAN:
-            for other, total in enumerate(totals, 2):
-                if abs(in_step[place][other]) >= _IN_STEP:
-                    yield name, f"it follows {total}"
+    for column, its_values in zip(columns, map(pd.Series, values.T), strict=True):
+        if why := children.tracked_by(
+            its_values, column.type.kind, child.name, _IN_STEP, is_entity
+        ):
+            yield column.name, why
+
+
+def _as_keys(names: Sequence[str]) -> str:
+    return ", ".join(f"{identifier(name)} AS k{n}" for n, name in enumerate(names))

@@ -30,7 +30,8 @@ from oml_pg.features.relational.future import (
     following_columns,
     overwritten_columns,
     rewritten_columns,
-    running_totals,
+    settling_columns,
+    tracking_columns,
 )
 from oml_pg.features.relational.notes import future_notes, path_notes
 from oml_pg.features.relational.option import MAX_PATHS, listed_tables
@@ -63,6 +64,7 @@ def plan_related(
     *,
     target: str | None = None,
     excluded: Collection[str] = (),
+    kept: Collection[str] = (),
     entity: Relation | None = None,
     also: Mapping[str, object] | None = None,
     most: int = MAX_FEATURES,
@@ -71,6 +73,7 @@ def plan_related(
 
     `gap` and the label's `window` are in seconds, or in the units of a numeric time. Without a
     gap, the target of the table's earlier rows is not read; nor ever the columns `excluded`.
+    A column that is `kept`, as "orders.status", is read although it seems to change later.
     With `entity`, the rows may be any query that has that table's columns, such as an outcome's.
     `also` is a join that counts beside the foreign keys, if those are followed.
     """
@@ -95,7 +98,10 @@ def plan_related(
     _require_reached(walk, routes)
     time = TypedColumn(cases.time_name, cases.time.type) if cases.time else None
     keys = {route.table: _linked_columns(schema, route.table) for route in routes}
-    future = _holding_the_future(walk, routes)
+    future = {
+        table: {name: why for name, why in found.items() if f"{table.name}.{name}" not in kept}
+        for table, found in _holding_the_future(walk, routes).items()
+    }
     withheld = {route: {*_withheld(walk, route), *future.get(route.table, ())} for route in routes}
     for route in routes:
         if key := _overwritten_key(schema, route, future):
@@ -208,11 +214,12 @@ def _holding_the_future(walk: Walk, routes: Sequence[Route]) -> dict[Table, dict
     found = {route.table: overwritten_columns(route.table) for route in routes}
     parents = [route for route in routes if not route.hops[-1].many]
     for table in dict.fromkeys(route.table for route in parents):
-        found[table] |= running_totals(schema, table)
+        is_entity = any(route.table is table and route.depth == 0 for route in parents)
+        found[table] |= tracking_columns(schema, table, is_entity)
     # The source's earlier rows wait for the gap, and are read as the cases' own are.
     read = [r for r in routes if r.table is not cases.labels or not any(h.many for h in r.hops)]
     for table, time in dict.fromkeys((route.table, route.hops[-1].time) for route in read):
-        found[table] |= following_columns(table, time)
+        found[table] = settling_columns(table, time) | found[table] | following_columns(table, time)
         if change_time(table):
             found[table] |= rewritten_columns(table, first_case(), time)
     return found

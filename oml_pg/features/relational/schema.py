@@ -114,6 +114,39 @@ class Table:
     @cached_property
     def sample(self) -> pd.DataFrame:
         """The columns that features can read: amounts, times in seconds, and levels."""
+        query, rows = f"SELECT {', '.join(self._values.values())} FROM {self.sql}", []
+        if self._can_be_sampled(SAMPLED_ROWS):
+            # Whole pages of a large table, which spares reading it all.
+            method = "BERNOULLI" if self.estimated_rows < 1e6 else "SYSTEM"
+            share = 100 * SAMPLED_ROWS / self.estimated_rows * (1 if method == "BERNOULLI" else 3)
+            rows = self._fetch(f"{query} TABLESAMPLE {method} ({share}) REPEATABLE (0)", 10)
+        if len(rows) < SAMPLED_ROWS / 4:
+            rows = self._fetch(query, 1)
+        sample = pd.DataFrame(rows, columns=list(self._values), dtype=object)
+        numbers = [name for name in self._values if self.columns[name].type.kind not in WORDS]
+        return sample.astype(dict.fromkeys(numbers, float))
+
+    def drawn(self, n_rows: int) -> str:
+        """A FROM item: about that many rows from all over the table, or else all of them."""
+        if not self._can_be_sampled(n_rows):
+            return self.sql
+        share = 100 * n_rows / self.estimated_rows
+        return f"{self.sql} TABLESAMPLE BERNOULLI ({share}) REPEATABLE (0)"
+
+    def by_age(self, names: Sequence[str], time: str, n_rows: int) -> pd.DataFrame:
+        """These columns of the newest `drawn` rows that exist by now. The oldest come first."""
+        values, at = [self._values[name] for name in (time, *names)], identifier(time)
+        rows = self._connection.execute(
+            f"SELECT {', '.join(values)} FROM {self.drawn(n_rows)} WHERE {at} <= pg_catalog.now()"
+            f" ORDER BY {self.sql}.{at} DESC LIMIT {2 * n_rows}",
+            binary=True,
+        )
+        found = pd.DataFrame(rows.fetchall(), columns=[time, *names], dtype=object)
+        # Rows of one time may have been loaded in the order of any column.
+        return found.sample(frac=1, random_state=0).sort_values(time, kind="stable")
+
+    @cached_property
+    def _values(self) -> dict[str, str]:
         values = {}
         for name, column in self.columns.items():
             value, kind = identifier(name), column.type.kind
@@ -123,17 +156,10 @@ class Table:
                 values[name] = f"left({level_sql(value, column.type, kind)}, {_LONGEST_LEVEL + 1})"
             elif kind in AMOUNTS:
                 values[name] = amount_sql(value, column)
-        query, rows = f"SELECT {', '.join(values.values())} FROM {self.sql}", []
-        if self.estimated_rows > SAMPLED_ROWS and self._size[1] and self._is_all_readable:
-            # Whole pages of a large table, which spares reading it all.
-            method = "BERNOULLI" if self.estimated_rows < 1e6 else "SYSTEM"
-            share = 100 * SAMPLED_ROWS / self.estimated_rows * (1 if method == "BERNOULLI" else 3)
-            rows = self._fetch(f"{query} TABLESAMPLE {method} ({share}) REPEATABLE (0)", 10)
-        if len(rows) < SAMPLED_ROWS / 4:
-            rows = self._fetch(query, 1)
-        sample = pd.DataFrame(rows, columns=list(values), dtype=object)
-        numbers = [name for name in values if self.columns[name].type.kind not in WORDS]
-        return sample.astype(dict.fromkeys(numbers, float))
+        return values
+
+    def _can_be_sampled(self, n_rows: int) -> bool:
+        return bool(self.estimated_rows > n_rows and self._size[1] and self._is_all_readable)
 
     def _fetch(self, query: str, times: int) -> list[tuple[Any, ...]]:
         limited = f"{query} LIMIT {times * SAMPLED_ROWS}"

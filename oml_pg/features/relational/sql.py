@@ -60,6 +60,21 @@ def _number(value: str, kind: Kind) -> str:
     return f"({as_number(value, kind)})"
 
 
+def days_since(feature: RelatedFeature, value: str, time: str) -> str:
+    """From a time of the scored row to a `case_time`. Missing until then, but an age is 0.
+
+    A date and a timestamp may stand in for each other, so this takes both.
+    """
+    moment = f"({as_number(value, Kind.DATE)})"
+    if feature.column and feature.column.type.kind is Kind.DATE:
+        moment = (
+            f"(pg_catalog.floor({moment} / 86400) * 86400 + {float_literal(_LAST_MICROSECOND)})"
+        )
+    early = f" WHEN {moment} >= {time} THEN 0" * (feature.aggregate == "age")
+    days = f"CASE WHEN {moment} < {time} THEN ({time} - {moment}) / 86400{early} END"
+    return f"CASE WHEN pg_catalog.isfinite({value}) THEN {days} END"
+
+
 def amount_sql(value: str, column: TypedColumn) -> str:
     """float8. NaN, infinity and absurd sizes are missing."""
     kind = column.type.kind
@@ -111,7 +126,7 @@ def groups_of(related: RelatedFeatures) -> list[Group]:
     by_stem: dict[Path, list[RelatedFeature]] = {}
     for feature in related.features:
         by_stem.setdefault(stem_of(feature.hops), []).append(feature)
-    return [Group(stem, tuple(features)) for stem, features in by_stem.items()]
+    return [Group(stem, tuple(features)) for stem, features in by_stem.items() if stem]
 
 
 def one_row_sql(
@@ -130,7 +145,8 @@ def one_row_sql(
         time = case_time(value(related.time), related.time.type.kind) if related.time else NOW
     # As a subquery it is computed once, and not for each event.
     moment = f"(SELECT {time})" if related.is_timed else None
-    sources, outputs = [], dict[str, str]()
+    outputs = {f.name: days_since(f, value(own), time) for f, own in related.own_times.items()}
+    sources = []
     for number, group in enumerate(groups_of(related)):
         query = _Query(group, moment, level)
         keys = equal_keys(group.stem[0], "oml_0", [value(key) for key in group.keys])
@@ -140,7 +156,7 @@ def one_row_sql(
             f.name: finished(f, f"oml_g{number}.f{n}") for n, f in enumerate(group.features)
         }
     listed = ", ".join(f"{outputs[name]} AS f{n}" for n, name in enumerate(related.names))
-    return f"SELECT {listed} FROM {', '.join(sources)}" if sources else "SELECT"
+    return f"SELECT {listed} FROM {', '.join(sources)}" if sources else f"SELECT {listed}"
 
 
 def many_rows_sql(group: Group, cases: str, has_times: bool, common_time: str | None) -> str:

@@ -9,6 +9,7 @@ from oml_pg.features.relational.sql import (
     NOW,
     are_equal,
     case_time,
+    days_since,
     finished,
     groups_of,
     many_rows_sql,
@@ -62,6 +63,11 @@ def with_related(
         for feature, name in zip(group.features, values, strict=True):
             sql = finished(feature, field(name))
             added[feature.name] = Column(feature.name, raw(sql), feature.type)
+    for feature, own_column in related.own_times.items():
+        sql = days_since(
+            feature, find_column(offered, own_column.name).sql, time or common_time or NOW
+        )
+        added[feature.name] = Column(feature.name, raw(sql), feature.type)
     return joined, [*columns, *(added[name] for name in related.names)]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from oml_pg.features.relational.definitions import TypedColumn
 from oml_pg.features.relational.schema import Table, words_of
-from oml_pg.frame.types import MOMENTS, Kind
+from oml_pg.frame.types import MOMENTS, TIMESTAMPTZ, ColumnType, Kind
 
 _CREATION = {"created", "creation", "create", "inserted", "recorded", "logged", "ingested", "known"}
 _CREATION |= {"placed", "occurred", "added", "registered", "signup", "joined", "createdat"}
@@ -20,6 +20,12 @@ _MOSTLY = 0.9
 def is_overwritten(column: TypedColumn) -> bool:
     """Whether its name says that a later time replaces it, as with last_login."""
     return column.type.kind in MOMENTS and _has_word(column, _OVERWRITTEN)
+
+
+def in_utc(value: str, its_type: ColumnType) -> str:
+    """As a timestamp. A time without a zone is in UTC, and a date is its day's start."""
+    suffix = " AT TIME ZONE 'UTC'" if its_type == TIMESTAMPTZ else "::timestamp"
+    return f"({value}{suffix})"
 
 
 def change_time(table: Table) -> TypedColumn | None:

@@ -143,14 +143,17 @@ def _related(predictor: Predictor, names: Names, levels: list[str]) -> Definitio
     if own := related.time:
         is_number, text = own.type.kind in NUMBERS, json_value(read[own.name])[1]
         time = case_time(f"{text}::{'float8' if is_number else 'timestamptz'}", _widest_kind(own))
-    keys = {key: f"oml_pg_key_{n}" for n, key in enumerate(related.keys)}
+    given = [*related.keys, *related.own_times.values()]
+    keys = {key: f"oml_pg_key_{n}" for n, key in enumerate(given)}
     declared = (
         f"{name} {'int8' if key.type.kind is Kind.INTEGER else key.type.sql} := {value(key)};"
         for key, name in keys.items()
     )
     query = one_row_sql(related, keys.__getitem__, "oml_pg_time", level)
     named = f"({query}) AS oml_pg_features ({', '.join(map(identifier, related.names))})"
-    added = f" || (SELECT to_jsonb(oml_pg_features.*) FROM {named})" if related.features else ""
+    # Only this query's plan depends on the partitions, so the check must be planned with it too.
+    checked = f"{named} WHERE {names('tables_fit')}(true)"
+    added = f" || (SELECT to_jsonb(oml_pg_features.*) FROM {checked})" if related.features else ""
     body = f"""BEGIN
     IF NOT isfinite({instant}) THEN
         RAISE invalid_parameter_value USING MESSAGE = format('Give a date or a time, not %s', $2);

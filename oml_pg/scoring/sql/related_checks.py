@@ -14,6 +14,41 @@ from oml_pg.scoring.sql.program import PINNED, Definition, Names
 
 # Between any other two types, a key, a level or a time may compare differently.
 _ALIKE = [("int2", "int4", "int8"), ("text", "varchar")]
+# To a snapshot from before a TRUNCATE or a rewriting ALTER, a table looks empty. The catalog's rows
+# are as of that snapshot, and its functions tell the present. VACUUM FULL hides no row, but only
+# a caller who may read the stored table itself can tell it from those.
+_UNLESS_REWRITTEN = """DECLARE
+    stored regclass;
+    is_hidden boolean;
+BEGIN
+    FOR stored IN
+        WITH RECURSIVE parts (part) AS (
+            SELECT relation::oid
+            UNION
+            SELECT below FROM parts, LATERAL (
+                SELECT inhrelid FROM pg_inherits WHERE inhparent = part
+                UNION ALL
+                SELECT refobjid FROM pg_class AS c JOIN pg_rewrite AS r ON ev_class = c.oid
+                JOIN pg_depend ON (classid, objid) = ('pg_rewrite'::regclass, r.oid)
+                WHERE (c.oid, relkind, ev_type) = (part, 'v', '1')
+                  AND refclassid = 'pg_class'::regclass
+            ) AS found (below))
+        SELECT part FROM parts WHERE NOT EXISTS (
+            SELECT FROM pg_class
+            WHERE oid = part AND (relfilenode IN (0, pg_relation_filenode(part)) OR relkind = 'S')
+              AND NOT (relispartition AND pg_partition_root(part) IS NULL))
+    LOOP
+        is_hidden := true;
+        IF stored = relation THEN
+            EXECUTE format('SELECT NOT EXISTS (SELECT FROM ONLY %s)', relation) INTO is_hidden;
+        END IF;
+        IF is_hidden THEN
+            RAISE serialization_failure USING
+                MESSAGE = format('The related table %s was rewritten meanwhile', relation),
+                HINT = 'Run the transaction again.';
+        END IF;
+    END LOOP;
+END;"""
 
 
 def tables_check(related: RelatedFeatures, names: Names) -> str:
@@ -40,7 +75,6 @@ def table_check_functions(related: RelatedFeatures, names: Names) -> Iterator[De
     relation regclass;
     lacking text;
     types regtype[];
-    is_hidden boolean;
 BEGIN
     FOR needed IN
         SELECT * FROM jsonb_to_recordset({literal(as_json(needed))})
@@ -86,17 +120,10 @@ BEGIN
                     HINT = 'Change it back, or train the model again.';
             END IF;
         END LOOP;
-        -- To a snapshot from before a TRUNCATE or a rewriting ALTER, a table looks empty.
-        IF has_snapshot AND NOT EXISTS (
-            SELECT FROM pg_class
-            WHERE oid = relation AND relfilenode IN (0, pg_relation_filenode(relation))
-        ) THEN
-            EXECUTE format('SELECT NOT EXISTS (SELECT FROM %s)', relation) INTO is_hidden;
-            IF is_hidden THEN
-                RAISE serialization_failure USING
-                    MESSAGE = format('The related table %s was rewritten meanwhile', relation),
-                    HINT = 'Run the transaction again.';
-            END IF;
+        -- This locks its partitions, and the tables behind a view.
+        EXECUTE format('SELECT FROM %s LIMIT 0', relation);
+        IF has_snapshot THEN
+            {_UNLESS_REWRITTEN}
         END IF;
     END LOOP;
     RETURN true;
