@@ -29,10 +29,12 @@ from .api.jobs import (
     jobs as jobs,
     retrain as retrain,
     schedule as schedule,
+    schedule_apply as schedule_apply,
     schedules as schedules,
     submit as submit,
     submit_apply as submit_apply,
     unschedule as unschedule,
+    unschedule_apply as unschedule_apply,
     workers as workers,
 )
 from .api.managing import (

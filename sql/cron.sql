@@ -89,3 +89,18 @@ BEGIN
         MESSAGE = format('The cron text %L names a day that never comes', cron);
 END
 $$;
+
+-- PostgreSQL would also take UTC+2, and read it as two hours west.
+CREATE OR REPLACE FUNCTION oml.require_time_zone(time_zone text) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    -- The list is slow to read.
+    IF time_zone = 'UTC' THEN
+        RETURN;
+    ELSIF NOT EXISTS (SELECT FROM pg_timezone_names WHERE lower(name) = lower(time_zone)) THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('There is no time zone %L', time_zone),
+            COLUMN = 'time_zone', HINT = 'Give a name from pg_timezone_names, such as Europe/Berlin.';
+    END IF;
+END
+$$;

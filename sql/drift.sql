@@ -1,9 +1,11 @@
--- Drift: how a source's rows spread over the bins that training recorded for each feature.
+-- Drift: how a source's rows spread over the bins that training recorded for each feature, and
+-- for the predictions.
 -- oml_pg/features/drift.py says what the bins are.
 
+-- Only the predictions have held_out_shares. Versions of release 0.1.0 have no bins for them.
 CREATE OR REPLACE FUNCTION oml.drift_bins(v oml.model_versions)
 RETURNS TABLE (
-    place integer, feature text, edges float8[], levels jsonb, shares float8[], null_rate float8
+    place integer, feature text, edges float8[], levels jsonb, shares float8[], null_rate float8, held_out_shares float8[]
 ) LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF NOT v.details ? 'bins' THEN
@@ -11,27 +13,36 @@ BEGIN
             MESSAGE = format('Version %s of %L has no record of its training rows', v.version, v.model);
     END IF;
     RETURN QUERY
-    SELECT b.ordinality::integer, b.feature, b.edges, b.levels, b.shares, b.null_rate
-    FROM ROWS FROM (jsonb_to_recordset(v.details -> 'bins')
-        AS (feature text, edges float8[], levels jsonb, shares float8[], null_rate float8))
+    SELECT b.ordinality::integer, b.feature, b.edges, b.levels, b.shares, b.null_rate, b.held_out_shares
+    FROM ROWS FROM (jsonb_to_recordset(v.details -> 'bins' || coalesce(v.details -> 'prediction_bins', '[]'))
+        AS (feature text, edges float8[], levels jsonb, shares float8[], null_rate float8, held_out_shares float8[]))
         WITH ORDINALITY AS b;
 END
 $$;
 
 -- Counts the rows by cell: a feature's place times 1000, plus its bin, or 999 for missing.
-CREATE OR REPLACE FUNCTION oml.drift_query(v oml.model_versions, inputs text, share float8)
+-- It takes a `share` of the rows, and scores a `scored_share` of those.
+CREATE OR REPLACE FUNCTION oml.drift_query(v oml.model_versions, inputs text, share float8, scored_share float8)
 RETURNS text LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 1 AS $$
     SELECT format(
         'SELECT pg_catalog.array_agg(cell), pg_catalog.array_agg(n) FROM ('
         'SELECT cell, pg_catalog.count(*) AS n FROM (SELECT pg_catalog.unnest(ARRAY[%s]) AS cell FROM'
-        ' (SELECT * FROM (%s) AS inputs (numbers, texts) %s OFFSET 0) AS sampled) AS cells GROUP BY 1) AS counts',
+        ' (SELECT numbers, texts, %s AS outputs FROM (%s) AS inputs (numbers, texts, outputs) %s OFFSET 0) AS sampled'
+        ') AS cells GROUP BY 1) AS counts WHERE cell IS NOT NULL',
         string_agg(format(
-            CASE WHEN levels IS NULL
+            CASE WHEN held_out_shares IS NOT NULL AND levels IS NULL
+                THEN '%1$s + pg_catalog.width_bucket(outputs[pg_catalog.cardinality(outputs)], %3$L::float8[])'
+                WHEN held_out_shares IS NOT NULL
+                THEN '%1$s + (%4$L::jsonb -> outputs[1]::text)::integer'
+                WHEN levels IS NULL
                 THEN '%1$s + CASE WHEN pg_catalog.abs(numbers[%2$s]) <= 1e30::float8'
                      ' THEN pg_catalog.width_bucket(numbers[%2$s], %3$L::float8[]) ELSE 999 END'
                 ELSE '%1$s + CASE WHEN texts[%2$s] IS NULL THEN 999'
                      ' ELSE coalesce((%4$L::jsonb -> texts[%2$s])::integer, 0) END'
             END, 1000 * place, slot, edges, levels), ', '),
+        CASE WHEN NOT v.details ? 'prediction_bins' THEN 'NULL'
+             WHEN scored_share < 1 THEN format('CASE WHEN pg_catalog.random() < %L::float8 THEN outputs END', scored_share)
+             ELSE 'outputs' END,
         inputs,
         CASE WHEN share < 1 THEN format('WHERE pg_catalog.random() < %L::float8', share) END)
     FROM (
@@ -57,25 +68,35 @@ RETURNS SETOF oml.feature_drift LANGUAGE sql STABLE SET search_path = pg_catalog
         FROM unnest(bins, sizes) AS found (bin, n)
     ) AS rates (missing, outside),
     LATERAL (
+        -- A source may have any mix of rows that the version has learned from and of new ones.
         -- The floor keeps the index finite where a bin is empty on one side.
-        SELECT sum((now - trained) * ln(greatest(now, 1e-4) / greatest(trained, 1e-4)))
+        SELECT sum((now - mixed) * ln(greatest(now, 1e-4) / greatest(mixed, 1e-4)))
         FROM (
-            SELECT sum(now), sum(trained) FROM (
+            SELECT sum(now * part), sum(trained * part), sum(held_out * part) FROM (
                 -- A number outside the range of training counts towards the nearest bin.
                 SELECT CASE WHEN bin = 999 THEN 0 WHEN b.levels IS NOT NULL THEN bin + 1
                             ELSE least(greatest(bin, 1), cardinality(b.shares)) END,
-                       n / total::float8, 0
+                       bin = 1, n / total::float8, 0, 0
                 FROM unnest(bins, sizes) AS found (bin, n)
                 UNION ALL
-                SELECT bin - 1, 0, share
-                FROM unnest(b.null_rate || b.shares) WITH ORDINALITY AS expected (share, bin)
-            ) AS sides (bin, now, trained) GROUP BY bin
-        ) AS paired (now, trained)
+                SELECT bin - 1, bin = 2, 0, share, coalesce(held_out, share)
+                FROM unnest(b.null_rate || b.shares, b.null_rate || b.held_out_shares)
+                    WITH ORDINALITY AS expected (share, held_out, bin)
+            ) AS sides (bin, is_inside, now, trained, held_out),
+            -- A date has a single bin. Nine tenths of it are set apart, so the rest can be the nearest.
+            unnest(CASE WHEN is_inside AND cardinality(b.edges) = 2 THEN '{0.1,0.9}' ELSE '{1}' END::float8[])
+                WITH ORDINALITY AS parts (part, place)
+            GROUP BY bin, parts.place
+        ) AS paired (now, trained, held_out),
+        generate_series(0, CASE WHEN b.held_out_shares IS NULL THEN 0 ELSE 10 END) AS tenths,
+        LATERAL (SELECT trained + (held_out - trained) * tenths / 10) AS expected (mixed)
+        GROUP BY tenths ORDER BY 1 LIMIT 1
     ) AS stability (psi)
     ORDER BY 2 DESC, place
 $$;
 
--- `inputs` is the caller's own query. It gives the watched numbers and texts of each row.
+-- `inputs` is the caller's own query. It gives the watched numbers and texts of each row, and its outputs.
+-- Scoring costs far more than counting, so a sample gets no more than 10,000 predictions.
 CREATE OR REPLACE FUNCTION oml.measure_drift(v oml.model_versions, inputs text, max_rows bigint)
 RETURNS SETOF oml.feature_drift LANGUAGE plpgsql STABLE SET jit = off AS $$
 DECLARE
@@ -88,7 +109,9 @@ BEGIN
     ELSIF max_rows IS NOT NULL THEN
         EXECUTE pg_catalog.format('SELECT pg_catalog.count(*) FROM (%s) AS inputs', inputs) INTO n_rows;
     END IF;
-    EXECUTE oml.drift_query(v, inputs, max_rows::float8 / greatest(n_rows, 1)::float8) INTO cells, counts;
+    EXECUTE oml.drift_query(
+        v, inputs, max_rows::float8 / greatest(n_rows, 1)::float8, 10000 / greatest(least(n_rows, max_rows), 1)::float8
+    ) INTO cells, counts;
     IF cells IS NULL THEN
         RAISE no_data_found USING MESSAGE = 'The source has no rows, so there is nothing to compare';
     END IF;
@@ -107,7 +130,8 @@ DECLARE
 BEGIN
     PERFORM oml.require_columns(v.signature -> 'columns', relation);
     RETURN QUERY SELECT measured.* FROM oml.scoring_parts(v, relation, oml.instant(at)) AS parts,
-        oml.measure_drift(v, pg_catalog.format('SELECT %s FROM %s', parts.watched, parts.from_item), max_rows) AS measured;
+        oml.measure_drift(
+            v, pg_catalog.format('SELECT %s, %s FROM %s', parts.watched, parts.outputs, parts.from_item), max_rows) AS measured;
 END
 $$;
 

@@ -66,3 +66,11 @@ CREATE OR REPLACE FUNCTION oml.evaluate_by(
 ) RETURNS TABLE (segment jsonb, n_rows bigint, metric text, value float8) LANGUAGE sql STABLE AS $$
     SELECT * FROM oml.evaluate_by($1, $2::pg_catalog.text, $3, $4, $5, $6)
 $$;
+
+CREATE OR REPLACE FUNCTION oml.schedule_apply(
+    model text, cron text, source regclass, destination text, case_id text DEFAULT NULL,
+    replace boolean DEFAULT false, append boolean DEFAULT false, time_zone text DEFAULT 'UTC',
+    schema_name text DEFAULT NULL
+) RETURNS timestamptz LANGUAGE sql AS $$
+    SELECT oml.schedule_apply($1, $2, $3::pg_catalog.text, $4, $5, $6, $7, $8, $9)
+$$;

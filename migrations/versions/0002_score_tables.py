@@ -32,6 +32,17 @@ EARLIER_TABLES = """
     WHERE j.kind = 'apply' AND j.status = 'succeeded' AND j.finished_at IS NOT NULL
     ORDER BY j.owner, c.oid, j.finished_at DESC"""
 
+# A model has one schedule that retrains it, with no scores_into, and one for each table that it
+# scores into. `performance` holds the arguments of oml.performance by which `min_drop` is judged.
+SCHEDULES = """ALTER TABLE oml.schedules
+        ADD kind text NOT NULL DEFAULT 'train' CHECK (kind IN ('train', 'apply')),
+        ADD scores_into text NOT NULL DEFAULT '',
+        ADD min_drop float8,
+        ADD performance jsonb,
+        ADD CHECK ((kind = 'train') = (scores_into = '')),
+        DROP CONSTRAINT schedules_pkey,
+        ADD PRIMARY KEY (model, schema_name, owner, scores_into)"""
+
 
 def upgrade() -> None:
     # A failure's cause, option and remedy, as oml_pg.errors.Error.as_data gives them.
@@ -42,3 +53,4 @@ def upgrade() -> None:
         "CREATE POLICY own_rows ON oml.score_tables USING (pg_catalog.pg_has_role(owner, 'USAGE'))"
     )
     op.execute(EARLIER_TABLES)
+    op.execute(SCHEDULES)

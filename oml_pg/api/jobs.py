@@ -8,7 +8,7 @@ from typing import Any, Unpack
 import pandas as pd
 
 from oml_pg.catalog import records, runs
-from oml_pg.catalog.jobs import call, listing, wait_for
+from oml_pg.catalog.jobs import call, key_argument, listing, wait_for
 from oml_pg.db.leases import creation_schema
 from oml_pg.db.session import Session, current_session
 from oml_pg.frame.proxy import Proxy, plan_of
@@ -163,13 +163,47 @@ def schedule(
     return first_tick
 
 
+def schedule_apply(
+    name: str,
+    cron: str,
+    source: str,
+    table: str,
+    *,
+    case_id: str | Sequence[str] | None = None,
+    replace: bool = False,
+    append: bool = False,
+    time_zone: str = "UTC",
+    schema: str | None = None,
+) -> datetime:
+    """Score `source` into `table` whenever `cron` says, and return the time of the first run.
+
+    A model has one such schedule for each table, beside that of `oml.schedule`. Tables are named as
+    in SQL. Without `replace` or `append`, a run appends if the table's last run did.
+
+    Examples:
+        >>> oml.schedule_apply("churn", "0 2 * * *", "customers", "history", append=True)
+    """
+    first_tick: datetime = call(
+        current_session(),
+        "oml.schedule_apply(%s, %s, %s, %s, %s, %s, %s, %s, %s)",
+        *(name, cron, source, table, key_argument(case_id), bool(replace), bool(append)),
+        *(time_zone, schema),
+    )
+    return first_tick
+
+
+def unschedule_apply(name: str, table: str | None = None, *, schema: str | None = None) -> bool:
+    """End the scoring into `table`, or into all tables: `oml.unschedule_apply("churn")`."""
+    return bool(call(current_session(), "oml.unschedule_apply(%s, %s, %s)", name, table, schema))
+
+
 def unschedule(name: str, *, schema: str | None = None) -> bool:
-    """End a model's schedule, and return False if it had none: `oml.unschedule("churn")`."""
+    """End a model's retraining, and return False if it had none: `oml.unschedule("churn")`."""
     return bool(call(current_session(), "oml.unschedule(%s, %s)", name, schema))
 
 
 def find_schedule(name: str, *, schema: str | None = None) -> dict[str, Any] | None:
-    """A schedule's arguments, `next_run_at` and `last_job_id`: `oml.find_schedule("churn")`."""
+    """`oml.schedule`'s arguments, `next_run_at`, `last_job_id`: `oml.find_schedule("churn")`."""
     return records.model_schedule(current_session(), name, schema)
 
 
@@ -184,5 +218,5 @@ def workers() -> pd.DataFrame:
 
 
 def schedules() -> pd.DataFrame:
-    """List the schedules on which models are retrained: `oml.schedules()`."""
+    """List the schedules, of the `kind` train or apply: `oml.schedules()`."""
     return listing(current_session(), "schedules")

@@ -15,6 +15,7 @@ from oml_pg.db.session import Session
 from oml_pg.errors import OptionError
 from oml_pg.explain.frames import intervals, with_reasons
 from oml_pg.explain.one_row import Answer, Input, answer_for, inputs_of
+from oml_pg.features.drift import without_passing_time
 from oml_pg.features.selection import describe_left_out
 from oml_pg.frame.dataframe import DataFrame
 from oml_pg.frame.proxy import Proxy
@@ -242,8 +243,17 @@ class Model:
         return Evaluation(self._scorer.as_of(at), x, by)
 
     def drift(self, x: Proxy, max_rows: int | None = 100_000, *, at: Time = None) -> pd.DataFrame:
-        """Measure how far each feature has moved since training: `model.drift(customers)`."""
+        """Measure how far the features and predictions have moved: `model.drift(customers)`."""
         return self._scorer.as_of(at).drift(x, max_rows)
+
+    def drifted(self, drift: pd.DataFrame, min_drift: float = 0.25) -> list[str]:
+        """Those in the result of `drift` that reach `min_drift`, but no date that only moved on.
+
+        Examples:
+            >>> model.drifted(model.drift(customers))
+        """
+        psi = without_passing_time(drift, self._scorer.predictor.features)
+        return list(psi.index[psi >= min_drift])
 
     def apply(
         self,

@@ -94,6 +94,10 @@ class Bins(TypedDict):
     levels: NotRequired[dict[Text, PositiveCount]]
 
 
+class PredictionBins(Bins):
+    held_out_shares: Annotated[list[Share], Field(min_length=1, max_length=_MOST_BINS)]
+
+
 class Finding(TypedDict):
     kind: Literal[
         "leak",
@@ -236,6 +240,7 @@ class Details(TypedDict):
     split: Split
     profile: dict[Name, Profile]
     bins: list[Bins]
+    prediction_bins: NotRequired[PredictionBins]
     importance: list[tuple[Name, Size]]
 
     # Of oml.train, and of the model classes that predict.

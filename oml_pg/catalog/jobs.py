@@ -1,7 +1,8 @@
 """Jobs for workers, and schedules, through the routines that SQL users call."""
 
 import json
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,7 +13,7 @@ import psycopg
 
 from oml_pg.catalog.records import job_record
 from oml_pg.catalog.runs import Run
-from oml_pg.db.connection import on_notice
+from oml_pg.db.connection import fetch_row, on_notice, server_warnings
 from oml_pg.db.install import require_catalog
 from oml_pg.db.session import Session
 from oml_pg.errors import JobError, OptionError, Spelling, in_python
@@ -24,7 +25,8 @@ _LISTINGS = {
     " error_data, (SELECT oml.hold_reason(v) FROM oml.model_versions v"
     " WHERE (v.model, v.job_id, v.owner) = (jobs.model, jobs.id, jobs.owner)) AS held_back",
     "workers": "name, owner::text AS role, started_at, seen_at, lease_ends_at > now() AS alive",
-    "schedules": "model, schema_name, cron, time_zone, next_run_at, last_run_at, last_job_id",
+    "schedules": "model, schema_name, cron, time_zone, next_run_at, last_run_at, last_job_id, kind,"
+    " CASE WHEN score_table IS NOT NULL THEN oml.source_text(score_table) END AS score_table",
 }
 
 
@@ -52,7 +54,21 @@ def call(session: Session, routine: str, *arguments: object) -> Any:
     require_catalog(session)
     as_json = partial(json.dumps, ensure_ascii=False, default=_plain)
     given = [as_json(a) if isinstance(a, dict) else a for a in arguments]
-    return session.query(f"SELECT {routine}", given)[0][0]
+    with session.transaction() as connection, server_warnings(connection) as heard:
+        (value,) = fetch_row(connection, f"SELECT {routine}", given)
+    for warning in heard:
+        warnings.warn(warning, stacklevel=3)
+    return value
+
+
+def key_argument(case_id: str | Sequence[str] | None) -> str | None:
+    """One column or several, as the routines take them."""
+    if isinstance(case_id, str):
+        return case_id
+    if not case_id:
+        return None
+    quoted = (name.replace("\\", "\\\\").replace('"', '\\"') for name in case_id)
+    return '{"' + '","'.join(quoted) + '"}'
 
 
 def _plain(value: object) -> object:
@@ -87,7 +103,7 @@ def listing(
     query = (
         f"SELECT * FROM (SELECT {_LISTINGS[table]} FROM oml.{table}"
         " WHERE pg_catalog.pg_has_role(owner, 'USAGE') ORDER BY 1 DESC LIMIT %s OFFSET %s)"
-        " AS listed ORDER BY 1"
+        " AS listed ORDER BY 1, listed"
     )
     listed = fetch_table(session, query, [last, skip])
     for row, data in listed.pop("error_data").dropna().items() if table == "jobs" else ():

@@ -47,6 +47,7 @@ _SCHEDULE = """
            {} AS score_table, {} AS score_source, {} AS source, s.next_run_at, s.last_job_id
     FROM oml.find_model(%s, %s) m
     JOIN oml.schedules s ON (s.model, s.schema_name, s.owner) = (m.name, m.schema_name, m.owner)
+    WHERE s.kind = 'train'
 """.format(
     *(
         f"CASE WHEN s.{name} IS NOT NULL THEN oml.source_text(s.{name}) END"

@@ -25,7 +25,7 @@ app = typer.Typer(
 def _add_connected(*commands: Callable[..., None]) -> None:
     """Each also takes --dsn and --local, and starts with that database open."""
     for command in commands:
-        app.command(command.__name__.rstrip("_"))(_connected(command))
+        app.command(command.__name__.rstrip("_").replace("_", "-"))(_connected(command))
 
 
 def _connected(command: Callable[..., None]) -> Callable[..., None]:
@@ -57,6 +57,7 @@ _add_connected(models.deploy, models.rollback, models.prune, models.drop, models
 _add_connected(models.revoke, models.evaluate, models.drift, models.export, models.import_)
 _add_connected(jobs.worker, jobs.jobs, jobs.wait, jobs.cancel)
 _add_connected(jobs.retrain, jobs.schedule, jobs.unschedule)
+_add_connected(jobs.schedule_apply, jobs.unschedule_apply)
 
 
 def main() -> None:

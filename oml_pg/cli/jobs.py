@@ -8,11 +8,23 @@ import typer
 import oml_pg as oml
 from oml_pg.catalog.jobs import listing
 from oml_pg.cli.display import print_table
-from oml_pg.cli.parameters import Features, ModelName, ModelSchema, Parallel, option
+from oml_pg.cli.parameters import (
+    Append,
+    CaseId,
+    Features,
+    ModelName,
+    ModelSchema,
+    Parallel,
+    Replace,
+    Source,
+    TimeZone,
+    option,
+)
 from oml_pg.cli.spelling import on_the_command_line
 from oml_pg.db.session import current_session
 
 JobId = Annotated[int, typer.Argument(help="The job's id.")]
+Cron = Annotated[str, typer.Argument(help="Five fields, such as '0 3 * * 1'.")]
 NewSource = Annotated[str | None, option("Learn from this table. Default: the same as before.")]
 
 
@@ -70,8 +82,8 @@ def retrain(
 def schedule(
     context: typer.Context,
     name: ModelName,
-    cron: Annotated[str, typer.Argument(help="Five fields, such as '0 3 * * 1'.")],
-    time_zone: Annotated[str, typer.Option(help="Such as Europe/Berlin.")] = "UTC",
+    cron: Cron,
+    time_zone: TimeZone = "UTC",
     min_new_rows: Annotated[int | None, option("Only after this many new labelled rows.")] = None,
     min_drift: Annotated[float | None, option("Only if a feature's PSI reaches this.")] = None,
     score_table: Annotated[str | None, option("Afterwards, score into this table.")] = None,
@@ -86,9 +98,36 @@ def schedule(
 
 
 def unschedule(name: ModelName, model_schema: ModelSchema = None) -> None:
-    """End a model's schedule."""
+    """End the schedule on which a model is retrained."""
     had_one = oml.unschedule(name, schema=model_schema)
-    print(f"{name} {'is no longer scheduled' if had_one else 'had no schedule'}.")
+    print(f"{name} {'is no longer scheduled' if had_one else 'had no schedule'} for retraining.")
+
+
+def schedule_apply(
+    name: ModelName,
+    cron: Cron,
+    source: Source,
+    table: Annotated[str, typer.Argument(help="The table for the scores.")],
+    case_id: CaseId = None,
+    replace: Replace = False,
+    append: Append = False,
+    time_zone: TimeZone = "UTC",
+    model_schema: ModelSchema = None,
+) -> None:
+    """Score a table or view on a schedule."""
+    how: dict[str, Any] = {"replace": replace, "append": append, "time_zone": time_zone}
+    due = oml.schedule_apply(name, cron, source, table, case_id=case_id, schema=model_schema, **how)
+    print(f"{name} next scores into {table} at {due}.")
+
+
+def unschedule_apply(
+    name: ModelName,
+    table: Annotated[str | None, typer.Argument(help="Default: all its score tables.")] = None,
+    model_schema: ModelSchema = None,
+) -> None:
+    """End a model's scheduled scoring."""
+    had_one = oml.unschedule_apply(name, table, schema=model_schema)
+    print(f"{name} {'is no longer scheduled' if had_one else 'had no schedule'} for that scoring.")
 
 
 def print_queued(job: "oml.Job") -> None:

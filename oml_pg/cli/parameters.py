@@ -21,3 +21,6 @@ Features = Annotated[list[str] | None, option("Use only this column. May repeat.
 Parallel = Annotated[int | None, option("Worker processes. Default: one a core, up to 8.")]
 Submit = Annotated[bool, typer.Option("--submit", help="Queue it for a worker, and return.")]
 Version = Annotated[int | None, option("Default: the deployed one.")]
+Replace = Annotated[bool, option("Refill this model's table.", "--replace")]
+Append = Annotated[bool, option("Add to this model's table.", "--append")]
+TimeZone = Annotated[str, typer.Option(help="Such as Europe/Berlin.")]

@@ -10,11 +10,13 @@ import oml_pg as oml
 from oml_pg.cli import jobs
 from oml_pg.cli.display import print_model
 from oml_pg.cli.parameters import (
+    Append,
     CaseId,
     Features,
     ModelName,
     ModelSchema,
     Parallel,
+    Replace,
     Source,
     SourceSchema,
     Submit,
@@ -137,8 +139,8 @@ def apply(
     table: Annotated[str, typer.Argument(help="The table for the scores.")],
     version: Version = None,
     case_id: CaseId = None,
-    replace: Annotated[bool, option("Refill this model's table.", "--replace")] = False,
-    append: Annotated[bool, option("Add to this model's table.", "--append")] = False,
+    replace: Replace = False,
+    append: Append = False,
     at: Annotated[str | None, option("For an outcome: as of this time. Default: now.")] = None,
     parallel: Parallel = None,
     submit: Submit = False,

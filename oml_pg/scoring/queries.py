@@ -146,13 +146,15 @@ class Scorer:
 
     def drift(self, x: Proxy, max_rows: int | None) -> pd.DataFrame:
         """What `oml.drift` gives, for any frame."""
-        rows, columns = self.inputs(x)
-        pairs = [p for p in zip(self.predictor.features, columns, strict=True) if is_watched(p[0])]
+        (rows, columns), features = self.inputs(x), self.predictor.features
+        pairs = [p for p in zip(features, columns, strict=True) if is_watched(p[0])]
         arrays = input_arrays([f for f, _ in pairs], [f.input_sql(*c.value) for f, c in pairs])
+        inputs = [f.input_sql(*c.value) for f, c in zip(features, columns, strict=True)]
+        selected = *arrays, score_call(self.names, features, inputs)
         table = fetch_table(
             self.session,
             "SELECT d.* FROM oml.model_versions v, oml.measure_drift(v, %s, %s) d WHERE v.id = %s",
-            [render(rows.select(*map(raw, arrays))), max_rows, self.names.version_id],
+            [render(rows.select(*map(raw, selected))), max_rows, self.names.version_id],
         )
         if table.empty:
             raise NotFoundError("This version of the model has been dropped.")

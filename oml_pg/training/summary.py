@@ -13,7 +13,7 @@ from oml_pg.catalog.versions import Summary, Version
 from oml_pg.checks.findings import Finding, doubt_of_score
 from oml_pg.dataset import HELD_OUT, Batch, Dataset, Floats, Integers
 from oml_pg.explain.importance import measured, rows_to_measure
-from oml_pg.features.drift import training_bins
+from oml_pg.features.drift import prediction_bins, training_bins
 from oml_pg.features.selection import Selection
 from oml_pg.metrics.curves import summarize_rows
 from oml_pg.metrics.intervals import (
@@ -46,7 +46,7 @@ from oml_pg.versions.save import NewVersion, not_compared
 
 _MAX_SCORED_ROWS = 100_000
 _BINNED_ROWS, _BINNED_CELLS = 50_000, 1_000_000
-_LATEST_BINNED_ROWS = 1000
+_LATEST_BINNED_ROWS, _PREDICTED_ROWS = 1000, 10_000
 
 
 class Scores(NamedTuple):
@@ -73,10 +73,15 @@ class Sample(NamedTuple):
     n_unlabelled: int
     n_rows: int
     binned: Batch
+    held_out: Batch | None = None
+    """The outputs that gave the score, weighted as `binned` is."""
 
 
 def summarize(model: Predictor, fit: Fit, scores: Scores, sample: Sample) -> Summary:
     """What every version has. A search and a model class add to its details."""
+    rows, few = sample.binned, slice(None, None, math.ceil(len(sample.binned) / _PREDICTED_ROWS))
+    fitted = Batch(evaluate(model.graph, rows.x[few]), rows.y[few], rows.weight[few])
+    predictions = prediction_bins(len(model.target.classes), fitted, sample.held_out)
     return Summary(
         task=model.target.task.name,
         target=model.target.column,
@@ -104,6 +109,7 @@ def summarize(model: Predictor, fit: Fit, scores: Scores, sample: Sample) -> Sum
             "split": cast(Any, asdict(sample.plan)),
             "profile": cast(Any, sample.selection.profiles),
             "bins": cast(Any, training_bins(model.features, sample.binned.x, sample.binned.weight)),
+            "prediction_bins": cast(Any, predictions),
             "importance": model.ranking,
         },
     )
@@ -210,11 +216,12 @@ def _search_summary(
     metrics = {name: defined(score) for name, score in scores.items()}
     source = "cross_validation" if scored.is_cross_validated else "holdout"
     counts = stats.n_labelled, stats.n_unlabelled, dataset.shape.n_rows
+    held_out = _counted_once(prepared, Batch(scored.outputs, scored.y, scored.weight))
     summary = summarize(
         model,
         Fit(choice.candidate.step.name, str(choice.candidate), refit.n_rows),
         Scores(metric.name, metrics, source, len(scored.y)),
-        Sample(prepared.selection, prepared.plan, *counts, _rows_for_drift(prepared)),
+        Sample(prepared.selection, prepared.plan, *counts, _rows_for_drift(prepared), held_out),
     )
     low, high = _interval(prepared, scored, rows)
     constant = challenger.baseline.score(metric)
@@ -309,10 +316,14 @@ def _rows_for_drift(prepared: Prepared) -> Batch:
         places = places[moments >= np.sort(moments)[-min(n_rows, _LATEST_BINNED_ROWS)]]
     # Not the first rows: the levels were chosen on those, so too few of their values would be new.
     drawn = np.random.default_rng(0).choice(places, min(n_binned, len(places)), replace=False)
-    rows = dataset.take(np.sort(drawn))
+    return _counted_once(prepared, dataset.take(np.sort(drawn)))
+
+
+def _counted_once(prepared: Prepared, rows: Batch) -> Batch:
     if not prepared.plan.weight:
         return rows
     # The weights undo the sampling by class. A user's own would not do: drift counts rows.
-    classes = (rows.y if dataset.shape.task.has_classes else np.zeros(len(rows))).astype(np.intp)
+    has_classes = prepared.dataset.shape.task.has_classes
+    classes = (rows.y if has_classes else np.zeros(len(rows))).astype(np.intp)
     weight = np.asarray(prepared.stats.class_rows)[classes] / np.bincount(classes)[classes]
     return replace(rows, weight=weight)

@@ -4,7 +4,7 @@ Each part has its type already. A failed check raises `ValueError` with the part
 """
 
 import math
-from collections.abc import Iterable, Sized
+from collections.abc import Iterable, Mapping, Sized
 from typing import Any
 
 import pandas as pd
@@ -14,7 +14,7 @@ from oml_pg.algorithms.solvers.kernel_svm import KERNELS
 from oml_pg.catalog.details import ROUNDING, Details, Exported, ModelClass
 from oml_pg.db.quoting import check_name
 from oml_pg.errors import OptionError
-from oml_pg.features.drift import is_watched
+from oml_pg.features.drift import PREDICTION, is_watched
 from oml_pg.features.expressions import Feature
 from oml_pg.frame.types import MOMENTS, NUMBERS
 from oml_pg.metrics.table import METRICS, metric_names
@@ -128,16 +128,28 @@ def _check_bins(details: Details, model: Predictor) -> None:
     fits = [bins["feature"] for bins in details["bins"]] == [feature.name for feature in watched]
     require(fits, "details.bins", "they are not of the model's features")
     for place, (feature, bins) in enumerate(zip(watched, details["bins"], strict=True)):
-        part, n_bins = f"details.bins.{place}", len(bins["shares"])
-        require(_adds_up([bins["null_rate"], *bins["shares"]]), part, "its shares do not make 1")
-        edges, levels = bins.get("edges"), bins.get("levels")
-        if feature.levels is None:
-            fits = levels is None and len(edges or ()) == n_bins + 1
-            require(fits and edges == sorted(edges or ()), part, "its edges do not bound its bins")
-        else:
-            fits = edges is None and levels is not None and levels.keys() == feature.codes.keys()
-            require(fits, part, "its levels are not the model's")
-            require(max((levels or {}).values(), default=0) < n_bins, part, "a level has no bin")
+        _check_spread(
+            bins, f"details.bins.{place}", None if feature.levels is None else feature.codes
+        )
+    if predicted := details.get("prediction_bins"):
+        part, n_classes = "details.prediction_bins", len(model.target.classes)
+        places = [str(n + 1) for n in range(n_classes)] if n_classes > 2 else None
+        require(predicted["feature"] == PREDICTION, part, "it has another name")
+        for shares in predicted["shares"], predicted["held_out_shares"]:
+            _check_spread({**predicted, "shares": shares}, part, places)
+
+
+def _check_spread(bins: Mapping[str, Any], part: str, keys: Iterable[str] | None) -> None:
+    """`keys` are those of a category's levels."""
+    edges, levels, n_bins = bins.get("edges"), bins.get("levels"), len(bins["shares"])
+    require(_adds_up([bins["null_rate"], *bins["shares"]]), part, "its shares do not make 1")
+    if keys is None:
+        fits = levels is None and len(edges or ()) == n_bins + 1
+        require(fits and edges == sorted(edges or ()), part, "its edges do not bound its bins")
+    else:
+        fits = edges is None and levels is not None and levels.keys() == set(keys)
+        require(fits, part, "its levels are not the model's")
+        require(max((levels or {}).values(), default=0) < n_bins, part, "a level has no bin")
 
 
 def _check_charts(details: Details, classes: tuple[str, ...]) -> None:

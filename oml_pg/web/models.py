@@ -147,7 +147,10 @@ def _chosen_source(request: PageRequest) -> str | None:
 def schedule_page(request: PageRequest) -> Response:
     shown = Shown.of(request)
     schedule = oml.find_schedule(shown.model.name, schema=shown.model.schema)
-    return shown.render("schedule", schedule=schedule, tables=records(oml.browse.tables()))
+    model = {"model": shown.model.name, "schema_name": shown.model.schema, "kind": "apply"}
+    scorings = [one for one in records(oml.schedules()) if model.items() <= one.items()]
+    tables = records(oml.browse.tables())
+    return shown.render("schedule", schedule=schedule, scorings=scorings, tables=tables)
 
 
 @pages.post("/model/schedule", form=schedule_page)
@@ -176,6 +179,13 @@ def set_schedule(request: PageRequest) -> str:
 def remove_schedule(request: PageRequest) -> str:
     shown = Shown.of(request)
     oml.unschedule(shown.model.name, schema=shown.model.schema)
+    return shown.url("/model/schedule", done="unscheduled")
+
+
+@pages.post("/model/unschedule_apply", form=schedule_page)
+def remove_scoring_schedule(request: PageRequest) -> str:
+    shown = Shown.of(request)
+    oml.unschedule_apply(shown.model.name, request.text("scored"), schema=shown.model.schema)
     return shown.url("/model/schedule", done="unscheduled")
 
 

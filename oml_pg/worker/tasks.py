@@ -7,6 +7,7 @@ from oml_pg.catalog import versions
 from oml_pg.catalog.jobs import Claim
 from oml_pg.catalog.runs import Run
 from oml_pg.errors import JobError
+from oml_pg.features.drift import without_passing_time
 from oml_pg.features.target import has_value
 from oml_pg.frame.dataframe import DataFrame, find_column
 from oml_pg.frame.proxy import plan_of
@@ -97,7 +98,9 @@ def _count_new_rows(run: Run, frame: DataFrame, target: str) -> int:
 
 def _largest_drift(run: Run, frame: DataFrame) -> float:
     deployed = versions.find_version(run.session, run.model, None, run.schema)
-    return float(versions.load_scorer(run.session, deployed).drift(frame, _DRIFT_ROWS)["psi"].max())
+    scorer = versions.load_scorer(run.session, deployed)
+    drift = scorer.drift(frame, _DRIFT_ROWS)
+    return float(without_passing_time(drift, scorer.predictor.features).max())
 
 
 def _apply(claim: Claim, frame: DataFrame, options: dict[str, Any], executor: str | None) -> None:

@@ -13,7 +13,7 @@ def test_sql_routines_take_a_name_with_its_database(add, db):
     add("narrow")
     db('CREATE SCHEMA "My.marts"; CREATE TABLE "My.marts"."Cus""t" AS TABLE customers LIMIT 300')
     source, scores = f'"{db.name}"."My.marts"."Cus""t"', f'"{db.name}"."My.marts"."Scores"'
-    assert db.column("SELECT n_rows FROM oml.drift('churn', %s)", [source]) == [300, 300]
+    assert db.column("SELECT n_rows FROM oml.drift('churn', %s)", [source]) == [300] * 3
     evaluate = "SELECT * FROM oml.evaluate('churn', %s)"
     assert db(evaluate, [f"{db.name}.public.customers"]) == db(evaluate, ["customers"])
     db("CALL oml.apply('churn', %s, %s)", [source, scores])

@@ -32,7 +32,7 @@ RUN_ELSEWHERE = {
     ("docs/guides/related-tables.md", "sh"): ("training/test_outcome.py", 1),
     ("docs/guides/related-tables.md", "sql"): ("training/test_outcome.py", 3),
     ("docs/guides/report.md", "python"): ("interfaces/test_report.py", 1),
-    ("docs/guides/retrain.md", "sql"): ("sql/test_job_settings.py", 2),
+    ("docs/guides/retrain.md", "sql"): ("sql/test_job_settings.py", 3),
     ("docs/guides/score.md", "sql"): ("sql/test_sql_scoring.py", 2),
     ("docs/reference/algorithms.md", "python"): ("scoring/test_agreement.py", 1),
     ("docs/reference/spaces.md", "python"): ("training/test_plugins.py", 1),

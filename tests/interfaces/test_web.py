@@ -157,7 +157,10 @@ def test_the_schedule_keeps_what_the_form_has_no_field_for(browser):
     found = oml.find_schedule(MODEL)
     assert (found["cron"], found["min_new_rows"]) == ("0 3 * * 1", 10)
     assert (found["options"], found["source"]) == ({"seed": 7}, identifier(SCHEMA, TABLE))
-    assert "No schedule" in browser.submit("/model/unschedule", model=MODEL)
+    oml.schedule_apply(MODEL, "@daily", identifier(SCHEMA, TABLE), "public.nightly")
+    page = browser.submit("/model/unschedule", model=MODEL)
+    assert "No schedule for retraining" in page and "Scoring into public.nightly" in page
+    browser.submit("/model/unschedule_apply", model=MODEL, scored="public.nightly")
     assert oml.schedules().empty
 
 

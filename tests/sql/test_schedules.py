@@ -131,6 +131,59 @@ def test_a_tick_fires_once_and_runs_do_not_pile_up(shop):
     assert (oml.unschedule("churn"), oml.unschedule("churn")) == (True, False)
 
 
+def test_retraining_and_scoring_have_schedules_side_by_side(shop):
+    def fired():
+        shop(f"{MAKE_DUE}; SELECT oml.fire_schedules()")
+        return shop(
+            "SELECT kind, options ->> 'table', options ? 'append' FROM oml.jobs"
+            " WHERE status = 'queued' ORDER BY id"
+        )
+
+    oml.schedule("churn", "@daily", score_table="scores")
+    with pytest.warns(UserWarning, match="schedule that scored into public.scores"):
+        oml.schedule("churn", "@weekly")
+    shop("SELECT oml.schedule_apply('churn', '0 2 * * *', 'customers', 'history', append => true)")
+    for cron in ("@daily", "@hourly"):
+        oml.schedule_apply("churn", cron, "customers", "scores", case_id=["id", "age"])
+    oml.schedule("churn", "@monthly")
+    assert set(oml.schedules()[["kind", "cron"]].itertuples(index=False)) == {
+        ("train", "@monthly"),
+        ("apply", "0 2 * * *"),
+        ("apply", "@hourly"),
+    }
+    assert oml.find_schedule("churn")["cron"] == "@monthly"
+    jobs = [("train", None, False), ("apply", "history", True), ("apply", "scores", False)]
+    assert fired() == fired() == jobs
+    shop("SELECT oml.cancel(last_job_id) FROM oml.schedules WHERE cron = '0 2 * * *'")
+    assert fired() == [jobs[0], jobs[2], jobs[1]]
+
+    for arguments, cause in [
+        ("'often', 'customers', 't'", "five fields"),
+        ("'@daily', 'customers', 'customers'", "not a table of scores"),
+        ("'@daily', 'nowhere', 't'", "nowhere"),
+        ("'@daily', 'customers', 't', 'key'", "no column"),
+        ("'@daily', 'customers'::regclass, 't', append => true, replace => true", "not both"),
+    ]:
+        with pytest.raises(psycopg.Error, match=cause):
+            shop(f"SELECT oml.schedule_apply('churn', {arguments})")
+    assert oml.unschedule("churn") and oml.unschedule_apply("churn", "scores")
+    assert oml.schedules()["score_table"].tolist() == ["public.history"]
+    assert (oml.unschedule_apply("churn"), oml.unschedule_apply("churn")) == (True, False)
+
+
+@pytest.mark.slow
+def test_a_scoring_schedule_keeps_a_history_unless_it_is_told_to_replace(shop, tick):
+    runs = "SELECT count(*), count(DISTINCT scored_at) FROM history"
+    for how, n_runs in [({"append": True}, 1), ({}, 2), ({"replace": True}, 1)]:
+        oml.schedule_apply("churn", "@daily", "customers", "history", **how)
+        assert tick()[0] == "succeeded"
+        assert shop(runs) == [(1200 * n_runs, n_runs)]
+    assert deployed(shop) == 1
+    shop("DROP TABLE customers")
+    outcome, error = tick()
+    assert (outcome, "customers" in error, shop(runs)) == ("failed", True, [(1200, 1)])
+
+
 @pytest.mark.slow
 def test_a_grown_table_deploys_and_is_scored_but_a_stump_does_not(shop, tick):
     shop("SELECT oml.schedule('churn', '@weekly', min_new_rows => 1000, score_table => 'scores')")
@@ -156,6 +209,7 @@ def test_a_grown_table_deploys_and_is_scored_but_a_stump_does_not(shop, tick):
 
 def test_drift_starts_a_retraining(shop, tick):
     oml.schedule("churn", "@daily", min_drift=0.25)
+    shop("UPDATE customers SET joined = joined + '7 days'")
     assert "largest drift" in tick()[1]
     shop("UPDATE customers SET income = income * 3")
     assert "Refitting" in tick()[1]

@@ -156,7 +156,10 @@ def test_names_with_quotes_and_semicolons_stay_names(db, tmp_path):
         == 1
     )
     assert dict(db("SELECT * FROM oml.evaluate(%s, %s)", [odd, name]))["accuracy"] == 1
-    assert db("SELECT feature, psi < 1e-9 FROM oml.drift(%s, %s)", [odd, odd]) == [(odd, True)]
+    assert db("SELECT feature, psi < 1e-9 FROM oml.drift(%s, %s)", [odd, odd]) == [
+        (odd, True),
+        ("(prediction)", True),
+    ]
     db("CALL oml.apply(%s, %s, %s)", [odd, odd, f"{name}.{name}"])
     assert db.value(f"SELECT sum(prediction) FROM {name}.{name}") == 20
     oml.revoke_model(odd, role)

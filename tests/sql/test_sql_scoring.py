@@ -93,7 +93,7 @@ def test_apply_chooses_its_key_and_loses_nothing(add, db):
 def test_drift_finds_what_changed_and_nothing_else(add, db):
     model = add("wide")
     same = drift(db, "customers")
-    assert set(same) == set(model.features)
+    assert set(same) == {*model.features, "(prediction)"}
     for row in same.values():
         assert row["psi"] == pytest.approx(0, abs=1e-12)
         assert row["null_rate"] == pytest.approx(row["training_null_rate"])
@@ -103,13 +103,17 @@ def test_drift_finds_what_changed_and_nothing_else(add, db):
               CASE WHEN id % 2 = 0 THEN income ELSE 'NaN' END AS income, plan,
               CASE WHEN id % 4 = 0 THEN 'new' ELSE city END AS city FROM customers""")
     later = drift(db, "later")
-    assert {name for name, row in later.items() if row["psi"] > 0.25} == {"age", "income", "city"}
+    shifted = {"age", "income", "city"}
+    assert {name for name, row in later.items() if row["psi"] > 0.25} == {*shifted, "joined"}
+    assert set(model.drifted(model.drift(oml.sync(view="later")))) == shifted
     assert (later["city"]["new_level_rate"], later["joined"]["out_of_range_rate"]) == (0.25, 1)
     missing = db.value("SELECT avg((income IS NULL OR income = 'NaN')::int)::float8 FROM later")
     assert later["income"]["null_rate"] == pytest.approx(missing)
     in_python = model.drift(oml.sync(view="later")).set_index("feature")["psi"]
     assert in_python.to_dict() == pytest.approx({name: row["psi"] for name, row in later.items()})
 
+    db("CREATE VIEW older AS SELECT * FROM customers WHERE age > 60")
+    assert drift(db, "older")["(prediction)"]["psi"] > 0.25
     db("CREATE VIEW skewed AS SELECT * FROM customers WHERE active OR id % 5 = 0")
     shares = "SELECT count(*) / sum(count(*)) OVER () FROM {} GROUP BY active ORDER BY active"
     now, then = (np.array(db.column(shares.format(t)), float) for t in ("skewed", "customers"))
@@ -117,6 +121,30 @@ def test_drift_finds_what_changed_and_nothing_else(add, db):
     assert 200 < drift(db, "customers", more=", max_rows => 300")["age"]["n_rows"] < 400
     with pytest.raises(oml.Error, match="no rows"):
         model.drift(oml.sync(table="customers").head(0))
+
+
+def test_a_date_drifts_as_far_as_it_has_left_the_training_range(add, db):
+    model = add("wide")
+    moved = "CREATE VIEW {} AS SELECT age, active, born, income, plan, city, {} AS joined"
+    moved += " FROM customers"
+    db(moved.format("grown", "joined + (id % 20 = 0)::int * interval '5 years'"))
+    now, then = np.array([0.9 * 0.95, 1 - 0.9 * 0.95]), np.array([0.9, 0.1])
+    assert drift(db, "grown")["joined"]["psi"] == pytest.approx((now - then) @ np.log(now / then))
+    db(moved.format("recent", "greatest(joined, '2022-09-01')"))
+    assert drift(db, "recent")["joined"]["psi"] == 0
+    db(moved.format("emptied", "CASE WHEN id % 2 = 0 THEN joined END"))
+    assert "joined" in model.drifted(model.drift(oml.sync(view="emptied")))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("target", ["churned", "tier", "spend"])
+def test_a_forest_s_predictions_drift_with_the_rows_and_not_with_their_newness(db, target):
+    options = {"algorithms": ["rf"], "max_trials": 1, "case_id": "id", "parallel": 1}
+    oml.train(create_customers(target, n_rows=2500), target, name="churn", **options)
+    create_customers(target, "fresh", seed=1)
+    db("CREATE VIEW old AS SELECT * FROM fresh WHERE age > 60")
+    same, fresh, old = (drift(db, t)["(prediction)"]["psi"] for t in ("customers", "fresh", "old"))
+    assert same < 1e-4 and fresh < 0.05 and old > 0.25
 
 
 @pytest.mark.parametrize("weight", [None, "w"])

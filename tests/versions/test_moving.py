@@ -132,7 +132,7 @@ def test_what_a_file_holds_stays_data(files, db, tmp_path):
     assert db.value("SELECT oml.predict(%s, %s)", [ATTACK, row])["prediction"] == ATTACK
     db(f"CREATE VIEW v AS SELECT age AS {quoted}, city FROM customers")
     db("CALL oml.apply(%s, 'v', 'scores')", [ATTACK])
-    assert len(db("SELECT FROM oml.drift(%s, 'v')", [ATTACK])) == 2
+    assert len(db("SELECT FROM oml.drift(%s, 'v')", [ATTACK])) == 3
     assert db.value("SELECT count(*) FROM customers") == 1200
 
 
