@@ -45,6 +45,7 @@ nav:
       - guides/validate.md
       - guides/compare.md
       - guides/explain.md
+      - guides/inspect.md
       - guides/prediction-intervals.md
       - guides/report.md
       - guides/score.md

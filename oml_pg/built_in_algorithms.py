@@ -31,3 +31,5 @@ BUILT_IN = WITH_MODEL_CLASS | {
     "spline_nn": ("nn", "Neural network with learned curves"),
     "kernel_ridge": ("kernel_ridge", "Kernel ridge regression"),
 }
+MONOTONE = ("gbm", "hybrid_gbm", "glm_ridge")
+"""Those that can keep monotone constraints."""

@@ -46,6 +46,8 @@ class Shape:
     has_ordered_classes: bool = False
     given_task: Task | None = None
     """Needed unless the rows have a target column to learn."""
+    monotone: tuple[int, ...] = ()
+    """For each feature: 1 or -1 if the output may only rise or fall with it, else 0. Or empty."""
 
     @property
     def n_features(self) -> int:
@@ -118,7 +120,9 @@ class Dataset:
         return Batch(x, facts["y"].copy(), facts["weight"].copy())
 
     def with_features(self, features: Sequence[int]) -> "Dataset":
-        shape = replace(self.shape, n_codes=tuple(self.shape.n_codes[n] for n in features))
+        signs = self.shape.monotone and tuple(self.shape.monotone[n] for n in features)
+        n_codes = tuple(self.shape.n_codes[n] for n in features)
+        shape = replace(self.shape, n_codes=n_codes, monotone=signs)
         return replace(self, columns=tuple(self.columns[n] for n in features), shape=shape)
 
     def rows_in(self, fold: int) -> Integers:

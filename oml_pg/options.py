@@ -13,9 +13,11 @@ import numpy as np
 from typing_extensions import TypedDict
 
 from oml_pg.algorithms.registry import choose_algorithms
+from oml_pg.built_in_algorithms import MONOTONE
 from oml_pg.db.quoting import MAX_NAME_BYTES, check_name
 from oml_pg.errors import Message, OptionError, invalid_option, suggest
 from oml_pg.executor import usable_cores
+from oml_pg.features.monotone import parse_monotone
 from oml_pg.features.relational.option import listed_tables
 from oml_pg.features.roles import parse_roles
 from oml_pg.frame.plan import Column, Rows
@@ -43,6 +45,7 @@ class ModelKeywords(TypedDict, total=False):
     features: Names
     keep: Names
     roles: Mapping[str, str] | None
+    monotone: Mapping[str, int] | None
     task: str | None
     metric: str | None
     positive: str | float | bool | None
@@ -83,6 +86,7 @@ class TrainOptions:
     features: Sequence[str] | None = None
     keep: Sequence[str] = ()
     roles: Mapping[str, str] | None = None
+    monotone: Mapping[str, int] | None = None
     task: str | None = None
     metric: str | None = None
     positive: str | float | bool | None = None
@@ -180,6 +184,9 @@ class TrainOptions:
         if self.space is not None:
             object.__setattr__(self, "space", checked_space(self.space))
             split_space(self.space, self.algorithms, self.exclude, task)
+        object.__setattr__(self, "monotone", parse_monotone(self.monotone, self.target))
+        if self.monotone:
+            _require_monotone_search(self)
         if self.start_from is not None and self.name is None:
             raise invalid_option("start_from", "is a version of a model. Give that model's name")
         for option in ("time_budget", "max_predict_ms"):
@@ -216,6 +223,23 @@ class TrainOptions:
 
 
 _LISTS = ("case_id", "features", "keep", "algorithms", "exclude")
+
+
+def _require_monotone_search(options: TrainOptions) -> None:
+    named = [name for name in options.algorithms or () if name not in options.exclude]
+    remedy = f"Choose from: {', '.join(MONOTONE)}."
+    for subspace in split_space(options.space, options.algorithms, options.exclude):
+        if not subspace.is_one_step:
+            cause = Message("{monotone} needs a {space} of single algorithms, with no pipeline.")
+            raise OptionError(cause, remedy)
+        named.append(subspace.algorithm.name)
+    for name in named:
+        if name not in MONOTONE:
+            cause = Message("The algorithm {!r} cannot keep {monotone} constraints.", name)
+            raise OptionError(cause, remedy)
+    if set(options.exclude) >= {"gbm", "glm_ridge"} and not named:
+        cause = Message("{exclude} leaves no algorithm that can keep {monotone} constraints.")
+        raise OptionError(cause, remedy)
 
 
 def _names(option: str, value: object) -> tuple[str, ...]:

@@ -40,6 +40,7 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
         ('{time_gap}', 'gap', NULL),
         ('{order}', 'list', NULL),
         ('{roles}', 'roles', 'column'),
+        ('{monotone}', 'directions', 'column'),
         ('{related}', 'related', NULL),
         ('{space}', 'space', NULL)
     ) AS given (options, kind, names)
@@ -58,6 +59,8 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
         ('roles', '$.type() == "object" && !($.* like_regex "^(?!(number|category|text|ignore)$)"'
                   ' || $.*.type() != "string")',
          'an object that gives columns the role number, category, text or ignore'),
+        ('directions', '$.type() == "object" && !($.*.type() != "number") && !exists($.* ? (@.abs() != 1 && @ != 0))',
+         'an object that gives columns 1 (rising) or -1 (falling)'),
         ('related', '$.type() == "boolean" || $.type() == "string" || $.table.type() == "string"'
                     ' || $.size() > 0 && !exists($[*] ? (@.type() != "string"'
                     ' && (!(@.table.type() == "string") || (@.table.type() == "string") is unknown)))',
@@ -89,6 +92,8 @@ CREATE OR REPLACE FUNCTION oml.check_options(options jsonb, columns text[]) RETU
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     given record;
+    able jsonb := oml.built_ins() #> '{choices,monotone}';
+    unable text;
 BEGIN
     IF options ->> 'outcome' IS NOT NULL THEN
         IF options ->> 'target' = ANY (columns) THEN
@@ -111,7 +116,7 @@ BEGIN
         PERFORM oml.require_choice(given.names, named #>> '{}',
             CASE given.names WHEN 'column' THEN columns ELSE oml.option_choices(given.names) END)
         FROM jsonb_path_query(given.value,
-            CASE given.key WHEN 'roles' THEN '$.keyvalue().key' ELSE 'lax $[*]' END::jsonpath) AS named
+            CASE WHEN given.key IN ('roles', 'monotone') THEN '$.keyvalue().key' ELSE 'lax $[*]' END::jsonpath) AS named
         WHERE given.names IS NOT NULL AND named <> 'false'
           -- Only training knows the related features.
           AND NOT (given.key = 'keep' AND oml.reads_related(options));
@@ -122,6 +127,13 @@ BEGIN
                 MESSAGE = format('The target %s cannot also stand in %s', options -> 'target', given.key);
         END IF;
     END LOOP;
+    SELECT min(name #>> '{}') INTO unable FROM jsonb_path_query(options, 'lax $.algorithms[*]') AS name
+    WHERE options @? '$.monotone.* ? (@ != 0)' AND NOT able @> name AND NOT coalesce(options -> 'exclude' @> name, false);
+    IF unable IS NOT NULL THEN
+        RAISE invalid_parameter_value USING COLUMN = 'monotone',
+            MESSAGE = format('The algorithm %L cannot keep monotone constraints', unable),
+            HINT = format('Choose from: %s.', array_to_string(ARRAY(SELECT jsonb_array_elements_text(able)), ', '));
+    END IF;
     PERFORM oml.check_outcome(options -> 'outcome', columns) WHERE options ->> 'outcome' IS NOT NULL;
     IF options ->> 'outcome' IS NOT NULL AND coalesce(options ->> 'time_column', options ->> 'time_gap') IS NOT NULL THEN
         RAISE invalid_parameter_value USING COLUMN = 'time_column',

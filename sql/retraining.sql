@@ -8,7 +8,7 @@ DECLARE
     present text[];
     inherited jsonb;
 BEGIN
-    SELECT v.version, v.target, v.task, v.metric, v.score_source, v.signature,
+    SELECT v.version, v.target, v.task, v.metric, v.score_source, v.signature, v.details -> 'monotone' AS monotone,
            j.reads AS its_reads, j.options AS its_options
     INTO STRICT earlier
     FROM oml.model_versions v
@@ -58,12 +58,16 @@ BEGIN
     options := inherited || jsonb_build_object(
         'features', (
             SELECT jsonb_agg(name) FROM unnest(present) AS name
-            WHERE (options -> 'keep' ? name AND name <> earlier.target) OR options -> 'roles' ? name OR EXISTS (
+            WHERE (options -> 'keep' ? name AND name <> earlier.target) OR options -> 'roles' ? name
+                OR options -> 'monotone' ? name OR EXISTS (
                 SELECT FROM jsonb_to_recordset(earlier.signature -> 'columns') AS c (name text)
                 WHERE name.name IN (c.name, CASE WHEN c.name <> ALL (present) THEN upper(c.name) END))),
         'keep', ARRAY(
             SELECT name #>> '{}' FROM jsonb_path_query(inherited, 'lax $.keep[*] ? (@ != null)') AS name
             WHERE name #>> '{}' = ANY (present) OR oml.reads_related(inherited || options)),
+        'monotone', (
+            SELECT jsonb_object_agg(name, earlier.monotone -> name)
+            FROM unnest(present) AS name WHERE earlier.monotone ? name),
         'roles', (
             SELECT jsonb_object_agg(name, inherited -> 'roles' -> name)
             FROM unnest(present) AS name WHERE inherited -> 'roles' ? name)

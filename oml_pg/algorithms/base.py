@@ -15,6 +15,7 @@ from oml_pg.errors import OptionError
 from oml_pg.metrics.table import Loss
 from oml_pg.model.cost import cost
 from oml_pg.model.graph import Node, evaluate
+from oml_pg.model.monotonicity import directions
 from oml_pg.model.operators import Link, Operator
 from oml_pg.task import Task
 
@@ -95,6 +96,13 @@ class Problem:
     @property
     def task(self) -> Task:
         return self.shape.task
+
+    @property
+    def signs(self) -> Integers:
+        """For each column: 1 or -1 if the output may only rise or fall with it, and else 0."""
+        if any(self.shape.monotone):
+            return directions(self.inputs, self.shape.monotone)
+        return np.zeros(self.train.x.shape[1], np.intp)
 
     def through(self, nodes: Sequence[Node], x: Floats) -> "Problem":
         """As a step behind `nodes` sees it. `x` is what they give for the training rows."""

@@ -19,6 +19,7 @@ from oml_pg.model.operators import Affine, Operator, apply_all
 from oml_pg.model.trees import Trees
 
 _MAX_ROUNDS = 3000
+_HUBER_WIDTH = 0.3
 _ZERO = float(np.float32(1e-35))  # LightGBM reads anything up to this size as 0.
 _DEFAULT_LEFT, _MISSING_IS_NAN = 2, 8  # Bits of its decision_type.
 _OPTIONAL = ("max_depth", "lambda_l1", "max_bin", "path_smooth")
@@ -52,6 +53,11 @@ def objective_name(shape: Shape, loss: Loss) -> str:
 
 def usual_objective(problem: Problem) -> Objective:
     name = objective_name(problem.shape, problem.loss)
+    if name == "l1" and any(problem.shape.monotone):
+        # LightGBM's l1 sets the leaves anew after a tree is grown, and so takes no constraints.
+        misses = np.abs(problem.train.y - np.median(problem.train.y))
+        width = _HUBER_WIDTH * float(misses.mean()) or 1.0
+        return Objective({"objective": "huber", "alpha": width, "metric": "l1"}, ())
     return Objective({"objective": name}, (problem.link,) if problem.task.has_classes else ())
 
 
@@ -108,6 +114,9 @@ def boost(problem: Problem, settings: Settings, objective: Objective | None = No
     n_inputs = len(problem.inputs) - objective.has_start
     columns, start = problem.inputs[:n_inputs], problem.inputs[n_inputs:]
     width = sum(node.width for node in columns)
+    if (signs := problem.signs[:width]).any():
+        # With smoothing, LightGBM accepts some splits that go against a constraint.
+        parameters |= {"monotone_constraints": signs.tolist(), "path_smooth": 0}
 
     def binned(rows: Batch, like: Any = None) -> Any:
         scores = rows.x[:, width:] if start else None

@@ -6,6 +6,7 @@ import numpy as np
 
 from oml_pg.algorithms.base import Fit, Problem, define_algorithm, scikit_outputs
 from oml_pg.algorithms.preprocessing.encoders import STANDARDIZE
+from oml_pg.algorithms.solvers.signed_linear import fit_signed
 from oml_pg.algorithms.solvers.term_selection import select_terms
 from oml_pg.algorithms.space import Categorical, Continuous, Settings
 from oml_pg.model.graph import Node
@@ -33,9 +34,17 @@ def fit_weights(problem: Problem, settings: Settings) -> Fit:
 
     train, shape = problem.train, problem.shape
     penalty = settings.get("penalty", LEAST_PENALTY)
+    pass_effort = 2e-4 + 1e-9 * len(train) * (train.x.shape[1] + 30) * shape.n_outputs**0.7
+    passes = int(settings.get("passes", np.clip(problem.limits.effort / pass_effort, 20, 200)))
+    if (signs := problem.signs).any():
+        signed, n_passes = fit_signed(train, signs, penalty, shape.task.has_classes, passes)
+        return Fit(
+            problem.with_link(Node(signed, problem.inputs)),
+            lambda x: problem.linked(signed.apply(x)),
+            pass_effort * n_passes,
+            {"passes": passes},
+        )
     if shape.task.has_classes:
-        pass_effort = 2e-4 + 1e-9 * len(train) * (train.x.shape[1] + 30) * shape.n_outputs**0.7
-        passes = int(settings.get("passes", np.clip(problem.limits.effort / pass_effort, 20, 200)))
         model = LogisticRegression(C=1 / penalty, max_iter=passes)
         n_weights = train.x.shape[1] * shape.n_outputs
         solver, work = settings.get("solver"), len(train) * n_weights**2

@@ -74,7 +74,8 @@ def _fit(problem: Problem, settings: Settings) -> Fit:
         )
         back = Affine(1 / in_means.weights, -in_means.bias / in_means.weights[0])
         objective = gbm.Objective(_TWEEDIE, (Link("exp"), back))
-    if settings["linear_start"]:
+    # The start in logs has no solver that keeps signs.
+    if settings["linear_start"] and not (in_means and any(problem.shape.monotone)):
         start, scores, spent = _linear_start(problem, in_logs=bool(in_means))
         nodes, x, effort = (*nodes, start), np.hstack([x, scores]), effort + spent
         objective = replace(objective, has_start=True)
@@ -152,10 +153,13 @@ def _differences(problem: Problem) -> Node | None:
     """Of the numbers that go together most. Skewed ones are in logs, which makes theirs ratios."""
     x = problem.train.x[:_SURVEYED_ROWS]
     known = [column[~np.isnan(column)] for column in x.T]
+    # A difference of two constrained columns could go either way.
     numbers = [
         place
-        for place, n_codes in enumerate(problem.shape.n_codes)
-        if not n_codes and len(np.unique(known[place])) > _FEW_VALUES
+        for place, (n_codes, sign) in enumerate(
+            zip(problem.shape.n_codes, problem.signs, strict=True)
+        )
+        if not n_codes and not sign and len(np.unique(known[place])) > _FEW_VALUES
     ][:_MAX_COMPARED]
     if len(numbers) < 2:
         return None

@@ -67,6 +67,7 @@ class Model:
         self.beats_baseline = is_above and not is_doubted
         labels = summary.details.get("outcome")
         self.outcome = Outcome.parse(labels["definition"]) if labels else None
+        self.monotone: dict[str, int] = dict(summary.details.get("monotone", {}))
         choice = summary.details.get("split_choice")
         self.validated_by: list[str] = choice["columns"] if choice else []
 
@@ -310,6 +311,9 @@ class Model:
         ]
         if self.positive is not None and TASKS[self.task].has_target:
             lines.append(f"  positive class {self.positive!r}, above {self.threshold:.3g}")
+        if self.monotone:
+            signs = (f"{name!r} {sign:+}" for name, sign in self.monotone.items())
+            lines.append(f"  monotone in {', '.join(signs)}")
         if self.rows["null_target"]:
             lines.append(f"  left out {self.rows['null_target']:,} rows with a NULL target")
         return "\n".join(lines)

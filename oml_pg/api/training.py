@@ -42,6 +42,8 @@ def train(
         keep: Columns to use although they are the key, or look like ids or leakage. The
             target, to take its spellings, blanks and placeholders as real values.
         roles: Reads a column as "number", "category", "text" or "ignore". Default: by its type.
+        monotone: Columns with which the prediction, or the positive class's probability, may only
+            rise (1) or only fall (-1), as in {"income": -1, "debt": 1}. Default: none.
         task: "classification" or "regression". Default: inferred from the target.
         metric: What the search maximises. Default: ROC AUC, else negated log loss or RMSE.
         positive: The positive one of two classes. Default: 1, true or yes, else the rarer label.

@@ -255,6 +255,7 @@ class Details(TypedDict):
     constant_score: NotRequired[Number | None]
     """Where the baseline is the last known value: what a constant answer scores."""
     outcome: NotRequired[OutcomeLabels]
+    monotone: NotRequired[dict[Name, Literal[1, -1]]]
     series: NotRequired[PositiveCount]
     kernel_probabilities: NotRequired[dict[Name, Share] | None]
     coefficients: NotRequired[Coefficients]

@@ -57,6 +57,9 @@ def train(
     roles: Annotated[
         list[str] | None, typer.Option("--role", help="COLUMN=ROLE, such as zip=category.")
     ] = None,
+    monotone: Annotated[
+        list[str] | None, option("COLUMN=1 or COLUMN=-1: the output only rises or falls with it.")
+    ] = None,
     task: Annotated[str | None, option("classification or regression.")] = None,
     metric: Annotated[str | None, option("What to maximise.")] = None,
     positive: Annotated[str | None, option("The positive one of two classes.")] = None,
@@ -97,6 +100,7 @@ def train(
         "exclude": _listed(exclude),
         "features": features or None,
         "roles": roles or None,
+        "monotone": monotone or None,
         "order": order or None,
     }
     if tables := options.pop("related_table"):

@@ -14,7 +14,7 @@ from oml_pg.features.conversions import TEXT_TYPES, from_text, takes_text, to_te
 from oml_pg.features.formats import DAY_IS_FIRST, Format
 from oml_pg.features.spellings import caseless_codes, key_of, numerals_of
 from oml_pg.features.type_groups import readable_groups, type_group
-from oml_pg.features.values import date_part_sql, level_sql, number_sql
+from oml_pg.features.values import bounded_sql, date_part_sql, level_sql, number_sql
 from oml_pg.frame.canonical import as_number, as_text
 from oml_pg.frame.plan import Column, Rows, raw, render
 from oml_pg.frame.types import MOMENTS, TEXT, WORDS, ColumnType, Kind
@@ -46,6 +46,8 @@ class Feature:
     """Tells apart features that would otherwise have one name."""
     format: Format | None = None
     """How the value is written, where the type does not say what it holds."""
+    is_bounded: bool = False
+    """Whether a huge or infinite value keeps its place in the order, and is not missing."""
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Feature":
@@ -58,6 +60,7 @@ class Feature:
             stored["stored_as"],
             int(stored["copy"]),
             Format(stored["format"]) if stored.get("format") else None,
+            bool(stored.get("is_bounded")),
         )
 
     @property
@@ -85,6 +88,11 @@ class Feature:
     def is_moment(self) -> bool:
         """Whether it is a date or a timestamp, in seconds."""
         return self.kind in MOMENTS and self.part is None and self.levels is None
+
+    @property
+    def is_amount(self) -> bool:
+        """Whether it is the column's whole value, as a number."""
+        return self.levels is None and not self.content and self.part in (None, NUMBER_PART)
 
     @property
     def is_hour(self) -> bool:
@@ -145,6 +153,8 @@ class Feature:
             length = f"pg_catalog.length(pg_catalog.rtrim({as_text(value, Kind.TEXT)}))"
             return as_number(length, Kind.INTEGER)
         number = number_sql(value, self.type, kind)
+        if self.is_bounded:
+            return bounded_sql(number if self.is_moment else value, number)
         return number if self.part is None else date_part_sql(self.part, number)
 
     def piece(self, whole: str, keys: Keys = literal_keys) -> str:

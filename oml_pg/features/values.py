@@ -10,6 +10,7 @@ from oml_pg.frame.types import NUMBERS, TIMES, WORDS, ColumnType, Kind
 
 _NUMERAL = r"^\s*[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9][0-9]?)?\s*$"
 _LAST_SECOND = "9e12"  # Shortly before timestamps end. Dates go on.
+_BOUND = "1e29"  # Below the largest input, also once it is rounded to a real.
 # In the text of a numeric[], which has no exponents.
 _HUGE_ELEMENT, _TINY_FRACTION = r"([{,])-?[0-9]{40}[0-9.]*", r"\.0{160}0{160}[0-9]*"
 # What json takes and jsonb does not. The group holds the sound escapes that look like the others.
@@ -28,6 +29,13 @@ def number_sql(value: str, trained: ColumnType, kind: Kind | None) -> str:
     if trained.kind is Kind.MONEY and kind in (None, Kind.MONEY):
         return as_number(stored_amount(value), Kind.FLOAT if kind else Kind.DECIMAL)
     return as_number(value, kind or trained.kind)
+
+
+def bounded_sql(value: str, number: str) -> str:
+    """`number`, unless `value` is so large that it would count as missing. NaN still does."""
+    is_huge = f"{value} NOT BETWEEN -{_BOUND} AND {_BOUND} AND ({value})::pg_catalog.text <> 'NaN'"
+    bound = f"pg_catalog.sign({value})::pg_catalog.float8 * {_BOUND}"
+    return f"CASE WHEN {is_huge} THEN {bound} ELSE {number} END"
 
 
 def vector_sql(value: str) -> str:

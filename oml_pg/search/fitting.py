@@ -17,6 +17,7 @@ from oml_pg.metrics.table import Loss
 from oml_pg.model.agreement import probe_rows, require_agreement, threshold_rows
 from oml_pg.model.cost import cost
 from oml_pg.model.graph import Node, evaluate
+from oml_pg.model.monotonicity import require_monotone
 from oml_pg.model.operators import Affine, Features, Link, Operator, apply_all
 from oml_pg.model.trees import load_evaluator
 from oml_pg.search.candidate import Candidate
@@ -88,6 +89,7 @@ def fit_candidate(task: FitTask) -> FitResult:
             problem = _prepare(algorithm, adjusted(problem, settings))
             fit = algorithm.fit(problem, settings)
     graph = fit.graph.then(*problem.restore)
+    require_monotone(graph, dataset.shape.monotone)
     if (microseconds := cost(graph)) > task.limits.microseconds:
         needed, allowed = (f"{n / 1000:.3g}" for n in (microseconds, task.limits.microseconds))
         raise TooCostlyError(

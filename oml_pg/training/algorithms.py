@@ -9,6 +9,7 @@ from oml_pg.algorithms.glm import AT_OPTIMUM, GLM
 from oml_pg.algorithms.poisson import require_counts
 from oml_pg.algorithms.registry import choose_algorithms, find_step
 from oml_pg.algorithms.space import Categorical
+from oml_pg.built_in_algorithms import MONOTONE
 from oml_pg.checks.findings import Finding
 from oml_pg.dataset import Dataset
 from oml_pg.options import TrainOptions
@@ -55,6 +56,8 @@ def what_to_search(
     task = dataset.shape.task
     limits = options.algorithms, options.exclude, task
     subspaces, algorithms = split_space(options.space, *limits), choose_algorithms(*limits)
+    if options.monotone:
+        algorithms = [algorithm for algorithm in algorithms if algorithm.name in MONOTONE]
     if task == REGRESSION and not _has_model(options, task, without=["poisson"]):
         require_counts(dataset.facts["y"].min())
     if len(subspaces) == 1 and subspaces[0].is_one_step and subspaces[0].algorithm is GLM:

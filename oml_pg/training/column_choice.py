@@ -8,11 +8,13 @@ from oml_pg.checks.leakage import Probe, check_columns
 from oml_pg.features.codes import with_codes
 from oml_pg.features.expressions import feature_sql
 from oml_pg.features.meta_features import MetaFeatures, measure_meta_features
+from oml_pg.features.monotone import in_order_only
 from oml_pg.features.profiling import sharing_wholes
-from oml_pg.features.roles import IGNORE
+from oml_pg.features.roles import IGNORE, NUMBER
 from oml_pg.features.selection import Selection, describe_readings
 from oml_pg.frame.dataframe import find_columns
 from oml_pg.frame.plan import Rows
+from oml_pg.frame.types import NUMBERS
 from oml_pg.sampling.plan import SplitPlan
 from oml_pg.training.related import (
     without_entity_ids,
@@ -40,7 +42,13 @@ def choose_features(
     n_rows = round(stats.n_rows / labelling.pages.share)
     roles = {name: role for name, role in (options.roles or {}).items() if name not in withheld}
     reserved = withheld | source.unused | _reserved(plan, source.rows, keep)
-    offered = source.select_features(reserved, keep, n_rows, roles)
+    ordered = (options.monotone or {}).keys() - reserved.keys()
+    # A constraint says that a number is an amount, and no code, id or date.
+    amounts = {
+        c.name: NUMBER for c in source.columns if c.name in ordered and c.type.kind in NUMBERS
+    }
+    offered = source.select_features(reserved, keep, n_rows, amounts | roles)
+    offered = in_order_only(offered, options.monotone) if options.monotone else offered
     if source.outcome:
         # The entity's times are not left out, but read as related features.
         unread = {n: why for n, why in offered.left_out.items() if n not in source.outcome.times}
@@ -50,7 +58,7 @@ def choose_features(
     if not keeps_all:
         target = source.target_sql, stats.target.task.has_classes
         group = source.bound.unit if plan.group or plan.copies else None
-        settled = {*keep, *roles, *related.names}
+        settled = {*keep, *roles, *ordered, *related.names}
         drawn = source.columns, source.sample, source.n_profiled
         offered = with_codes(source.connection, offered, *drawn, target, settled, group)
     sample = source.sample(min(_COMPARED_ROWS, max(500, _COMPARED_CELLS // len(offered.features))))

@@ -12,6 +12,7 @@ from oml_pg.checks.jumps import Labels, jump_in_labels
 from oml_pg.dataset import Dataset, Floats
 from oml_pg.executor import Executor
 from oml_pg.features.meta_features import MetaFeatures
+from oml_pg.features.monotone import signs_of
 from oml_pg.features.relational.definitions import RelatedFeatures
 from oml_pg.features.selection import Selection
 from oml_pg.features.target import Target, TargetStats
@@ -22,6 +23,7 @@ from oml_pg.sampling.plan import SplitPlan
 from oml_pg.sampling.validation import Validation, add_validation_rows
 from oml_pg.training.case_time import with_case_time
 from oml_pg.training.column_choice import withheld_columns
+from oml_pg.training.monotone import require_constrainable, require_one_output
 from oml_pg.training.outcome import OutcomeCases
 from oml_pg.training.related import (
     mention_indexes,
@@ -70,6 +72,12 @@ class Prepared:
     previous: Floats | None
     """For each case of an outcome, its label over the window before it."""
 
+    @property
+    def monotone(self) -> dict[str, int]:
+        """The constrained columns, with their directions."""
+        signs = zip(self.selection.features, self.dataset.shape.monotone, strict=False)
+        return {feature.column: sign for feature, sign in signs if sign}
+
 
 def prepare(
     rows: Rows,
@@ -87,6 +95,7 @@ def prepare(
         withheld = withheld_columns(source)
         source, labelling = read_labels(source, deployed_target)
         source, stats = source.planned(), labelling.stats
+        require_one_output(source, stats.target)
         if validation:
             source = replace(source, plan=replace(source.plan, cutoff=sys.float_info.max))
         plain, screening = source, None
@@ -110,6 +119,7 @@ def prepare(
             sample, screening = screen_related(plain, sample, read, executor)
         chosen, reader, plan = sample.chosen, sample.reader, sample.source.plan
         related = sample.source.related.keeping(chosen.selection.features_by_column)
+        require_constrainable(source, chosen.selection, related)
         notes += mention_indexes(source, related)
         gate_inputs = None
         if incumbent and options.deploy is None:
@@ -137,6 +147,7 @@ def prepare(
         dataset.shape,
         has_ordered_classes=labelling.has_ordered_classes,
         given_task=stats.target.task,
+        monotone=signs_of(features, options.monotone or {}),
     )
     return Prepared(
         stats,

@@ -26,6 +26,8 @@ def narrowed(training: Training) -> Training:
     algorithm = GBM if GBM in context.algorithms else context.algorithms[0]
     reserve = (1 - _BUDGET_SHARE) * context.budget.total
     kept = SubsetSearch(context, algorithm, columns, reserve).run(smallest=False)
+    places = enumerate(prepared.selection.features_by_column)
+    kept = sorted({*kept, *(place for place, name in places if name in prepared.monotone)})
     # One algorithm judged for all of them, so only a clear case counts.
     if len(kept) > len(columns.features) / 2:
         return training

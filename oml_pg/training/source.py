@@ -138,6 +138,7 @@ def open_source(
     session, roles = rows.session, options.roles or ()
     keep = () if options.related else options.keep  # It may name features that are yet to be made.
     find_columns(columns, [*filter(None, [options.target]), *keep, *roles])
+    find_columns(columns, list(options.monotone or ()))
     find_columns([*columns, *rows.source_columns], options.named_columns)
     schema = creation_schema(session, options.schema)
     require_catalog(session)

@@ -28,6 +28,7 @@ from oml_pg.metrics.table import score_all
 from oml_pg.model.agreement import probe_rows
 from oml_pg.model.cost import cost
 from oml_pg.model.graph import evaluate
+from oml_pg.model.monotonicity import require_monotone
 from oml_pg.sampling.matrix import MIN_ROWS_FOR_A_HOLDOUT
 from oml_pg.sampling.plan import SplitPlan
 from oml_pg.scoring.predictor import Predictor
@@ -139,6 +140,7 @@ def version_from_search(
     nested: Scored | None,
 ) -> NewVersion:
     """`nested` gives the score of a table without a holdout."""
+    require_monotone(refit.final, prepared.dataset.shape.monotone)
     features, target = tuple(prepared.selection.features), prepared.stats.target
     threshold = scorer.threshold(choice) if refit.threshold is None else refit.threshold
     final = Predictor(features, target, refit.final, threshold)
@@ -159,7 +161,7 @@ def version_from_search(
     summary = _search_summary(prepared, choice, refit, challenger, rows)
     _add_baseline(summary, prepared, rows, challenger)
     gate_inputs = prepared.gate_inputs
-    decision = gate_inputs and decide_promotion(gate_inputs, challenger)
+    decision = gate_inputs and decide_promotion(gate_inputs, challenger, prepared.monotone)
     if gate_inputs and decision and decision.deploy:
         summary.details["series"] = gate_inputs.incumbent.version.series
 
@@ -247,6 +249,8 @@ def _search_summary(
             "row_security_active": prepared.row_security_active,
         }
     )
+    if prepared.monotone:
+        summary.details["monotone"] = cast(Any, prepared.monotone)
     if prepared.outcome:
         summary.details["outcome"] = prepared.outcome
     if prepared.split_choice:

@@ -16,8 +16,10 @@ from oml_pg.db.quoting import check_name
 from oml_pg.errors import OptionError
 from oml_pg.features.drift import PREDICTION, is_watched
 from oml_pg.features.expressions import Feature
+from oml_pg.features.monotone import signs_of
 from oml_pg.frame.types import MOMENTS, NUMBERS
 from oml_pg.metrics.table import METRICS, metric_names
+from oml_pg.model.monotonicity import is_monotone
 from oml_pg.options import TrainOptions
 from oml_pg.scoring.predictor import Predictor
 from oml_pg.task import CLUSTERING, TASKS
@@ -39,6 +41,8 @@ def check_consistency(version: Exported, model: Predictor) -> None:
     _check_split(details, model)
     _check_search(version)
     _check_options(version, model)
+    if "monotone" in details:
+        _check_monotone(details["monotone"], model)
     if "coefficients" in details:
         _check_coefficients(details, model)
     if "model_class" in details:
@@ -231,6 +235,7 @@ def _check_options(version: Exported, model: Predictor) -> None:
         "metric": options.metric in (None, version["metric"]),
         "positive": options.positive is None or len(model.target.classes) == 2,
         "case_id": not options.case_id or list(options.case_id) == split["case"],
+        "monotone": options.monotone == version["details"].get("monotone"),
         "weight": options.weight == split["weight"],
         "time_column": (options.time_column or None) == (None if is_chosen else split["time"]),
         "time_gap": options.time_gap is not None or not split["gap"],
@@ -242,6 +247,15 @@ def _check_options(version: Exported, model: Predictor) -> None:
     # A version whose job is gone has no options at all.
     for name, agrees in agreements.items() if given else ():
         require(agrees, f"options.{name}", "it contradicts the version or its details.split")
+
+
+def _check_monotone(monotone: Mapping[str, int], model: Predictor) -> None:
+    own = [feature for feature in model.features if feature.column in monotone]
+    fits = (
+        len(own) == len(monotone) == len({feature.column for feature in own if feature.is_amount})
+    )
+    fits = fits and is_monotone(model.graph, signs_of(model.features, monotone))
+    require(fits, "details.monotone", "the model does not keep these constraints")
 
 
 def _check_coefficients(details: Details, model: Predictor) -> None:

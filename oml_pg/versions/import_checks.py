@@ -16,7 +16,7 @@ from oml_pg.errors import DataError, FormatError
 from oml_pg.features.expressions import DATE_PARTS
 from oml_pg.features.formats import MARKS
 from oml_pg.frame.relations import columns_of
-from oml_pg.frame.types import MOMENTS, WORDS, Kind
+from oml_pg.frame.types import MOMENTS, NUMBERS, WORDS, Kind
 from oml_pg.options import ModelKeywords
 from oml_pg.scoring.predictor import Predictor
 from oml_pg.versions.consistency import check_consistency, require
@@ -79,6 +79,8 @@ def _check_model(final: Predictor, before_refit: Predictor) -> None:
         if feature.format:
             fits = feature.format.is_level == (feature.levels is not None)
             require(fits, "model", "a format does not fit its feature")
+        is_plain = feature.is_amount and not feature.format and feature.kind in NUMBERS | MOMENTS
+        require(is_plain or not feature.is_bounded, "model", "a bounded feature is no number")
         if feature.kind in MOMENTS:
             is_known = feature.part in (None, *DATE_PARTS[feature.kind])
             require(is_known, "model", "it reads an unknown part of a date")

@@ -3,6 +3,7 @@
 import pandas as pd
 import psycopg
 import pytest
+from manual import examples
 from sklearn import metrics
 from tables import QUICK, customers
 
@@ -100,3 +101,10 @@ def test_the_command(rows, capsys):
     lines = capsys.readouterr().out.splitlines()
     assert any(line.split()[:3] == ["region", "n_rows", "r2"] for line in lines)
     assert any("it's 100%" in line for line in lines)
+
+
+def test_the_guide(rows, module_db):
+    frame = oml.create(customers(600), "customers")
+    oml.train(frame, "churned", name="churn", features=["age", "plan"], parallel=1, **QUICK)
+    for query in examples("docs/guides/inspect.md", "sql"):
+        assert len(module_db(query)) > 3

@@ -142,6 +142,7 @@ def test_sql_and_python_accept_the_same_options(shop):
     words = ["x", "y", "f1", "rf", "regression"]
     values = [None, True, -1, 0, 0.5, 3, 2**31, *words, ["rf"], ["x", 1], [["x"]], {"x": 1}]
     values += [{"x": "text"}, {"x": "texts"}, {"y": "text"}]
+    values += [{"x": -1}, {"x": 0}, {"x": 2}, {"x": True}, {"x": [1]}, {"y": 1}]
     differing, verdicts = [], set()
     for option in known - {"target", "positive", "space"}:
         for value in values:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from oml_pg.db.quoting import literal
 from oml_pg.features.conversions import from_text, takes_text, to_text, type_from_text
 from oml_pg.features.expressions import Feature, accepted_groups, by_column, decimal_mark_sql
-from oml_pg.features.values import number_sql
+from oml_pg.features.values import bounded_sql, number_sql
 from oml_pg.frame.types import (
     DATE,
     FLOAT8,
@@ -31,6 +31,8 @@ from oml_pg.scoring.sql.type_checks import refusal_function
 _COST_OF_A_FEATURE = 10
 _FLOAT4 = ColumnType("pg_catalog", "float4", Kind.FLOAT)
 _NUMBER_ROLES = {"double": FLOAT8, "single": _FLOAT4}
+_BOUNDED = "bounded_"
+_NUMBER_ROLES |= {_BOUNDED + role: its_type for role, its_type in _NUMBER_ROLES.items()}
 _TEXT_ROLE = "written"
 
 
@@ -84,7 +86,8 @@ def _converter_role(feature: Feature) -> str:
     if feature.type.kind in WORDS:
         return _TEXT_ROLE
     if feature.type.kind in NUMBERS and feature.levels is None:
-        return "single" if feature.type.name == "float4" else "double"
+        role = "single" if feature.type.name == "float4" else "double"
+        return _BOUNDED + role if feature.is_bounded else role
     return f"as_{type_from_text(feature.type).name}"
 
 
@@ -141,6 +144,8 @@ def _converters(role: str, trained: ColumnType, names: Names) -> Iterator[Defini
             "text": f"{names(role)}({value}, $2, $3)",
         }
         for parameter, body in bodies.items():
+            if role.startswith(_BOUNDED) and parameter != "text":
+                body = bounded_sql("$1", body)
             yield role, f"{parameter}, text, text", f"float8 {INLINED}", f"SELECT {body}"
     else:
         yield (

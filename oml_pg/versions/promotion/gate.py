@@ -1,7 +1,7 @@
 """The promotion gate: whether a new version may replace the deployed one."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import psycopg
@@ -14,6 +14,7 @@ from oml_pg.metrics.intervals import Scored, lead_over
 from oml_pg.metrics.table import Metric
 from oml_pg.scoring.predictor import Predictor
 from oml_pg.versions.promotion.callers import Barred, barred_columns, columns_read
+from oml_pg.versions.promotion.constraints import ConstraintChanges
 from oml_pg.versions.promotion.incumbent import Incumbent, open_incumbent
 from oml_pg.versions.promotion.paired_scores import (
     ComparedRows,
@@ -140,7 +141,16 @@ class Challenger:
         return f"{self.metric.name} {shown}"
 
 
-def decide_promotion(gate_inputs: GateInputs, challenger: Challenger) -> Decision:
+def decide_promotion(
+    gate_inputs: GateInputs, challenger: Challenger, monotone: Mapping[str, int]
+) -> Decision:
+    changes = ConstraintChanges.of(gate_inputs.incumbent, challenger.final, monotone)
+    return changes.settle(_decide(gate_inputs, challenger, changes))
+
+
+def _decide(
+    gate_inputs: GateInputs, challenger: Challenger, changes: ConstraintChanges
+) -> Decision:
     incumbent, review = gate_inputs.incumbent, gate_inputs.review
     if review is None:
         return _incomparable(incumbent, "it has another target or task")
@@ -156,6 +166,7 @@ def decide_promotion(gate_inputs: GateInputs, challenger: Challenger) -> Decisio
         if n_rows := gate_inputs.n_placeholders:
             left_out = describe_placeholders(challenger.final.target.placeholders, n_rows)
             decision = decision._replace(reason=f"{decision.reason} {left_out}.")
+    decision = changes.despite_scores(decision)
     if overruled := _overrule(gate_inputs, review, challenger, decision):
         is_worse_too = not (overruled.deploy or decision.deploy or decision.incumbent_score is None)
         reason = f"{overruled.reason} {decision.reason}" if is_worse_too else overruled.reason
