@@ -11,6 +11,8 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE AS $$
            ('_probability', 'anyelement, text, anycompatible', '$1, $2, $3'),
            ('_explain', 'anyelement', '$1'),
            ('_explain', 'anyelement, anycompatible', '$1, $2'),
+           ('_explain', 'anyelement, text', '$1, $2'),
+           ('_explain', 'anyelement, text, anycompatible', '$1, $2, $3'),
            ('_interval', 'anyelement, float8', '$1, $2'),
            ('_interval', 'anyelement, float8, anycompatible', '$1, $2, $3')
 $$;
@@ -85,8 +87,13 @@ BEGIN
         IF v.owner <> oml.current_owner() THEN
             EXECUTE format('ALTER FUNCTION %s OWNER TO %s', signature, v.owner);
         END IF;
+        -- That takes the grants from the name's other forms too.
         PERFORM oml.make_private(v.schema_name, name);
-        PERFORM oml.copy_grants(v, ARRAY[signature::regprocedure]) WHERE NOT oml.is_accessor(name);
+        PERFORM oml.copy_grants(v, ARRAY(
+            SELECT oid::regprocedure FROM pg_proc
+            WHERE (proname, pronamespace, proowner)
+                = (name::name, to_regnamespace(quote_ident(v.schema_name))::oid, v.owner::oid)))
+        WHERE NOT oml.is_accessor(name);
     END IF;
 END
 $$;

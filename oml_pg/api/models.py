@@ -13,8 +13,9 @@ import pandas as pd
 from oml_pg.catalog import origins, runs, versions
 from oml_pg.db.session import Session
 from oml_pg.errors import OptionError
-from oml_pg.explain.frames import intervals, with_reasons
+from oml_pg.explain.frames import intervals
 from oml_pg.explain.one_row import Answer, Input, answer_for, inputs_of
+from oml_pg.explain.reasons import explained
 from oml_pg.features.drift import without_passing_time
 from oml_pg.features.selection import describe_left_out
 from oml_pg.frame.dataframe import DataFrame
@@ -192,21 +193,23 @@ class Model:
         supplemental_cols: Proxy | None = None,
         top: int = DEFAULT_TOP,
         *,
+        label: object = None,
         at: Time = None,
     ) -> DataFrame:
-        """Predict each row and give the reasons, as a lazy frame.
+        """Predict each row and give the reasons, which are Shapley values, as a lazy frame.
 
-        NAME_i, VALUE_i and WEIGHT_i describe the `top` columns that weigh most in the prediction.
+        NAME_i, VALUE_i and WEIGHT_i describe the `top` columns that weigh most. BASE_VALUE and the
+        weights of all columns add up to OUTPUT. For a classifier that is the probability of LABEL:
+        `label`, or else the positive class of two, or the predicted one of more.
 
         Examples:
             >>> model.explain(customers, top=3)
         """
-        scorer = self._scorer.as_of(at)
-        return with_reasons(scorer, scorer.predict(x, supplemental_cols, False), x, top)
+        return explained(self._scorer.as_of(at), x, supplemental_cols, top, label)
 
     @property
     def importance(self) -> pd.DataFrame:
-        """The feature importance: each column's mean absolute weight in `explain`."""
+        """The feature importance: each column's mean absolute Shapley value."""
         return pd.DataFrame(self._scorer.predictor.ranking, columns=["variable", "importance"])
 
     def predict_quantiles(

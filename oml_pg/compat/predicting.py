@@ -12,7 +12,8 @@ from oml_pg.api.models import Model
 from oml_pg.compat.inputs import with_target
 from oml_pg.compat.stored import DEFAULT_METRICS, CaseId, Stored, read_task
 from oml_pg.errors import OptionError
-from oml_pg.explain.frames import intervals, with_reasons
+from oml_pg.explain.frames import intervals
+from oml_pg.explain.reasons import with_prediction_details
 from oml_pg.frame.dataframe import DataFrame, find_column
 from oml_pg.frame.proxy import Proxy, plan_of
 from oml_pg.options import require_count
@@ -84,7 +85,7 @@ class Predicting(Stored):
             return predicted
         top = DEFAULT_TOP if topN_attrs is True else topN_attrs
         require_count("topN_attrs", top)
-        return with_reasons(self._scorer, predicted, x, top)
+        return with_prediction_details(self._scorer, predicted, x, top)
 
     def predict_proba(
         self, x: Proxy, supplemental_cols: Proxy | None = None, topN: int | None = None

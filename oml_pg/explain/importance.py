@@ -1,20 +1,22 @@
-"""What a predictor keeps of its rows: the baseline, each column's importance, and its errors."""
+"""What a predictor keeps of its rows: the background, each column's importance, and its errors."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
-from oml_pg.dataset import LARGEST_INPUT, Batch, Floats, Integers, without_rare_values
+from oml_pg.dataset import LARGEST_INPUT, Batch, Floats, Integers
+from oml_pg.explain.background import background_for
+from oml_pg.explain.shapley import Explainer
 from oml_pg.model.cost import cost
-from oml_pg.model.graph import evaluate
 from oml_pg.scoring.predictor import Predictor
 from oml_pg.scoring.sql.intervals import calibrate
 
 _MAX_ROWS, _MAX_CELLS = 20_000, 1_000_000
 _ROWS_TO_DRAW_FROM = 2000
-_LEAST_DRAWS, _MOST_DRAWS = 6, 300
-# In `cost`'s microseconds of SQL. Arrays take about a tenth of a second for this much.
-_WORK = 2e6
+_LEAST_DRAWS, _ENOUGH_DRAWS, _ROWS_A_DRAW = 6, 32, 4
+# In `cost`'s microseconds of SQL. Arrays take a third of a second for this much.
+_WORK = 2e7
 
 
 def rows_to_measure(n_features: int) -> int:
@@ -33,53 +35,31 @@ def measured(
     x = x[: rows_to_measure(len(predictor.features))]
     x = np.where(np.abs(x) <= LARGEST_INPUT, x, np.nan)
     weight = np.ones(len(x)) if weight is None else weight[: len(x)]
-    baseline = tuple(
-        _typical(values, weight, feature.n_codes)
-        for feature, values in zip(predictor.features, x.T, strict=True)
-    )
-    few = slice(_ROWS_TO_DRAW_FROM)
-    importance = _importance(predictor, np.array(baseline, float), x[few], weight[few])
+    rows = background_for(predictor, x, weight).tolist()
+    background = tuple(tuple(None if math.isnan(v) else v for v in row) for row in rows)
+    predictor, few = replace(predictor, background=background), slice(_ROWS_TO_DRAW_FROM)
+    importance = _importance(predictor, x[few], weight[few])
     calibration = None
     if unseen and "interval" in predictor.target.task.sql_functions:
         calibration = calibrate(unseen.x[:, 0], unseen.y, unseen.weight)
-    return replace(predictor, baseline=baseline, importance=importance, calibration=calibration)
+    return replace(predictor, importance=importance, calibration=calibration)
 
 
-def _typical(values: Floats, weight: Floats, n_codes: int) -> float | None:
-    """The mean or the commonest code, unless it is commoner to be missing."""
-    known = ~np.isnan(values)
-    values, missing, weight = values[known], weight[~known].sum(), weight[known]
-    if n_codes:
-        shares = np.bincount(values.astype(np.intp), weight, n_codes)
-        return float(shares.argmax()) if shares.max() > missing else None
-    values = without_rare_values(values)
-    return float(np.average(values, weights=weight)) if weight.sum() > missing else None
-
-
-def _importance(
-    predictor: Predictor, baseline: Floats, x: Floats, weight: Floats
-) -> tuple[float, ...]:
-    """The mean size of each column's weight, from as many rows a column as `_WORK` pays for."""
-    graph, columns = predictor.graph, list(predictor.columns.values())
-    n_draws = int(np.clip(_WORK / (cost(graph) * len(columns)), _LEAST_DRAWS, _MOST_DRAWS))
-    # A row that has the baseline's value gives a weight of 0, so no draw is spent on it.
-    differs = (x != baseline) & ~(np.isnan(x) & np.isnan(baseline))
-    chances = [weight * differs[:, own].any(axis=1) / weight.sum() for own in columns]
-    drawn = np.array(
-        [_spread(x[:, own[0]], p, n_draws) for own, p in zip(columns, chances, strict=True)]
-    )
-    rows, places = np.unique(drawn.ravel(), return_inverse=True)
-    actual = evaluate(graph, x[rows])[places]
-
-    changed = []
-    step = max(1, _MAX_CELLS // (n_draws * x.shape[1]))
-    for start in range(0, len(columns), step):
-        blocks = x[drawn[start : start + step]]
-        for block, own in zip(blocks, columns[start:], strict=False):
-            block[:, own] = baseline[own]
-        changed.append(evaluate(graph, blocks.reshape(-1, x.shape[1])))
-    sizes = np.abs(actual - np.vstack(changed))[np.arange(len(actual)), actual.argmax(axis=1)]
-    return tuple((sizes.reshape(drawn.shape).mean(axis=1) * np.sum(chances, axis=1)).tolist())
+def _importance(predictor: Predictor, x: Floats, weight: Floats) -> tuple[float, ...]:
+    """The mean size of each column's Shapley value, from as many rows as `_WORK` pays for."""
+    explainer = Explainer(predictor)
+    work_a_draw = 2 * max(explainer.orders.size, 1) * cost(predictor.graph)
+    most = max(_ENOUGH_DRAWS, len(x) // _ROWS_A_DRAW)
+    n_draws = int(np.clip(_WORK / work_a_draw, _LEAST_DRAWS, most))
+    columns, drawn, factors = list(predictor.columns.values()), [], []
+    for column, own in enumerate(columns):
+        # A value that the background has too weighs little, so draws go to the rarer ones.
+        rarity = explainer.unlike(column, x).mean(axis=1)
+        chances = weight * rarity / weight.sum()
+        drawn.append(rows := _spread(x[:, own[0]], chances, n_draws))
+        factors.append(chances.sum() / np.where(rarity[rows], rarity[rows], 1))
+    sizes = np.abs(explainer.weights_of(x, np.array(drawn))) * factors
+    return tuple(sizes.mean(axis=1).tolist())
 
 
 def _spread(values: Floats, chances: Floats, n_draws: int) -> Integers:

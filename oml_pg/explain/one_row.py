@@ -6,7 +6,8 @@ from typing import Any
 
 from oml_pg.db.quoting import identifier, literal
 from oml_pg.errors import DatabaseError, DataError, OptionError, suggest
-from oml_pg.explain.frames import intervals, with_reasons
+from oml_pg.explain.frames import intervals
+from oml_pg.explain.reasons import explained
 from oml_pg.frame.dataframe import DataFrame
 from oml_pg.frame.fetch import python_values
 from oml_pg.frame.serialization import frame_from
@@ -37,7 +38,11 @@ class Answer:
     interval: tuple[float, float] | None
     """For regression, the 90% interval."""
     reasons: list[tuple[str, str | None, float]]
-    """Column, value and weight, the strongest first."""
+    """Column, value and Shapley value, the strongest first."""
+    base_value: float | None
+    """The output from which the reasons count."""
+    label: Any
+    """The class whose probability the reasons explain, or None."""
 
 
 def inputs_of(predictor: Predictor) -> list[Input]:
@@ -56,11 +61,13 @@ def inputs_of(predictor: Predictor) -> list[Input]:
 def answer_for(scorer: Scorer, values: Mapping[str, object]) -> Answer:
     scorer = scorer.at_one_time()
     predictor, row = scorer.predictor, _row(scorer, values)
-    predicted = scorer.predict(row, None, with_probability=False)
-    if predictor.baseline:
-        predicted = with_reasons(scorer, predicted, row, DEFAULT_TOP)
-    prediction, *cells = _cells(predicted)
-    reasons = list(zip(cells[::3], cells[1::3], cells[2::3], strict=True))
+    reasons, found = [], {}
+    if predictor.background:
+        frame = explained(scorer, row, None, DEFAULT_TOP)
+        found = dict(zip(frame.columns, _cells(frame), strict=True))
+        ranks = range(1, min(DEFAULT_TOP, len(predictor.columns)) + 1)
+        reasons = [(found[f"NAME_{n}"], found[f"VALUE_{n}"], found[f"WEIGHT_{n}"]) for n in ranks]
+    prediction = found["PREDICTION"] if found else _cells(scorer.predict(row, None, False))[0]
     probabilities, interval = {}, None
     if predictor.target.task.has_classes:
         pairs = zip(predictor.target.labels, _cells(scorer.predict_proba(row, None)), strict=True)
@@ -68,7 +75,9 @@ def answer_for(scorer: Scorer, values: Mapping[str, object]) -> Answer:
     elif predictor.calibration and predictor.calibration.levels[-1] > _INTERVAL_LEVEL:
         lower, upper = _cells(intervals(scorer, row, _INTERVAL_LEVEL, None))
         interval = lower, upper
-    return Answer(prediction, probabilities, interval, reasons)
+    return Answer(
+        prediction, probabilities, interval, reasons, found.get("BASE_VALUE"), found.get("LABEL")
+    )
 
 
 def _types(predictor: Predictor) -> dict[str, ColumnType]:

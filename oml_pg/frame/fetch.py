@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
+from itertools import count, islice
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from oml_pg.db.binary_rows import batches, pack, unpack
 from oml_pg.db.connection import Connection
 from oml_pg.db.session import Session
 from oml_pg.frame.plan import Column, Rows, raw, render
-from oml_pg.frame.steps import POSITION
+from oml_pg.frame.steps import POSITION, LocalCall
 from oml_pg.frame.types import TIMES, TIMESTAMP, TIMESTAMPTZ, WORDS, ColumnType, Family, Kind
 from oml_pg.frame.values import cast
 
@@ -63,11 +64,18 @@ def fetch_frame(
     rows: Rows, columns: Sequence[Column], within: Connection | None = None
 ) -> pd.DataFrame:
     """`within` is a connection with an open transaction to read in."""
-    floats = [index for index, column in enumerate(columns) if column.type.name == "float8"]
-    others = sorted(set(range(len(columns))) - set(floats))
+    calls = _local_calls(rows, columns)
+    computed = {sql for call in calls for sql in call.columns}
+    fetched = [index for index, column in enumerate(columns) if column.sql not in computed]
+    floats = [index for index in fetched if columns[index].type.name == "float8"]
+    others = sorted(set(fetched) - set(floats))
     outputs = [_readable(columns[index]) for index in others]
+    outputs += [sql for call in calls for sql in call.inputs]
     outputs.append(pack(columns[index].sql for index in floats))
+    if calls:
+        rows = rows.only_for(" ".join([*outputs, *map(str, rows.order)]))
     fields: list[list[Any]] = [[] for _ in others]
+    results: dict[str, list[Any]] = {sql: [] for sql in computed}
     blocks = [np.empty((0, len(floats)))]
     with nullcontext(within) if within else rows.session.transaction() as connection:
         query = render(rows.select(*map(raw, outputs), ordered=not rows.is_plain_scan))
@@ -79,12 +87,30 @@ def fetch_frame(
                 field.extend([row[position] for row in batch])
             if floats:
                 blocks.append(unpack([row[-1] for row in batch], len(floats)))
+            positions = count(len(others))
+            for call in calls:
+                inputs = [[row[n] for row in batch] for n in islice(positions, len(call.inputs))]
+                for sql, values in zip(call.columns, call.compute(inputs), strict=True):
+                    results[sql].extend(values)
     data: dict[int, Any] = dict(zip(floats, np.concatenate(blocks).T, strict=True))
     for index, field in zip(others, fields, strict=True):
         data[index] = _to_series(field, columns[index])
+    data |= {n: _to_series(results[c.sql], c) for n, c in enumerate(columns) if c.sql in computed}
     frame = pd.DataFrame({index: data[index] for index in range(len(columns))})
     frame.columns = pd.Index([column.name for column in columns])
     return frame
+
+
+def _local_calls(rows: Rows, columns: Sequence[Column]) -> list[LocalCall]:
+    """Those of the calls that the server need not run at all."""
+    found = []
+    for lateral in rows.laterals:
+        if local := lateral.local:
+            rest = [column.sql for column in columns if column.sql not in local.columns]
+            in_sql = rows.only_for(" ".join([*rest, *map(str, rows.order)])).laterals
+            if len(rest) < len(columns) and lateral not in in_sql:
+                found.append(local)
+    return found
 
 
 def _readable(column: Column) -> str:

@@ -1,8 +1,10 @@
 """The steps of a plan, and the FROM and WHERE clauses that they add up to."""
 
+import dataclasses
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from oml_pg.db.quoting import identifier
 
@@ -92,11 +94,24 @@ def changes_rows(step: Step) -> bool:
 
 
 @dataclass(frozen=True)
+class LocalCall:
+    """A faster way to the columns that read a call, for rows that are fetched anyway."""
+
+    inputs: tuple[str, ...]
+    """SQL for what is fetched in their place."""
+    columns: tuple[str, ...]
+    """The SQL of each column that it gives."""
+    compute: Callable[[Sequence[Sequence[Any]]], list[list[Any]]]
+    """From the values of the inputs to those of the columns."""
+
+
+@dataclass(frozen=True)
 class Lateral:
     """A function call joined to each row, for a result that several columns share."""
 
     alias: str
     call: str
+    local: LocalCall | None = dataclasses.field(default=None, compare=False)
 
 
 def merged_steps(own: Sequence[Step], earlier: Sequence[Step]) -> tuple[Step, ...]:

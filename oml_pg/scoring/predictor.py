@@ -14,6 +14,8 @@ from oml_pg.model.graph import Node
 from oml_pg.model.operators import require
 from oml_pg.task import Task
 
+MAX_BACKGROUND_ROWS = 32
+
 
 @dataclass(frozen=True)
 class IntervalWidths:
@@ -43,29 +45,31 @@ class IntervalWidths:
 
 @dataclass(frozen=True)
 class Predictor:
-    """`explain.importance.measured` fills the baseline, the importance and the calibration."""
+    """`explain.importance.measured` fills the background, the importance and the calibration."""
 
     features: tuple[Feature, ...]
     target: Target
     graph: Node
     threshold: float
     """With two classes, the positive one is predicted above this probability."""
-    baseline: tuple[float | None, ...] = ()
-    """Each feature's typical number or code, or None for missing. Reasons need it."""
+    background: tuple[tuple[float | None, ...], ...] = ()
+    """Made-up rows of features, with None for missing, that Shapley values compare a row with."""
     importance: tuple[float, ...] = ()
-    """For each of `columns`, the mean size of its weight as a reason."""
+    """For each of `columns`, the mean size of its Shapley value."""
     calibration: IntervalWidths | None = None
     related: RelatedFeatures | None = None
     """How those of `columns` that the scored row lacks are computed from other tables."""
 
     def __post_init__(self) -> None:
         require(
-            len(self.baseline) in (0, len(self.features))
+            len(self.background) <= MAX_BACKGROUND_ROWS
+            and all(len(row) == len(self.features) for row in self.background)
             and all(
                 value is None or (value in range(f.n_codes) if f.n_codes else math.isfinite(value))
-                for f, value in zip(self.features, self.baseline, strict=False)
+                for row in self.background
+                for f, value in zip(self.features, row, strict=True)
             ),
-            "its baseline does not fit its features",
+            "its background does not fit its features",
         )
         require(
             len(self.importance) in (0, len(self.columns)) and _are_sizes(self.importance),
@@ -82,6 +86,11 @@ class Predictor:
     def takes_time(self) -> bool:
         """Whether it scores as of now or of a given time, as an outcome's model does."""
         return bool(self.related and self.related.is_timed and not self.related.time)
+
+    @property
+    def explains_positive(self) -> bool:
+        """Whether reasons are for the positive class unless asked, and not the predicted one."""
+        return self.target.task.has_target and self.target.positive is not None
 
     @property
     def join_columns(self) -> tuple[Feature, ...]:
@@ -112,7 +121,7 @@ class Predictor:
             "features": [asdict(feature) for feature in self.features],
             "target": self.target.to_json(),
             "threshold": self.threshold,
-            "baseline": self.baseline,
+            "background": self.background,
             "importance": self.importance,
             "calibration": self.calibration and asdict(self.calibration),
             "related": self.related and self.related.to_json(),
@@ -126,13 +135,15 @@ class Predictor:
         features = tuple(map(Feature.from_json, signature["features"]))
         target, calibration = Target.from_json(signature["target"], task), signature["calibration"]
         related = signature.get("related")  # Format 1 has none.
+        # Format 1 has one row of typical values.
+        rows = signature["background"] if "background" in signature else [signature["baseline"]]
         require_ends(graph, len(features), target.n_outputs)
         return cls(
             features,
             target,
             graph,
             float(signature["threshold"]),
-            tuple(None if value is None else float(value) for value in signature["baseline"]),
+            tuple(tuple(None if v is None else float(v) for v in row) for row in rows if row),
             tuple(map(float, signature["importance"])),
             None if calibration is None else IntervalWidths.from_json(calibration),
             None if related is None else RelatedFeatures.from_json(related),

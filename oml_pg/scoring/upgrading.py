@@ -106,6 +106,12 @@ def _rewrite(connection: Connection, names: Names, model: str, is_checked: bool)
     task, blob = found
     predictor = Predictor.from_blob(blob, TASKS[task])
     create_version_objects(connection, names, predictor, replaces=True)
+    # It may have functions now that release 0.1.0 did not make public.
+    connection.execute(
+        "SELECT oml.point_public_functions(v) FROM oml.model_versions v"
+        " WHERE (v.id, v.owner) = (%s, oml.current_owner()) AND v.deployed",
+        [names.version_id],
+    )
     # No function of another role is run, since code under SET ROLE can reset the role.
     if is_checked:
         probes = _probes(predictor)
@@ -113,9 +119,9 @@ def _rewrite(connection: Connection, names: Names, model: str, is_checked: bool)
 
 
 def _probes(predictor: Predictor) -> Floats:
-    """Rows of features around the baseline, the first of them all missing."""
+    """Rows of features around one of the background, the first of them all missing."""
     random, n_features = np.random.default_rng(0), len(predictor.features)
-    typical = np.nan_to_num(np.array(predictor.baseline or [1] * n_features, float))
+    typical = np.nan_to_num(np.array((*predictor.background, [1] * n_features)[0], float))
     n_codes = np.array([feature.n_codes for feature in predictor.features])
     spread = random.random((_N_PROBES, n_features))
     probes: Floats = np.where(n_codes, np.floor(spread * n_codes), typical * (0.5 + spread))

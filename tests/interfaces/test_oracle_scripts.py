@@ -39,9 +39,9 @@ def test_a_model_class_uses_a_column_that_counts_upwards(db):
 def test_reasons_of_a_linear_model_are_its_terms(db):
     random = np.random.default_rng(0)
     local = pd.DataFrame(random.normal(size=(200, 2)), columns=["A", "B"])
-    local["KIND"] = random.choice(["usual", "rare"], 200, p=[0.7, 0.3])
+    local["KIND"] = random.permutation(["usual"] * 150 + ["rare"] * 50)
     terms = (local[["A", "B"]] - local[["A", "B"]].mean()) * [3, -1]
-    terms["KIND"] = 2.0 * (local["KIND"] == "rare")
+    terms["KIND"] = 2.0 * (local["KIND"] == "rare") - 0.5
     frame = oml.push(local.assign(Y=terms.sum(axis=1)))
     found = oml.glm("regression").fit(frame, "Y").predict(frame, topN_attrs=2).pull()
     assert list(found) == [
@@ -58,7 +58,7 @@ def test_reasons_of_a_linear_model_are_its_terms(db):
     assert found["WEIGHT_1"].tolist() == pytest.approx(
         [terms[n][i] for i, n in strongest.items()], abs=1e-3
     )
-    assert set(found["VALUE_1"][strongest == "KIND"]) == {"rare"}
+    assert found["VALUE_1"][strongest == "KIND"].equals(local["KIND"][strongest == "KIND"])
 
 
 def test_reasons_of_a_classifier_support_the_predicted_class(db):

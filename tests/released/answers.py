@@ -28,7 +28,7 @@ def answers(model):
         frames["predict_quantiles"] = model.predict_quantiles(probes, [0.1, 0.9], ids)
     if model.name == "churn":
         few = probes[ids <= _N_EXPLAINED]
-        frames["explain"] = model.explain(few, few["id"], top=1)
+        frames["shapley"] = model.explain(few, few["id"], top=1)
     found = {name: getattr(model, name) for name in _ATTRIBUTES}
     found |= {
         name: frame.pull().sort_values("id").to_dict("list") for name, frame in frames.items()

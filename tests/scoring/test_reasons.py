@@ -1,4 +1,4 @@
-"""Reasons and global importance: one method, through every interface."""
+"""Shapley values and global importance: one method, through every interface."""
 
 import json
 from dataclasses import replace
@@ -7,20 +7,16 @@ import numpy as np
 import pandas as pd
 import psycopg
 import pytest
+from sums import weighted_sum
 from tables import QUICK, create_customers
 
 import oml_pg as oml
 from oml_pg.algorithms.registry import ALGORITHMS
 from oml_pg.errors import FormatError
 from oml_pg.explain.importance import measured
-from oml_pg.features.expressions import Feature, feature_sql
-from oml_pg.features.target import Target
-from oml_pg.frame.plan import raw, render
-from oml_pg.frame.proxy import plan_of
+from oml_pg.features.expressions import Feature
 from oml_pg.frame.types import FLOAT8, TEXT
 from oml_pg.model.blob import from_blob, to_blob
-from oml_pg.model.graph import Node, evaluate
-from oml_pg.model.operators import Affine, Features, Impute
 from oml_pg.scoring.predictor import Predictor
 from oml_pg.scoring.sql.functions import create_version_objects
 from oml_pg.scoring.sql.program import Names
@@ -34,10 +30,10 @@ def linear(module_db):
     random = np.random.default_rng(0)
     local = pd.DataFrame({"id": range(400), "a": random.normal(5, 1, 400)})
     local[ODD] = random.normal(size=400)
-    local["kind"] = random.choice(["secret-usual", "secret-rare"], 400, p=[0.8, 0.2])
+    local["kind"] = random.choice(["secret-usual"] * 300 + ["secret-rare"] * 100, 400, False)
     local["noise"] = random.normal(size=400)
     terms = (local[["a", ODD, "noise"]] - local[["a", ODD, "noise"]].mean()) * [3, -1, 0]
-    terms["kind"] = 2.0 * (local["kind"] == "secret-rare")
+    terms["kind"] = 2.0 * (local["kind"] == "secret-rare") - 0.5
     frame = oml.create(local.assign(y=terms.sum(axis=1)), "sums")
     model = oml.train(frame, "y", name="sums", case_id="id", algorithms="glm", max_trials=1)
     return frame, model, terms
@@ -49,45 +45,39 @@ def tiers(module_db):
     return frame, oml.train(frame, "tier", name="tier", case_id="id", **QUICK)
 
 
-def weights_by_column(model, frame):
-    found = model.explain(frame, frame["id"], top=100).pull().set_index("id").sort_index()
+def weights_by_column(model, frame, **options):
+    found = model.explain(frame, frame["id"], top=100, **options).pull().set_index("id")
+    found = found.sort_index()
     names, weights = found.filter(like="NAME_").to_numpy(), found.filter(like="WEIGHT_").to_numpy()
-    assert (np.diff(np.abs(weights)) <= 0).all()
+    assert (np.diff(np.abs(weights)) <= 1e-5 * np.abs(weights[:, 1:])).all()
+    np.testing.assert_allclose(found["BASE_VALUE"] + weights.sum(axis=1), found["OUTPUT"], 0, 1e-9)
     return pd.DataFrame(dict(zip(*row, strict=True)) for row in zip(names, weights, strict=True))
 
 
-def weights_on_arrays(db, model, frame):
-    predictor, (rows, columns) = model._scorer.predictor, plan_of(frame.sort_values("id"))
-    outputs = map(raw, feature_sql(predictor.features, columns))
-    x = np.array(db(render(rows.select(*outputs, ordered=True))), float)
-
-    def score(x):
-        found = evaluate(predictor.graph, x)
-        return np.hstack([1 - found, found]) if predictor.target.positive else found
-
-    watched = np.arange(len(x)), score(x).argmax(axis=1)
-    baseline, weights = np.array(predictor.baseline, float), {}
-    for column in model.features:
-        own = [feature.column == column for feature in predictor.features]
-        weights[column] = (score(x) - score(np.where(own, baseline, x)))[watched]
-    return pd.DataFrame(weights)
+def assert_sql_follows_arrays(model, frame, **options):
+    """A pulled frame is computed on arrays, and a stored one in SQL."""
+    explained = model.explain(frame, frame["id"], top=100, **options)
+    on_arrays, in_sql = (f.sort_values("id").pull() for f in (explained, explained.materialize()))
+    pd.testing.assert_frame_equal(on_arrays, in_sql, rtol=0, atol=1e-6)
+    assert weights_by_column(model, frame, **options).abs().to_numpy().max() > 0.01
+    if model.classes:
+        chances = model.predict_proba(frame, frame["id"]).sort_values("id").pull()
+        outputs = [chances[f"PROBABILITY_OF_{as_sql(c)}"][n] for n, c in in_sql["LABEL"].items()]
+    else:
+        outputs = in_sql["PREDICTION"]
+    np.testing.assert_allclose(in_sql["OUTPUT"], outputs, 0, 1e-9)
+    return in_sql
 
 
-def assert_sql_follows_arrays(db, model, frame):
-    expected = weights_on_arrays(db, model, frame)
-    assert expected.abs().to_numpy().max() > 0.01
-    np.testing.assert_allclose(weights_by_column(model, frame)[list(expected)], expected, atol=1e-6)
+def as_sql(label):
+    return str(label).lower() if isinstance(label, bool) else label
 
 
 def test_the_weights_of_a_sum_are_its_terms(linear):
     frame, model, terms = linear
     np.testing.assert_allclose(weights_by_column(model, frame)[list(terms)], terms, atol=1e-2)
-    assert list(model.explain(frame, top=1).columns) == [
-        "PREDICTION",
-        "NAME_1",
-        "VALUE_1",
-        "WEIGHT_1",
-    ]
+    first = ["PREDICTION", "BASE_VALUE", "OUTPUT"]
+    assert list(model.explain(frame, top=1).columns) == [*first, "NAME_1", "VALUE_1", "WEIGHT_1"]
 
 
 def test_importance_is_the_mean_size_of_the_weights(linear, module_db):
@@ -100,17 +90,39 @@ def test_importance_is_the_mean_size_of_the_weights(linear, module_db):
     assert stored["importance"] == found.to_numpy().tolist()
 
 
-def test_a_date_is_one_column_and_weights_follow_the_predicted_class(tiers, module_db):
+def test_a_date_is_one_column_and_of_many_classes_the_predicted_one_is_explained(tiers):
     frame, model = tiers
     assert len(model._scorer.predictor.features) > len(model.features)
-    assert_sql_follows_arrays(module_db, model, frame[frame["id"] <= 60])
+    found = assert_sql_follows_arrays(model, frame[frame["id"] <= 20])
+    assert found["LABEL"].nunique() > 1 and found["LABEL"].equals(found["PREDICTION"])
+    other = model.classes[0]
+    assert set(assert_sql_follows_arrays(model, frame.head(5), label=other)["LABEL"]) == {other}
 
 
-def test_a_blend_has_reasons(module_db):
+def test_a_blend_speaks_of_the_positive_class_unless_another_is_asked_for(module_db):
     frame = create_customers("churned", "blended", n_rows=400)
-    model = oml.train(frame, "churned", case_id="id", algorithms=["gbm", "nb", "glm"], max_trials=3)
+    algorithms = ["gbm", "nb", "glm"]
+    model = oml.train(frame, "churned", name="b", case_id="id", algorithms=algorithms, max_trials=3)
     assert model.algorithm == "blend"
-    assert_sql_follows_arrays(module_db, model, frame[frame["id"] <= 30])
+    few, (other,) = frame[frame["id"] <= 12], set(model.classes) - {model.positive}
+    found = assert_sql_follows_arrays(model, few)
+    assert set(found["LABEL"]) == {model.positive} and found["PREDICTION"].nunique() == 2
+    against = weights_by_column(model, few, label=other)
+    pd.testing.assert_frame_equal(against, -weights_by_column(model, few))
+    query = "SELECT b_explain(c) -> 0, b_explain(c, %s) -> 0 FROM blended c WHERE id = 1"
+    ((usual, asked),) = module_db(query, [as_sql(other)])
+    assert (usual["label"], asked["label"]) == (as_sql(model.positive), as_sql(other))
+    assert usual["weight"] == pytest.approx(-asked["weight"])
+    assert usual["output"] == pytest.approx(1 - asked["output"])
+
+
+def test_a_class_that_the_model_lacks_is_named(tiers, linear, module_db):
+    with pytest.raises(oml.Error, match="no class '77'"):
+        tiers[1].explain(tiers[0], label="77")
+    with pytest.raises(psycopg.errors.InvalidParameterValue, match="no class '77'"):
+        module_db("SELECT tier_explain(c, '77') FROM customers c")
+    with pytest.raises(oml.Error, match="no classes"):
+        linear[1].explain(linear[0], label="77")
 
 
 @pytest.mark.slow
@@ -119,30 +131,36 @@ def test_every_algorithm_has_reasons(module_db, algorithm):
     target = "spend" if ALGORITHMS[algorithm].does_regression else "tier"
     frame = create_customers(target, f"for_{algorithm}", n_rows=200)
     model = oml.train(frame, target, case_id="id", algorithms=algorithm, max_trials=1)
-    assert_sql_follows_arrays(module_db, model, frame[frame["id"] <= 10])
+    assert_sql_follows_arrays(model, frame[frame["id"] <= 10])
 
 
 def test_rows_json_and_python_give_the_same_reasons(tiers, module_db):
     frame, model = tiers
-    few = frame[frame["id"] <= 40]
+    few = frame[frame["id"] <= 10]
     expected = model.explain(few, few["id"]).sort_values("id").pull().to_dict("records")
     found = module_db(
         "SELECT tier_explain(c), tier_explain(to_jsonb(c)), to_jsonb(c) FROM customers c"
-        " WHERE id <= 40 ORDER BY id"
+        " WHERE id <= 10 ORDER BY id"
     )
-    assert len(found) == 40
+    assert len(found) == 10
     for (by_row, by_json, given), row in zip(found, expected, strict=True):
         assert by_row == by_json
         assert [(reason["column"], reason["weight"]) for reason in by_row] == [
-            (row[f"NAME_{n}"], row[f"WEIGHT_{n}"]) for n in range(1, 6)
+            (row[f"NAME_{n}"], pytest.approx(row[f"WEIGHT_{n}"], abs=1e-9)) for n in range(1, 6)
         ]
+        first, total = by_row[0], sum(reason["weight"] for reason in by_row)
+        assert first["base_value"] + total + first["others"] == pytest.approx(first["output"])
+        assert (first["label"], first["output"]) == (
+            str(row["LABEL"]),
+            pytest.approx(row["OUTPUT"]),
+        )
         for reason in by_row:
             if reason["column"] != "joined":
                 assert reason["value"] == given[reason["column"]]
 
 
 def test_reasons_ignore_the_settings_of_the_session(tiers, module_db):
-    query = "SELECT tier_explain(c)::text FROM customers c WHERE id <= 40 ORDER BY id"
+    query = "SELECT tier_explain(c)::text FROM customers c WHERE id <= 10 ORDER BY id"
     with module_db.connect() as other:
         other.execute("SET TimeZone = 'Asia/Tokyo'; SET extra_float_digits = -9")
         other.execute("SET DateStyle = German; SET parallel_setup_cost = 0")
@@ -165,15 +183,16 @@ def test_a_lone_text_column_may_be_named_like_a_function(module_db):
     oml.train(oml.create(local, "lone"), "y", name="lone", task="regression", **QUICK)
     (reason,) = module_db.value("SELECT lone_explain(l) FROM lone l WHERE y > 1 LIMIT 1")
     step = module_db.value("SELECT max(lone_predict(l)) - min(lone_predict(l)) FROM lone l")
-    assert step > 1 and reason == {"column": "count", "value": "b", "weight": step}
+    assert step > 1 and (reason["column"], reason["value"]) == ("count", "b")
+    assert reason["weight"] == pytest.approx(step * 2 / 3, rel=0.02)
 
 
-def test_no_baseline_stands_in_a_function_and_others_may_not_call_one(linear, module_db):
-    mean = linear[1]._scorer.predictor.baseline[0]
+def test_no_background_stands_in_a_function_and_others_may_not_call_one(linear, module_db):
+    mean = linear[1]._scorer.predictor.background[0][0]
     (bodies,) = module_db.column(
-        "SELECT string_agg(prosrc, '') FROM pg_proc WHERE proname ~ '_(reasons|expla.*)$'"
+        "SELECT string_agg(prosrc, '') FROM pg_proc WHERE proname ~ '_(shapley|expla.*)$'"
     )
-    assert "other_numbers" in bodies and "secret" not in bodies and str(mean)[:8] not in bodies
+    assert "mixed_numbers" in bodies and "secret" not in bodies and str(mean)[:8] not in bodies
     assert not module_db.value(
         "SELECT bool_or(has_function_privilege('bob', oid, 'EXECUTE')) FROM pg_proc"
         " WHERE proname ~ '^(oml_v[0-9]+|sums)_'"
@@ -186,31 +205,21 @@ def test_a_bad_number_of_reasons_is_refused(linear, top):
         linear[1].explain(linear[0], top=top)
 
 
-def test_counting_explained_rows_explains_none(linear, module_db):
+def test_counting_or_pulling_explained_rows_explains_none_in_sql(linear, module_db):
     frame, model, _ = linear
     explained = model.explain(frame)
-    assert len(explained[explained["NAME_1"] == "noise"]) == 0
-    function = model._scorer.names("reasons")
+    few = explained.head(20)
+    led_by_a = few[few["NAME_1"] == "a"].pull()
+    function = model._scorer.names("shapley")
     module_db(f"REVOKE EXECUTE ON FUNCTION {function} FROM CURRENT_USER")
     try:
         assert len(explained) == 400
+        pulled = few[["WEIGHT_1", "NAME_1"]].pull().query("NAME_1 == 'a'")
+        assert len(pulled) > 5
+        np.testing.assert_allclose(pulled["WEIGHT_1"], led_by_a["WEIGHT_1"])
+        assert explained.head(0).pull().shape == (0, 15)
     finally:
         module_db(f"GRANT EXECUTE ON FUNCTION {function} TO CURRENT_USER")
-
-
-def weighted_sum(features, weights):
-    graph = Node(Features(len(features))).then(
-        Impute(np.zeros(len(features))), Affine(np.array(weights, float)[:, None], np.zeros(1))
-    )
-    return Predictor(tuple(features), Target("y", FLOAT8, ()), graph, 0.5)
-
-
-def test_baselines_follow_the_weights_and_may_be_missing():
-    features = [Feature("a", FLOAT8), Feature("b", FLOAT8), Feature("c", TEXT, levels=("x", "y"))]
-    x = np.array([[-3, np.nan, 1], [3, 5, 1], [np.inf, 5, 1], [8, np.nan, 2]])
-    predictor = measured(weighted_sum(features, [1, 1, 1]), x, np.array([1.0, 1, 1, 6]))
-    assert predictor.baseline == (6, None, 2)
-    assert Predictor.from_blob(predictor.to_blob()).baseline == predictor.baseline
 
 
 def test_a_rare_flag_among_1500_columns_gets_its_importance_and_its_reason(module_db):
@@ -245,9 +254,10 @@ def test_a_rare_flag_among_1500_columns_gets_its_importance_and_its_reason(modul
 @pytest.mark.parametrize(
     "damage",
     [
-        {"baseline": [0.0]},
-        {"baseline": [0.0, 0.0, 7.0, 0.0]},
-        {"baseline": ["x"] * 4},
+        {"background": [[0.0]]},
+        {"background": [[0.0, 0.0, 7.0, 0.0]]},
+        {"background": [["x"] * 4]},
+        {"background": [[0.0] * 4] * 33},
         {"importance": [float("nan")] * 4},
         {"calibration": {"levels": [0.5], "factors": [], "edges": [], "scales": [1]}},
         {"calibration": 3},
@@ -262,7 +272,7 @@ def test_damaged_measures_are_refused(linear, damage):
 def test_a_model_without_measures_says_so(linear):
     frame, _, _ = linear
     model = oml.load("sums")
-    bare = replace(model._scorer.predictor, baseline=(), calibration=None)
+    bare = replace(model._scorer.predictor, background=(), calibration=None)
     model._scorer = replace(model._scorer, predictor=bare)
     with pytest.raises(oml.Error, match="no reasons"):
         model.explain(frame)
@@ -282,7 +292,7 @@ def test_a_column_of_many_features_is_one_reason(module_db):
     frame = oml.sync(table="mixed")
     model = oml.train(frame, "y", name="mixed", case_id="id", **QUICK)
     assert set(model.importance["variable"][:2]) == {"doc", "tags"}
-    assert_sql_follows_arrays(module_db, model, frame[frame["id"] <= 20])
+    assert_sql_follows_arrays(model, frame[frame["id"] <= 20])
     query = "SELECT mixed_explain(m), mixed_explain(to_jsonb(m)) FROM mixed m WHERE id = 6"
     ((by_row, by_json),) = module_db(query)
     assert by_row == by_json

@@ -100,11 +100,15 @@ def test_an_outcome_is_scored_as_of_now_by_default(db):
 def test_reasons_and_intervals_name_and_use_the_related_features(db):
     for given, trained in [
         (f"churn_explain(c, '{THEN}')", "flat_explain(f)"),
+        (f"churn_explain(c, 'false', '{THEN}')", "flat_explain(f, 'false')"),
+        (f"churn_explain(c, timestamptz '{THEN}')", "flat_explain(f)"),
         (f"churn_predict(c, '{THEN}')", "flat_predict(f)"),
         (f"spend_interval(c, 0.8, '{THEN}')", "flat_spend_interval(f, 0.8)"),
     ]:
         found = db.column(f"SELECT {given} FROM customers c ORDER BY id LIMIT 20")
         assert _rounded(found) == _rounded(db.column(f"SELECT {trained} {THEN_ROWS} LIMIT 20"))
+    as_of_now = "churn_explain(c, 'false') = churn_explain(c, 'false', now())"
+    assert db.value(f"SELECT {as_of_now} FROM customers c LIMIT 1")
     customers, flat = oml.sync(table="customers"), oml.sync(query=f"SELECT * {THEN_ROWS}")
     for name, trained, method in [
         ("churn", "flat", "explain"),

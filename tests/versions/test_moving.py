@@ -84,7 +84,7 @@ def test_a_damaged_file_is_refused(files, db, tmp_path):
         ({"algorithm": ["x"]}, {}),
         ({"sql": "SELECT 1"}, {}),
         ({}, lambda m: replace(m, threshold=float("nan"))),
-        ({}, lambda m: replace(m, features=m.features[1:], baseline=(), importance=())),
+        ({}, lambda m: replace(m, features=m.features[1:], background=(), importance=())),
         ({}, first_feature(column="x" * 64)),
         ({}, first_feature(type=ColumnType("pg_catalog", "regclass", Kind.FLOAT))),
     ]:

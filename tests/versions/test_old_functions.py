@@ -19,7 +19,8 @@ from oml_pg.db.session import Session, current_session
 from oml_pg.scoring.upgrading import upgrade_own_models
 
 OUTDATED = "SELECT id FROM oml.model_versions v WHERE oml.is_outdated(v) ORDER BY 1"
-SCORES = """SELECT churn_probability(p, 'yes'), churn_explain(p), oml.predict('churn', p)
+SCORES = """SELECT churn_probability(p, 'yes'), jsonb_array_length(churn_explain(p)),
+            oml.predict('churn', p)
             FROM probes p ORDER BY id"""
 GRANTED = """SELECT oid, proowner, proacl::text FROM pg_proc
              WHERE pronamespace = 'public'::regnamespace"""
@@ -83,6 +84,27 @@ def test_the_functions_keep_their_oids_grants_and_scores(old):
     assert old("SELECT churn_predict(p) FROM (SELECT) s LEFT JOIN probes p ON false") == [(None,)]
     with pytest.raises(psycopg.Error, match="plan has the type integer"):
         old("DROP VIEW pinned; ALTER TABLE probes ALTER plan TYPE int USING 1; " + SCORES)
+
+
+def test_the_upgrade_brings_shapley_values_against_the_stored_typical_row(old):
+    view = "SELECT oml_v3_reasons('{30,2}', '{pro}', 1)"
+    before = old(view)
+    assert upgrade(old).exit_code == 0
+    assert old(view) == before
+    query = """SELECT churn_explain(p), churn_explain(to_jsonb(p)), churn_explain(p, 'yes'),
+               churn_probability(p, 'no') FROM probes p ORDER BY id"""
+    with old.connect("bob") as grantee:
+        found = grantee.execute(query).fetchall()
+    for reasons, from_json, against, chance in found:
+        total = reasons[0]["base_value"] + sum(reason["weight"] for reason in reasons)
+        assert (total, reasons[0]["label"]) == (pytest.approx(chance), "no")
+        assert reasons == from_json and against[0]["output"] == pytest.approx(1 - chance)
+    pulled = oml.load("churn").explain(oml.sync(table="probes").sort_values("id")).pull()
+    assert pulled["WEIGHT_1"].tolist() == pytest.approx([row[0][0]["weight"] for row in found])
+    assert not old(
+        "SELECT FROM pg_proc WHERE proname ~ '_explain$'"
+        " AND has_function_privilege('public', oid, 'EXECUTE')"
+    )
 
 
 def test_old_functions_go_on_until_their_own_role_connects(old, stranger):

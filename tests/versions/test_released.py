@@ -20,6 +20,8 @@ RELEASES = sorted(path.parent.name for path in RELEASED.glob("*/database.sql.gz"
 def assert_kept(now, then, place="it"):
     """A later release may add keys, and sum in another order."""
     if isinstance(then, dict):
+        # Release 0.1.0 recorded the weights of another method. test_old_functions.py follows them.
+        then = {key: value for key, value in then.items() if key != "explain"}
         assert then.keys() <= now.keys(), place
         for key in then:
             assert_kept(now[key], then[key], f"{place}.{key}")

@@ -11,6 +11,7 @@
 `docs/design/sql-scoring.md` says why simpler wirings give wrong answers.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from operator import attrgetter
@@ -44,7 +45,7 @@ def create_version_objects(
     connection: Connection, names: Names, predictor: Predictor, replaces: bool = False
 ) -> None:
     """Call it inside the transaction that records the version, unless it `replaces` functions."""
-    standing = _standing_roles(connection, names) if replaces else set()
+    standing = _standing_roles(connection, names) if replaces else Counter()
     # A statement may be running the old functions, so the parameters that those read stay.
     program = Program(names, "new_" if replaces else "")
     predictor = replace(predictor, features=with_readers(predictor.features, names))
@@ -80,7 +81,8 @@ def create_version_objects(
             f"CREATE {'OR REPLACE ' * (role in standing)}FUNCTION {names(role)}({parameters})"
             f" RETURNS {returns} AS {literal(body)}"
         )
-    added = {f"{program.prefix}parameters", *(role for role, *_ in definitions)} - standing
+    # A standing role may have gained a form with other parameters.
+    added = {f"{program.prefix}parameters", *(Counter(role for role, *_ in definitions) - standing)}
     connection.execute(
         "SELECT oml.make_private(%s, unnest(%s::text[]))", [names.schema, [*map(names.bare, added)]]
     )
@@ -95,10 +97,10 @@ def create_version_objects(
     )
 
 
-def _standing_roles(connection: Connection, names: Names) -> set[str]:
+def _standing_roles(connection: Connection, names: Names) -> Counter[str]:
     listed = "SELECT substr(suffix, 2) FROM oml.model_versions v, oml.version_functions(v)"
     found = connection.execute(f"{listed} WHERE {_IS_VERSION}", [names.version_id])
-    return {role for (role,) in found}
+    return Counter(role for (role,) in found)
 
 
 def score_call(names: Names, features: Sequence[Feature], inputs: Sequence[str]) -> str:

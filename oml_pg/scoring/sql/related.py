@@ -1,6 +1,6 @@
 """A version's functions that read related tables. All of them run with the caller's rights.
 
-    outputs(row[, at]), explain(row[, at])   inlined, as for any model
+    outputs(row[, at]), inputs(row[, at])    inlined, as for any model
       given(row)               the row's own columns, as JSON
       related(jsonb, at)       adds the related features: one query, planned once a connection
       joined_outputs(jsonb)    casts all of them into two arrays, and scores
