@@ -13,6 +13,7 @@ import pandas as pd
 from oml_pg.catalog import origins, runs, versions
 from oml_pg.db.session import Session
 from oml_pg.errors import OptionError
+from oml_pg.explain.effect_tables import as_table, effect_table
 from oml_pg.explain.frames import intervals
 from oml_pg.explain.one_row import Answer, Input, answer_for, inputs_of
 from oml_pg.explain.reasons import explained
@@ -90,6 +91,11 @@ class Model:
     def created_at(self) -> datetime:
         """When this version was saved."""
         return origins.version_info(self._session, self._version).created_at
+
+    @property
+    def source(self) -> str | None:
+        """The table or view that it was trained on. None for a query, and if that is not known."""
+        return origins.source_name(self._session, self._version)
 
     @property
     def scoring_sql(self) -> str:
@@ -211,6 +217,23 @@ class Model:
     def importance(self) -> pd.DataFrame:
         """The feature importance: each column's mean absolute Shapley value."""
         return pd.DataFrame(self._scorer.predictor.ranking, columns=["variable", "importance"])
+
+    def effects(self, column: str, x: Proxy | None = None, *, label: object = None) -> pd.DataFrame:
+        """Partial dependence: the `mean_output` if all rows had one `value` of the column.
+
+        The rows are a sample of `x`, and by default of the training rows. A classifier's output is
+        the probability of `label`: by default the positive class, or of many each in turn.
+
+        Examples:
+            >>> model.effects("age")
+        """
+        return effect_table(self._scorer, self._version, column, x, label)
+
+    @property
+    def leading_effects(self) -> dict[str, pd.DataFrame]:
+        """The `effects` that were stored with the version, the most important column first."""
+        stored = self._version.summary.details.get("effects", ())
+        return {effect["column"]: as_table(self._scorer.predictor, effect) for effect in stored}
 
     def predict_quantiles(
         self,

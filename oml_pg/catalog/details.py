@@ -162,6 +162,14 @@ class Charts(TypedDict, total=False):
     calibration: CalibrationCurve
 
 
+class Effect(TypedDict):
+    """A column's partial dependence: for each value, the mean of each output."""
+
+    column: Name
+    values: Some[Text | bool | int | Value]
+    outputs: Some[Some[Number]]
+
+
 class Winner(TypedDict):
     algorithm: Name
     pipeline: Text
@@ -260,6 +268,7 @@ class Details(TypedDict):
     kernel_probabilities: NotRequired[dict[Name, Share] | None]
     coefficients: NotRequired[Coefficients]
 
+    effects: NotRequired[list[Effect]]
     model_class: NotRequired[ModelClass]
     cluster_sizes: NotRequired[Some[PositiveCount]]
     registered: NotRequired[bool]

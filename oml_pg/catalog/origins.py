@@ -90,6 +90,12 @@ def source_of(session: Session, version: Version) -> FrameSpec | None:
     return next((reads for (reads,) in session.query(query, [version.job_id, version.owner])), None)
 
 
+def source_name(session: Session, version: Version) -> str | None:
+    """The table or view as `schema.name`. None for a query, and if it is not known."""
+    reads = source_of(session, version) or {}
+    return f"{reads['schema']}.{reads['table']}" if "table" in reads else None
+
+
 def score_history(session: Session, version: Version) -> pd.DataFrame:
     found = session.query(_HISTORY, [version.job_id, version.owner])
     return pd.DataFrame(found, columns=["trial", "elapsed", "score", "best_score"])

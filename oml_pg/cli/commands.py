@@ -50,7 +50,7 @@ def demo(dsn: Annotated[str | None, option("Default: the private cluster.")] = N
 
 app.command()(catalog.init)
 _add_connected(catalog.upgrade, loading.load, training.train, training.apply)
-_add_connected(models.models, models.report)
+_add_connected(models.models, models.report, models.effects)
 app.command()(ui.ui)
 app.command(context_settings={"ignore_unknown_options": True})(psql.psql)
 _add_connected(models.deploy, models.rollback, models.prune, models.drop, models.grant)

@@ -111,6 +111,20 @@ def evaluate(
         print(f"{metric:30}{value:12.6g}")
 
 
+def effects(
+    name: ModelName,
+    column: Annotated[str, typer.Argument(help="One of the model's columns.")],
+    source: Annotated[str | None, option("Over this table. Default: the training rows.")] = None,
+    label: Annotated[str | None, option("The class. Default: the positive one, or each.")] = None,
+    version: Version = None,
+    schema: SourceSchema = None,
+    model_schema: ModelSchema = None,
+) -> None:
+    """Print a model's mean output for several values of a column."""
+    rows = None if source is None else oml.sync(schema, table=source)
+    print_table(oml.load(name, version, schema=model_schema).effects(column, rows, label=label))
+
+
 def drift(
     name: ModelName,
     source: Source,

@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from oml_pg.errors import OptionError
-from oml_pg.report import figures, formatting, tables
+from oml_pg.report import effects, figures, formatting, tables
 from oml_pg.report.formatting import Measure
 from oml_pg.report.subject import Subject
 from oml_pg.task import TASKS
@@ -90,6 +90,7 @@ def render(model: Subject) -> str:
         clusters=tables.largest_clusters(model.cluster_sizes),
         n_columns=len(importance),
         columns=tables.leading_columns(importance),
+        effects=effects.panels(model),
         left_out=tables.left_out(model),
         n_trials=len(trials),
         n_unfinished=int((trials["status"] != "succeeded").sum()),

@@ -23,6 +23,8 @@ class Confusion:
     is_dense: bool
     is_weighted: bool
     accuracy: float
+    commonest: tuple[str, float]
+    """The class that most rows have, and their share."""
     mix_ups: list[tuple[str, str, int, float]]
     """The actual class, the predicted one, the rows, and their share of the actual class."""
 
@@ -32,6 +34,7 @@ def confusion(stored: dict[str, Any] | None) -> Confusion | None:
         return None
     classes, cells = stored["classes"], np.array(stored["rows"], float)
     counts, is_dense = cells.round().astype(int), len(classes) > _MOST_WITH_HEADINGS
+    sizes = cells.sum(axis=1)
     wrong = np.where(np.eye(len(classes), dtype=bool), 0, counts)
     worst = np.unravel_index(np.argsort(-wrong, None, "stable")[:_MIX_UPS], wrong.shape)
     return Confusion(
@@ -40,6 +43,7 @@ def confusion(stored: dict[str, Any] | None) -> Confusion | None:
         is_dense,
         is_weighted=not np.allclose(cells, counts, rtol=0, atol=1e-3),
         accuracy=round(float(cells.trace() / cells.sum()), 9),
+        commonest=(classes[sizes.argmax()], float(sizes.max() / sizes.sum())),
         mix_ups=[
             (classes[a], classes[b], wrong[a, b], cells[a, b] / cells[a].sum())
             for a, b in zip(*worst, strict=True)

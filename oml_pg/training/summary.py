@@ -12,6 +12,7 @@ from oml_pg.catalog.runs import defined
 from oml_pg.catalog.versions import Summary, Version
 from oml_pg.checks.findings import Finding, doubt_of_score
 from oml_pg.dataset import HELD_OUT, Batch, Dataset, Floats, Integers
+from oml_pg.explain.effects import leading_effects
 from oml_pg.explain.importance import measured, rows_to_measure
 from oml_pg.features.drift import prediction_bins, training_bins
 from oml_pg.features.selection import Selection
@@ -83,7 +84,7 @@ def summarize(model: Predictor, fit: Fit, scores: Scores, sample: Sample) -> Sum
     rows, few = sample.binned, slice(None, None, math.ceil(len(sample.binned) / _PREDICTED_ROWS))
     fitted = Batch(evaluate(model.graph, rows.x[few]), rows.y[few], rows.weight[few])
     predictions = prediction_bins(len(model.target.classes), fitted, sample.held_out)
-    return Summary(
+    summary = Summary(
         task=model.target.task.name,
         target=model.target.column,
         algorithm=fit.algorithm,
@@ -114,6 +115,9 @@ def summarize(model: Predictor, fit: Fit, scores: Scores, sample: Sample) -> Sum
             "importance": model.ranking,
         },
     )
+    if model.target.task.has_target:
+        summary.details["effects"] = leading_effects(model, sample.binned.x, sample.binned.weight)
+    return summary
 
 
 def version_without_search(

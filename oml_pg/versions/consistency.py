@@ -14,6 +14,7 @@ from oml_pg.algorithms.solvers.kernel_svm import KERNELS
 from oml_pg.catalog.details import ROUNDING, Details, Exported, ModelClass
 from oml_pg.db.quoting import check_name
 from oml_pg.errors import OptionError
+from oml_pg.explain.effects import are_values_of, shown_feature
 from oml_pg.features.drift import PREDICTION, is_watched
 from oml_pg.features.expressions import Feature
 from oml_pg.features.monotone import signs_of
@@ -41,6 +42,7 @@ def check_consistency(version: Exported, model: Predictor) -> None:
     _check_split(details, model)
     _check_search(version)
     _check_options(version, model)
+    _check_effects(details, model)
     if "monotone" in details:
         _check_monotone(details["monotone"], model)
     if "coefficients" in details:
@@ -247,6 +249,21 @@ def _check_options(version: Exported, model: Predictor) -> None:
     # A version whose job is gone has no options at all.
     for name, agrees in agreements.items() if given else ():
         require(agrees, f"options.{name}", "it contradicts the version or its details.split")
+
+
+def _check_effects(details: Details, model: Predictor) -> None:
+    for effect in details.get("effects", ()):
+        part, values, outputs = "details.effects", effect["values"], effect["outputs"]
+        place = (
+            shown_feature(model, effect["column"]) if effect["column"] in model.columns else None
+        )
+        require(place is not None, part, "one is of no column of the model")
+        fits = list(map(len, outputs)) == [model.target.n_outputs] * len(values)
+        fits &= not model.target.classes or all(
+            0 <= p <= 1 + ROUNDING for own in outputs for p in own
+        )
+        require(fits, part, "its outputs do not fit the model")
+        require(are_values_of(model.features[place or 0], values), part, "a value does not fit")
 
 
 def _check_monotone(monotone: Mapping[str, int], model: Predictor) -> None:

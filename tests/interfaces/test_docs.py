@@ -22,7 +22,7 @@ RUN_ELSEWHERE = {
     ("docs/guides/compare.md", "python"): ("training/test_comparing.py", 2),
     ("docs/guides/deploy.md", "sql"): ("sql/test_sql_scoring.py", 3),
     ("docs/guides/explain.md", "sql"): ("training/test_comparing.py", 1),
-    ("docs/guides/inspect.md", "sql"): ("scoring/test_segments.py", 1),
+    ("docs/guides/inspect.md", "sql"): ("scoring/test_segments.py", 2),
     ("docs/guides/monitor.md", "sql"): ("sql/test_sql_scoring.py", 2),
     ("docs/guides/operations.md", "sql"): ("sql/test_job_settings.py", 2),
     ("docs/guides/own-algorithm.md", "python"): ("training/test_plugins.py", 2),
@@ -69,7 +69,7 @@ SEARCH_TERMS = {
     "guides/deploy": "rollback, champion, challenger, export, ONNX",
     "guides/explain": "feature importance, permutation importance, SHAP, LIME, reason code, "
     "partial dependence, interpretable, coefficients",
-    "guides/inspect": "monotone, constraint, segment",
+    "guides/inspect": "monotone, constraint, segment, partial dependence",
     "guides/load-data": "CSV, Excel, Parquet",
     "guides/monitor": "monitoring, data drift, concept drift, alert",
     "guides/operations": "backup, restore, pg_dump, upgrade, PgBouncer, replica, Docker, uninstall",

@@ -41,7 +41,9 @@ class Page(HTMLParser):
         self.html, self.elements, self.pieces = html, [], []
         self.feed(html.replace("\r", "\n"))  # As a browser does.
         self.text = " ".join("".join(self.pieces).split())
-        self.charts = [found["aria-label"] for tag, found in self.elements if tag == "svg"]
+        drawn = [found["aria-label"] for tag, found in self.elements if tag == "svg"]
+        self.charts = [name for name in drawn if name != "Partial dependence"]
+        self.n_effects = len(drawn) - len(self.charts)
 
     def handle_starttag(self, tag, attributes):
         self.elements.append((tag, dict(attributes)))
@@ -100,6 +102,9 @@ def test_a_report_on_two_classes(churn, module_db):
         f"scored on {churn.rows['scored']} rows that it had not seen",
         f"ROC AUC {churn.metrics['roc_auc']:.3f} 95% interval {low:.3f} to {high:.3f}",
         "Baseline 0.500",
+        "Trained on public.customers. Version 1",
+        f"the model is right on {churn.metrics['accuracy']:.1%} of these rows",
+        f"answer, “no”, would be right on {(no + false_alarms) / churn.rows['scored']:.1%}.",
         f"Actual no yes no {no} {false_alarms} yes {missed} {yes}",
         f"Feature importance {churn.importance['variable'][0]}",
         "closed a leak: whether it is NULL gives the target away",
@@ -113,6 +118,16 @@ def test_a_report_on_two_classes(churn, module_db):
     scored = module_db(page.sql)
     assert len(scored) == 100
     assert all((label == "yes") == (chance > churn.threshold) for label, chance, *_ in scored)
+
+
+def test_the_leading_effects_and_the_constraints_are_shown(churn):
+    page, plans = read(changed(churn, monotone={"age": 1, "income": -1})), churn.effects("plan")
+    assert page.n_effects == 4  # Two numbers and two dates. The cities are too many to name.
+    for level, output in plans.itertuples(index=False):
+        assert f"{level} {output:.1%}" in page.text
+    assert "A higher age never lowers the probability of “yes”" in page.text
+    assert "A higher income never raises" in page.text
+    assert "Monotone" not in read(churn).text
 
 
 def test_the_history_follows_the_trials(churn):

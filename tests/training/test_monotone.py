@@ -16,6 +16,7 @@ from oml_pg.model.graph import Node
 from oml_pg.model.monotonicity import is_monotone
 from oml_pg.model.operators import Affine, Features, Link
 from oml_pg.model.trees import Trees
+from oml_pg.space import Step
 from oml_pg.versions.export import pack, unpack
 
 SIGNS = {"income": -1, "debt": 1, "grade_code": 1, "price": 1, "opened": -1, "is_new": 1}
@@ -143,6 +144,16 @@ def test_the_gate_and_retraining_keep_the_constraints(db, tmp_path):
     db("ALTER TABLE loans DROP is_new; UPDATE oml.jobs SET options = options - 'monotone'")
     job = oml.retrain("m")
     assert job.record.options["monotone"] == {k: v for k, v in SIGNS.items() if k != "is_new"}
+
+
+@pytest.mark.slow
+def test_a_calibrated_model_is_monotone(db):
+    """So strong a penalty leaves the probabilities too timid."""
+    space = Step("glm_ridge", penalty=1000.0)
+    oml.train(create_loans(db, "late"), "late", name="m", monotone=SIGNS, space=space, **SMALL)
+    assert db.value("SELECT details -> 'calibrated' FROM oml.model_versions") is True
+    for column, sign in SIGNS.items():
+        assert (sign * steps(db, column)).min() >= -1e-12, column
 
 
 def test_what_cannot_be_constrained_is_refused(db):
