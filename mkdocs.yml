@@ -44,6 +44,7 @@ nav:
       - guides/related-tables.md
       - guides/validate.md
       - guides/compare.md
+      - guides/decide.md
       - guides/explain.md
       - guides/inspect.md
       - guides/prediction-intervals.md
@@ -88,7 +89,8 @@ nav:
       - Running:
           - reference/score-tables.md
           - reference/related-scoring.md
-          - reference/versions.md
+          - reference/decisions.md
+      - reference/versions.md
           - reference/drift.md
           - reference/jobs.md
           - reference/security.md

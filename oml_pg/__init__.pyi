@@ -51,6 +51,7 @@ from .api.managing import (
     prune as prune,
     revoke_model as revoke_model,
     rollback as rollback,
+    set_threshold as set_threshold,
 )
 from .api.models import Model as Model
 from .api.training import outcome as outcome, register as register, train as train

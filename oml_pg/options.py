@@ -22,6 +22,7 @@ from oml_pg.features.relational.option import listed_tables
 from oml_pg.features.roles import parse_roles
 from oml_pg.frame.plan import Column, Rows
 from oml_pg.frame.types import MOMENTS
+from oml_pg.metrics.decision import checked_rule
 from oml_pg.metrics.table import find_metric
 from oml_pg.outcomes.definition import Outcome
 from oml_pg.sampling.time_split import plain_gap
@@ -49,6 +50,9 @@ class ModelKeywords(TypedDict, total=False):
     task: str | None
     metric: str | None
     positive: str | float | bool | None
+    threshold: float | Literal["auto"] | None
+    costs: Mapping[str, Any] | None
+    flag_rate: float | None
     order: Sequence[Any] | None
     algorithms: Names
     exclude: Names
@@ -90,6 +94,9 @@ class TrainOptions:
     task: str | None = None
     metric: str | None = None
     positive: str | float | bool | None = None
+    threshold: float | Literal["auto"] | None = None
+    costs: Mapping[str, Any] | None = None
+    flag_rate: float | None = None
     order: Sequence[str | float] | None = None
     algorithms: Sequence[str] | None = None
     exclude: Sequence[str] = ()
@@ -149,6 +156,11 @@ class TrainOptions:
         return [*self.named_columns, *read]
 
     @property
+    def rule(self) -> dict[str, Any]:
+        """The decision rule: one of threshold, costs and flag_rate, or none."""
+        return checked_rule(self.threshold, self.costs, self.flag_rate)
+
+    @property
     def detects_time(self) -> bool:
         return self.time_column is None and not self.group_column
 
@@ -176,6 +188,8 @@ class TrainOptions:
             raise OptionError(f"There is no task {self.task!r}.", remedy, "task")
         if self.metric is not None:
             find_metric(self.metric)
+        for option, value in self.rule.items():
+            object.__setattr__(self, option, value)
         if not isinstance(self.order, list | tuple | None):
             raise invalid_option("order", "takes a list of the classes, from lowest to highest")
         object.__setattr__(self, "roles", parse_roles(self.roles, self.target))

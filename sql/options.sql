@@ -33,6 +33,9 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
         ('{metric}', 'name', 'metric'),
         ('{algorithms,exclude}', 'names', 'algorithm'),
         ('{positive}', 'label', NULL),
+        ('{threshold}', 'threshold', NULL),
+        ('{costs}', 'costs', NULL),
+        ('{flag_rate}', 'share', NULL),
         ('{time_budget,max_predict_ms}', 'amount', NULL),
         ('{max_trials,parallel,start_from}', 'count', NULL),
         ('{seed}', 'seed', NULL),
@@ -52,6 +55,11 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
         ('outcome', '$.type() == "object"', 'an object such as {"table": "orders", "within": "60 days"}'),
         ('label', '$.type() != "array" && $.type() != "object"', 'one label'),
         ('amount', '$ >= 1e-9 && $ <= 1e9', 'a number above 0'),
+        ('threshold', '$ >= 0 && $ <= 1 || $ == "auto"', 'a number from 0 to 1'),
+        ('share', '$ > 0 && $ < 1', 'a share above 0 and below 1, such as 0.05'),
+        ('costs', '$.false_positive >= 1e-15 && $.false_negative >= 1e-15 && !($.* > 1e15)'
+                  ' && !($.keyvalue().key like_regex "^(?!false_(posi|nega)tive$)")',
+         'two numbers above 0, as in {"false_positive": 1, "false_negative": 5}'),
         ('count', '$ >= 1 && $ == $.floor()', 'a whole number, 1 or more'),
         ('seed', '$ >= 0 && $ < 2147483648 && $ == $.floor()', 'a whole number from 0 to 2^31 - 1'),
         ('gap', '$ >= 0 || $.type() == "string"', 'a number or an interval such as "7 days"'),
@@ -87,6 +95,19 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT coalesce(options ->> 'related', options ->> 'outcome', 'false') <> 'false'
 $$;
 
+CREATE OR REPLACE FUNCTION oml.check_shape(name text, value jsonb) RETURNS void
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    rule record;
+BEGIN
+    SELECT * INTO rule FROM oml.option_rules() WHERE option = name;
+    IF (value @@ rule.shape) IS NOT TRUE THEN
+        RAISE invalid_parameter_value USING COLUMN = name,
+            MESSAGE = format('The option %s must be %s, not %s', name, rule.wanted, value);
+    END IF;
+END
+$$;
+
 -- `columns` are those of the source that the role may read.
 CREATE OR REPLACE FUNCTION oml.check_options(options jsonb, columns text[]) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -109,10 +130,7 @@ BEGIN
             PERFORM oml.require_choice('option', given.key, ARRAY(SELECT option FROM oml.option_rules()));
         END IF;
         CONTINUE WHEN given.value = 'null';
-        IF (given.value @@ given.shape) IS NOT TRUE THEN
-            RAISE invalid_parameter_value USING COLUMN = given.key,
-                MESSAGE = format('The option %s must be %s, not %s', given.key, given.wanted, given.value);
-        END IF;
+        PERFORM oml.check_shape(given.key, given.value);
         PERFORM oml.require_choice(given.names, named #>> '{}',
             CASE given.names WHEN 'column' THEN columns ELSE oml.option_choices(given.names) END)
         FROM jsonb_path_query(given.value,
@@ -134,6 +152,7 @@ BEGIN
             MESSAGE = format('The algorithm %L cannot keep monotone constraints', unable),
             HINT = format('Choose from: %s.', array_to_string(ARRAY(SELECT jsonb_array_elements_text(able)), ', '));
     END IF;
+    PERFORM oml.check_rule(options);
     PERFORM oml.check_outcome(options -> 'outcome', columns) WHERE options ->> 'outcome' IS NOT NULL;
     IF options ->> 'outcome' IS NOT NULL AND coalesce(options ->> 'time_column', options ->> 'time_gap') IS NOT NULL THEN
         RAISE invalid_parameter_value USING COLUMN = 'time_column',

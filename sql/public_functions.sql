@@ -34,7 +34,7 @@ $$;
 -- Whether a function of this name reads a parameter table. No grantee gets those.
 CREATE OR REPLACE FUNCTION oml.is_accessor(name text) RETURNS boolean
 LANGUAGE sql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT name ~ '(?<!_watched)_(scalar|floats|integers|bits|vocabulary|texts|records)$'
+    SELECT name ~ '(?<!_watched)_(scalar|threshold|floats|integers|bits|vocabulary|texts|records)$'
 $$;
 
 -- The functions <stem>_* that have the version's schema and owner.

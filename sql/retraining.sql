@@ -9,6 +9,7 @@ DECLARE
     inherited jsonb;
 BEGIN
     SELECT v.version, v.target, v.task, v.metric, v.score_source, v.signature, v.details -> 'monotone' AS monotone,
+           CASE WHEN NOT v.deployed THEN v.details #> '{decision,rule}' END AS rule,
            j.reads AS its_reads, j.options AS its_options
     INTO STRICT earlier
     FROM oml.model_versions v
@@ -46,6 +47,11 @@ BEGIN
     inherited := coalesce(earlier.its_options - 'deploy', '{}')
         || jsonb_build_object('target', earlier.target, 'task', earlier.task, 'metric', earlier.metric,
                               'start_from', earlier.version);
+    -- Training itself takes the decision rule from the version that is deployed by then.
+    inherited := inherited - '{threshold,costs,flag_rate}'::text[];
+    IF NOT options ?| '{threshold,costs,flag_rate}' THEN
+        inherited := inherited || coalesce(earlier.rule, '{}');
+    END IF;
     -- An outcome names its target itself, and another outcome may be another task.
     IF options ->> 'outcome' IS NOT NULL THEN
         inherited := inherited - '{target,task,metric,positive,time_column,time_gap}'::text[];

@@ -103,9 +103,13 @@ BEGIN
         WHERE NOT EXISTS (SELECT FROM oml.sibling_versions(v) o WHERE oml.slot_key(o) = oml.slot_key(v))
     ) AS unneeded;
     -- A role writes its own catalog rows, so they must not lead a superuser to another's table.
-    SELECT string_agg(oid::regclass::text, ', ') INTO parameters
-    FROM unnest('{_parameters,_new_parameters}'::text[]) AS suffix
-    JOIN pg_class ON (oid, relowner) = (to_regclass(oml.version_name(v, suffix)), v.owner);
+    -- The copies that oml.set_threshold makes share their original's, which goes with the last of them.
+    SELECT string_agg(DISTINCT oid::regclass::text, ', ') INTO parameters
+    FROM unnest(ARRAY[v.id::text, v.signature ->> 'parameters_id']) AS used (id)
+    CROSS JOIN unnest('{_parameters,_new_parameters}'::text[]) AS suffix
+    JOIN pg_class ON (oid, relowner) = (to_regclass(format('%I.%I', v.schema_name, 'oml_v' || used.id || suffix)), v.owner)
+    WHERE used.id IS NOT NULL AND NOT EXISTS (
+        SELECT FROM oml.sibling_versions(v) o WHERE used.id IN (o.id::text, o.signature ->> 'parameters_id'));
     -- They are gone already if their schema was dropped.
     IF functions IS NOT NULL THEN
         EXECUTE 'DROP FUNCTION ' || functions;

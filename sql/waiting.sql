@@ -113,9 +113,9 @@ BEGIN
         RAISE 'Job % was cancelled. %', job.id, job.error;
     END IF;
     FOR said IN
-        SELECT DISTINCT ON (v.id) v.model, v.version, v.metric, v.score, d.deployed, d.reason
+        SELECT v.model, v.version, v.metric, v.score, d.deployed, d.reason
         FROM oml.model_versions v JOIN oml.deployments d USING (model, schema_name, owner, version)
-        WHERE (v.job_id, v.owner) = (job.id, job.owner) ORDER BY v.id, d.id
+        WHERE (v.job_id, v.owner) = (job.id, job.owner) ORDER BY v.id, d.id LIMIT 1
     LOOP
         RAISE NOTICE 'Saved % version %, with % %. %. %',
             pg_catalog.quote_literal(said.model), said.version, said.metric, said.score::pg_catalog.float4,

@@ -13,8 +13,9 @@ from oml_pg.catalog import records, versions
 from oml_pg.db.connection import server_warnings
 from oml_pg.db.quoting import check_name
 from oml_pg.db.session import current_session
-from oml_pg.errors import OptionError
+from oml_pg.errors import Message, OptionError
 from oml_pg.frame.upload import drop_relation
+from oml_pg.metrics.decision import checked_rule
 from oml_pg.versions.export import export_version, import_version
 
 
@@ -69,6 +70,32 @@ def rollback(name: str, reason: str | None = None, *, schema: str | None = None)
     schema = versions.find_schema(current_session(), name, schema)
     current_session().query("CALL oml.rollback(%s, %s, %s)", [name, reason, schema])
     return load(name, schema=schema)
+
+
+def set_threshold(
+    name: str,
+    threshold: float | None = None,
+    *,
+    costs: Mapping[str, float] | None = None,
+    flag_rate: float | None = None,
+    reason: str | None = None,
+    version: int | None = None,
+    schema: str | None = None,
+) -> Model:
+    """Deploy a copy of the deployed version, or of another, with a new decision rule.
+
+    Give one of `threshold`, `costs` and `flag_rate`. Nothing is fitted, `oml.rollback` undoes it,
+    and retraining keeps the rule.
+
+    Examples:
+        >>> oml.set_threshold("churn", costs={"false_positive": 1, "false_negative": 5})
+    """
+    if not (rule := checked_rule(threshold, costs, flag_rate)):
+        raise OptionError(Message("Give one of {threshold}, {costs} and {flag_rate}."))
+    session = current_session()
+    original = versions.find_version(session, name, version, schema)
+    made = versions.deploy_rule(session, original, version, rule, reason)
+    return load(name, made, schema=original.schema)
 
 
 def prune(

@@ -30,6 +30,7 @@ from oml_pg.scoring.score_tables import Place
 from oml_pg.scoring.sql.reasons import DEFAULT_TOP
 from oml_pg.task import TASKS
 from oml_pg.training.coefficients import stored_coefficients
+from oml_pg.training.decision import describe_decision
 from oml_pg.training.outcome import labelled
 from oml_pg.training.progress import baseline_name, describe_finding, describe_score
 from oml_pg.versions.related_sql import describe_related, features_sql
@@ -137,6 +138,11 @@ class Model:
     def threshold(self) -> float | None:
         """The probability above which the positive class is predicted, if there is one."""
         return None if self.positive is None else self._scorer.predictor.threshold
+
+    @property
+    def decision_rule(self) -> dict[str, Any]:
+        """The threshold, costs or flag_rate that was asked for. Empty if training chose."""
+        return dict(self._version.summary.details.get("decision", {}).get("rule", {}))
 
     @cached_property
     def leaderboard(self) -> pd.DataFrame:
@@ -336,7 +342,9 @@ class Model:
             *(f"  note: {describe_finding(one)}" for one in self.findings if not one["left_out"]),
         ]
         if self.positive is not None and TASKS[self.task].has_target:
-            lines.append(f"  positive class {self.positive!r}, above {self.threshold:.3g}")
+            decision = self._version.summary.details.get("decision")
+            above = describe_decision(decision) if decision else f"{self.threshold:.3g}"
+            lines.append(f"  positive class {self.positive!r}, above {above}")
         if self.monotone:
             signs = (f"{name!r} {sign:+}" for name, sign in self.monotone.items())
             lines.append(f"  monotone in {', '.join(signs)}")

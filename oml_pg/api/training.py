@@ -47,6 +47,10 @@ def train(
         task: "classification" or "regression". Default: inferred from the target.
         metric: What the search maximises. Default: ROC AUC, else negated log loss or RMSE.
         positive: The positive one of two classes. Default: 1, true or yes, else the rarer label.
+        threshold: Predict the positive class above this probability. Default: the deployed
+            version's rule if it has one, else "auto": 0.5, or the best for the metric or for F1.
+        costs: Or the threshold of least cost: {"false_positive": 1, "false_negative": 5}.
+        flag_rate: Or the threshold that this share of rows is above.
         order: The classes from lowest to highest, for `ordinal`. Default: the type's own order.
         algorithms: Try only these algorithms. Default: the built-in portfolio.
         exclude: Do not try these algorithms.

@@ -4,7 +4,7 @@ An import validates by them and refuses any other key, so whatever training stor
 Pydantic is slow to import: do not import this module on the way to a training.
 """
 
-from typing import Annotated, Literal, NotRequired, TypeVar
+from typing import Annotated, Any, Literal, NotRequired, TypeVar
 
 from pydantic import ConfigDict, Field, FiniteFloat, with_config
 from typing_extensions import TypeAliasType, TypedDict
@@ -114,6 +114,8 @@ class Finding(TypedDict):
         "baseline",
         "target",
         "algorithm",
+        "decision",
+        "threshold",
     ]
     column: Name | None
     message: Text
@@ -168,6 +170,34 @@ class Effect(TypedDict):
     column: Name
     values: Some[Text | bool | int | Value]
     outputs: Some[Some[Number]]
+
+
+class FlagRates(TypedDict):
+    threshold: Some[Share]
+    share: Some[Share]
+
+
+class CalibrationLine(TypedDict):
+    slope: Annotated[float, Field(ge=1e-6, le=1e15)]
+    intercept: Annotated[float, Field(ge=-1e15, le=1e15)]
+
+
+class ThresholdCounts(TypedDict):
+    positives: Size
+    negatives: Size
+    threshold: Some[Share]
+    true_positives: Some[Size]
+    false_positives: Some[Size]
+
+
+class Decision(TypedDict):
+    """`metrics/decision.py` explains the parts."""
+
+    rule: dict[Name, Any]
+    threshold: Share
+    flag_rates: NotRequired[FlagRates]
+    calibration: NotRequired[CalibrationLine]
+    counts: NotRequired[ThresholdCounts]
 
 
 class Winner(TypedDict):
@@ -269,6 +299,7 @@ class Details(TypedDict):
     coefficients: NotRequired[Coefficients]
 
     effects: NotRequired[list[Effect]]
+    decision: NotRequired[Decision]
     model_class: NotRequired[ModelClass]
     cluster_sizes: NotRequired[Some[PositiveCount]]
     registered: NotRequired[bool]

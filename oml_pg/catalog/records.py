@@ -22,7 +22,7 @@ _JOB = """
            oml.has_worker(j.owner) AS has_worker,
            (SELECT count(*) FROM oml.jobs o WHERE o.owner = j.owner AND o.is_submitted
               AND o.id < j.id AND o.status IN ('queued', 'running')) AS jobs_ahead,
-           (SELECT max(version) FROM oml.model_versions v
+           (SELECT min(version) FROM oml.model_versions v
             WHERE (v.job_id, v.owner) = (j.id, j.owner)) AS version
     FROM oml.find_job(%s::bigint) j
 """

@@ -200,6 +200,19 @@ def record_scores(connection: Connection, version: Version, *scores: float | Non
     )
 
 
+def deploy_rule(
+    session: Session, of: Version, number: int | None, rule: dict[str, Any], reason: str | None
+) -> int:
+    """Gives the number of the copy. `number` is None for whichever version is deployed by then."""
+    query = "SELECT oml.deploy_rule(oml.own_model(%s, %s), %s::integer, %s::jsonb, %s)"
+    with session.transaction() as connection:
+        try:
+            arguments = [of.model, of.schema, number, as_json(rule), reason]
+            return int(fetch_row(connection, query, arguments)[0])
+        except (psycopg.errors.WrongObjectType, psycopg.errors.FeatureNotSupported) as error:
+            raise error_from(error, OptionError) from None
+
+
 def is_deployed(session: Session, version: Version) -> bool:
     query = "SELECT 1 FROM oml.model_versions WHERE id = %s AND owner = %s::oid AND deployed"
     return bool(session.query(query, [version.id, version.owner]))
@@ -235,7 +248,10 @@ def load_predictor(connection: Connection, version: Version, stage: str = "final
     ).fetchone()
     if found is None:
         raise NotFoundError(f"Version {version.number} of {version.model!r} has been dropped.")
-    return Predictor.from_blob(found[0], TASKS[version.summary.task])
+    predictor = Predictor.from_blob(found[0], TASKS[version.summary.task])
+    # SQL cannot write a blob, so a copy that `oml.set_threshold` made has its original's.
+    decision = version.summary.details.get("decision")
+    return replace(predictor, threshold=float(decision["threshold"])) if decision else predictor
 
 
 def load_scorer(session: Session, version: Version, *held: Lease) -> Scorer:

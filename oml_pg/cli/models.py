@@ -8,7 +8,17 @@ import typer
 
 import oml_pg as oml
 from oml_pg.cli.display import print_segments, print_table
-from oml_pg.cli.parameters import ModelName, ModelSchema, Source, SourceSchema, Version, option
+from oml_pg.cli.parameters import (
+    Costs,
+    FlagRate,
+    ModelName,
+    ModelSchema,
+    Source,
+    SourceSchema,
+    Version,
+    option,
+    read_costs,
+)
 from oml_pg.errors import OptionError
 
 Reason = Annotated[str | None, typer.Option(help="Why, for oml.deployments.")]
@@ -57,6 +67,31 @@ def deploy(
 def rollback(name: ModelName, reason: Reason = None, model_schema: ModelSchema = None) -> None:
     """Return to the version that was deployed before."""
     print(f"Deployed {name} version {oml.rollback(name, reason, schema=model_schema).version}.")
+
+
+def set_threshold(
+    name: ModelName,
+    value: Annotated[float | None, typer.Argument(help="The same as --threshold.")] = None,
+    threshold: Annotated[float | None, option("Predict positive above this probability.")] = None,
+    costs: Costs = None,
+    flag_rate: FlagRate = None,
+    reason: Reason = None,
+    version: Version = None,
+    model_schema: ModelSchema = None,
+) -> None:
+    """Deploy a copy of a version with another decision rule. Nothing is fitted."""
+    if value is not None and threshold not in (None, value):
+        raise OptionError(f"Give one threshold, not both {value} and --threshold {threshold}.")
+    model = oml.set_threshold(
+        name,
+        threshold if value is None else value,
+        costs=read_costs(costs),
+        flag_rate=flag_rate,
+        reason=reason,
+        version=version,
+        schema=model_schema,
+    )
+    print(model)
 
 
 def prune(

@@ -1,6 +1,7 @@
 """Arguments and options that several commands take."""
 
-from typing import Annotated
+import json
+from typing import Annotated, Any
 
 import typer
 
@@ -24,3 +25,21 @@ Version = Annotated[int | None, option("Default: the deployed one.")]
 Replace = Annotated[bool, option("Refill this model's table.", "--replace")]
 Append = Annotated[bool, option("Add to this model's table.", "--append")]
 TimeZone = Annotated[str, typer.Option(help="Such as Europe/Berlin.")]
+Costs = Annotated[
+    list[str] | None, option("false_positive=1, and again false_negative=5.", "--costs", "--cost")
+]
+FlagRate = Annotated[float | None, option("Flag this share of rows, such as 0.05.")]
+
+
+def read_costs(given: list[str] | None) -> Any:
+    """From NAME=NUMBER, repeated or separated by commas, or from JSON."""
+    if not given:
+        return None
+    text = ",".join(given)
+    try:
+        if text.lstrip().startswith("{"):
+            return json.loads(text)
+        pairs = (pair.split("=") for pair in text.split(","))
+        return {name.strip(): float(value) for name, value in pairs}
+    except ValueError:
+        raise typer.BadParameter("Give --costs false_positive=1,false_negative=5.") from None

@@ -12,7 +12,9 @@ from oml_pg.cli.display import print_model
 from oml_pg.cli.parameters import (
     Append,
     CaseId,
+    Costs,
     Features,
+    FlagRate,
     ModelName,
     ModelSchema,
     Parallel,
@@ -22,6 +24,7 @@ from oml_pg.cli.parameters import (
     Submit,
     Version,
     option,
+    read_costs,
 )
 from oml_pg.outcomes.definition import Outcome
 
@@ -63,6 +66,9 @@ def train(
     task: Annotated[str | None, option("classification or regression.")] = None,
     metric: Annotated[str | None, option("What to maximise.")] = None,
     positive: Annotated[str | None, option("The positive one of two classes.")] = None,
+    threshold: Annotated[str | None, option("Predict it above this probability, or auto.")] = None,
+    costs: Costs = None,
+    flag_rate: FlagRate = None,
     algorithms: Annotated[str | None, option("Try only these, separated by commas.")] = None,
     exclude: Annotated[str | None, option("Do not try these, separated by commas.")] = None,
     order: Annotated[list[str] | None, option("The classes, lowest first. Repeat it.")] = None,
@@ -102,6 +108,8 @@ def train(
         "roles": roles or None,
         "monotone": monotone or None,
         "order": order or None,
+        "threshold": _number_or_word(threshold),
+        "costs": read_costs(costs),
     }
     if tables := options.pop("related_table"):
         options["related"] = [_table_or_join(table) for table in tables]
@@ -123,6 +131,13 @@ def _target(column: str | None, given: dict[str, Any]) -> str | Outcome:
     on = {left: right or left for left, _, right in pairs} or None
     named = {"table": given.pop("outcome"), "time_column": given.pop("event_time"), "on": on}
     return oml.outcome(**given | named)
+
+
+def _number_or_word(text: str | None) -> float | str | None:
+    try:
+        return None if text is None else float(text)
+    except ValueError:
+        return text
 
 
 def _listed(names: str | None) -> list[str] | None:

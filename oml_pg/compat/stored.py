@@ -174,6 +174,7 @@ class Stored:
                 "algorithms": algorithm,
                 "parallel": parallel,
                 "weight": weight,
+                "threshold": None if more.get("costs") else "auto",
                 "time_column": False,
                 "group_column": False,
                 # The caller chose these columns, so only a name can mark one as an id.

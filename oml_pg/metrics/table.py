@@ -15,6 +15,7 @@ import numpy as np
 from oml_pg.dataset import Batch, Floats, Integers
 from oml_pg.errors import Message, OptionError, Term, suggest
 from oml_pg.metrics import confusion, scores
+from oml_pg.metrics.decision import Rule
 from oml_pg.task import CLASSIFICATION, REGRESSION, Task, supervised_task
 
 
@@ -36,6 +37,8 @@ class Metric:
     binary_only: bool = False
     tunes_threshold: bool = False
     task: Task = CLASSIFICATION
+    rule: Rule | None = None
+    """If there is one, it sets the threshold."""
 
     def fits(self, n_classes: int) -> bool:
         return self.task == supervised_task(n_classes) and (n_classes == 2 or not self.binary_only)
@@ -55,6 +58,8 @@ class Metric:
 
     def best_threshold(self, y: Floats, outputs: Floats, weight: Floats) -> float:
         """The probability above which the positive class is predicted."""
+        if self.rule:
+            return self.rule.threshold(y, outputs[:, 0], weight)
         if not self.tunes_threshold or self.of_confusion is None or outputs.shape[1] > 1:
             return 0.5
         thresholds, cells = confusion.count_by_threshold(y, outputs[:, 0], weight)

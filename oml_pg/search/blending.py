@@ -52,7 +52,8 @@ class OutOfFoldScorer:
         return self.metric.best_threshold(self.y, self.outputs(choice), self.weight)
 
     def score(self, choice: Ensemble) -> float:
-        return self.metric.score(self.y, self.outputs(choice), self.weight, self.threshold(choice))
+        threshold = self.threshold(choice) if self.metric.of_confusion else 0.5
+        return self.metric.score(self.y, self.outputs(choice), self.weight, threshold)
 
     def loss(self, choice: Ensemble) -> float:
         return float(np.average(self._row_losses(choice), weights=self.weight))

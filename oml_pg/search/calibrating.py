@@ -72,5 +72,5 @@ def calibrated(
         final=refit.final.then(*operators),
         library_outputs=apply_all(operators, outputs),
         before_refit=refit.before_refit.then(*operators),
-        threshold=calibration.threshold,
+        calibration=operators,
     )

@@ -7,6 +7,7 @@ import numpy as np
 from oml_pg.algorithms.base import Limits
 from oml_pg.dataset import Floats
 from oml_pg.model.graph import Node, blend
+from oml_pg.model.operators import Operator
 from oml_pg.search.blending import Ensemble
 from oml_pg.search.context import SearchContext
 from oml_pg.search.fitting import FitResult
@@ -27,8 +28,8 @@ class Refit:
     before_refit: Node
     """Has seen no held-out row."""
     n_rows: int
-    threshold: float | None = None
-    """Set once calibration has changed the outputs from those that the search judged."""
+    calibration: tuple[Operator, ...] = ()
+    """What the graphs do to the outputs that the search judged."""
 
     def has_refitted(self, trial: Trial) -> bool:
         """If not, `final` holds the trial's model of the first fold."""

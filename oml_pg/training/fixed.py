@@ -43,7 +43,7 @@ def fit_fixed(
     trial = context.new_trial(algorithm, settings)
 
     # The folds give the score, the threshold and the point at which to stop early.
-    needs_more = context.metric.tunes_threshold or not context.n_held_out
+    needs_more = context.metric.tunes_threshold or context.metric.rule or not context.n_held_out
     folds = context.choosing_folds if needs_more else context.screening_folds
     limits = _limits(context, len(folds))
     futures = [context.submit(trial.candidate, n, n_rows, limits, may_kill=False) for n in folds]

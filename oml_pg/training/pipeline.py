@@ -19,6 +19,7 @@ from oml_pg.search.refitting import refit
 from oml_pg.search.screening import Screening
 from oml_pg.search.trial import Trial
 from oml_pg.training.coefficients import describe_coefficients, has_coefficients, testable
+from oml_pg.training.decision import describe_decision
 from oml_pg.training.feature_selection import narrowed
 from oml_pg.training.progress import Listener, describe_finding, describe_score
 from oml_pg.training.run import Training, training_run
@@ -39,6 +40,8 @@ def train_version(
         save = partial(save_version, training.run, deploy=options.deploy)
         version, decision = search(training, save)
         training.say(f"Score: {describe_score(version.summary)}.")
+        if (rule := version.summary.details.get("decision")) and rule["rule"]:
+            training.say(f"Threshold: {describe_decision(rule)}.")
         for finding in version.summary.details["findings"][len(training.prepared.findings) :]:
             training.say(f"Note: {describe_finding(dict(finding))}.")
         training.say(f"Saved {version.model!r} version {version.number}. {decision}")

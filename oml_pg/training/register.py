@@ -34,6 +34,7 @@ from oml_pg.model.graph import Node, evaluate
 from oml_pg.model.operators import Features
 from oml_pg.options import TrainOptions
 from oml_pg.scoring.predictor import Predictor
+from oml_pg.training.decision import record_of_given_rows
 from oml_pg.training.estimators import find_target, input_names, own_outputs
 from oml_pg.training.source import Source, open_source
 from oml_pg.training.summary import Fit, Scores, version_without_search
@@ -106,6 +107,8 @@ def register_version(
     scores = Scores(metric.name, metrics, scored, n_scored)
     new = version_without_search(source, selection, x, model, fit, scores, (probes, outputs))
     new.summary.details["registered"] = True
+    if goal.positive is not None:
+        new.summary.details["decision"] = record_of_given_rows(y, evaluate(graph, x))
     return save_in_own_run(frame, "register", options, new)
 
 

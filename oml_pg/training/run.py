@@ -28,6 +28,7 @@ from oml_pg.search.meta import expected_regrets
 from oml_pg.search.trial import Trial, Winner
 from oml_pg.training.algorithms import report_unsuited, what_to_search
 from oml_pg.training.data import Prepared, prepare
+from oml_pg.training.decision import with_rule
 from oml_pg.training.outcome import OutcomeCases, outcome_cases
 from oml_pg.training.progress import Listener, describe_data, describe_trial
 
@@ -81,6 +82,7 @@ def training_run(
         with outcome_cases(frame, options) as cases:
             read = (*plan_of(cases.frame), cases.options) if cases else (rows, columns, options)
             prepared = prepare(*read, pool, incumbent, validation, known, cases or part_of)
+        prepared = with_rule(prepared, options, incumbent, known)
         dataset = prepared.dataset
         algorithms, subspaces = what_to_search(options, dataset)
         unsuited = report_unsuited(options, dataset.shape.task)

@@ -30,6 +30,7 @@ from oml_pg.model.agreement import probe_rows
 from oml_pg.model.cost import cost
 from oml_pg.model.graph import evaluate
 from oml_pg.model.monotonicity import require_monotone
+from oml_pg.model.operators import apply_all
 from oml_pg.sampling.matrix import MIN_ROWS_FOR_A_HOLDOUT
 from oml_pg.sampling.plan import SplitPlan
 from oml_pg.scoring.predictor import Predictor
@@ -39,6 +40,7 @@ from oml_pg.search.fitting import validation_rows
 from oml_pg.search.refitting import Refit
 from oml_pg.search.trial import winners_of
 from oml_pg.training.data import Prepared
+from oml_pg.training.decision import at_best_f1, f1_fallback, record_of_search
 from oml_pg.training.progress import baseline_name
 from oml_pg.training.source import Source
 from oml_pg.versions.promotion.gate import Challenger, Decision, decide_promotion
@@ -146,17 +148,24 @@ def version_from_search(
     """`nested` gives the score of a table without a holdout."""
     require_monotone(refit.final, prepared.dataset.shape.monotone)
     features, target = tuple(prepared.selection.features), prepared.stats.target
-    threshold = scorer.threshold(choice) if refit.threshold is None else refit.threshold
+    outputs = apply_all(refit.calibration, scorer.outputs(choice))
+    threshold = prepared.metric.best_threshold(scorer.y, outputs, scorer.weight)
+    chosen_on = Scored(scorer.y, outputs, scorer.weight, scorer.unit, threshold)
+    rows = _rows_to_score(prepared.dataset, scorer.folds if nested else (0,))
+    if target.positive is not None and (fallback := f1_fallback(prepared.metric, chosen_on)):
+        threshold, finding = fallback
+        chosen_on = replace(chosen_on, threshold=threshold)
+        nested = nested and at_best_f1(nested, prepared.dataset.facts["fold"][rows])
+        prepared = replace(prepared, findings=[*prepared.findings, finding])
     final = Predictor(features, target, refit.final, threshold)
     if (related := prepared.related.keeping(final.columns)).features:
         final = replace(final, related=related.as_of_now() if prepared.outcome else related)
-    rows = _rows_to_score(prepared.dataset, scorer.folds if nested else (0,))
     scored = nested or _scored(prepared.dataset, rows, replace(final, graph=refit.before_refit))
     final = _with_measures(final, prepared.dataset, scored)
     before_refit = replace(final, graph=refit.before_refit)
     known = prepared.dataset.facts[prepared.dataset.facts["fold"] >= 0]
     constant = baseline(prepared.metric, scored, known["y"], known["weight"])
-    folds = _out_of_fold(prepared, scorer, choice, nested)
+    folds = _out_of_fold(prepared, scorer.folds, nested or chosen_on)
     if folds and final.graph.is_clamped:
         folds = replace(folds, scored=clamped_rows(folds.scored))
     challenger = Challenger(
@@ -164,6 +173,8 @@ def version_from_search(
     )
     summary = _search_summary(prepared, choice, refit, challenger, rows)
     _add_baseline(summary, prepared, rows, challenger)
+    if target.positive is not None:
+        summary.details["decision"] = record_of_search(prepared, chosen_on, scored)
     gate_inputs = prepared.gate_inputs
     decision = gate_inputs and decide_promotion(gate_inputs, challenger, prepared.monotone)
     if gate_inputs and decision and decision.deploy:
@@ -180,16 +191,11 @@ def version_from_search(
     return NewVersion(summary, final, before_refit, probes, refit.library_outputs, challenge)
 
 
-def _out_of_fold(
-    prepared: Prepared, scorer: OutOfFoldScorer, choice: Ensemble, nested: Scored | None
-) -> OutOfFold | None:
+def _out_of_fold(prepared: Prepared, folds: Sequence[int], scored: Scored) -> OutOfFold | None:
     comparison = prepared.gate_inputs and prepared.gate_inputs.comparison
     if not comparison or comparison.places is None:
         return None
-    rows = np.concatenate([validation_rows(prepared.dataset, fold) for fold in scorer.folds])
-    scored = nested or Scored(
-        scorer.y, scorer.outputs(choice), scorer.weight, scorer.unit, scorer.threshold(choice)
-    )
+    rows = np.concatenate([validation_rows(prepared.dataset, fold) for fold in folds])
     return OutOfFold(prepared.dataset, rows, scored)
 
 
@@ -244,7 +250,7 @@ def _search_summary(
             "baseline_score": defined(constant),
             "beats_baseline": low > constant or challenger.beats_baseline(),
             "cases": prepared.cases,
-            "calibrated": refit.threshold is not None,
+            "calibrated": bool(refit.calibration),
             "findings": [
                 cast(Any, asdict(one)) for one in (*prepared.findings, *doubts, *_fallback(dataset))
             ],

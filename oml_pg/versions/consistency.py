@@ -5,7 +5,7 @@ Each part has its type already. A failed check raises `ValueError` with the part
 
 import math
 from collections.abc import Iterable, Mapping, Sized
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
 
@@ -19,6 +19,7 @@ from oml_pg.features.drift import PREDICTION, is_watched
 from oml_pg.features.expressions import Feature
 from oml_pg.features.monotone import signs_of
 from oml_pg.frame.types import MOMENTS, NUMBERS
+from oml_pg.metrics.decision import RULE_OPTIONS, checked_rule
 from oml_pg.metrics.table import METRICS, metric_names
 from oml_pg.model.monotonicity import is_monotone
 from oml_pg.options import TrainOptions
@@ -39,6 +40,8 @@ def check_consistency(version: Exported, model: Predictor) -> None:
     _check_columns(details, model)
     _check_bins(details, model)
     _check_charts(details, model.target.classes)
+    if "decision" in details:
+        _check_decision(details, model)
     _check_split(details, model)
     _check_search(version)
     _check_options(version, model)
@@ -163,8 +166,11 @@ def _check_charts(details: Details, classes: tuple[str, ...]) -> None:
         return
     charts: dict[str, Any] = {**details["holdout"]}
     needed, extra = {"calibration" if classes else "pairs"}, {"confusion"} if classes else set()
-    if len(classes) == 2:  # The report takes the positive class from the confusion matrix.
-        needed |= {"confusion", *(_RANKINGS if _RANKINGS & charts.keys() else ())}
+    if len(classes) == 2:
+        needed |= _RANKINGS if _RANKINGS & charts.keys() else set()
+        # A version of 0.1.0 loses it with its threshold.
+        if "decision" not in details or "counts" in details["decision"]:
+            needed.add("confusion")
     fits = needed <= charts.keys() <= needed | extra
     require(fits, "details.holdout", "these are not the charts of this task")
     if confusion := charts.pop("confusion", None):
@@ -177,6 +183,34 @@ def _check_charts(details: Details, classes: tuple[str, ...]) -> None:
     for name, series in charts.items():
         fits = _are_equally_long(series.values())
         require(fits, f"details.holdout.{name}", "its lists differ in length")
+
+
+def _check_decision(details: Details, model: Predictor) -> None:
+    part, decision = "details.decision", details["decision"]
+    try:
+        rule = checked_rule(*map(decision["rule"].get, RULE_OPTIONS))
+    except OptionError as error:
+        raise ValueError(f"{part}.rule: {error}") from error
+    require(rule == decision["rule"], f"{part}.rule", "it is no rule")
+    fits = decision["threshold"] == model.threshold == rule.get("threshold", model.threshold)
+    require(fits and len(model.target.classes) in (0, 2), part, "it is not the model's")
+    require("flag_rates" in decision or "flag_rate" not in rule, part, "it lacks flag_rates")
+    for name in {"flag_rates", "counts"} & decision.keys():
+        lists = {k: v for k, v in cast(Any, decision)[name].items() if isinstance(v, list)}
+        require(_are_equally_long(lists.values()), f"{part}.{name}", "its lists differ in length")
+        for key, values in lists.items():
+            is_sorted = values == sorted(values, reverse=key != "threshold")
+            require(
+                is_sorted and lists["threshold"][-1] <= 1, f"{part}.{name}", "it is out of order"
+            )
+    if counts := decision.get("counts"):
+        total = counts["positives"] + counts["negatives"]
+        fits = (
+            total and counts["threshold"][0] == 0 and abs(total - details["rows"]["scored"]) < 0.5
+        )
+        fits = fits and counts["true_positives"][0] <= counts["positives"] + 1e-3
+        fits = fits and counts["false_positives"][0] <= counts["negatives"] + 1e-3
+        require(fits, f"{part}.counts", "they do not count the scored rows")
 
 
 def _check_split(details: Details, model: Predictor) -> None:

@@ -128,7 +128,7 @@ def _score(predictor: Predictor, program: Program) -> Definition:
     outputs = [program.bind(sql) for sql in translate_graph(predictor.graph, inputs, program)]
     listed = ", ".join(outputs)
     if len(predictor.target.classes) == 2:
-        threshold = program.scalar(predictor.threshold)
+        threshold = program.threshold(predictor.threshold)
         listed = f"1 + ({listed} > {threshold})::integer, 1 - {listed}, {listed}"
     elif predictor.target.task.has_classes:
         listed = f"array_position(ARRAY[{listed}], greatest({listed})), {listed}"

@@ -47,7 +47,7 @@ def create_parameter_table(connection: Connection, program: Program) -> None:
     # The points come first, since fields are found faster before the first NULL.
     types = points | {"slot": "integer PRIMARY KEY"} | PARAMETER_TYPES
     columns = ", ".join(f"{column} {sql_type}" for column, sql_type in types.items())
-    large = (column for column in PARAMETER_TYPES if column != "scalar")
+    large = (column for column, sql_type in PARAMETER_TYPES.items() if sql_type != "float8")
     uncompressed = ", ".join(f"ALTER {column} SET STORAGE EXTERNAL" for column in large)
     connection.execute(f"CREATE TABLE {table} ({columns})")
     connection.execute(f"ALTER TABLE {table} {uncompressed}")

@@ -14,6 +14,7 @@ from oml_pg.db.quoting import float_literal, identifier
 
 PARAMETER_TYPES = {
     "scalar": "float8",
+    "threshold": "float8",
     "floats": "float8[]",
     "integers": "integer[]",
     "bits": "varbit",
@@ -103,6 +104,10 @@ class Program:
 
     def scalar(self, value: float) -> str:
         return self._parameter("scalar", struct.pack(">d", value))
+
+    def threshold(self, value: float) -> str:
+        """The one parameter that `oml.set_threshold` changes. Read it only in PL/pgSQL."""
+        return self._parameter("threshold", struct.pack(">d", value))
 
     def floats(self, values: NDArray[Any], first: int = 1) -> str:
         """`first` is the subscript of the first value."""

@@ -86,7 +86,10 @@ def related_functions(
     yield from _given(connection, predictor, program.names)
     yield _related(predictor, program.names, levels)
     # Its name makes it an accessor, which no grantee gets.
-    texts_sql = program.texts(_query_texts(predictor, program.names))
+    stored = program.texts(_query_texts(predictor))
+    # The function's name is not stored, since a version's copies share its parameters.
+    call = f"pg_catalog.concat({literal(program.names('score'))}, {stored}[1])"
+    texts_sql = f"pg_catalog.array_prepend({call}, {stored}[2:])"
     yield "query_texts", "", f"text[] {INLINED}", f"SELECT {texts_sql}"
 
 
@@ -178,7 +181,7 @@ def _widest_kind(time: TypedColumn) -> Kind:
     return Kind.TIMESTAMP if time.type.kind in MOMENTS else Kind.FLOAT
 
 
-def _query_texts(predictor: Predictor, names: Names) -> list[str]:
+def _query_texts(predictor: Predictor) -> list[str]:
     """What oml.scoring_parts chooses from."""
     features, related = _numbered(predictor)
 
@@ -187,7 +190,7 @@ def _query_texts(predictor: Predictor, names: Names) -> list[str]:
         return ", ".join(input_arrays(chosen, list(values)))
 
     return [
-        f"{names('score')}({arrays(list(features))})",
+        f"({arrays(list(features))})",
         arrays([feature for feature in features if is_watched(feature)]),
         _from_item(related, relkind="r"),
         _from_item(related, relkind="v"),
