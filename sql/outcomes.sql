@@ -53,3 +53,39 @@ BEGIN
     END;
 END
 $$;
+
+-- The time over which events were recorded, in seconds since 1970, and the number of events after it.
+-- `events` selects a time in UTC called at, and `step` is the seconds between an outcome's dates.
+-- It has no row if no event lies in the past.
+--
+-- Strays at either end do not count. They begin at the likeliest change point of a Poisson process,
+-- and are at most 5% of all, at a small share of the usual rate, where that would give at least 10.
+-- A business starts slowly, so its start is given more.
+CREATE OR REPLACE FUNCTION oml.event_history(events text, step bigint)
+RETURNS TABLE (start float8, stop float8, n_later bigint) LANGUAGE plpgsql STABLE SET jit = off AS $body$
+BEGIN
+    RETURN QUERY EXECUTE pg_catalog.format($query$
+        WITH buckets AS MATERIALIZED (
+            SELECT count(*)::float8 AS n, date_part('epoch', min(at)) AS first, date_part('epoch', max(at)) AS last, is_past
+            FROM (SELECT at, at <= now() AT TIME ZONE 'UTC' AS is_past FROM (%1$s) AS e WHERE at >= '0200-01-01') AS e
+            GROUP BY is_past, CASE WHEN is_past THEN date_bin('%2$s s', at, '1970-01-01') END
+        ),
+        past AS (SELECT *, sum(n) OVER (ORDER BY first) AS so_far, sum(n) OVER () AS total FROM buckets WHERE is_past),
+        whole AS (
+            SELECT min(first) AS start, max(last) AS stop, 0.8 * sum(n) / greatest(%2$s,
+                min(last) FILTER (WHERE so_far >= 0.9 * total) - min(first) FILTER (WHERE so_far >= 0.1 * total)) AS rate
+            FROM past HAVING count(*) > 0
+        ),
+        cuts AS (
+            SELECT DISTINCT ON (is_late) is_late, edge, beyond FROM past, whole, LATERAL (VALUES
+                (true, last, total - so_far, rate * (stop - last), 0.1),
+                (false, first, so_far - n, rate * (first - start), 0.01)) AS side (is_late, edge, beyond, expected, share)
+            WHERE beyond BETWEEN 1 AND 0.05 * total AND beyond < share * expected AND expected >= 10
+            ORDER BY is_late, expected - beyond - beyond * ln(expected / beyond) DESC
+        )
+        SELECT coalesce(early.edge, start), coalesce(late.edge, stop),
+               (coalesce(late.beyond, 0) + coalesce((SELECT n FROM buckets WHERE NOT is_past), 0))::bigint
+        FROM whole LEFT JOIN cuts AS early ON NOT early.is_late LEFT JOIN cuts AS late ON late.is_late
+    $query$, events, least(86400, greatest(step, 3600)));
+END
+$body$;

@@ -137,12 +137,6 @@ BEGIN
         RAISE wrong_object_type USING
             MESSAGE = format('The model %L was registered without a target to be compared with', v.model),
             HINT = format('Register it with target=, or call the true values %I in a view.', target_name);
-    ELSIF v.signature @> '{"related": {"takes_time": true}}' AND family IS NULL THEN
-        RAISE undefined_column USING
-            MESSAGE = format('%s does not have the outcome, and oml.evaluate makes no labels', source),
-            HINT = format(
-                'Python''s model.evaluate makes them. Or call what followed a time %I in a view, and pass at => that time.',
-                target_name);
     END IF;
     PERFORM oml.require_columns(v.signature -> 'columns' || CASE
         WHEN trained_as_text AND NOT has_classes AND family = 'N' THEN '[]' ELSE v.signature -> 'target' END, source);
@@ -173,35 +167,50 @@ $$;
 -- `scored` is what oml.classification_metrics or oml.regression_metrics takes. `odd` counts the rows of
 -- each label that the version does not know, or of its placeholders. It is NULL if there can be none.
 -- Given `segment`, which is SQL on oml_pg_row, `scored` is for the forms that end in _by.
+-- `labelled` is the FROM and WHERE clause of the rows that count. An outcome's labels are made, unless the
+-- source has them; its events may be a query, which needs the caller's search path.
 CREATE OR REPLACE FUNCTION oml.evaluation_queries(
-    v oml.model_versions, source regclass, at timestamptz, segment text DEFAULT NULL, OUT scored text, OUT odd text
-) LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    v oml.model_versions, source regclass, at timestamptz, segment text DEFAULT NULL,
+    OUT scored text, OUT odd text, OUT labelled text
+) LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    actual text := oml.target_sql(v, source);
     labels text := oml.version_name(v, '_labels') || '()';
-    placeholders text := format('%L::pg_catalog.float8[]', oml.placeholders(v));
-    parts record := oml.scoring_parts(v, source, at);
-    pairs text := format(
-        'SELECT %4$s%1$s AS actual, %2$s AS outputs FROM %3$s WHERE %1$s IS NOT NULL',
-        actual, parts.outputs, parts.from_item, segment || ' AS segment, ');
+    placeholders text := pg_catalog.format('%L::pg_catalog.float8[]', oml.placeholders(v));
     known text := CASE WHEN segment IS NULL THEN 'actual' ELSE 'segment, actual' END;
+    actual text;
+    joined text := '';
+    parts record;
+    pairs text;
 BEGIN
+    IF v.details ? 'outcome' AND v.target <> ALL (oml.column_names(source)) THEN
+        PERFORM oml.require_columns(v.signature -> 'columns', source);
+        at := oml.closed_time(v.details -> 'outcome', at);
+        SELECT * INTO joined, actual FROM oml.outcome_labels(v, source, at);
+        at := CASE WHEN v.signature ? 'related' THEN at END;
+    ELSE
+        actual := oml.target_sql(v, source);
+    END IF;
+    parts := oml.scoring_parts(v, source, at);
+    labelled := pg_catalog.format('FROM %s AS oml_pg_row%s WHERE %s IS NOT NULL', source, joined, actual);
+    pairs := pg_catalog.format(
+        'SELECT %4$s%1$s AS actual, %2$s AS outputs FROM %3$s WHERE %1$s IS NOT NULL',
+        actual, parts.outputs, parts.from_item || joined, segment || ' AS segment, ');
     IF (oml.task(v.task)).has_classes THEN
-        scored := format(
+        scored := pg_catalog.format(
             'SELECT %3$s, (%1$s)[outputs[1]],'
             ' coalesce(outputs[pg_catalog.array_position(%1$s, actual) + 1], 0), outputs[3]'
             ' FROM (%2$s OFFSET 0) AS scored', labels, pairs, known);
-        odd := format(
-            'SELECT %1$s, pg_catalog.count(*) FROM %2$s AS oml_pg_row WHERE %1$s <> ALL (%3$s) GROUP BY 1',
-            actual, source, labels);
+        odd := pg_catalog.format(
+            'SELECT %1$s, pg_catalog.count(*) %2$s AND %1$s <> ALL (%3$s) GROUP BY 1',
+            actual, labelled, labels);
     ELSIF oml.placeholders(v) = '{}' THEN
-        scored := format('SELECT %s, outputs[1] FROM (%s) AS scored', known, pairs);
+        scored := pg_catalog.format('SELECT %s, outputs[1] FROM (%s) AS scored', known, pairs);
     ELSE
-        scored := format(
+        scored := pg_catalog.format(
             'SELECT %s, outputs[1] FROM (%s AND %s <> ALL (%s)) AS scored', known, pairs, actual, placeholders);
-        odd := format(
-            'SELECT '''', pg_catalog.count(*) FROM %s AS oml_pg_row WHERE %s = ANY (%s) HAVING pg_catalog.count(*) > 0',
-            source, actual, placeholders);
+        odd := pg_catalog.format(
+            'SELECT '''', pg_catalog.count(*) %s AND %s = ANY (%s) HAVING pg_catalog.count(*) > 0',
+            labelled, actual, placeholders);
     END IF;
 END
 $$;
@@ -278,8 +287,7 @@ BEGIN
     END IF;
     PERFORM oml.require_choice('column', name, oml.column_names(relation)) FROM pg_catalog.unnest(names) AS name;
     queries := oml.evaluation_queries(v, relation, oml.instant(at), pg_catalog.format('ROW(%s)', listed));
-    PERFORM oml.require_few_segments(pg_catalog.format(
-        'SELECT %s FROM %s AS oml_pg_row WHERE %s IS NOT NULL', listed, relation, oml.target_sql(v, relation)));
+    PERFORM oml.require_few_segments(pg_catalog.format('SELECT %s %s', listed, queries.labelled));
     PERFORM oml.warn_of_target(v, queries.odd) WHERE queries.odd IS NOT NULL;
     RETURN QUERY
     SELECT (SELECT pg_catalog.jsonb_object_agg(name, m.segment -> ('f' || place))

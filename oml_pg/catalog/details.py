@@ -252,8 +252,38 @@ class OutcomeDefinition(TypedDict):
     query: NotRequired[Literal[""] | None]
 
 
+class NamedColumn(TypedDict):
+    name: Name
+    type: Name
+
+
+class EventParent(TypedDict):
+    schema: Name
+    table: Name
+    on: Annotated[dict[Name, Name], Field(min_length=1)]
+
+
+class EventLink(TypedDict):
+    parent: EventParent | None
+    """The table that has the events' key to the entity, or their time, if they do not."""
+    on: Annotated[dict[Name, Name], Field(min_length=1)]
+    """Each column of that key, with its equal among the entities."""
+    keys_of: Literal["event", "parent"]
+    time: NamedColumn
+    time_of: Literal["event", "parent"]
+    began: NamedColumn | None
+    """When a row was made, where that is before its event."""
+    amount: NamedColumn | None
+
+
 class OutcomeLabels(TypedDict):
     definition: OutcomeDefinition
+    events: EventLink
+    created: NamedColumn | None
+    """From when an entity exists."""
+    window: PositiveCount
+    step: PositiveCount
+    """In seconds: the window at its longest, and the time between dates."""
     first: Annotated[str, Field(pattern=_TIME)]
     last: Annotated[str, Field(pattern=_TIME)]
     """The dates of the first and the last labels, in UTC."""

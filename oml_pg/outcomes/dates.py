@@ -19,9 +19,6 @@ EPOCH = datetime(1970, 1, 1)
 NOW = "pg_catalog.now() AT TIME ZONE 'UTC'"
 _DATES_A_WINDOW = 4
 _SHORTEST, _LONGEST = 60, 100 * 366 * DAY
-# Stray events are at most this share of all, at under this share of the usual rate, in a time
-# that would usually hold at least this many. A business starts slowly, so its start is given more.
-_STRAY_SHARE, _LATE_RATE, _EARLY_RATE, _LEAST_EXPECTED = 0.05, 0.1, 0.01, 10
 # Months differ in length, so the window is measured from each of four years' months.
 _WINDOW = """
     SELECT date_part('year', w)::int8 * 12 + date_part('month', w)::int8, date_part('epoch', w),
@@ -128,40 +125,11 @@ def shown(time: datetime) -> str:
 
 
 def read_history(connection: Connection, events: Events, window: Window) -> History:
-    unit = min(DAY, max(window.step, 3600))
-    # One bucket takes all that lies ahead.
-    found = connection.execute(
-        f"""SELECT count(*), date_part('epoch', min(at)), date_part('epoch', max(at)), is_past
-            FROM (SELECT at, at <= {NOW} AS is_past FROM ({events.sql}) AS e
-                  WHERE at >= '0200-01-01') AS e
-            GROUP BY is_past, CASE WHEN is_past THEN date_bin('{unit} s', at, '1970-01-01') END
-            ORDER BY 2"""
-    ).fetchall()
-    past = np.array([row[:3] for row in found if row[3]], float)
-    if not len(past):
+    query = "SELECT * FROM oml.event_history(%s, %s)"
+    if not (found := connection.execute(query, [events.sql, window.step], binary=True).fetchone()):
         cause = f"{events.table!r} has no event whose {events.time_name} lies in the past."
         raise DataError(cause, "Check the table, its filter and its time column.", "outcome")
-    counts, firsts, lasts = past.T
-    low, high = np.searchsorted(counts.cumsum(), counts.sum() * np.array([0.1, 0.9]))
-    rate = 0.8 * counts.sum() / max(lasts[high] - firsts[low], unit)
-    n_late = _count_strays(counts[::-1], lasts[-1] - lasts[::-1], rate, _LATE_RATE)
-    n_early = _count_strays(counts, firsts - firsts[0], rate, _EARLY_RATE)
-    n_later = sum(row[0] for row in found[len(past) - n_late :])
-    return History(firsts[n_early], lasts[-1 - n_late], n_later)
-
-
-def _count_strays(counts: Floats, distances: Floats, rate: float, share_of_rate: float) -> int:
-    """How many buckets, from one end inwards, lie beyond the point where events all but stop.
-
-    It is the likeliest change point of a Poisson process that usually has that `rate`.
-    """
-    beyond, expected = counts.cumsum()[:-1], rate * distances[1:]
-    may_be = (beyond <= _STRAY_SHARE * counts.sum()) & (beyond < share_of_rate * expected)
-    may_be &= expected >= _LEAST_EXPECTED
-    if not may_be.any():
-        return 0
-    likelihood = expected - beyond - beyond * np.log(expected / beyond)
-    return int(np.argmax(np.where(may_be, likelihood, -np.inf))) + 1
+    return History(*found)
 
 
 def training_dates(events: Events, window: Window, history: History) -> Dates:

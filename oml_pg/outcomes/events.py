@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from oml_pg.db.quoting import identifier
 from oml_pg.errors import NotFoundError, OptionError, suggest
+from oml_pg.features.relational.cases import shown_name
 from oml_pg.features.relational.definitions import AMOUNTS, TypedColumn
 from oml_pg.features.relational.schema import Link, Schema, Table, are_comparable
 from oml_pg.features.relational.sql import amount_sql
@@ -35,6 +36,8 @@ class Events:
     """The events as an entry of `related`, unless foreign keys tell it all."""
     activity: str | None
     """Where rows exist before their event, selects each entity's key and its first row's `at`."""
+    link: dict[str, object]
+    """The same as data, from which `oml.events_sql` makes its query."""
 
     @property
     def key_names(self) -> str:
@@ -108,9 +111,42 @@ def find_events(entities: Rows, columns: Sequence[Column], outcome: Outcome) -> 
             f" WHERE {began} >= '0200-01-01' GROUP BY {', '.join(keys)}"
         )
     entity = reached or entities.origin
-    return Events(
-        table, sql, way.entity_key, time_name, time.type.kind, names, entity, join, activity
-    )
+    link_data = _as_data(way, dated_by, time, created if activity else None, own, outcome)
+    found = table, sql, way.entity_key, time_name, time.type.kind, names
+    return Events(*found, entity, join, activity, link_data)
+
+
+def described(column: Column | TypedColumn | None) -> dict[str, str] | None:
+    if column is None:
+        return None
+    stored = column.stored_as if isinstance(column, Column) else None
+    return {"name": shown_name(column.name, stored or ""), "type": column.type.name}
+
+
+def _as_data(
+    way: _Way,
+    dated_by: Link | None,
+    time: TypedColumn,
+    began: TypedColumn | None,
+    own: Sequence[Column],
+    outcome: Outcome,
+) -> dict[str, object]:
+    parent = None
+    if link := way.through or dated_by:
+        referring = (column.name for column in _all_of(own, link.child_columns))
+        on = dict(zip(referring, link.parent_columns, strict=True))
+        parent = {"schema": link.parent.schema, "table": link.parent.name, "on": on}
+    keys = (shown_name(key.name, key.stored_as or "") for key in way.entity_key)
+    summed = _typed(_named(own, outcome.column, outcome.table)) if outcome.column else None
+    return {
+        "parent": parent,
+        "on": dict(zip(way.names, keys, strict=True)),
+        "keys_of": "parent" if way.through else "event",
+        "time": described(time),
+        "time_of": "parent" if dated_by else "event",
+        "began": described(began),
+        "amount": described(summed),
+    }
 
 
 def _tables_read(rows: Rows) -> list[int]:

@@ -30,6 +30,7 @@ from oml_pg.options import TrainOptions
 from oml_pg.outcomes.cases import Labeller
 from oml_pg.outcomes.dates import Dates, shown, training_dates
 from oml_pg.outcomes.definition import Outcome
+from oml_pg.outcomes.events import described
 from oml_pg.outcomes.labels import AS_OF, CaseSample
 from oml_pg.scoring.related import Time, instant
 
@@ -62,9 +63,18 @@ class OutcomeCases:
 
     @property
     def record(self) -> "OutcomeLabels":
-        dates, definition = self.dates, cast(Any, self.labeller.outcome.to_json())
+        dates, labeller = self.dates, self.labeller
         first, last = (shown(dates.at(n)) for n in (dates.first, dates.last))
-        return {"definition": definition, "first": first, "last": last, "n_dates": len(dates)}
+        return {
+            "definition": cast(Any, labeller.outcome.to_json()),
+            "events": cast(Any, labeller.events.link),
+            "created": cast(Any, described(labeller.created)),
+            "window": dates.window.seconds,
+            "step": dates.window.step,
+            "first": first,
+            "last": last,
+            "n_dates": len(dates),
+        }
 
     def plan_related(self, connection: Connection, cases: Plan) -> RelatedPlan:
         events, window = self.labeller.events, self.dates.window

@@ -183,7 +183,7 @@ def test_evaluation_and_drift(db):
     assert evaluation.metrics == approx(wanted.metrics)
     assert evaluation.confusion_matrix.equals(wanted.confusion_matrix)
     assert model.drift(outcomes, at=THEN).equals(trained.drift(flat))
-    with pytest.raises(psycopg.Error, match="makes no labels"):
+    with pytest.raises(psycopg.Error, match=r"does not fit the model.*churned"):
         db("SELECT oml.evaluate('churn', 'customers')")
     for routine in ("evaluate", "drift"):
         found = db(f"SELECT * FROM oml.{routine}('churn', 'outcomes', at => '{THEN}')")

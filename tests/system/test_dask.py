@@ -8,6 +8,7 @@ import psycopg
 import pytest
 from dask_cluster import running_cluster
 from related_models import SHOP, THEN
+from shops import create_shop, shop
 from tables import QUICK, create_customers, customers, probabilities
 from workers import Workers, ended, eventually, stopped_at, submit
 
@@ -184,3 +185,17 @@ def test_related_features_are_computed_shard_by_shard(db, dask, related_files):
     assert db.column("SELECT probability_true FROM scores ORDER BY id") == pytest.approx(
         db.column(f"SELECT churn_probability(c, 'true', '{THEN}') FROM customers c ORDER BY id")
     )
+
+
+def test_an_outcome_s_model_and_its_gate_are_the_local_ones(db, dask):
+    create_shop(db, *shop())
+    frame, gone = oml.sync(table="customers"), oml.outcome("orders", "60 days", "none")
+    chances = "SELECT churn_probability(c, 'true', '2021-12-01') FROM customers c ORDER BY id"
+    local = oml.train(frame, gone, name="churn", **QUICK)
+    expected = db(chances)
+    model = oml.train(frame, gone, name="churn", executor=dask.address, **QUICK | {"parallel": 2})
+    assert model.related["feature"].tolist() == local.related["feature"].tolist()
+    assert (model.version, model.metrics) == (2, local.metrics)
+    oml.deploy("churn", 2)
+    assert db(chances) == expected
+    eventually(dask.is_clean, 10)

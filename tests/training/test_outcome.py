@@ -1,10 +1,13 @@
 """Training on an outcome, and all that is then done with its model."""
 
 import json
+import subprocess
 
 import numpy as np
 import pandas as pd
+import psycopg
 import pytest
+from databases import Database
 from manual import blocks, examples, run_command
 from shops import START, add_rows, create_shop, labels, shop
 from sklearn.metrics import roc_auc_score
@@ -31,6 +34,25 @@ def customers(db):
 def details(db, model, version=1):
     query = "SELECT details FROM oml.model_versions WHERE (model, version) = (%s, %s)"
     return db.value(query, [model, version])
+
+
+def by_sql(db, model, at=None, source="customers"):
+    found = db(
+        "SELECT * FROM oml.evaluate(%s::varchar, %s::text, at => %s::timestamptz)",
+        [model, source, at],
+    )
+    return {metric: np.nan if value is None else value for metric, value in found}
+
+
+def tick(db):
+    """Runs the schedule once, and gives its job."""
+    before = db.value("SELECT last_job_id FROM oml.schedules")
+    db("UPDATE oml.schedules SET next_run_at = now() - interval '1 day'")
+    latest = "SELECT last_job_id FROM oml.schedules WHERE last_job_id IS DISTINCT FROM %s"
+    (job,) = eventually(lambda: db.column(latest, [before]))
+    assert ended(db, job) == ("succeeded", None)
+    eventually(lambda: not db("SELECT FROM oml.jobs WHERE status IN ('queued', 'running')"))
+    return job
 
 
 def cases_at(dates, measure="none", orders=EARLY):
@@ -77,6 +99,12 @@ def test_a_model_of_an_outcome_scores_the_entities_as_of_any_time(db, customers)
     at = dates[5] + pd.Timedelta(hours=7)
     counts = model.evaluate(customers, at=at).confusion_matrix.sum(axis=1)
     assert counts.to_dict() == cases_at([at]).label.value_counts().to_dict()
+    assert by_sql(db, "churn") == pytest.approx(evaluated.metrics)
+    assert by_sql(db, "churn", at) == pytest.approx(model.evaluate(customers, at=at).metrics)
+    sizes = "SELECT sum(n_rows) FROM oml.evaluate_by('churn', 'customers', 'age') WHERE metric = %s"
+    assert db.value(sizes, ["accuracy"]) == len(last)
+    with pytest.raises(psycopg.Error, match="is not known"):
+        by_sql(db, "churn", SPLIT - pd.Timedelta(days=30))
     with pytest.raises(DataError, match="is not known"):
         model.evaluate(customers, at=SPLIT - pd.Timedelta(days=30))
     db("DELETE FROM orders WHERE placed_at >= %s", [dates[-1]])
@@ -86,27 +114,18 @@ def test_a_model_of_an_outcome_scores_the_entities_as_of_any_time(db, customers)
 
 @pytest.mark.slow
 def test_a_schedule_takes_the_new_dates_and_the_gate_compares_on_them(db, customers, tmp_path):
-    def tick():
-        before = db.value("SELECT last_job_id FROM oml.schedules")
-        db("UPDATE oml.schedules SET next_run_at = now() - interval '1 day'")
-        latest = "SELECT last_job_id FROM oml.schedules WHERE last_job_id IS DISTINCT FROM %s"
-        (job,) = eventually(lambda: db.column(latest, [before]))
-        assert ended(db, job) == ("succeeded", None)
-        eventually(lambda: not db("SELECT FROM oml.jobs WHERE status IN ('queued', 'running')"))
-        return "\n".join(oml.Job(job).messages)
-
     oml.jobs()  # It installs the catalog.
     with Workers(db, tmp_path) as workers:
         workers.start()
         options = json.dumps({"outcome": GONE} | QUICK)
         db("CALL oml.train('churn', 'customers', target => NULL, options => %s)", [options])
         oml.schedule("churn", "@daily", min_new_rows=100, score_table="scores")
-        assert "has grown by 0 labelled rows" in tick()
+        assert "has grown by 0 labelled rows" in "".join(oml.Job(tick(db)).messages)
         add_rows(db, "orders", LATE)
         oml.schedule("churn", "@daily", min_new_rows=10**6, min_drift=100)
-        said = tick()
+        said = "".join(oml.Job(tick(db)).messages)
         oml.schedule("churn", "@daily", min_new_rows=100, score_table="scores")
-        tick()
+        tick(db)
     assert "rows that both held out" in db.value(
         "SELECT reason FROM oml.deployments ORDER BY id DESC"
     )
@@ -117,6 +136,30 @@ def test_a_schedule_takes_the_new_dates_and_the_gate_compares_on_them(db, custom
     assert new["outcome"]["n_dates"] == old["outcome"]["n_dates"] + 8
     assert oml.load("churn").version == 2
     assert db("SELECT count(*), min(model_version) FROM scores") == [(len(CUSTOMERS), 2)]
+    both = """SELECT probability_true, churn_probability(c, 'true', scored_at)
+              FROM scores JOIN customers c USING (id)"""
+    assert np.subtract(*zip(*db(both), strict=True)) == pytest.approx(0, abs=1e-6)
+
+
+@pytest.mark.slow
+def test_a_restored_model_scores_evaluates_and_goes_on_with_its_schedule(db, customers, tmp_path):
+    chances = "SELECT churn_probability(c, 'true', '2021-12-01') FROM customers c ORDER BY id"
+    keep = ["days since joined"]
+    oml.train(customers, oml.outcome(**GONE), name="churn", keep=keep, **QUICK)
+    oml.schedule("churn", "@daily", score_table="scores")
+    programs, restored = db.cluster.programs, Database(db.cluster)
+    dump = subprocess.check_output([programs / "pg_dump", "-Fc", db.dsn("postgres")])
+    restore = [programs / "pg_restore", "--exit-on-error", "-d", restored.dsn("postgres")]
+    subprocess.run(restore, input=dump, check=True)
+    with restored.connection, Workers(restored, tmp_path) as workers:
+        assert restored(chances) == db(chances)
+        assert by_sql(restored, "churn") == pytest.approx(by_sql(db, "churn"))
+        add_rows(restored, "orders", LATE)
+        workers.start()
+        tick(restored)
+        old, new = (details(restored, "churn", version)["outcome"] for version in (1, 2))
+        assert new["n_dates"] == old["n_dates"] + 8
+        assert restored("SELECT count(*), min(model_version) FROM scores") == [(len(CUSTOMERS), 2)]
 
 
 @pytest.mark.slow
@@ -140,6 +183,13 @@ def test_filtered_events_are_submitted_repeated_and_exported_without_sql(db, cus
     assert "SELECT" not in json.dumps(document)
     oml.import_model(path, "copy")
     assert db.value("SELECT max(abs(n_predict(c) - copy_predict(c))) FROM customers c") == 0
+    adults = customers[customers["age"] > 20]
+    db("CREATE VIEW adults AS SELECT * FROM customers WHERE age > 20")
+    assert by_sql(db, "n", source="adults") == pytest.approx(
+        model.evaluate(adults).metrics, nan_ok=True
+    )
+    with pytest.raises(psycopg.Error, match="an exported file does not hold"):
+        by_sql(db, "copy")
     with pytest.raises(oml.Error, match="Give it again"):
         oml.retrain("copy", source="customers")
     assert oml.retrain("copy", source="customers", outcome=large).status == "queued"
@@ -159,11 +209,41 @@ def test_events_without_a_foreign_key_give_features_and_folds_go_by_date(db, cus
     spend = oml.outcome(
         "sales", "30 days", "sum", column="amount", on={"buyer": "id"}, entities="all"
     )
-    model = oml.train(customers, spend, **QUICK)
+    model = oml.train(customers, spend, name="spend", **QUICK)
     assert model.task == "regression" and model.related["path"].str.startswith("sales").any()
     assert "whose 'joined' is earlier" in repr(model) and model.target in model.report()
+    at = START + pd.Timedelta(days=100, hours=5)
+    wanted = pytest.approx(model.evaluate(customers, at=at).metrics, nan_ok=True)
+    assert by_sql(db, "spend", at) == wanted
     folds = oml.cross_validate(customers, spend, folds=2, **QUICK).folds
     assert folds["training_rows"].is_monotonic_increasing and (folds["r2"] > 0).all()
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:The model is no")
+@pytest.mark.parametrize(
+    "asked",
+    [
+        {"table": "lines", "within": "1 month", "measure": "sum", "column": "price"},
+        {"table": "plans", "within": "60 days", "time_column": "cancelled_at"},
+    ],
+    ids=["through a parent", "made before the event"],
+)
+def test_sql_makes_the_labels_that_python_does_also_after_an_import(db, customers, tmp_path, asked):
+    db("""CREATE TABLE lines AS SELECT id AS order_id, amount::money AS price FROM orders;
+          ALTER TABLE lines ADD FOREIGN KEY (order_id) REFERENCES orders;
+          CREATE TABLE plans AS
+          SELECT customer_id, min(placed_at) AS created_at,
+                 CASE WHEN customer_id % 4 > 0 THEN max(placed_at) END AS cancelled_at
+          FROM orders GROUP BY 1;
+          ALTER TABLE plans ADD FOREIGN KEY (customer_id) REFERENCES customers""")
+    related = ["orders"] if asked["table"] == "lines" else False
+    model = oml.train(customers, oml.outcome(**asked), name="m", related=related, **QUICK)
+    wanted = pytest.approx(model.evaluate(customers).metrics, nan_ok=True)
+    oml.export_model("m", tmp_path / "m.oml")
+    oml.import_model(tmp_path / "m.oml", "copy")
+    db("SET TimeZone = 'Asia/Tokyo'; SET DateStyle = German")
+    assert by_sql(db, "m") == wanted and by_sql(db, "copy") == wanted
 
 
 @pytest.mark.slow

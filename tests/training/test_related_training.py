@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 from typer.testing import CliRunner
-from workers import Workers, ended
+from workers import Workers, ended, eventually
 
 import oml_pg as oml
 from oml_pg.cli.commands import app
@@ -259,6 +259,21 @@ def test_a_frame_may_hide_its_keys_or_show_them_in_upper_case(db):
     assert model.left_out["CUSTOMER_ID"] == "the key to related tables"
     assert len(db(model.related["sql"][0])) == len(model.predict(shouted).pull()) == 1600
     assert 0 < db.value("SELECT churn_probability(s, 'true') FROM snapshots s LIMIT 1") < 1
+
+
+@pytest.mark.slow
+def test_a_schedule_scores_each_row_of_a_label_table_as_of_its_own_time(db, tmp_path):
+    oml.train(create_shop(db, 100), "churned", **TIMED)
+    add_months(db, 8, 11)
+    oml.schedule("churn", "@daily", score_table="scores")
+    with Workers(db, tmp_path) as workers:
+        workers.start()
+        db("UPDATE oml.schedules SET next_run_at = now() - interval '1 day'")
+        eventually(lambda: db.value("SELECT to_regclass('scores')"))
+    assert oml.load("churn", 2).rows["labelled"] == 1100
+    both = db("""SELECT probability_true, churn_probability(s, 'true')
+                 FROM scores JOIN snapshots s USING (customer_id, as_of)""")
+    assert len(both) == 1100 and np.subtract(*zip(*both, strict=True)) == pytest.approx(0, abs=1e-6)
 
 
 @pytest.mark.slow
