@@ -15,6 +15,7 @@ from oml_pg.features.relational.planning import missing_indexes, plan_related, r
 from oml_pg.features.selection import Selection
 from oml_pg.sampling.plan import identified_by
 from oml_pg.sampling.related import RelatedTable, row_columns
+from oml_pg.scoring.sql.related_checks import require_unchanged
 from oml_pg.search.elimination import fewest_columns
 from oml_pg.training.source import Source
 from oml_pg.versions.promotion.callers import barred_columns, columns_read
@@ -73,6 +74,7 @@ def plan_candidates(
             "{related} finds no table to learn from.{}", "".join(f" {n}" for n in notes)
         )
         raise DataError(cause, remedy, "related")
+    require_unchanged(source.connection, related)
     notes += _check_keep(source, related)
     if incumbent and options.start_from is not None and options.deploy is None:
         related, more = _within_reach(source, related, incumbent)

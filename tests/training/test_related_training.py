@@ -85,6 +85,24 @@ def test_without_the_option_related_tables_are_mentioned(db):
         _ = model.features_sql
 
 
+@pytest.mark.slow
+def test_a_partition_that_is_reloaded_as_training_begins_stops_it(db, monkeypatch):
+    snapshots, plan = create_shop(db, 30), sizing.plan_related
+    db("""CREATE TABLE calls (customer_id int REFERENCES customers, day date)
+              PARTITION BY HASH (day);
+          CREATE TABLE odd PARTITION OF calls FOR VALUES WITH (MODULUS 2, REMAINDER 0);
+          CREATE TABLE even PARTITION OF calls FOR VALUES WITH (MODULUS 2, REMAINDER 1);
+          INSERT INTO calls SELECT customer_id, placed_at FROM orders""")
+
+    def reload_and_plan(*given, **more):
+        db("CREATE TABLE kept AS TABLE odd; TRUNCATE odd; INSERT INTO odd TABLE kept")
+        return plan(*given, **more)
+
+    monkeypatch.setattr(sizing, "plan_related", reload_and_plan)
+    with pytest.raises(oml.Error, match="calls was rewritten meanwhile"):
+        oml.train(snapshots, "churned", **TIMED)
+
+
 def test_an_unclear_time_and_a_table_without_links_are_refused(db):
     create_shop(db, 20)
     db("CREATE TABLE two AS SELECT customer_id, as_of AS a, as_of + 1 AS b, churned FROM snapshots")

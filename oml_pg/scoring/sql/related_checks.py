@@ -6,7 +6,7 @@ again after any change to a table or to its grants.
 
 from collections.abc import Iterator
 
-from oml_pg.db.connection import as_json
+from oml_pg.db.connection import Connection, as_json
 from oml_pg.db.quoting import identifier, literal
 from oml_pg.features.relational.definitions import RelatedFeatures
 from oml_pg.frame.types import ColumnType
@@ -56,6 +56,14 @@ def tables_check(related: RelatedFeatures, names: Names) -> str:
     tables = [f"{identifier(*table)} AS t{n}" for n, table in enumerate(related.tables)]
     source = f" FROM {', '.join(tables)} WHERE false" if tables else ""
     return f"PERFORM {names('tables_fit')}(true){source};"
+
+
+def require_unchanged(connection: Connection, related: RelatedFeatures) -> None:
+    """For a transaction that took its snapshot before it knew which tables to lock."""
+    for table in (identifier(*name) for name in related.tables):
+        connection.execute(f"SELECT FROM {table} LIMIT 0")
+        block = f"DECLARE relation regclass := {literal(table)}; BEGIN {_UNLESS_REWRITTEN} END"
+        connection.execute(f"DO {literal(block)}")
 
 
 def table_check_functions(related: RelatedFeatures, names: Names) -> Iterator[Definition]:
