@@ -39,8 +39,8 @@ def train(
         outcome: The same as an `oml.outcome` given as `target`. It may be a dict, as in SQL.
         case_id: The columns that identify a row. Default: the primary key, else all its values.
         features: The only columns that the model may use. Default: all.
-        keep: Columns to use although they are the key, or look like ids or leakage. The
-            target, to take its spellings, blanks and placeholders as real values.
+        keep: Columns or related features to use although they are the key, or look like ids or
+            leakage. The target, to take its spellings, blanks and placeholders as real values.
         roles: Reads a column as "number", "category", "text" or "ignore". Default: by its type.
         monotone: Columns with which the prediction, or the positive class's probability, may only
             rise (1) or only fall (-1), as in {"income": -1, "debt": 1}. Default: none.
