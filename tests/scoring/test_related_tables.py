@@ -409,7 +409,7 @@ def test_the_pages_score_one_row_from_its_key(churn, db):
         "/model/score", {"value_0": "40", "value_1": "1", "value_2": "n"}, model="churn"
     )
     assert f"True {percent(chance)}".lower() in page.lower()
-    total = db.value("SELECT sum(amount) FROM shop.orders WHERE customer_id = 1")
-    assert f"sum of orders.amount {total}" in page
+    returned = "shop.returns JOIN shop.orders ON id = order_id WHERE customer_id = 1"
+    assert f"returns {db.value(f'SELECT count(*) FROM {returned}')} " in page
     page = browser.read("/model/drift", model="churn", schema="public", table="customers", wait=1)
     assert "sum of orders.amount" in page
