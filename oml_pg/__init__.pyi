@@ -54,6 +54,7 @@ from .api.managing import (
     set_threshold as set_threshold,
 )
 from .api.models import Model as Model
+from .api.monitoring import performance as performance
 from .api.training import outcome as outcome, register as register, train as train
 from .comparing import compare as compare, cross_validate as cross_validate
 from .core import (

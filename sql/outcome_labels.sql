@@ -68,6 +68,15 @@ BEGIN
 END
 $$;
 
+-- SQL for the label as oml.target_sql gives it, from the `total` of a window's amounts.
+CREATE OR REPLACE FUNCTION oml.outcome_sql(v oml.model_versions, total text) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT format(CASE measure WHEN 'any' THEN '(%s > 0)' WHEN 'none' THEN '(%s = 0)' ELSE 'trim_scale(%s::numeric)' END, total)
+        || CASE WHEN (oml.task(v.task)).has_classes THEN '::text COLLATE "C"'
+                WHEN measure IN ('count', 'sum') THEN '::float8' ELSE '::integer::float8' END
+    FROM coalesce(v.details #>> '{outcome,definition,measure}', 'any') AS measure
+$$;
+
 -- `joined` follows a FROM item of entities that is called oml_pg_row. `actual` is then what oml.target_sql
 -- gives for a stored label: NULL for an entity that does not count at that time.
 CREATE OR REPLACE FUNCTION oml.outcome_labels(
@@ -94,12 +103,8 @@ BEGIN
     IF created ->> 'name' = ANY (oml.column_names(source)) THEN
         existed := format('coalesce(%s < %s, oml_pg_label.was_active)', oml.utc_sql('oml_pg_row', created), start);
     END IF;
-    actual := format(CASE coalesce(asked ->> 'measure', 'any')
-        WHEN 'any' THEN '(%s > 0)' WHEN 'none' THEN '(%s = 0)' ELSE 'trim_scale(%s::numeric)' END,
-        'coalesce(oml_pg_label.total, 0)');
-    actual := format('CASE WHEN %s AND %s AND %s THEN %s%s END', keys.known, existed,
-        CASE asked ->> 'entities' WHEN 'all' THEN 'true' ELSE 'oml_pg_label.was_active' END, actual,
-        CASE WHEN (oml.task(v.task)).has_classes THEN '::text COLLATE "C"'
-             WHEN asked ->> 'measure' IN ('count', 'sum') THEN '::float8' ELSE '::integer::float8' END);
+    actual := format('CASE WHEN %s AND %s AND %s THEN %s END', keys.known, existed,
+        CASE asked ->> 'entities' WHEN 'all' THEN 'true' ELSE 'oml_pg_label.was_active' END,
+        oml.outcome_sql(v, 'coalesce(oml_pg_label.total, 0)'));
 END
 $$;

@@ -20,11 +20,37 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT oml.next_tick(cron, time_zone, now());
 $$;
 
+-- What a worker gives oml.measure_performance. The scores may be a table that a schedule has yet to write.
+CREATE OR REPLACE FUNCTION oml.performance_terms(m oml.models, scores text, labels text, time_zone text, more jsonb)
+RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    place jsonb := oml.new_table_name(scores, coalesce(oml.creation_schema(), m.schema_name));
+    is_awaited boolean := pg_catalog.to_regclass(oml.source_text(place)) IS NULL
+        AND EXISTS (SELECT FROM oml.schedules_of(m) s WHERE s.score_table = place);
+    terms jsonb;
+BEGIN
+    PERFORM oml.require_choice('argument in performance', key, '{period,target,case_id,label_case_id,label_time}')
+    FROM pg_catalog.jsonb_object_keys(more) AS key;
+    terms := pg_catalog.jsonb_build_object(
+        'scores', oml.source_text(CASE WHEN is_awaited THEN place ELSE oml.optional_source(scores) END),
+        'labels', CASE WHEN labels IS NOT NULL THEN oml.source_text(oml.optional_source(labels)) END,
+        'period', 'week', 'time_zone', time_zone) || coalesce(pg_catalog.jsonb_strip_nulls(more), '{}');
+    PERFORM oml.require_period(terms ->> 'period');
+    IF NOT is_awaited THEN
+        EXECUTE pg_catalog.format('SELECT FROM (%s) AS scored LIMIT 0', (oml.planned_performance(oml.find_version(m, NULL), terms)).scored);
+    ELSIF labels IS NULL AND NOT (oml.find_version(m, NULL)).details ? 'outcome' THEN
+        RAISE invalid_parameter_value USING COLUMN = 'labels', MESSAGE = 'min_drop needs the table of labels';
+    END IF;
+    RETURN terms;
+END
+$$;
+
 -- Sets or replaces the schedule on which a model is retrained, and gives its first tick.
 CREATE OR REPLACE FUNCTION oml.schedule(
     model text, cron text, time_zone text DEFAULT 'UTC', min_new_rows bigint DEFAULT NULL,
     min_drift float8 DEFAULT NULL, score_table text DEFAULT NULL, score_source text DEFAULT NULL,
-    source text DEFAULT NULL, options jsonb DEFAULT '{}', schema_name text DEFAULT NULL
+    source text DEFAULT NULL, options jsonb DEFAULT '{}', schema_name text DEFAULT NULL,
+    min_drop float8 DEFAULT NULL, scores text DEFAULT NULL, labels text DEFAULT NULL, performance jsonb DEFAULT '{}'
 ) RETURNS timestamptz
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -34,12 +60,17 @@ DECLARE
     first_tick timestamptz := oml.first_tick(cron, time_zone);
     unscored text;
 BEGIN
-    IF min_new_rows < 1 OR min_drift <= 0 OR min_drift >= 'Infinity' THEN
+    IF min_new_rows < 1 OR min_drift <= 0 OR min_drift >= 'Infinity' OR min_drop <= 0 OR min_drop >= 'Infinity' THEN
         RAISE invalid_parameter_value USING MESSAGE = 'The condition for retraining must be above 0',
-            COLUMN = CASE WHEN min_new_rows < 1 THEN 'min_new_rows' ELSE 'min_drift' END;
+            COLUMN = CASE WHEN min_new_rows < 1 THEN 'min_new_rows'
+                WHEN min_drift <= 0 OR min_drift >= 'Infinity' THEN 'min_drift' ELSE 'min_drop' END;
     ELSIF score_table IS NULL AND score_source IS NOT NULL THEN
         RAISE invalid_parameter_value USING COLUMN = 'score_source', MESSAGE = 'score_source needs a score_table to write to';
+    ELSIF (min_drop IS NULL) <> (scores IS NULL) OR min_drop IS NULL AND (labels IS NOT NULL OR performance <> '{}') THEN
+        RAISE invalid_parameter_value USING COLUMN = 'min_drop',
+            MESSAGE = 'min_drop needs the scores by which to judge it, and scores, labels and performance are for min_drop';
     END IF;
+    performance := CASE WHEN min_drop IS NOT NULL THEN oml.performance_terms(chosen, scores, labels, time_zone, performance) END;
     PERFORM oml.check_options(terms.options, oml.source_columns(terms.reads));
     IF score_table IS NOT NULL THEN
         place := oml.new_table_name(score_table, oml.creation_schema());
@@ -56,15 +87,16 @@ BEGIN
     END IF;
 
     INSERT INTO oml.schedules AS s (schema_name, model, cron, time_zone, next_run_at, min_new_rows,
-                                    min_drift, score_table, score_source, source, options)
+                                    min_drift, score_table, score_source, source, options, min_drop, performance)
     VALUES (chosen.schema_name, chosen.name, cron, time_zone, first_tick, min_new_rows, min_drift,
             place, oml.optional_source(score_source), oml.optional_source(source),
-            coalesce(oml.locate_outcome(options, terms.reads), '{}'))
+            coalesce(oml.locate_outcome(options, terms.reads), '{}'), min_drop, performance)
     ON CONFLICT ON CONSTRAINT schedules_pkey DO UPDATE
-    SET (cron, time_zone, next_run_at, min_new_rows, min_drift, score_table, score_source, source, options)
+    SET (cron, time_zone, next_run_at, min_new_rows, min_drift, score_table, score_source, source, options,
+         min_drop, performance)
       = (excluded.cron, excluded.time_zone, excluded.next_run_at, excluded.min_new_rows,
          excluded.min_drift, excluded.score_table, excluded.score_source, excluded.source,
-         excluded.options);
+         excluded.options, excluded.min_drop, excluded.performance);
     RETURN first_tick;
 END
 $$;

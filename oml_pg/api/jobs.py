@@ -1,6 +1,6 @@
 """The Python API for jobs, workers and schedules."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Unpack
@@ -140,6 +140,10 @@ def schedule(
     time_zone: str = "UTC",
     min_new_rows: int | None = None,
     min_drift: float | None = None,
+    min_drop: float | None = None,
+    scores: str | None = None,
+    labels: str | None = None,
+    performance: Mapping[str, str] | None = None,
     score_table: str | None = None,
     score_source: str | None = None,
     source: str | None = None,
@@ -148,17 +152,18 @@ def schedule(
 ) -> datetime:
     """Run `oml.retrain` whenever `cron` says, and return the time of the first run.
 
-    `min_new_rows` and `min_drift` skip a run when too little has changed. After a run, the rows of
-    `score_source` are scored into `score_table`. Tables are named as in SQL.
+    `min_new_rows`, `min_drift` and `min_drop` skip a run when too little has changed. The drop is
+    that of `oml.performance` on `scores` and `labels`, with further arguments in `performance`.
+    After a run, `score_source` is scored into `score_table`. Tables are named as in SQL.
 
     Examples:
         >>> oml.schedule("churn", "0 3 * * 1", min_new_rows=1000)
     """
     first_tick: datetime = call(
         current_session(),
-        "oml.schedule(%s, %s, %s, %s, %s, %s, %s, %s, %s, %s)",
+        "oml.schedule(%s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s)",
         *(name, cron, time_zone, min_new_rows, min_drift, score_table, score_source, source),
-        *(changed_options(options), schema),
+        *(changed_options(options), schema, min_drop, scores, labels, dict(performance or {})),
     )
     return first_tick
 

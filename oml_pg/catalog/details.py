@@ -218,6 +218,8 @@ class Cases(TypedDict):
     seed: Seed
     below: float
     hashes: ShortHashes
+    first: NotRequired[ShortHashes]
+    """The lowest of those hashes without their labels, for oml.performance."""
 
 
 class Coefficients(TypedDict):

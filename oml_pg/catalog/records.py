@@ -43,7 +43,9 @@ _DECISIONS = """
     ORDER BY d.id DESC
 """
 _SCHEDULE = """
-    SELECT s.cron, s.time_zone, s.min_new_rows, s.min_drift, s.options,
+    SELECT s.cron, s.time_zone, s.min_new_rows, s.min_drift, s.options, s.min_drop,
+           s.performance ->> 'scores' AS scores, s.performance ->> 'labels' AS labels,
+           s.performance - ARRAY['scores', 'labels', 'time_zone'] AS performance,
            {} AS score_table, {} AS score_source, {} AS source, s.next_run_at, s.last_job_id
     FROM oml.find_model(%s, %s) m
     JOIN oml.schedules s ON (s.model, s.schema_name, s.owner) = (m.name, m.schema_name, m.owner)

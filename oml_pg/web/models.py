@@ -19,6 +19,7 @@ from oml_pg.web.auth import REPORT_POLICY
 from oml_pg.web.requests import PAGE_SIZE, PageRequest, Pages, records, url
 
 pages = Pages()
+_WITHOUT_A_FIELD = {"min_drop", "scores", "labels", "performance"}
 _drawing = threading.Lock()
 
 
@@ -170,6 +171,7 @@ def set_schedule(request: PageRequest) -> str:
         score_source=before.get("score_source") if score_table else None,
         source=_chosen_source(request) or before.get("source"),
         schema=schema,
+        **{key: before[key] for key in before.keys() & _WITHOUT_A_FIELD},
         **{k: v for k, v in before.get("options", {}).items() if k not in ("name", "schema")},
     )
     return shown.url("/model/schedule", done="scheduled")

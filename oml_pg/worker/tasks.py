@@ -5,6 +5,7 @@ from typing import Any
 
 from oml_pg.catalog import versions
 from oml_pg.catalog.jobs import Claim
+from oml_pg.catalog.performance import LEAST_CASES, Drop, latest_drop, measure_performance
 from oml_pg.catalog.runs import Run
 from oml_pg.errors import JobError
 from oml_pg.features.drift import without_passing_time
@@ -78,6 +79,13 @@ def _reason_to_skip(
         if (largest := _largest_drift(run, frame)) >= least:
             return None
         unmet.append(f"the largest drift is {largest:.3g}, under {least:g}")
+    if least := schedule.get("min_drop"):  # A job that release 0.1.0 queued has no such key.
+        drop = _latest_drop(run, schedule["performance"])
+        if drop and drop.size >= least:
+            run.say(f"Retraining, because {drop}.")
+            return None
+        too_few = f"no period has {LEAST_CASES} labelled cases that the deployed version scored"
+        unmet.append(f"{drop}, which is no drop of {least:g}" if drop else too_few)
     return ", and ".join(unmet) or None
 
 
@@ -101,6 +109,15 @@ def _largest_drift(run: Run, frame: DataFrame) -> float:
     scorer = versions.load_scorer(run.session, deployed)
     drift = scorer.drift(frame, _DRIFT_ROWS)
     return float(without_passing_time(drift, scorer.predictor.features).max())
+
+
+def _latest_drop(run: Run, terms: dict[str, Any]) -> Drop | None:
+    if run.session.query("SELECT pg_catalog.to_regclass(%s) IS NULL", [terms["scores"]])[0][0]:
+        run.say(f"There is no table {terms['scores']} yet.")
+        return None
+    deployed = versions.find_version(run.session, run.model, None, run.schema)
+    measured = measure_performance(run.session, deployed, terms | {"version": deployed.number})
+    return latest_drop(measured, deployed.number, deployed.summary.metric)
 
 
 def _apply(claim: Claim, frame: DataFrame, options: dict[str, Any], executor: str | None) -> None:

@@ -96,6 +96,8 @@ def test_a_bad_schedule_is_refused_when_it_is_set(shop):
         ("'churn', '@daily', 'UTC+2'", "no time zone"),
         ("'churn', '@daily', min_new_rows => 0", "above 0"),
         ("'churn', '@daily', min_drift => 'NaN'", "above 0"),
+        ("'churn', '@daily', min_drop => 0.1", "needs the scores"),
+        ("'churn', '@daily', min_drop => 0.1, scores => 'customers'", "no column prediction"),
         ("'churn', '@daily', score_table => 'customers'", "not a table of scores"),
         ("'churn', '@daily', source => 'nowhere'", "nowhere"),
         ("""'churn', '@daily', options => '{"metric": "f2"}'""", "no metric"),
@@ -213,6 +215,24 @@ def test_drift_starts_a_retraining(shop, tick):
     assert "largest drift" in tick()[1]
     shop("UPDATE customers SET income = income * 3")
     assert "Refitting" in tick()[1]
+
+
+@pytest.mark.slow
+def test_a_fall_in_performance_starts_one_retraining(shop, tick):
+    create_customers(table="later", seed=1)
+    shop("UPDATE later SET id = id + 10000; CREATE TABLE outcomes AS SELECT id, churned FROM later")
+    oml.schedule_apply("churn", "@daily", "later", "history", append=True)
+    terms = {"scores": "history", "labels": "outcomes", "performance": {"period": "year"}}
+    oml.schedule("churn", "@daily", min_drop=0.1, **terms)
+    oml.unschedule_apply("churn")
+    assert oml.find_schedule("churn")["performance"] == {"period": "year"}
+    assert "no table public.history yet" in tick()[1]
+    shop("CALL oml.apply('churn', 'later', 'history', append => true)")
+    assert "1,200 labelled cases" in (said := tick()[1]) and "no drop of 0.1" in said
+    shop("UPDATE outcomes SET churned = 'yes' WHERE id % 3 = 0")
+    assert "Retraining, because roc_auc" in tick()[1]
+    assert deployed(shop) == 2
+    assert "no period has 100 labelled cases" in tick()[1]
 
 
 @pytest.mark.slow

@@ -14,7 +14,7 @@ from oml_pg.sampling.plan import SplitPlan
 if TYPE_CHECKING:
     from oml_pg.catalog.details import Cases, Seen
 
-_MOST_REMEMBERED, _LEAST_ROWS = 5000, 30
+_MOST_REMEMBERED, _MOST_UNLABELLED, _LEAST_ROWS = 5000, 1000, 30
 _HARDLY_ANY, _MANY, _MOSTLY = 0.02, 0.1, 0.8
 
 
@@ -45,7 +45,12 @@ def remember_cases(dataset: Dataset, target: Target, seed: int, rate: float) -> 
         below = min(below, np.partition(orders, _MOST_REMEMBERED - 1)[_MOST_REMEMBERED - 1])
     first = orders <= below
     hashes = np.unique(_case_hashes(orders[first], dataset.facts["y"][first], target))
-    return {"seed": seed, "below": float(below), "hashes": hashes[:_MOST_REMEMBERED].tolist()}
+    return {
+        "seed": seed,
+        "below": float(below),
+        "hashes": hashes[:_MOST_REMEMBERED].tolist(),
+        "first": np.unique(_short_hashes(orders[first]))[:_MOST_UNLABELLED].tolist(),
+    }
 
 
 @dataclass(frozen=True)
