@@ -53,6 +53,8 @@ nav:
       - guides/deploy.md
       - guides/retrain.md
       - guides/monitor.md
+      - guides/dbt.md
+      - guides/orchestrate.md
       - guides/privileges.md
       - guides/operations.md
       - guides/web-interface.md
@@ -90,7 +92,8 @@ nav:
           - reference/score-tables.md
           - reference/related-scoring.md
           - reference/decisions.md
-      - reference/versions.md
+          - reference/versions.md
+          - reference/performance.md
           - reference/drift.md
           - reference/jobs.md
           - reference/security.md

@@ -51,7 +51,8 @@ BEGIN
         RAISE active_sql_transaction USING
             MESSAGE = 'This call cannot wait inside a transaction block: ' || hint,
             HINT = 'A worker sees a job only once it is committed. Drivers need autocommit for this '
-                   'call, and it must be sent as a statement of its own.';
+                   'call, and it must be sent as a statement of its own. In dbt, write the hook as '
+                   'after_commit("CALL ..."), or before_begin("CALL ...") for a pre-hook.';
     END IF;
 END
 $$;

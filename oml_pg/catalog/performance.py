@@ -10,7 +10,8 @@ from oml_pg.catalog.versions import Version
 from oml_pg.db.connection import as_json, server_warnings
 from oml_pg.db.session import Session
 
-LEAST_CASES = 100
+_LEAST_CASES = 100
+TOO_FEW = f"no period has {_LEAST_CASES} labelled cases that this version scored"
 _MEASURED = """
     SELECT p.* FROM oml.model_versions v, oml.measure_performance(v, %s) p
     WHERE (v.id, v.owner) = (%s, %s::oid)
@@ -51,7 +52,7 @@ class Drop:
 
 def latest_drop(performance: pd.DataFrame, version: int, metric: str) -> Drop | None:
     """None until a period has enough cases. Accuracy stands in for a metric that scores lack."""
-    own = performance[(performance["version"] == version) & (performance["n_rows"] >= LEAST_CASES)]
+    own = performance[(performance["version"] == version) & (performance["n_rows"] >= _LEAST_CASES)]
     metric = metric if (own["metric"] == metric).any() else "accuracy"
     own = own[own["metric"] == metric].dropna(subset=["value", "promised"])
     if own.empty:

@@ -8,6 +8,7 @@ import typer
 
 import oml_pg as oml
 from oml_pg.cli.parameters import option
+from oml_pg.cli.results import Result
 from oml_pg.errors import OptionError
 from oml_pg.files.options import FileKeywords
 
@@ -34,7 +35,7 @@ def load(
     thousands: Annotated[str | None, option("The mark between groups of digits.")] = None,
     date_format: Annotated[list[str] | None, option("Such as %d/%m/%Y. May repeat.")] = None,
     null: Annotated[list[str] | None, option("A text that means no value. May repeat.")] = None,
-) -> None:
+) -> Result:
     """Copy a CSV, Excel or Parquet file into a table."""
     from oml_pg.frame.proxy import plan_of
 
@@ -53,6 +54,8 @@ def load(
         )
     for note in notes:
         print(note.message, file=sys.stderr)
-    print(f"{table} has {len(frame):,} rows and these columns:")
-    for column in plan_of(frame)[1]:
-        print(f"  {column.name}: {column.type.name}")
+    n_rows, columns = len(frame), {column.name: column.type.name for column in plan_of(frame)[1]}
+    print(f"{table} has {n_rows:,} rows and these columns:")
+    for name, its_type in columns.items():
+        print(f"  {name}: {its_type}")
+    return Result({"table": table, "n_rows": n_rows, "columns": columns})

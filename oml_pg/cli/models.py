@@ -1,4 +1,4 @@
-"""The commands for stored models: reports, versions, drift, sharing, export and import."""
+"""The commands for stored models: reports, versions, metrics, sharing, export and import."""
 
 import re
 from pathlib import Path
@@ -19,6 +19,7 @@ from oml_pg.cli.parameters import (
     option,
     read_costs,
 )
+from oml_pg.cli.results import Result, about
 from oml_pg.errors import OptionError
 
 Reason = Annotated[str | None, typer.Option(help="Why, for oml.deployments.")]
@@ -26,13 +27,14 @@ Role = Annotated[str, typer.Argument(help="A role, or public.")]
 File = Annotated[Path, typer.Argument(help="The model's file.")]
 
 
-def models() -> None:
+def models() -> Result:
     """List the models and their versions."""
     listed = oml.models()
     if listed.empty:
         print("There are no models yet. Make one with: oml-pg train NAME TABLE --target COLUMN")
     else:
         print_table(listed.drop(columns="created_at").rename(columns={"schema_name": "schema"}))
+    return Result({"models": listed})
 
 
 def report(
@@ -58,15 +60,18 @@ def deploy(
     version: Annotated[int, typer.Argument(help="The version's number.")],
     reason: Reason = None,
     model_schema: ModelSchema = None,
-) -> None:
+) -> Result:
     """Make a version the one that SQL calls."""
-    oml.deploy(name, version, reason, schema=model_schema)
+    model = oml.deploy(name, version, reason, schema=model_schema)
     print(f"Deployed {name} version {version}.")
+    return Result(about(model))
 
 
-def rollback(name: ModelName, reason: Reason = None, model_schema: ModelSchema = None) -> None:
+def rollback(name: ModelName, reason: Reason = None, model_schema: ModelSchema = None) -> Result:
     """Return to the version that was deployed before."""
-    print(f"Deployed {name} version {oml.rollback(name, reason, schema=model_schema).version}.")
+    model = oml.rollback(name, reason, schema=model_schema)
+    print(f"Deployed {name} version {model.version}.")
+    return Result(about(model))
 
 
 def set_threshold(
@@ -78,7 +83,7 @@ def set_threshold(
     reason: Reason = None,
     version: Version = None,
     model_schema: ModelSchema = None,
-) -> None:
+) -> Result:
     """Deploy a copy of a version with another decision rule. Nothing is fitted."""
     if value is not None and threshold not in (None, value):
         raise OptionError(f"Give one threshold, not both {value} and --threshold {threshold}.")
@@ -92,6 +97,7 @@ def set_threshold(
         schema=model_schema,
     )
     print(model)
+    return Result(about(model, threshold=model.threshold))
 
 
 def prune(
@@ -101,10 +107,11 @@ def prune(
         str | None, typer.Option(help="Spare those in use since then. Default: '30 days'.")
     ] = None,
     model_schema: ModelSchema = None,
-) -> None:
+) -> Result:
     """Remove old versions, but never the deployed one or the one before it."""
     pruned = oml.prune(name, keep, older_than, schema=model_schema)
     print(f"Removed versions: {', '.join(map(str, pruned)) or 'none'}.")
+    return Result({"model": name, "removed": pruned})
 
 
 def drop(name: ModelName, model_schema: ModelSchema = None) -> None:
@@ -135,15 +142,16 @@ def evaluate(
     version: Version = None,
     schema: SourceSchema = None,
     model_schema: ModelSchema = None,
-) -> None:
+) -> Result:
     """Print a model's metrics on a table or view."""
     model = oml.load(name, version, schema=model_schema)
     evaluation = model.evaluate(oml.sync(schema, table=source), by=by or None, at=at)
     if evaluation.segments is not None:
         print_segments(evaluation.segments, list(evaluation.metrics))
-        return
-    for metric, value in evaluation.metrics.items():
-        print(f"{metric:30}{value:12.6g}")
+    else:
+        for metric, value in evaluation.metrics.items():
+            print(f"{metric:30}{value:12.6g}")
+    return Result(about(model, metrics=evaluation.metrics, segments=evaluation.segments))
 
 
 def effects(
@@ -154,21 +162,12 @@ def effects(
     version: Version = None,
     schema: SourceSchema = None,
     model_schema: ModelSchema = None,
-) -> None:
+) -> Result:
     """Print a model's mean output for several values of a column."""
     rows = None if source is None else oml.sync(schema, table=source)
-    print_table(oml.load(name, version, schema=model_schema).effects(column, rows, label=label))
-
-
-def drift(
-    name: ModelName,
-    source: Source,
-    version: Version = None,
-    schema: SourceSchema = None,
-    model_schema: ModelSchema = None,
-) -> None:
-    """Compare each feature of a table or view with the training rows."""
-    print_table(oml.load(name, version, schema=model_schema).drift(oml.sync(schema, table=source)))
+    model = oml.load(name, version, schema=model_schema)
+    print_table(found := model.effects(column, rows, label=label))
+    return Result(about(model, effects=found))
 
 
 def export(
@@ -177,10 +176,11 @@ def export(
     version: Version = None,
     replace: Annotated[bool, typer.Option("--replace", help="Replace an existing file.")] = False,
     model_schema: ModelSchema = None,
-) -> None:
+) -> Result:
     """Write one version of a model to a file."""
     model = oml.export_model(name, file, version, schema=model_schema, replace=replace)
     print(f"Wrote {name} version {model.version} to {file}.")
+    return Result(about(model, file=file))
 
 
 def import_(
@@ -193,9 +193,10 @@ def import_(
     related_schema: Annotated[
         list[str] | None, typer.Option(help="OLD=NEW: where the related tables are. Repeat it.")
     ] = None,
-) -> None:
+) -> Result:
     """Add the model in a file to this database."""
     moves = dict(pair.partition("=")[::2] for pair in related_schema or ())
     model = oml.import_model(file, name, schema=model_schema, deploy=deploy, related_schemas=moves)
     state = "deployed" if model.deployed else "not deployed"
     print(f"Imported {model.name} as version {model.version}, {state}.")
+    return Result(about(model, deployed=model.deployed))

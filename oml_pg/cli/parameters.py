@@ -25,6 +25,10 @@ Version = Annotated[int | None, option("Default: the deployed one.")]
 Replace = Annotated[bool, option("Refill this model's table.", "--replace")]
 Append = Annotated[bool, option("Add to this model's table.", "--append")]
 TimeZone = Annotated[str, typer.Option(help="Such as Europe/Berlin.")]
+Json = Annotated[bool, option("Print one JSON object, and all else to standard error.", "--json")]
+LabelTarget = Annotated[str | None, option("The labels' column. Default: as in training.")]
+LabelCaseId = Annotated[list[str] | None, option("The labels' column with the case id.")]
+LabelTime = Annotated[str | None, option("The column that says when a label became known.")]
 Costs = Annotated[
     list[str] | None, option("false_positive=1, and again false_negative=5.", "--costs", "--cost")
 ]

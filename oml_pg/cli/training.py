@@ -26,6 +26,7 @@ from oml_pg.cli.parameters import (
     option,
     read_costs,
 )
+from oml_pg.cli.results import Result, about, trained
 from oml_pg.outcomes.definition import Outcome
 
 _NOT_TRAINING_OPTIONS = ("source", "target", "submit", "model_schema", "dsn", "local")
@@ -95,7 +96,7 @@ def train(
     submit: Submit = False,
     schema: SourceSchema = None,
     model_schema: ModelSchema = None,
-) -> None:
+) -> Result:
     """Search for the best model of a column, and save it as a SQL function."""
     frame = oml.sync(schema, table=source)
     given = {k: v for k, v in context.params.items() if k not in _NOT_TRAINING_OPTIONS}
@@ -117,9 +118,9 @@ def train(
         options |= {"time_column": time_column or False, "group_column": group_column or False}
     asked = _target(target, {name: options.pop(name) for name in _OF_AN_OUTCOME})
     if submit:
-        jobs.print_queued(oml.submit(frame, asked, **options))
-    else:
-        print_model(oml.train(frame, asked, progress=True, **options))
+        return jobs.print_queued(oml.submit(frame, asked, **options))
+    print_model(model := oml.train(frame, asked, progress=True, **options))
+    return trained(model, deploy)
 
 
 def _target(column: str | None, given: dict[str, Any]) -> str | Outcome:
@@ -166,7 +167,7 @@ def apply(
     schema: SourceSchema = None,
     model_schema: ModelSchema = None,
     table_schema: Annotated[str | None, option("That table's schema.")] = None,
-) -> None:
+) -> Result:
     """Score every row of a table or view into a table."""
     frame = oml.sync(schema, table=source)
     given = {key: context.params[key] for key in ("replace", "append", "at", "parallel")}
@@ -175,9 +176,9 @@ def apply(
         job = oml.submit_apply(
             name, frame, table, version=version, model_schema=model_schema, **options
         )
-        jobs.print_queued(job)
-        return
+        return jobs.print_queued(job)
     model = oml.load(name, version, schema=model_schema)
     scores = model.apply(frame, table, **options)
     n_rows = len(frame if append else scores)
     print(f"Scored {n_rows:,} rows into {table} with {name} version {model.version}.")
+    return Result(about(model, table=table, n_rows=n_rows))

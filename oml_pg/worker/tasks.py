@@ -5,7 +5,7 @@ from typing import Any
 
 from oml_pg.catalog import versions
 from oml_pg.catalog.jobs import Claim
-from oml_pg.catalog.performance import LEAST_CASES, Drop, latest_drop, measure_performance
+from oml_pg.catalog.performance import TOO_FEW, Drop, latest_drop, measure_performance
 from oml_pg.catalog.runs import Run
 from oml_pg.errors import JobError
 from oml_pg.features.drift import without_passing_time
@@ -84,8 +84,7 @@ def _reason_to_skip(
         if drop and drop.size >= least:
             run.say(f"Retraining, because {drop}.")
             return None
-        too_few = f"no period has {LEAST_CASES} labelled cases that the deployed version scored"
-        unmet.append(f"{drop}, which is no drop of {least:g}" if drop else too_few)
+        unmet.append(f"{drop}, which is no drop of {least:g}" if drop else TOO_FEW)
     return ", and ".join(unmet) or None
 
 

@@ -16,15 +16,17 @@ from oml_pg.cli.commands import app
 from oml_pg.metrics.table import METRICS
 from oml_pg.options import TrainOptions
 
-LANGUAGES, NOT_CODE = ("python", "sql", "sh"), ("text", "json", "toml")
+LANGUAGES, NOT_CODE = ("python", "sql", "sh", "jinja"), ("text", "json", "toml")
 # These need a setting of their own: the test that runs them, and how many blocks it runs.
 RUN_ELSEWHERE = {
     ("docs/guides/compare.md", "python"): ("training/test_comparing.py", 2),
+    ("docs/guides/dbt.md", "jinja"): ("system/test_dbt.py", 5),
     ("docs/guides/deploy.md", "sql"): ("sql/test_sql_scoring.py", 3),
     ("docs/guides/explain.md", "sql"): ("training/test_comparing.py", 1),
     ("docs/guides/inspect.md", "sql"): ("scoring/test_segments.py", 2),
-    ("docs/guides/monitor.md", "sql"): ("sql/test_sql_scoring.py", 2),
+    ("docs/guides/monitor.md", "sql"): ("sql/test_sql_scoring.py", 4),
     ("docs/guides/operations.md", "sql"): ("sql/test_job_settings.py", 2),
+    ("docs/guides/orchestrate.md", "sh"): ("interfaces/test_exit_codes.py", 1),
     ("docs/guides/own-algorithm.md", "python"): ("training/test_plugins.py", 2),
     ("docs/guides/pipelines.md", "python"): ("training/test_plugins.py", 4),
     ("docs/guides/prediction-intervals.md", "sql"): ("training/test_comparing.py", 1),

@@ -42,7 +42,7 @@ def refusal_of(shop, capsys):
             patch.object(sys, "argv", ["oml-pg", *map(str, arguments)]),
             patch.object(oml, "connect"),
             patch.object(signal, "signal"),
-            pytest.raises(SystemExit, match="1"),
+            pytest.raises(SystemExit, match="6" if arguments[0] == "wait" else "1"),
         ):
             main()
         return capsys.readouterr().err

@@ -74,7 +74,7 @@ def test_it_equals_scikit_learn_by_period_and_version(add, db, target):
     if target == "tier":
         frame = create_customers(target, "tiers")
         first = oml.train(frame, target, name="churn", case_id="id", **QUICK)
-        second = oml.train(frame[["id", "age", target]], target, name="churn", **QUICK)
+        second = oml.train(frame[["id", "age", target]], target, name="churn", deploy=True, **QUICK)
     else:
         first, second = map(add, ["wide", "narrow"] if target == "churned" else ["spend"] * 2)
     oml.create(LATER, "later")
@@ -92,7 +92,7 @@ def test_it_equals_scikit_learn_by_period_and_version(add, db, target):
 
     found = oml.performance("churn", "history", "outcomes", period="month", time_zone="Asia/Tokyo")
     joined = history().merge(known[["id", target]].rename(columns={target: "actual"}))
-    months = joined["scored_at"].dt.tz_convert("Asia/Tokyo").dt.strftime("%Y-%m-01 00:00+09")
+    months = joined["scored_at"].dt.tz_convert("Asia/Tokyo").dt.strftime("%Y-%m-01 00:00+09:00")
     joined["period"] = pd.to_datetime(months, utc=True)
     joined = joined.drop_duplicates(["id", "period", "model_version"])
     assert_equal_to_scikit(found, joined, first.positive)
@@ -112,7 +112,7 @@ def test_each_score_meets_its_case_s_next_label(scored):
     score_later(scored, oml.load("churn"), "2025-03-04")
     scored("""CREATE TABLE visits AS
               SELECT -id AS id, id AS customer, date '2025-01-20' AS day, churned AS gone FROM later
-              UNION ALL SELECT id, id, '2025-02-20', (ARRAY['yes', 'no', NULL])[id % 3 + 1] FROM later""")
+              UNION ALL SELECT id, id, '2025-02-20', (ARRAY['yes', 'no'])[id % 3 + 1] FROM later""")
     how = {"target": "gone", "label_case_id": "customer", "period": "day"}
     with pytest.raises(oml.Error, match=r"different labels for the case \d+.*label_time"):
         oml.performance("churn", "history", "visits", **how)

@@ -162,6 +162,9 @@ def test_a_sample_with_a_rare_class_shows_no_drift(db, monkeypatch, weight):
 def test_the_manual_s_examples_run(add, db):
     add("narrow", "wide")
     db("CREATE VIEW holdout AS TABLE customers; CREATE VIEW customers_this_week AS TABLE customers")
+    db("CREATE VIEW outcomes AS SELECT id, churned FROM customers")
+    # An imported version does not know its table.
+    db("""UPDATE oml.jobs SET reads = oml.reads_of('customers')""")
     before = db(CHANCES)
     *scripts, last = examples("docs/guides/deploy.md", "sql")
     for page in ("docs/guides/score.md", "docs/guides/monitor.md", "docs/guides/privileges.md"):
