@@ -44,7 +44,16 @@ def cost(is_positive, is_flagged, miss):
 
 
 def least_cost(is_positive, chances, miss):
-    return min(cost(is_positive, chances > one, miss) for one in np.union1d(chances, [-1]))
+    ranks = np.unique(-chances, return_inverse=True)[1]
+    changes = np.bincount(ranks, np.where(is_positive, -miss, 1))
+    return int(miss * is_positive.sum() + min(0, changes.cumsum().min()))
+
+
+def luck(chances, miss):
+    """The excess that even the ideal threshold shows, on labels drawn from these very chances."""
+    draws = np.random.default_rng(0).random((20, len(chances))) < chances
+    ideal = chances > 1 / (1 + miss)
+    return np.mean([cost(y, ideal, miss) / least_cost(y, chances, miss) - 1 for y in draws])
 
 
 with scratch_server():
@@ -67,7 +76,8 @@ with scratch_server():
             best = least_cost(is_positive, chances, miss)
             print(
                 f"  a miss costs {miss:2}: {ours:6,} at {threshold:.3f}, {ours / best - 1:+.1%}"
-                f" on the best in hindsight, {best:,}; {half:,} at 0.5"
+                f" on the best in hindsight, {best:,} (by luck {luck(chances, miss):+.1%});"
+                f" {half:,} at 0.5"
             )
         shares = (
             (chances > oml.set_threshold(model.name, flag_rate=rate).threshold).mean()

@@ -158,6 +158,9 @@ BEGIN
     ELSIF rule ? 'costs' AND NOT (oml.task(original.task)).has_target THEN
         RAISE wrong_object_type USING COLUMN = 'costs', HINT = 'Give a flag_rate or a threshold.',
             MESSAGE = format('The model %L has no target, so it knows of no mistakes to cost', m.name);
+    ELSIF rule @? '$.costs.* ? (@.type() == "object")' THEN
+        RAISE wrong_object_type USING COLUMN = 'costs', MESSAGE = 'Only training takes costs by class',
+            HINT = 'Give the costs false_positive and false_negative.';
     END IF;
 
     copy := oml.under_rule(original, rule);

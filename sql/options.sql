@@ -58,8 +58,10 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
         ('threshold', '$ >= 0 && $ <= 1 || $ == "auto"', 'a number from 0 to 1'),
         ('share', '$ > 0 && $ < 1', 'a share above 0 and below 1, such as 0.05'),
         ('costs', '$.false_positive >= 1e-15 && $.false_negative >= 1e-15 && !($.* > 1e15)'
-                  ' && !($.keyvalue().key like_regex "^(?!false_(posi|nega)tive$)")',
-         'two numbers above 0, as in {"false_positive": 1, "false_negative": 5}'),
+                  ' && !($.keyvalue().key like_regex "^(?!false_(posi|nega)tive$)")'
+                  ' || exists($.*) && !($.*.*.type() != "number" || $.*.*.abs() > 1e15)',
+         'two numbers above 0, as in {"false_positive": 1, "false_negative": 5},'
+         ' or numbers by actual and predicted class, as in {"cat": {"dog": 2}}'),
         ('count', '$ >= 1 && $ == $.floor()', 'a whole number, 1 or more'),
         ('seed', '$ >= 0 && $ < 2147483648 && $ == $.floor()', 'a whole number from 0 to 2^31 - 1'),
         ('gap', '$ >= 0 || $.type() == "string"', 'a number or an interval such as "7 days"'),

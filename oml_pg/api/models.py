@@ -58,6 +58,8 @@ class Model:
         self.kernel_probabilities = summary.details.get("kernel_probabilities")
         self.findings = cast(list[dict[str, Any]], summary.details["findings"])
         self.chart_data = cast(dict[str, Any], summary.details.get("holdout", {}))
+        if self.chart_data and (counts := summary.details.get("decision", {}).get("counts")):
+            self.chart_data = self.chart_data | {"by_threshold": counts}
         self.cluster_sizes: list[int] = summary.details.get("cluster_sizes", [])
         low, high, self.baseline_score = (
             math.nan if value is None else float(value)
@@ -345,6 +347,8 @@ class Model:
             decision = self._version.summary.details.get("decision")
             above = describe_decision(decision) if decision else f"{self.threshold:.3g}"
             lines.append(f"  positive class {self.positive!r}, above {above}")
+        elif self.decision_rule and self.classes[2:]:
+            lines.append("  predicts the class of least expected cost")
         if self.monotone:
             signs = (f"{name!r} {sign:+}" for name, sign in self.monotone.items())
             lines.append(f"  monotone in {', '.join(signs)}")

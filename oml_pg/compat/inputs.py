@@ -13,6 +13,8 @@ from oml_pg.frame.dataframe import DataFrame, find_column
 from oml_pg.frame.proxy import Proxy, plan_of
 from oml_pg.training.data import Prepared
 
+_COST_COLUMNS = ["ACTUAL_TARGET_VALUE", "PREDICTED_TARGET_VALUE", "COST"]
+
 
 def with_target(x: Proxy, y: Proxy | str) -> tuple[DataFrame, str]:
     """One frame with the columns of both, and the target's name.
@@ -65,3 +67,25 @@ def class_weights(given: Any, prepared: Prepared, as_priors: bool) -> list[float
         totals = np.bincount(facts["y"].astype(np.intp), facts["weight"], len(weights))
         weights /= np.where(totals > 0, totals, 1)
     return list(map(float, weights))
+
+
+def costs_by_class(given: Any) -> dict[Any, dict[Any, float]]:
+    """From rows of the actual class, the predicted one and the cost: a frame, or a list."""
+    given = given.pull() if isinstance(given, DataFrame) else given
+    if isinstance(given, pd.DataFrame):
+        named = given.rename(columns=lambda name: str(name).upper())
+        has_names = {*_COST_COLUMNS} <= {*named.columns}
+        given = (named[_COST_COLUMNS] if has_names else given).itertuples(index=False)
+    costs: dict[Any, dict[Any, float]] = {}
+    try:
+        for actual, predicted, cost in given:
+            if costs.setdefault(actual, {}).setdefault(predicted, float(cost)) != float(cost):
+                raise ValueError
+    except (TypeError, ValueError):
+        costs = {}
+    if not costs:
+        raise OptionError(
+            "cost_matrix takes rows of an actual class, a predicted class and a cost: "
+            "one row for a pair of classes."
+        )
+    return costs

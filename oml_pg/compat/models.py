@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 from oml_pg.algorithms.registry import find_algorithm
 from oml_pg.compat.details import counts, trees, weights
 from oml_pg.compat.details.tables import Tables, Trained
+from oml_pg.compat.inputs import costs_by_class
 from oml_pg.compat.predicting import Predicting, refuse, with_target_named
 from oml_pg.compat.settings import VARIANTS, read_settings
 from oml_pg.compat.stored import CaseId, Stored, detail
@@ -53,15 +54,15 @@ class _Trees(_NameFirst):
         x: Proxy,
         y: Proxy | str,
         model_name: str | None = None,
-        cost_matrix: None = None,
+        cost_matrix: object = None,
         case_id: CaseId = None,
         *,
         parallel: int | None = None,
         metric: str | None = None,
     ) -> Self:
         """Fit on all rows: `oml.dt().fit(customers, "churned")`."""
-        refuse(cost_matrix=cost_matrix)
-        return self._fit(x, y, model_name, case_id, parallel, metric)
+        costs = None if cost_matrix is None else costs_by_class(cost_matrix)
+        return self._fit(x, y, model_name, case_id, parallel, metric, costs=costs)
 
 
 class dt(_Trees):

@@ -21,7 +21,6 @@ from oml_pg.scoring.queries import Scorer
 from oml_pg.scoring.sql.reasons import DEFAULT_TOP
 
 _ALTERNATIVES = {
-    "cost_matrix": "Use CLAS_WEIGHTS_BALANCED, or fit(metric=...) to tune the threshold.",
     "ctx_settings": "Make columns from the text in a view, for example with to_tsvector.",
     "confint": "Use predict_interval(x, level). The standard errors are in coef.",
     "level": "Use predict_interval(x, level). The standard errors are in coef.",

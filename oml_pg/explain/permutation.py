@@ -44,7 +44,8 @@ def score_drops(
     shuffles = [random.permutation(len(rows)) for _ in range(n_shuffles)]
 
     def score(x: Floats) -> float:
-        return metric.score(rows.y, evaluate(predictor.graph, x), rows.weight, predictor.threshold)
+        outputs = evaluate(predictor.graph, x)
+        return metric.score(rows.y, outputs, rows.weight, predictor.threshold, predictor.costs)
 
     def drops(column: str) -> Floats:
         moved = np.array([feature.column == column for feature in predictor.features])

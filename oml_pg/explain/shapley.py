@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oml_pg.dataset import Floats, Integers
+from oml_pg.metrics.decision import cheapest_classes
 from oml_pg.model.graph import evaluate
 from oml_pg.scoring.permutations import Permutations
 from oml_pg.scoring.predictor import Predictor
@@ -128,4 +129,5 @@ class Explainer:
     def _usual(self, outputs: Floats) -> Integers:
         if self.predictor.explains_positive:
             return np.ones(len(outputs), np.intp)
-        return np.asarray(outputs.argmax(axis=1))
+        costs = self.predictor.costs
+        return cheapest_classes(outputs, costs) if costs else np.asarray(outputs.argmax(axis=1))

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from oml_pg.dataset import LARGEST_INPUT, Batch, Floats, Integers
 from oml_pg.features.expressions import Feature
 from oml_pg.frame.types import MOMENTS
+from oml_pg.metrics.decision import CostMatrix
+from oml_pg.metrics.table import decide
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,7 +38,9 @@ def training_bins(features: Sequence[Feature], x: Floats, weight: Floats) -> lis
     ]
 
 
-def prediction_bins(n_classes: int, fitted: Batch, held_out: Batch | None) -> dict[str, Any]:
+def prediction_bins(
+    n_classes: int, fitted: Batch, held_out: Batch | None, costs: CostMatrix = ()
+) -> dict[str, Any]:
     """As for a feature: of the number, the second of two classes' probability, or the class.
 
     Each batch has outputs as its `x`. A model is surer of the rows that it has learned from, so
@@ -45,7 +49,7 @@ def prediction_bins(n_classes: int, fitted: Batch, held_out: Batch | None) -> di
     batches = [fitted, fitted if held_out is None else held_out]
     found: dict[str, Any] = {"feature": PREDICTION, "null_rate": 0.0}
     if n_classes > 2:
-        places = [batch.x.argmax(axis=1) for batch in batches]
+        places = [decide(batch.x, 0.5, costs) for batch in batches]
         masses = np.bincount(places[0], fitted.weight, n_classes)
         bins, commonest = np.empty(n_classes, np.intp), np.argsort(-masses, kind="stable")
         bins[commonest] = _grouped(masses[commonest], _LEVEL_BINS) + 1

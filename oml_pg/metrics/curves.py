@@ -10,6 +10,7 @@ from oml_pg.metrics.intervals import Scored
 from oml_pg.metrics.scores import classes_by_rank
 
 _MAX_CLASSES = 50
+TOP_SHARES = (0.01, 0.05, 0.1)
 _POINTS, _BINS, _PAIRS = 100, 10, 500
 
 
@@ -25,7 +26,8 @@ def summarize_rows(scored: Scored, classes: tuple[str, ...]) -> dict[str, Any]:
         summary["confusion"] = {"classes": list(classes), "rows": cells.round(4).tolist()}
     if len(classes) > 2:
         came_true = (scored.decisions == y).astype(np.float64)
-        return summary | {"calibration": _calibration(outputs.max(axis=1), came_true, weight)}
+        confidence = outputs[np.arange(len(y)), scored.decisions]
+        return summary | {"calibration": _calibration(confidence, came_true, weight)}
     summary["calibration"] = _calibration(outputs[:, 0], y, weight)
     return summary | (_rankings(y, outputs, weight) if np.ptp(y) else {})
 
@@ -39,7 +41,9 @@ def _rankings(y: Floats, outputs: Floats, weight: Floats) -> dict[str, Any]:
     recall, fallout = hits / hits[-1], alarms / alarms[-1]
     # Even steps along the ROC curve, so that a rare class gets half of the points.
     steps = np.searchsorted(recall + fallout, np.linspace(0, 2, _POINTS))
-    shown = np.unique(steps.clip(max=len(hits) - 1))
+    # And those to either side of the shares whose lift is quoted.
+    tops = np.searchsorted(hits + alarms, np.multiply(TOP_SHARES, weight.sum()))
+    shown = np.unique(np.concatenate([steps, tops - 1, tops]).clip(0, len(hits) - 1))
     precision, share = (hits / (hits + alarms))[shown], (hits + alarms)[shown] / weight.sum()
     recall, fallout = recall[shown], fallout[shown]
     return {

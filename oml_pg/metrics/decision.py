@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from oml_pg.dataset import Floats
+from oml_pg.dataset import Floats, Integers
 from oml_pg.errors import Message, OptionError, invalid_option
 from oml_pg.metrics.scores import neg_log_loss
 
@@ -23,6 +23,8 @@ AUTOMATIC = "auto"
 _RATES = np.concatenate(
     [np.arange(10) / 1e4, *(np.arange(10, 100) / scale for scale in (1e4, 1e3, 1e2)), [1]]
 )
+CostMatrix = tuple[tuple[float, ...], ...]
+"""For more than two classes: the costs by actual and then predicted class. Empty for none."""
 _MOST_EXACT_SCORES = 2000
 _LARGEST_LOGIT, _LEAST_CHANCE, _LEAST_SLOPE = 30, 1e-6, 0.01
 _BEYOND_CHANCE = 9.2  # The 99% point of chi-squared with two degrees of freedom.
@@ -35,6 +37,7 @@ class Rule:
     given: Mapping[str, Any]
     rows_by_class: tuple[float, ...] = (1.0, 1.0)
     """How many of the table's rows a sampled row stands for. A rate counts rows, not weights."""
+    matrix: CostMatrix = ()
 
     def threshold(self, y: Floats, scores: Floats, weight: Floats) -> float:
         """From rows that the model did not learn from."""
@@ -70,8 +73,32 @@ def _checked_costs(costs: object) -> dict[str, Any]:
         numbers = {name: _number(costs[name]) for name in MISTAKES}
         if all(1e-15 <= value <= 1e15 for value in numbers.values()):
             return numbers
+    elif isinstance(costs, Mapping) and all(isinstance(row, Mapping) for row in costs.values()):
+        rows = {
+            class_key(actual): {class_key(label): _number(cost) for label, cost in row.items()}
+            for actual, row in costs.items()
+        }
+        if rows and all(abs(cost) <= 1e15 for row in rows.values() for cost in row.values()):
+            return rows
     wanted = 'two numbers above 0, as in {"false_positive": 1, "false_negative": 5}'
+    wanted += ', or numbers by actual and predicted class, as in {"cat": {"dog": 2}}'
     raise invalid_option("costs", f"must be {wanted}, not {costs!r}")
+
+
+def class_key(label: object) -> str:
+    """A class as a key in JSON. A frame of costs may hold a whole number as a float."""
+    return str(int(label) if isinstance(label, float) and label.is_integer() else label)
+
+
+def is_by_class(given: Mapping[str, Any]) -> bool:
+    """Whether the rule is costs by actual and predicted class."""
+    return any(isinstance(row, Mapping) for row in given.get("costs", {}).values())
+
+
+def cheapest_classes(outputs: Floats, costs: CostMatrix) -> Integers:
+    """Summed in the order that SQL does, so that both part a near tie alike."""
+    expected = sum(outputs[:, [actual]] * np.array(row) for actual, row in enumerate(costs))
+    return np.asarray(np.argmin(expected, axis=1))
 
 
 def _number(value: object) -> float:
@@ -187,6 +214,8 @@ def _above(scores: Floats, weight: Floats, thresholds: Floats) -> Floats:
 
 def describe_rule(given: Mapping[str, Any]) -> str:
     """Goes on from a threshold's value."""
+    if is_by_class(given):
+        return "for the least expected cost"
     if "costs" in given:
         alarm, miss = (given["costs"][name] for name in MISTAKES)
         return f"for a false alarm that costs {alarm:g} and a miss that costs {miss:g}"

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from oml_pg.dataset import Floats, Integers
 from oml_pg.metrics import confusion
+from oml_pg.metrics.decision import CostMatrix
 from oml_pg.metrics.table import Loss, Metric, decide
 
 _LEAST_RESAMPLES, _MOST_RESAMPLES, _RESAMPLED_ROWS = 30, 200, 1_000_000
@@ -31,16 +32,17 @@ class Scored:
     """Equal for rows that are not independent of each other, such as one customer's."""
     threshold: float | Floats = 0.5
     is_cross_validated: bool = False
+    costs: CostMatrix = ()
 
     def __getitem__(self, rows: NDArray[np.bool_]) -> "Scored":
         thresholds = np.broadcast_to(self.threshold, len(self.y))
         parts = (part[rows] for part in (self.y, self.outputs, self.weight, self.unit, thresholds))
         y, outputs, weight, unit, threshold = parts
-        return Scored(y, outputs, weight, unit, threshold, self.is_cross_validated)
+        return Scored(y, outputs, weight, unit, threshold, self.is_cross_validated, self.costs)
 
     @cached_property
     def decisions(self) -> Integers:
-        return decide(self.outputs, self.threshold)
+        return decide(self.outputs, self.threshold, self.costs)
 
     def score(self, metric: Metric, factors: Floats | float = 1.0) -> float:
         """`factors` multiply the rows' weights."""
@@ -137,6 +139,7 @@ def _with_a_miss_and_a_hit(scored: Scored) -> Scored:
         np.append(scored.unit, [-math.inf, math.inf]),
         np.append(thresholds, [0.5] * 2),
         scored.is_cross_validated,
+        scored.costs,
     )
 
 
@@ -158,7 +161,7 @@ def baseline(metric: Metric, scored: Scored, y: Floats, weight: Floats) -> Score
         answer = np.expm1([np.average(np.log1p(y), weights=weight)])
     else:
         answer = np.array([np.average(y, weights=weight)])
-    naive = replace(scored, outputs=np.broadcast_to(answer, scored.outputs.shape))
+    naive = replace(scored, outputs=np.broadcast_to(answer, scored.outputs.shape), costs=())
     thresholds = (0.0, 1.0) if metric.tunes_threshold else (0.5,)
     choices = (replace(naive, threshold=threshold) for threshold in thresholds)
     return max(choices, key=lambda choice: choice.score(metric))

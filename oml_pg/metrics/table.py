@@ -15,7 +15,7 @@ import numpy as np
 from oml_pg.dataset import Batch, Floats, Integers
 from oml_pg.errors import Message, OptionError, Term, suggest
 from oml_pg.metrics import confusion, scores
-from oml_pg.metrics.decision import Rule
+from oml_pg.metrics.decision import CostMatrix, Rule, cheapest_classes
 from oml_pg.task import CLASSIFICATION, REGRESSION, Task, supervised_task
 
 
@@ -40,16 +40,26 @@ class Metric:
     rule: Rule | None = None
     """If there is one, it sets the threshold."""
 
+    @property
+    def costs(self) -> CostMatrix:
+        return self.rule.matrix if self.rule else ()
+
     def fits(self, n_classes: int) -> bool:
         return self.task == supervised_task(n_classes) and (n_classes == 2 or not self.binary_only)
 
     def score(
-        self, y: Floats, outputs: Floats, weight: Floats, threshold: float | Floats = 0.5
+        self,
+        y: Floats,
+        outputs: Floats,
+        weight: Floats,
+        threshold: float | Floats = 0.5,
+        costs: CostMatrix = (),
     ) -> float:
         """`outputs` has one column a class, or a single one for regression and two classes."""
         with np.errstate(all="ignore"):
             if self.of_confusion is not None:
-                cells = confusion.count(y, decide(outputs, threshold), weight, outputs.shape[1])
+                predicted = decide(outputs, threshold, costs)
+                cells = confusion.count(y, predicted, weight, outputs.shape[1])
                 value = float(self.of_confusion(cells))
             else:
                 assert self.of_outputs is not None
@@ -58,7 +68,7 @@ class Metric:
 
     def best_threshold(self, y: Floats, outputs: Floats, weight: Floats) -> float:
         """The probability above which the positive class is predicted."""
-        if self.rule:
+        if self.rule and not self.costs:
             return self.rule.threshold(y, outputs[:, 0], weight)
         if not self.tunes_threshold or self.of_confusion is None or outputs.shape[1] > 1:
             return 0.5
@@ -76,11 +86,11 @@ class Metric:
         return 1 - self.error(score) / self.error(baseline) if self.error(baseline) else np.nan
 
 
-def decide(outputs: Floats, threshold: float | Floats) -> Integers:
+def decide(outputs: Floats, threshold: float | Floats, costs: CostMatrix = ()) -> Integers:
     """The predicted class of each row. A tie goes to the first."""
     if outputs.shape[1] == 1:
         return (outputs[:, 0] > threshold).astype(np.intp)
-    return np.asarray(outputs.argmax(axis=1))
+    return cheapest_classes(outputs, costs) if costs else np.asarray(outputs.argmax(axis=1))
 
 
 def _rate_metrics() -> list[Metric]:
@@ -146,10 +156,15 @@ def metric_for(name: str | None, n_classes: int) -> Metric:
 
 
 def score_all(
-    n_classes: int, y: Floats, outputs: Floats, weight: Floats, threshold: float | Floats
+    n_classes: int,
+    y: Floats,
+    outputs: Floats,
+    weight: Floats,
+    threshold: float | Floats,
+    costs: CostMatrix = (),
 ) -> dict[str, float]:
     return {
-        name: metric.score(y, outputs, weight, threshold)
+        name: metric.score(y, outputs, weight, threshold, costs)
         for name, metric in METRICS.items()
         if metric.fits(n_classes)
     }

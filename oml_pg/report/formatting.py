@@ -155,7 +155,9 @@ def verdict(model: Subject) -> tuple[str, str]:
         return "These rows cannot show how good the model is.", f"{basis} Too few of them differ."
     if score <= baseline:
         return "The model is no better than the baseline.", f"{basis} Do not rely on it."
-    if not (model.beats_baseline and model.score_interval[0] > baseline):
+    # A threshold that was set afterwards leaves no interval.
+    is_unmeasured = bool(model.decision_rule) and math.isnan(model.score_interval[0])
+    if not (model.beats_baseline and (is_unmeasured or model.score_interval[0] > baseline)):
         return (
             "The model is not clearly better than the baseline.",
             f"{basis} Its lead could be chance, and more rows would tell.",

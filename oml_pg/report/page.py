@@ -10,7 +10,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from oml_pg.errors import OptionError
-from oml_pg.report import effects, figures, formatting, tables
+from oml_pg.metrics.decision import describe_rule
+from oml_pg.report import effects, figures, formatting, tables, thresholds
 from oml_pg.report.formatting import Measure
 from oml_pg.report.subject import Subject
 from oml_pg.task import TASKS
@@ -68,6 +69,8 @@ def render(model: Subject) -> str:
     confusion = tables.confusion(model.chart_data.get("confusion"))
     is_binary = confusion is not None and len(confusion.classes) == 2
     positive = f"“{_label(confusion.classes[1])}”" if confusion and is_binary else None
+    if not confusion and "lift" in model.chart_data:
+        positive = f"“{_label(str(model.positive))}”"
     return _TEMPLATES.get_template("report.html").render(
         model=model,
         is_named=not _LEASED_NAME.fullmatch(model.name),
@@ -87,6 +90,9 @@ def render(model: Subject) -> str:
         confusion=confusion,
         positive=positive,
         plots=list(figures.performance(model.chart_data, positive)),
+        rule=describe_rule(model.decision_rule),
+        threshold_plots=list(thresholds.plots(model, str(positive))),
+        top_lifts=thresholds.lift_at_the_top(model),
         clusters=tables.largest_clusters(model.cluster_sizes),
         n_columns=len(importance),
         columns=tables.leading_columns(importance),

@@ -54,6 +54,7 @@ def scored_rows(
                 predictor.graph,
                 len(predictor.features),
                 predictor.threshold,
+                predictor.costs,
                 _label_fields(snapshot.connection, predictor),
                 "positive" in layout.scores,
                 _run_fields(snapshot.connection, version, model.at),

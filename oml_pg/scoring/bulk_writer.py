@@ -8,6 +8,7 @@ import numpy as np
 from oml_pg.dataset import Floats
 from oml_pg.db.binary_rows import batches, copy_binary, unpack
 from oml_pg.db.connection import Connection
+from oml_pg.metrics.decision import CostMatrix
 from oml_pg.metrics.scores import probability_of_actual
 from oml_pg.metrics.table import decide
 from oml_pg.model.graph import Node, evaluate
@@ -22,6 +23,7 @@ class ShardScorer:
     graph: Node
     n_features: int
     threshold: float
+    costs: CostMatrix
     labels: tuple[bytes, ...]
     """Each class as a COPY field. Empty for regression."""
     has_positive: bool
@@ -44,7 +46,7 @@ class ShardScorer:
         """The columns of oml.score_columns, in as few pieces a row as their widths allow."""
         before, numbers = [], [outputs[:, -1]]
         if self.labels:
-            classes = decide(outputs, self.threshold)
+            classes = decide(outputs, self.threshold, self.costs)
             before = [[self.labels[index] for index in classes.tolist()]]
             confidence = probability_of_actual(classes.astype(np.float64), outputs)
             numbers = [*numbers, confidence] if self.has_positive else [confidence]

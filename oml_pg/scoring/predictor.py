@@ -9,6 +9,7 @@ from typing import Any
 from oml_pg.features.expressions import Feature, positions_by_column
 from oml_pg.features.relational.definitions import RelatedFeatures
 from oml_pg.features.target import Target
+from oml_pg.metrics.decision import CostMatrix
 from oml_pg.model.blob import from_blob, reading_a_model, require_ends, to_blob
 from oml_pg.model.graph import Node
 from oml_pg.model.operators import require
@@ -59,8 +60,17 @@ class Predictor:
     calibration: IntervalWidths | None = None
     related: RelatedFeatures | None = None
     """How those of `columns` that the scored row lacks are computed from other tables."""
+    costs: CostMatrix = ()
+    """With more than two classes, the one of least expected cost is predicted."""
 
     def __post_init__(self) -> None:
+        n_classes = len(self.target.classes)
+        is_square = n_classes > 2 and {*map(len, [self.costs, *self.costs])} == {n_classes}
+        require(
+            not self.costs
+            or (is_square and all(abs(c) <= 1e15 for row in self.costs for c in row)),
+            "its costs do not fit its classes",
+        )
         require(
             len(self.background) <= MAX_BACKGROUND_ROWS
             and all(len(row) == len(self.features) for row in self.background)
@@ -124,6 +134,7 @@ class Predictor:
             "background": self.background,
             "importance": self.importance,
             "calibration": self.calibration and asdict(self.calibration),
+            "costs": self.costs,
             "related": self.related and self.related.to_json(),
         }
         return to_blob(self.graph, signature)
@@ -147,6 +158,7 @@ class Predictor:
             tuple(map(float, signature["importance"])),
             None if calibration is None else IntervalWidths.from_json(calibration),
             None if related is None else RelatedFeatures.from_json(related),
+            tuple(tuple(map(float, row)) for row in signature.get("costs", ())),
         )
 
 

@@ -27,7 +27,7 @@ def verify(
     require_agreement(in_sql, in_arrays, "SQL and the arrays")
     require_agreement(in_sql[: len(probes)], library, "SQL and the library")
     require_agreement(in_arrays[: len(probes)], library, "The arrays and the library")
-    chosen = decide(in_sql, predictor.threshold)
+    chosen = decide(in_sql, predictor.threshold, predictor.costs)
     if predictor.target.task.has_classes and (answers[:, 0] - 1 != chosen).any():
         raise MismatchError("SQL and the arrays choose different classes from the same outputs.")
     if has_quantiles(predictor.graph):

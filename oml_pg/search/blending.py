@@ -53,7 +53,9 @@ class OutOfFoldScorer:
 
     def score(self, choice: Ensemble) -> float:
         threshold = self.threshold(choice) if self.metric.of_confusion else 0.5
-        return self.metric.score(self.y, self.outputs(choice), self.weight, threshold)
+        return self.metric.score(
+            self.y, self.outputs(choice), self.weight, threshold, self.metric.costs
+        )
 
     def loss(self, choice: Ensemble) -> float:
         return float(np.average(self._row_losses(choice), weights=self.weight))

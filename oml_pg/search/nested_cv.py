@@ -71,7 +71,13 @@ def score_nested(
         outputs.append(calibration.apply(np.asarray(blended)))
         thresholds.append(np.full(len(outputs[-1]), calibration.threshold))
     return Scored(
-        scorer.y, np.vstack(outputs), scorer.weight, scorer.unit, np.concatenate(thresholds), True
+        scorer.y,
+        np.vstack(outputs),
+        scorer.weight,
+        scorer.unit,
+        np.concatenate(thresholds),
+        True,
+        scorer.metric.costs,
     )
 
 

@@ -31,7 +31,7 @@ from oml_pg.training.outcome import OutcomeCases, outcome_cases
 from oml_pg.training.pipeline import search
 from oml_pg.training.progress import Listener
 from oml_pg.training.run import training_run
-from oml_pg.versions.promotion.incumbent import answers_for
+from oml_pg.versions.promotion.incumbent import answers_for, costs_for
 
 MAX_FOLDS = 100
 
@@ -137,5 +137,7 @@ def _score(
             table = read_matrix(snapshot, pool, rows, expressions)[0].mapped()
         y, weight = np.array(table[:, :2].T)
         outputs, threshold = answers_for(target, model, table[:, 2:])
-    scores = score_all(len(target.classes), y, outputs, weight / weight.mean(), threshold)
+    scores = score_all(
+        len(target.classes), y, outputs, weight / weight.mean(), threshold, costs_for(target, model)
+    )
     return {"scored_rows": len(y), **scores}

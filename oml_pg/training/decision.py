@@ -1,6 +1,6 @@
 """A new version's decision rule: which one holds, its threshold, and what is stored of it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, cast
 
@@ -8,27 +8,36 @@ import numpy as np
 
 from oml_pg.catalog.versions import Version
 from oml_pg.checks.findings import Finding
-from oml_pg.dataset import Floats
-from oml_pg.errors import Message, OptionError, Term
+from oml_pg.dataset import Dataset, Floats
+from oml_pg.errors import Message, OptionError, Term, invalid_option
+from oml_pg.features.costs import cost_matrix
 from oml_pg.features.target import Target
 from oml_pg.metrics.decision import (
+    MISTAKES,
+    CostMatrix,
     Rule,
     calibration,
     counts_by_threshold,
     describe_rule,
     flag_rates,
+    is_by_class,
     threshold_for_f1,
     threshold_for_rate,
 )
 from oml_pg.metrics.intervals import Scored
 from oml_pg.metrics.table import METRICS, Metric
+from oml_pg.model.graph import blend, evaluate
+from oml_pg.model.operators import apply_all
 from oml_pg.options import TrainOptions
+from oml_pg.search.blending import Ensemble, OutOfFoldScorer
+from oml_pg.search.refitting import Refit
 from oml_pg.training.data import Prepared
 
 if TYPE_CHECKING:
     from oml_pg.catalog.details import Decision
 
-_LEAST_RECALL = 0.1
+Rates = dict[str, list[float]]
+_LEAST_RECALL, _COMPARED_ROWS = 0.1, 4000
 _SAME_AS_ACCURACY = ("accuracy", "f1_micro", "precision_micro", "recall_micro", "recall_weighted")
 
 
@@ -45,25 +54,87 @@ def with_rule(
 ) -> Prepared:
     """Its metric then decides by the rule. `known` is the target as the `incumbent` reads it."""
     target, given = prepared.stats.target, rule_to_follow(options, incumbent)
-    if options.rule and target.positive is None:
-        has = f"has {len(target.classes)}" if target.classes else "is a number"
-        option = Term("option", next(iter(given)))
-        raise OptionError(Message("{} needs two classes, and {!r} {}.", option, target.column, has))
-    if given and not options.rule:
-        fits = known and target.positive is not None and known.positive is not None
-        fits = fits and target.find_class(cast(Any, known).positive) == target.positive
-        source = f"the decision rule of version {cast(Version, incumbent).number}"
+    if incumbent and given and not options.rule:
+        fits = known is not None and _has_same_classes(given, known, target)
+        source = f"the decision rule of version {incumbent.number}"
         note = f"It keeps {source}" if fits else f"It drops {source}, which was for other classes"
         findings = [*prepared.findings, Finding("decision", None, note, False)]
         prepared, given = replace(prepared, findings=findings), given if fits else {}
     if not given:
         return prepared
-    return replace(prepared, metric=replace(prepared.metric, rule=_rule(prepared, given)))
+    if is_by_class(given) and target.classes:
+        matrix = cost_matrix(given["costs"], target)
+        rule = Rule(given, matrix=matrix) if matrix[2:] else _rule(prepared, _two_costs(matrix))
+    elif target.positive is not None:
+        rule = _rule(prepared, given)
+    else:
+        has = f"has {len(target.classes)}" if target.classes else "is a number"
+        option = Term("option", next(iter(given)))
+        remedy = Message(
+            'Give {costs} by actual and predicted class, as in {{"cat": {{"dog": 2}}}}.'
+        )
+        cause = Message("{} needs two classes, and {!r} {}.", option, target.column, has)
+        raise OptionError(cause, remedy if target.classes else "")
+    return replace(prepared, metric=replace(prepared.metric, rule=rule))
+
+
+def _has_same_classes(given: Mapping[str, Any], known: Target, target: Target) -> bool:
+    if is_by_class(given):
+        try:
+            return len(cost_matrix(given["costs"], target)) > 2
+        except OptionError:
+            return False
+    return bool(known.positive and target.positive) and (
+        target.find_class(str(known.positive)) == target.positive
+    )
+
+
+def _two_costs(matrix: CostMatrix) -> dict[str, Any]:
+    """Only what a mistake costs beyond the right answer matters."""
+    (right_no, alarm), (miss, right_yes) = matrix
+    if alarm <= right_no or miss <= right_yes:
+        raise invalid_option("costs", "must be higher for each mistake than for the right answer")
+    return {"costs": dict(zip(MISTAKES, (alarm - right_no, miss - right_yes), strict=True))}
 
 
 def _rule(prepared: Prepared, given: Mapping[str, Any]) -> Rule:
     sampled = np.bincount(prepared.dataset.facts["y"].astype(np.intp), minlength=2)
     return Rule(given, tuple(np.asarray(prepared.stats.class_rows) / sampled.clip(min=1)))
+
+
+def decided_folds(
+    prepared: Prepared, scorer: OutOfFoldScorer, choice: Ensemble, refit: Refit
+) -> tuple[Scored, Rates]:
+    """The out-of-fold rows with the threshold that they give, and two classes' `flag_rates`."""
+    metric, outputs = prepared.metric, apply_all(refit.calibration, scorer.outputs(choice))
+    threshold, rates = metric.best_threshold(scorer.y, outputs, scorer.weight), {}
+    if prepared.stats.target.positive is not None:
+        rule = metric.rule or _rule(prepared, {})
+        scores = _as_refitted(outputs[:, 0], prepared.dataset, scorer.folds, choice, refit)
+        rates = flag_rates(scores, np.asarray(rule.rows_by_class)[scorer.y.astype(np.intp)])
+        if "flag_rate" in rule.given:
+            threshold = threshold_for_rate(rule.given["flag_rate"], rates)
+    folds = Scored(scorer.y, outputs, scorer.weight, scorer.unit, threshold, costs=metric.costs)
+    return folds, rates
+
+
+def _as_refitted(
+    scores: Floats, dataset: Dataset, folds: Sequence[int], choice: Ensemble, refit: Refit
+) -> Floats:
+    """A model of more rows is surer than those of the folds, and has no unseen rows to show it.
+
+    So the scores move as their quantiles do on rows that both have learned.
+    """
+    before, after = [], []
+    for turn, fold in enumerate(folds):
+        fits = [trial.results[fold] for trial in choice.weights]
+        n_rows = min(_COMPARED_ROWS, *(fit.n_rows for fit in fits))
+        x = dataset.take(dataset.rows_to_predict(fold)[turn : n_rows : len(folds)]).x
+        graph = blend([fit.graph for fit in fits], list(choice.weights.values()))
+        before.append(apply_all(refit.calibration, evaluate(graph, x))[:, 0])
+        after.append(evaluate(refit.final, x)[:, 0])
+    known, moved = (np.sort(np.concatenate([[0, 1], *parts])) for parts in (before, after))
+    return np.asarray(np.interp(scores, known, moved).clip(0, 1))
 
 
 def f1_fallback(metric: Metric, folds: Scored) -> tuple[float, Finding] | None:
@@ -92,12 +163,13 @@ def at_best_f1(nested: Scored, fold: Floats) -> Scored:
     return replace(nested, threshold=thresholds)
 
 
-def record_of_search(prepared: Prepared, folds: Scored, scored: Scored) -> "Decision":
+def record_of_search(metric: Metric, folds: Scored, rates: Rates, scored: Scored) -> "Decision":
     """`folds` chose the threshold, and `scored` gave the metrics."""
-    rule = prepared.metric.rule or _rule(prepared, {})
-    rows = np.asarray(rule.rows_by_class)[folds.y.astype(np.intp)]
+    given, threshold = metric.rule.given if metric.rule else {}, float(folds.threshold)
+    if metric.costs:
+        return {"rule": dict(given), "threshold": threshold}
     line = calibration(folds.y, folds.outputs[:, 0], folds.weight)
-    return _record(rule.given, folds, rows, line, scored)
+    return _record(given, threshold, rates, line, scored)
 
 
 def record_of_given_rows(y: Floats, outputs: Floats) -> "Decision":
@@ -105,9 +177,8 @@ def record_of_given_rows(y: Floats, outputs: Floats) -> "Decision":
     if not (is_known := np.isin(y, (0, 1))).any():
         return record_of_scores({}, outputs[:, 0])
     rows = Scored(y, outputs, np.ones(len(y)), np.arange(len(y), dtype=float))[is_known]
-    rows = replace(rows, threshold=0.5)
     line = calibration(rows.y, rows.outputs[:, 0], rows.weight, has_slope=False)
-    return _record({}, rows, rows.weight, line, rows)
+    return _record({}, 0.5, flag_rates(rows.outputs[:, 0], rows.weight), line, rows)
 
 
 def record_of_scores(given: Mapping[str, Any], scores: Floats, default: float = 0.5) -> "Decision":
@@ -120,9 +191,8 @@ def record_of_scores(given: Mapping[str, Any], scores: Floats, default: float = 
 
 
 def _record(
-    given: Mapping[str, Any], folds: Scored, rows: Floats, line: object, scored: Scored
+    given: Mapping[str, Any], threshold: float, rates: Rates, line: object, scored: Scored
 ) -> "Decision":
-    threshold, rates = float(folds.threshold), flag_rates(folds.outputs[:, 0], rows)
     marks = [threshold, *rates["threshold"]]
     counts = counts_by_threshold(scored.y, scored.outputs[:, 0], scored.weight, marks)
     record = {"rule": dict(given), "threshold": threshold, "flag_rates": rates}

@@ -40,7 +40,11 @@ def train_version(
         save = partial(save_version, training.run, deploy=options.deploy)
         version, decision = search(training, save)
         training.say(f"Score: {describe_score(version.summary)}.")
-        if (rule := version.summary.details.get("decision")) and rule["rule"]:
+        if (
+            (rule := version.summary.details.get("decision"))
+            and rule["rule"]
+            and not training.prepared.metric.costs
+        ):
             training.say(f"Threshold: {describe_decision(rule)}.")
         for finding in version.summary.details["findings"][len(training.prepared.findings) :]:
             training.say(f"Note: {describe_finding(dict(finding))}.")

@@ -30,7 +30,6 @@ from oml_pg.model.agreement import probe_rows
 from oml_pg.model.cost import cost
 from oml_pg.model.graph import evaluate
 from oml_pg.model.monotonicity import require_monotone
-from oml_pg.model.operators import apply_all
 from oml_pg.sampling.matrix import MIN_ROWS_FOR_A_HOLDOUT
 from oml_pg.sampling.plan import SplitPlan
 from oml_pg.scoring.predictor import Predictor
@@ -40,7 +39,7 @@ from oml_pg.search.fitting import validation_rows
 from oml_pg.search.refitting import Refit
 from oml_pg.search.trial import winners_of
 from oml_pg.training.data import Prepared
-from oml_pg.training.decision import at_best_f1, f1_fallback, record_of_search
+from oml_pg.training.decision import at_best_f1, decided_folds, f1_fallback, record_of_search
 from oml_pg.training.progress import baseline_name
 from oml_pg.training.source import Source
 from oml_pg.versions.promotion.gate import Challenger, Decision, decide_promotion
@@ -85,7 +84,7 @@ def summarize(model: Predictor, fit: Fit, scores: Scores, sample: Sample) -> Sum
     """What every version has. A search and a model class add to its details."""
     rows, few = sample.binned, slice(None, None, math.ceil(len(sample.binned) / _PREDICTED_ROWS))
     fitted = Batch(evaluate(model.graph, rows.x[few]), rows.y[few], rows.weight[few])
-    predictions = prediction_bins(len(model.target.classes), fitted, sample.held_out)
+    predictions = prediction_bins(len(model.target.classes), fitted, sample.held_out, model.costs)
     summary = Summary(
         task=model.target.task.name,
         target=model.target.column,
@@ -148,16 +147,14 @@ def version_from_search(
     """`nested` gives the score of a table without a holdout."""
     require_monotone(refit.final, prepared.dataset.shape.monotone)
     features, target = tuple(prepared.selection.features), prepared.stats.target
-    outputs = apply_all(refit.calibration, scorer.outputs(choice))
-    threshold = prepared.metric.best_threshold(scorer.y, outputs, scorer.weight)
-    chosen_on = Scored(scorer.y, outputs, scorer.weight, scorer.unit, threshold)
     rows = _rows_to_score(prepared.dataset, scorer.folds if nested else (0,))
+    chosen_on, rates = decided_folds(prepared, scorer, choice, refit)
     if target.positive is not None and (fallback := f1_fallback(prepared.metric, chosen_on)):
-        threshold, finding = fallback
-        chosen_on = replace(chosen_on, threshold=threshold)
+        chosen_on = replace(chosen_on, threshold=fallback[0])
         nested = nested and at_best_f1(nested, prepared.dataset.facts["fold"][rows])
-        prepared = replace(prepared, findings=[*prepared.findings, finding])
-    final = Predictor(features, target, refit.final, threshold)
+        prepared = replace(prepared, findings=[*prepared.findings, fallback[1]])
+    threshold = float(chosen_on.threshold)
+    final = Predictor(features, target, refit.final, threshold, costs=prepared.metric.costs)
     if (related := prepared.related.keeping(final.columns)).features:
         final = replace(final, related=related.as_of_now() if prepared.outcome else related)
     scored = nested or _scored(prepared.dataset, rows, replace(final, graph=refit.before_refit))
@@ -173,8 +170,8 @@ def version_from_search(
     )
     summary = _search_summary(prepared, choice, refit, challenger, rows)
     _add_baseline(summary, prepared, rows, challenger)
-    if target.positive is not None:
-        summary.details["decision"] = record_of_search(prepared, chosen_on, scored)
+    if target.positive is not None or final.costs:
+        summary.details["decision"] = record_of_search(prepared.metric, chosen_on, rates, scored)
     gate_inputs = prepared.gate_inputs
     decision = gate_inputs and decide_promotion(gate_inputs, challenger, prepared.monotone)
     if gate_inputs and decision and decision.deploy:
@@ -214,7 +211,9 @@ def _rows_to_score(dataset: Dataset, folds: Sequence[int]) -> Integers:
 def _scored(dataset: Dataset, rows: Integers, model: Predictor) -> Scored:
     batch, facts = dataset.take(rows), dataset.facts[rows]
     outputs, in_a_fold = evaluate(model.graph, batch.x), bool(facts["fold"][0] != HELD_OUT)
-    return Scored(batch.y, outputs, batch.weight, facts["unit"], model.threshold, in_a_fold)
+    return Scored(
+        batch.y, outputs, batch.weight, facts["unit"], model.threshold, in_a_fold, model.costs
+    )
 
 
 def _search_summary(
@@ -223,7 +222,12 @@ def _search_summary(
     dataset, stats, metric = prepared.dataset, prepared.stats, prepared.metric
     scored, model = challenger.scored, challenger.final
     scores = score_all(
-        dataset.shape.n_classes, scored.y, scored.outputs, scored.weight, scored.threshold
+        dataset.shape.n_classes,
+        scored.y,
+        scored.outputs,
+        scored.weight,
+        scored.threshold,
+        scored.costs,
     )
     metrics = {name: defined(score) for name, score in scores.items()}
     source = "cross_validation" if scored.is_cross_validated else "holdout"

@@ -15,11 +15,12 @@ from oml_pg.catalog.details import ROUNDING, Details, Exported, ModelClass
 from oml_pg.db.quoting import check_name
 from oml_pg.errors import OptionError
 from oml_pg.explain.effects import are_values_of, shown_feature
+from oml_pg.features.costs import cost_matrix
 from oml_pg.features.drift import PREDICTION, is_watched
 from oml_pg.features.expressions import Feature
 from oml_pg.features.monotone import signs_of
 from oml_pg.frame.types import MOMENTS, NUMBERS
-from oml_pg.metrics.decision import RULE_OPTIONS, checked_rule
+from oml_pg.metrics.decision import RULE_OPTIONS, checked_rule, is_by_class
 from oml_pg.metrics.table import METRICS, metric_names
 from oml_pg.model.monotonicity import is_monotone
 from oml_pg.options import TrainOptions
@@ -40,6 +41,7 @@ def check_consistency(version: Exported, model: Predictor) -> None:
     _check_columns(details, model)
     _check_bins(details, model)
     _check_charts(details, model.target.classes)
+    require("decision" in details or not model.costs, "details.decision", "it is absent")
     if "decision" in details:
         _check_decision(details, model)
     _check_split(details, model)
@@ -193,7 +195,12 @@ def _check_decision(details: Details, model: Predictor) -> None:
         raise ValueError(f"{part}.rule: {error}") from error
     require(rule == decision["rule"], f"{part}.rule", "it is no rule")
     fits = decision["threshold"] == model.threshold == rule.get("threshold", model.threshold)
-    require(fits and len(model.target.classes) in (0, 2), part, "it is not the model's")
+    try:
+        matrix = cost_matrix(rule["costs"], model.target) if is_by_class(rule) else ()
+    except OptionError as error:
+        raise ValueError(f"{part}.rule: {error}") from error
+    fits = fits and matrix == model.costs and bool(matrix) == (len(model.target.classes) > 2)
+    require(fits, part, "it is not the model's")
     require("flag_rates" in decision or "flag_rate" not in rule, part, "it lacks flag_rates")
     for name in {"flag_rates", "counts"} & decision.keys():
         lists = {k: v for k, v in cast(Any, decision)[name].items() if isinstance(v, list)}

@@ -70,7 +70,7 @@ def _check_model(final: Predictor, before_refit: Predictor) -> None:
     are_chances = all(0 <= stage.threshold <= 1 for stage in (final, before_refit))
     require(are_chances, "model", "its threshold is no probability")
     are_alike = (features, target) == (before_refit.features, before_refit.target)
-    are_alike &= final.related == before_refit.related
+    are_alike &= (final.related, final.costs) == (before_refit.related, before_refit.costs)
     require(are_alike, "model", "it had other columns before its refit")
     require(features, "model", "it has no features")
     for feature in features:

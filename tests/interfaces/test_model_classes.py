@@ -291,7 +291,7 @@ def test_every_algorithm_has_a_model_object(name):
         (lambda: oml.svm("anomaly_detection"), "OneClassSVM"),
         (lambda: oml.glm("clustering"), "'classification' or 'regression'"),
         (lambda: oml.svm(ODMS_PARTITION_COLUMNS="a"), "each filtered frame"),
-        (lambda: oml.dt().fit(None, None, cost_matrix=[[0, 1, 2]]), "CLAS_WEIGHTS_BALANCED"),
+        (lambda: oml.dt().fit(None, None, cost_matrix=[[0, 1]]), "a predicted class and a cost"),
         (lambda: oml.rf().predict(None), "not fitted"),
         (lambda: oml.ai(TREE_TERM_MAX_DEPTH=3), "TREE_TERM_MAX_DEPTH"),
     ],

@@ -1,12 +1,14 @@
 """A threshold, costs or a flag rate: at training, afterwards, and wherever a class is predicted."""
 
 import json
+import re
 
 import numpy as np
 import pandas as pd
 import psycopg
 import pytest
-from tables import QUICK, create_customers
+from sklearn.linear_model import LogisticRegression
+from tables import QUICK, create_customers, probabilities
 
 import oml_pg as oml
 from oml_pg.errors import OptionError
@@ -75,6 +77,9 @@ def test_a_rule_set_afterwards_is_that_of_training_with_it(table, churn, rule):
     assert later.metrics == pytest.approx(trained.metrics)
     assert later.metrics["recall"] != churn.metrics["recall"]
     assert later.chart_data["confusion"] == trained.chart_data["confusion"]
+    if "flag_rate" in rule:
+        flagged = later.predict(create_customers(table="unseen", n_rows=5000, seed=1)).pull()["PREDICTION"] == "yes"
+        assert flagged.mean() == pytest.approx(0.05, abs=0.01)
 
 
 def test_retraining_works_out_a_later_rule_again_and_auto_ends_it(module_db, table, churn):
@@ -156,6 +161,7 @@ def test_a_bad_rule_is_refused_everywhere(module_db, table, rule, message):
             module_db(call)
 
 
+@pytest.mark.slow
 def test_a_rule_needs_two_classes(table):
     with pytest.raises(OptionError, match="flag_rate needs two classes, and 'plan' has 3"):
         oml.train(table, "plan", flag_rate=0.1, **PLAIN)
@@ -175,4 +181,71 @@ def test_a_threshold_that_finds_almost_nothing_gives_way_to_the_best_for_f1(modu
     assert model.evaluate(frame).metrics["recall"] > 0.1
     assert sum("the best for F1" in line for line in said) == 1
     assert "F1" not in repr(oml.set_threshold(model.name, 0.5))
-    assert oml.train(frame, "y", metric="accuracy", **PLAIN).threshold == 0.5
+    assert oml.train(frame, "y", metric="accuracy", progress=False, **PLAIN).threshold == 0.5
+
+
+@pytest.mark.slow
+def test_the_report_shows_the_threshold_and_the_lift_at_the_top(churn):
+    model = oml.set_threshold("churn", costs=COSTS)
+    page = " ".join(model.report().split())
+    (_, alarms), (misses, hits) = model.chart_data["confusion"]["rows"]
+    cost = re.search(r"100 rows cost ([\d.]+)\.", page)[1]
+    assert float(cost) == pytest.approx(100 * (alarms + 5 * misses) / model.rows["scored"], 0.01)
+    assert "16.7%</b>, for a false alarm that costs 1 and a miss that costs 5" in page
+    assert "Precision and recall by threshold" in page
+    counts = model.chart_data["by_threshold"]
+    flagged = np.add(counts["true_positives"], counts["false_positives"]) / model.rows["scored"]
+    for top in (1, 5, 10):
+        found = np.interp(top / 100, flagged[::-1], counts["true_positives"][::-1])
+        lift = found / (hits + misses) / (top / 100)
+        assert f'Top {top}%</td><td class="n">{lift:.1f}<' in page
+
+
+def test_a_cost_matrix_picks_the_cheapest_of_many_classes(module_db, tmp_path):
+    frame = create_customers("tier", "tiers", n_rows=400)
+    triples = pd.DataFrame([(30, 20, 9.0), (30, 10, 9), (0, 10, 4), (0, 0, -1)])
+    matrix = 1 - np.eye(4)
+    matrix[triples[0] // 10, triples[1] // 10] = triples[2]
+    triples.columns = ["ACTUAL_TARGET_VALUE", "PREDICTED_TARGET_VALUE", "COST"]
+    fitted = oml.rf(rfor_num_trees=5).fit(
+        frame, "tier", "tier", oml.push(triples), "id", parallel=1
+    )
+    chances = probabilities(fitted, frame)
+    wanted = 10 * (chances @ matrix).argmin(axis=1)
+    assert (wanted != 10 * chances.argmax(axis=1)).sum() > 20
+
+    oml.export_model("tier", tmp_path / "a.oml")
+    model = oml.import_model(tmp_path / "a.oml", "tier_2")
+    scores = model.apply(frame, "tier_scores", case_id="id").pull().sort_values("id")
+    assert list(scores["prediction"]) == list(wanted)
+    assert module_db.column("SELECT tier_2_predict(t) FROM tiers t ORDER BY id") == list(wanted)
+    predicted = np.sum(model.chart_data["confusion"]["rows"], axis=0)
+    assert predicted[3] / predicted.sum() == pytest.approx((wanted == 30).mean(), abs=0.1)
+    assert model.drift(frame).set_index("feature")["psi"]["(prediction)"] < 0.01
+    assert "least expected cost" in model.report()
+    with pytest.raises(OptionError, match="names '40', which is no class of 'tier'"):
+        oml.train(frame, "tier", costs={40: {0: 2}}, **PLAIN)
+
+
+@pytest.mark.slow
+def test_costs_allow_for_class_weights(table):
+    some = table[table["id"] <= 1200]
+    triples = [["no", "yes", 2], ["yes", "no", 3], ["yes", "yes", 1]]
+    oml.dt().fit(some, "churned", "tree", triples, parallel=1)
+    assert oml.load("tree").decision_rule == {"costs": {"false_positive": 2, "false_negative": 2}}
+    oml.nb().fit(some, "churned", "skewed", priors={"yes": 0.98, "no": 0.02}, parallel=1)
+    skewed = oml.load("skewed")
+    even = oml.set_threshold("skewed", costs={"false_positive": 1, "false_negative": 1})
+    assert even.threshold > 0.95
+    assert even.metrics["accuracy"] > skewed.metrics["accuracy"] + 0.1
+    assert "The model is better than the baseline" in even.report()
+
+
+@pytest.mark.slow
+def test_a_registered_model_takes_a_rule(table):
+    rows = table.pull()
+    fitted = LogisticRegression(class_weight={"yes": 9}).fit(rows[["age"]], rows["churned"])
+    oml.register(fitted, table, "outside", target="churned")
+    model = oml.set_threshold("outside", costs={"false_positive": 1, "false_negative": 1})
+    assert model.threshold == pytest.approx(0.9, abs=0.02)
+    assert model.metrics == pytest.approx(model.evaluate(table).metrics)

@@ -74,7 +74,8 @@ def nodes(trained: Trained) -> Tables:
         mean = np.average(outputs[members], axis=0, weights=rows.weight[members])
         prediction = float(mean[0])
         if target.task.has_classes:
-            prediction = target.label(target.classes[decide(mean[None], predictor.threshold)[0]])
+            (chosen,) = decide(mean[None], predictor.threshold, predictor.costs)
+            prediction = target.label(target.classes[chosen])
             pairs = zip(*np.unique(rows.y[members], return_counts=True), strict=True)
             counted += [(number, target.label(target.classes[int(y)]), n) for y, n in pairs]
         split, splits = (path[-1], " AND ".join(f"({s})" for s in path)) if path else (None, None)

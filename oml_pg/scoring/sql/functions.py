@@ -130,6 +130,11 @@ def _score(predictor: Predictor, program: Program) -> Definition:
     if len(predictor.target.classes) == 2:
         threshold = program.threshold(predictor.threshold)
         listed = f"1 + ({listed} > {threshold})::integer, 1 - {listed}, {listed}"
+    elif predictor.costs:
+        terms = (zip(outputs, column, strict=True) for column in zip(*predictor.costs, strict=True))
+        sums = (" + ".join(f"{p} * {program.scalar(cost)}" for p, cost in one) for one in terms)
+        expected = ", ".join(map(program.bind, sums))
+        listed = f"array_position(ARRAY[{expected}], least({expected})), {listed}"
     elif predictor.target.task.has_classes:
         listed = f"array_position(ARRAY[{listed}], greatest({listed})), {listed}"
     planner_cost = round(cost(predictor.graph) * _OPERATORS_PER_MICROSECOND)

@@ -15,6 +15,7 @@ from oml_pg.errors import DataError, NotFoundError
 from oml_pg.features.expressions import Feature, columns_for
 from oml_pg.features.target import Target
 from oml_pg.frame.plan import Column, Rows
+from oml_pg.metrics.decision import CostMatrix
 from oml_pg.metrics.table import Metric
 from oml_pg.model.graph import evaluate
 from oml_pg.sampling.plan import BoundPlan, SplitPlan
@@ -129,6 +130,15 @@ def _same_class(old: Target, new: Target) -> Mask:
     """A row for each old class and a column for each new one, whatever their spellings."""
     respelled = [label if label in new.classes else new.find_class(label) for label in old.classes]
     return np.array([[label == other for other in new.classes] for label in respelled])
+
+
+def costs_for(target: Target, model: Predictor) -> CostMatrix:
+    """A model's cost matrix, in which a class that it does not know is never the cheapest."""
+    if not model.costs or model.target.classes == target.classes:
+        return model.costs
+    same, costs = _same_class(model.target, target), np.array(model.costs)
+    moved = np.where(same.any(axis=0), same.T @ costs @ same, costs.max() + 1)
+    return tuple(map(tuple, moved.tolist()))
 
 
 def answers_for(target: Target, model: Predictor, x: Floats) -> tuple[Floats, float]:

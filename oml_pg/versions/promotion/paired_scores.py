@@ -21,7 +21,7 @@ from oml_pg.model.graph import evaluate
 from oml_pg.sampling.plan import HELD_OUT_SHARE, BoundPlan
 from oml_pg.sampling.time_split import blocks_in_time
 from oml_pg.scoring.predictor import Predictor
-from oml_pg.versions.promotion.incumbent import Incumbent, answers_for
+from oml_pg.versions.promotion.incumbent import Incumbent, answers_for, costs_for
 from oml_pg.versions.promotion.seen_rows import are_unseen, orders_of
 from oml_pg.versions.promotion.source_sample import MAX_CELLS, MAX_ROWS, TrainingSource
 
@@ -105,7 +105,7 @@ def read_comparison(
         incumbent.judged_as,
         summary,
         x,
-        Scored(y, outputs, weight, unit, threshold),
+        Scored(y, outputs, weight, unit, threshold, costs=costs_for(stats.target, incumbent.final)),
         are_unseen(seen, mark) if seen else mark == 1,
         bool(is_unchanged or split.time or split.group or split.has_case_id),
         bool(incumbent.removed),
@@ -181,7 +181,7 @@ def _paired(
     old, is_unseen = comparison.old, comparison.is_unseen
     outputs = evaluate(challenger.graph, comparison.x)
     new, rows = (
-        replace(old, outputs=outputs, threshold=challenger.threshold),
+        replace(old, outputs=outputs, threshold=challenger.threshold, costs=challenger.costs),
         np.ones_like(is_unseen),
     )
     if folds and comparison.places is not None:

@@ -27,7 +27,7 @@ from oml_pg.sampling.reading import read_matrix
 from oml_pg.sampling.related import RelatedTable
 from oml_pg.sampling.snapshot import Snapshot
 from oml_pg.scoring.predictor import Predictor
-from oml_pg.versions.promotion.incumbent import Incumbent, answers_for
+from oml_pg.versions.promotion.incumbent import Incumbent, answers_for, costs_for
 from oml_pg.versions.promotion.seen_rows import Changes, changes_by_key, changes_since
 
 MAX_ROWS, MAX_CELLS = 20_000, 2_000_000
@@ -152,7 +152,9 @@ def read_review(source: TrainingSource, incumbent: Incumbent) -> SourceSample:
 
     outputs, threshold = answers_for(stats.target, incumbent.final, old_x)
     outputs, old_unlabelled = np.vsplit(outputs, [len(y)])
-    old = Scored(y, outputs, weight, unit, threshold)
+    old = Scored(
+        y, outputs, weight, unit, threshold, costs=costs_for(stats.target, incumbent.final)
+    )
     rate = min(sampling_rates(stats.class_rows, n_wanted))
     changes = changes_since(cases if incumbent.plan else None, order, y, stats.target, rate)
     is_keyed = clocks and clocks[-1].type.kind is Kind.INTEGER and not source.time_column
