@@ -78,7 +78,12 @@ def test_a_rule_set_afterwards_is_that_of_training_with_it(table, churn, rule):
     assert later.metrics["recall"] != churn.metrics["recall"]
     assert later.chart_data["confusion"] == trained.chart_data["confusion"]
     if "flag_rate" in rule:
-        flagged = later.predict(create_customers(table="unseen", n_rows=5000, seed=1)).pull()["PREDICTION"] == "yes"
+        flagged = (
+            later.predict(create_customers(table="unseen", n_rows=5000, seed=1)).pull()[
+                "PREDICTION"
+            ]
+            == "yes"
+        )
         assert flagged.mean() == pytest.approx(0.05, abs=0.01)
 
 

@@ -3,7 +3,6 @@
 import math
 import subprocess
 
-import psycopg
 import pytest
 from databases import Database
 from recordings import restore
@@ -33,11 +32,12 @@ def test_an_outcome_follows_it_at_any_time_and_in_bulk(db):
     for threshold in (0.4, 0.9, 0.15):
         oml.set_threshold("gone", threshold)
     assert oml.prune("gone", 0, "0") == [1, 2]
+    assert not db("SELECT proname FROM pg_proc WHERE prosrc ~ 'oml_v[12]_(?!parameters)'")
     at = db.value("SELECT max(placed_at)::text FROM orders")
     db("CALL oml.apply('gone', 'customers', 'scores', at => %s::timestamptz)", [at])
     rows = db(
-        "SELECT gone_probability(c, 'true', %(at)s::text), gone_predict(c, %(at)s::text), prediction,"
-        " (oml.predict('gone', c, at => %(at)s::text) ->> 'prediction')::boolean"
+        "SELECT gone_probability(c, 'true', %(at)s::text), gone_predict(c, %(at)s::text),"
+        " prediction, (oml.predict('gone', c, at => %(at)s::text) ->> 'prediction')::boolean"
         " FROM customers c JOIN scores USING (id)",
         {"at": at},
     )
@@ -49,7 +49,9 @@ def test_a_schedule_keeps_it_and_a_dump_restores_it(db, tmp_path):
     create_customers()
     db("ALTER TABLE customers ADD PRIMARY KEY (id)")
     quick = ["--target", "churned", "--algorithms", "nn", "--max-trials", "1", "--parallel", "1"]
-    assert "Threshold: 0.7, as given" in command(db, "train", "churn", "customers", *quick, "--threshold", "0.7")
+    assert "Threshold: 0.7, as given" in command(
+        db, "train", "churn", "customers", *quick, "--threshold", "0.7"
+    )
     db("SELECT oml.schedule('churn', '0 2 * * *', score_table => 'scores')")
     said = command(db, "set-threshold", "churn", "--costs", "false_positive=1,false_negative=9")
     assert "a miss that costs 9" in said
@@ -83,9 +85,9 @@ def test_a_version_of_the_first_release_takes_a_threshold(db, tmp_path):
     with pytest.raises(OptionError, match="did not keep its scores"):
         oml.set_threshold("churn", flag_rate=0.1)
     model = oml.set_threshold("churn", costs={"false_positive": 1, "false_negative": 19})
-    rows = db("SELECT churn_probability(p, 'yes'), churn_predict(p) FROM probes p")
+    rows = db("SELECT churn_probability(p, %s), churn_predict(p) FROM probes p", [model.positive])
     assert any(0.05 < chance < 0.5 for chance, _ in rows)
-    assert all((label == "yes") == (chance > 0.05) for chance, label in rows)
+    assert all((label == model.positive) == (chance > 0.05) for chance, label in rows)
     assert math.isnan(model.metrics["recall"])
     assert "Confusion matrix" not in model.report()
     oml.export_model("churn", tmp_path / "a.oml")

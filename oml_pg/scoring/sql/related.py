@@ -86,10 +86,11 @@ def related_functions(
     yield from _given(connection, predictor, program.names)
     yield _related(predictor, program.names, levels)
     # Its name makes it an accessor, which no grantee gets.
-    stored = program.texts(_query_texts(predictor))
-    # The function's name is not stored, since a version's copies share its parameters.
-    call = f"pg_catalog.concat({literal(program.names('score'))}, {stored}[1])"
-    texts_sql = f"pg_catalog.array_prepend({call}, {stored}[2:])"
+    # A version's copies share its parameters, so those name functions without its id.
+    own, blank = f'."{program.names.bare("")}', '."oml_pg version '
+    stored = program.texts([t.replace(own, blank) for t in _query_texts(predictor, program.names)])
+    named = f"pg_catalog.replace(one, {literal(blank)}, {literal(own)})"
+    texts_sql = f"ARRAY(SELECT {named} FROM pg_catalog.unnest({stored}) AS one)"
     yield "query_texts", "", f"text[] {INLINED}", f"SELECT {texts_sql}"
 
 
@@ -181,7 +182,7 @@ def _widest_kind(time: TypedColumn) -> Kind:
     return Kind.TIMESTAMP if time.type.kind in MOMENTS else Kind.FLOAT
 
 
-def _query_texts(predictor: Predictor) -> list[str]:
+def _query_texts(predictor: Predictor, names: Names) -> list[str]:
     """What oml.scoring_parts chooses from."""
     features, related = _numbered(predictor)
 
@@ -190,7 +191,7 @@ def _query_texts(predictor: Predictor) -> list[str]:
         return ", ".join(input_arrays(chosen, list(values)))
 
     return [
-        f"({arrays(list(features))})",
+        f"{names('score')}({arrays(list(features))})",
         arrays([feature for feature in features if is_watched(feature)]),
         _from_item(related, relkind="r"),
         _from_item(related, relkind="v"),
