@@ -1,10 +1,11 @@
 """Related tables at scale: 1M customers with 20M orders, one huge entity, a hub, 200 tables."""
 
-import resource
+import os
 import time
 from functools import partial
 
 from common import median_seconds, parse_arguments, scratch_server, sql
+from training import measure
 
 import oml_pg as oml
 from oml_pg.db.session import current_session
@@ -12,6 +13,7 @@ from oml_pg.errors import Error
 
 CUSTOMERS, ORDERS, BUDGET = 1_000_000, 20_000_000, 120
 SCORED_ALONE, AT = 1000, "2025-01-01"
+GONE = {"table": "orders", "within": "60 days", "measure": "none"}
 
 
 def make_shop(n_customers, n_orders, n_of_first=0):
@@ -35,6 +37,7 @@ def make_shop(n_customers, n_orders, n_of_first=0):
     sql("ALTER TABLE customers ADD PRIMARY KEY (id)")
     sql("ALTER TABLE orders ADD FOREIGN KEY (customer_id) REFERENCES customers NOT VALID")
     sql("VACUUM ANALYZE customers, orders")
+    os.sync()
     return oml.sync(table="customers")
 
 
@@ -49,10 +52,9 @@ def timed(what, action):
 
 
 def train(customers, name, budget):
-    gone = oml.outcome("orders", within="60 days", measure="none")
     model = timed(
         f"training with a budget of {budget:g} s",
-        partial(oml.train, customers, gone, name=name, time_budget=budget),
+        partial(oml.train, customers, oml.outcome(**GONE), name=name, time_budget=budget),
     )
     if model:
         print(f"  {len(model.related)} related features")
@@ -65,12 +67,14 @@ def score_all(model):
     return time.perf_counter() - started
 
 
-def large(shrink):
+def large(dsn, shrink):
     n_customers, n_orders = CUSTOMERS // shrink, ORDERS // shrink
     print(f"{n_customers:,} customers, {n_orders:,} orders")
-    model = train(make_shop(n_customers, n_orders), "large", max(10, BUDGET / shrink))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    print(f"  peak memory of this process, without its pool or the server: {peak:.2f} GB")
+    make_shop(n_customers, n_orders)
+    options = {"target": None, "outcome": GONE, "time_budget": max(10, BUDGET / shrink)}
+    print("training:", measure(dsn, options | {"name": "large"}, "customers"), flush=True)
+    model = oml.load("large")
+    print(f"  {len(model.related)} related features")
     seconds = score_all(model)
     print(f"bulk scoring without an index: {seconds:.1f} s (target: 120 s)")
     sql("CREATE INDEX ON orders (customer_id)")
@@ -83,13 +87,13 @@ def large(shrink):
     print(f"ten times the rows take {seconds / score_all(model):.1f} times as long (target: 12)")
 
 
-def huge_entity(shrink):
+def huge_entity(dsn, shrink):
     print(f"One of 10,000 customers has {1_000_000 // shrink:,} orders")
     model = train(make_shop(10_000, 200_000, 1_000_000 // shrink), "huge", 30)
     print(f"bulk scoring: {score_all(model):.1f} s")
 
 
-def hub(shrink):
+def hub(dsn, shrink):
     n_orders = 2_000_000 // shrink
     print(f"{n_orders:,} orders of 100 products are the cases")
     make_shop(n_orders // 20, n_orders)
@@ -103,7 +107,7 @@ def hub(shrink):
     )
 
 
-def many_tables(shrink):
+def many_tables(dsn, shrink):
     customers = make_shop(2000, 40_000)
     for n_before, n_tables in ((1, 39), (39, 200)):
         for n in range(n_before, n_tables):
@@ -122,5 +126,5 @@ SECTIONS = {"large": large, "huge-entity": huge_entity, "hub": hub, "many-tables
 if __name__ == "__main__":
     sections, shrink = parse_arguments(__doc__, SECTIONS)
     for section in sections:
-        with scratch_server():
-            SECTIONS[section](shrink)
+        with scratch_server() as dsn:
+            SECTIONS[section](dsn, shrink)

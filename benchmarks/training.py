@@ -45,8 +45,8 @@ def resident_bytes(process):
     return total
 
 
-def measure(dsn, options):
-    command = [sys.executable, "-c", RUN, "made", json.dumps(options)]
+def measure(dsn, options, table="made"):
+    command = [sys.executable, "-c", RUN, table, json.dumps(options)]
     started, peak = time.perf_counter(), 0
     process = psutil.Popen(command, env={**os.environ, "OML_PG_DSN": dsn}, stdout=subprocess.PIPE)
     while process.poll() is None:
