@@ -108,10 +108,11 @@ def make_related_specimen():
         (visits, "distinct", way),
         (visits, "share", way, None, None, "call"),
         (plan, "value", TypedColumn("fee", INT4)),
+        ((), "age", TypedColumn("born", DATE)),
     ]
     features = tuple(RelatedFeature(*[f"its {one[1]}"] * 2, *one) for one in listed)
     related = RelatedFeatures(features, True, TypedColumn("seen", TIMESTAMPTZ))
-    rows = oml.sync(query="SELECT id, plan, seen, spend FROM things WHERE id <= 60")
+    rows = oml.sync(query="SELECT id, plan, born, seen, spend FROM things WHERE id <= 60")
     return train_with(related, rows, "spend", "related").name
 
 
