@@ -68,6 +68,24 @@ TARGETS = {
         *_speedups("apply against read_sql and to_sql", "apply beside read_sql, to_sql", 10, 10),
         *_speedups("Arrays against LightGBM, one thread", "predict, one thread", 5, 5),
     ],
+    "reasons": [
+        Target("Explaining a row in SQL, ms", r"^default_.* ([\d.]+) ms a row", "under", 100),
+        *(
+            target
+            for name in ("wa_churn", "lending_club", "credit_data")
+            for target in (
+                Target(
+                    f"TreeSHAP's first in our three, {name}, %",
+                    rf"^{name} .* ([\d.]+)%",
+                    "at least",
+                    95,
+                ),
+                Target(
+                    f"Explaining against shap, {name}", rf"^{name} .* (>?[\d.]+)x$", "at least", 10
+                ),
+            )
+        ),
+    ],
     "pool": [
         Target("Two workers against one, fixed trials", r"^fixed.* ([\d.]+)x", "at least", 1.8),
         Target("Two workers against one, in train", r"^oml.train, trials.* ([\d.]+)x"),

@@ -15,8 +15,8 @@ from oml_pg.scoring.sql.intervals import calibrate
 _MAX_ROWS, _MAX_CELLS = 20_000, 1_000_000
 _ROWS_TO_DRAW_FROM = 2000
 _LEAST_DRAWS, _ENOUGH_DRAWS, _ROWS_A_DRAW = 6, 32, 4
-# In `cost`'s microseconds of SQL. Arrays take a third of a second for this much.
-_WORK = 2e7
+# In `cost`'s microseconds of SQL. Arrays take a fifth of a second for this much.
+_WORK = 1e7
 
 
 def rows_to_measure(n_features: int) -> int:
