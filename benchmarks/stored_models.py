@@ -1,4 +1,4 @@
-"""The SQL routines on stored models: scoring by name, drift, and a switch of versions."""
+"""The SQL routines on stored models: scoring by name, drift, performance, and a deploy."""
 
 from functools import partial
 
@@ -29,6 +29,7 @@ with scratch_server():
         ("oml.drift, sampled", "SELECT * FROM oml.drift('m', 'made')", 3),
         ("oml.drift, all rows", "SELECT * FROM oml.drift('m', 'made', NULL)", 1),
         ("oml.apply", "CALL oml.apply('m', 'made', 'scores', replace => true)", 1),
+        ("oml.performance", "SELECT * FROM oml.performance('m', 'scores', 'made')", 1),
         ("oml.deploy", "CALL oml.deploy('m', 1)", 11),
     ]:
         seconds = median_seconds(partial(sql, statement), repeats)

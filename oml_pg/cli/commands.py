@@ -3,6 +3,7 @@
 import inspect
 import signal
 import sys
+import warnings
 from collections.abc import Callable
 from contextlib import nullcontext, redirect_stdout
 from functools import partial, update_wrapper
@@ -82,6 +83,7 @@ _add_connected(jobs.schedule_apply, jobs.unschedule_apply)
 def main() -> None:
     # Let a plain `kill` clean up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:
         app()
     except oml.Error as error:
