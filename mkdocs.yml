@@ -59,6 +59,7 @@ nav:
       - guides/operations.md
       - guides/web-interface.md
       - guides/cluster.md
+      - guides/anomalies.md
       - guides/pipelines.md
       - guides/register.md
       - guides/own-algorithm.md
@@ -85,6 +86,7 @@ nav:
           - reference/validation.md
           - reference/explanations.md
           - reference/report.md
+          - reference/anomalies.md
           - reference/registering.md
           - reference/model-classes.md
           - reference/automl.md

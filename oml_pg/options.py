@@ -30,7 +30,7 @@ from oml_pg.search.parts import Part
 from oml_pg.search.space_checks import checked_space
 from oml_pg.search.subspaces import split_space
 from oml_pg.signatures import require_known
-from oml_pg.task import SEARCHED_TASKS
+from oml_pg.task import ANOMALY, SEARCHED_TASKS, TRAINED_TASKS
 
 MAX_MODEL_NAME_BYTES = MAX_NAME_BYTES - len("_probability")
 _DEFAULT_MAX_WORKERS = 8
@@ -82,6 +82,7 @@ class TrainOptions:
     """The options with their defaults, after the checks. `oml.train` explains each."""
 
     target: str
+    """Empty for a task that has none."""
     outcome: Outcome | None = None
     """If there is one, the target is named after it."""
     name: str | None = None
@@ -125,6 +126,8 @@ class TrainOptions:
                 value = value.item()
             if value is not None or option == "target":
                 values[option] = _names(option, value) if option in _LISTS else value
+        if values.get("task") == ANOMALY.name and values.get("target") is None:
+            values["target"] = ""
         if "time_gap" in values:
             values["time_gap"] = plain_gap(values["time_gap"])
         if isinstance(values.get("target"), Outcome) and "outcome" not in values:
@@ -183,9 +186,14 @@ class TrainOptions:
                 raise invalid_option(option, f"takes a name as a string, not {kind}")
         if self.name is not None:
             check_name(self.name, MAX_MODEL_NAME_BYTES)
-        if self.task not in (None, *SEARCHED_TASKS):
-            remedy = suggest(self.task, SEARCHED_TASKS)
+        if self.task not in (None, *TRAINED_TASKS):
+            remedy = suggest(self.task, TRAINED_TASKS)
             raise OptionError(f"There is no task {self.task!r}.", remedy, "task")
+        for option in TRAINED_TASKS[self.task].refused_options if self.task else ():
+            if getattr(self, option, None):
+                raise invalid_option(
+                    option, f"means nothing for the task {self.task}. Leave it out"
+                )
         if self.metric is not None:
             find_metric(self.metric)
         for option, value in self.rule.items():
@@ -193,7 +201,7 @@ class TrainOptions:
         if not isinstance(self.order, list | tuple | None):
             raise invalid_option("order", "takes a list of the classes, from lowest to highest")
         object.__setattr__(self, "roles", parse_roles(self.roles, self.target))
-        task = SEARCHED_TASKS[self.task] if self.task else None
+        task = SEARCHED_TASKS.get(self.task or "")
         choose_algorithms(self.algorithms, self.exclude, task)
         if self.space is not None:
             object.__setattr__(self, "space", checked_space(self.space))

@@ -20,6 +20,13 @@ class Task:
     result_columns: tuple[str, ...]
     """What a score table holds of a row. `positive` is left out unless there are two classes."""
     prediction_name: str = "prediction"
+    refused_options: tuple[str, ...] = ()
+    """Those of `oml.train` that mean nothing for it."""
+
+    @property
+    def gives_score(self) -> bool:
+        """Whether its one output is a score from 0 to 1 that is no probability."""
+        return "score" in self.sql_functions
 
     def n_outputs(self, n_classes: int) -> int:
         """Two classes need only the second one's probability."""
@@ -51,9 +58,23 @@ CLUSTERING = Task(
     result_columns=("prediction", "confidence"),
     prediction_name="cluster",
 )
+ANOMALY = Task(
+    "anomaly",
+    has_target=False,
+    has_classes=True,
+    default_metric="detector_agreement",
+    sql_functions=("score",),
+    result_columns=("prediction", "score"),
+    prediction_name="is_anomaly",
+    refused_options=(
+        *("target", "outcome", "metric", "positive", "order", "costs", "monotone", "related"),
+        *("algorithms", "exclude", "space", "weight", "time_column", "time_gap", "group_column"),
+    ),
+)
 
-TASKS = {task.name: task for task in (CLASSIFICATION, REGRESSION, CLUSTERING)}
+TASKS = {task.name: task for task in (CLASSIFICATION, REGRESSION, CLUSTERING, ANOMALY)}
 SEARCHED_TASKS = {task.name: task for task in (CLASSIFICATION, REGRESSION)}
+TRAINED_TASKS = SEARCHED_TASKS | {ANOMALY.name: ANOMALY}
 """Those that `oml.train` takes as `task=`."""
 
 

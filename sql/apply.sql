@@ -40,6 +40,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
             THEN format('%I.%I', v.signature #>> '{target,type_schema}', v.signature #>> '{target,type_name}')
             ELSE 'pg_catalog.float8' END),
         ('positive', oml.positive_column(v), 'pg_catalog.float8'),
+        ('score', 'score', 'pg_catalog.float8'),
         ('confidence', 'confidence', 'pg_catalog.float8'),
         ('model_version', 'model_version', 'pg_catalog.int4'),
         ('scored_at', 'scored_at', 'pg_catalog.timestamptz')
@@ -99,6 +100,7 @@ BEGIN
         WHEN 'prediction' THEN CASE WHEN (oml.task(v.task)).has_classes
             THEN format('(%s())[%s]', oml.version_name(v, '_labels'), first) ELSE first END
         WHEN 'positive' THEN '("oml_pg outputs")[3]'
+        WHEN 'score' THEN '("oml_pg outputs")[3]'
         WHEN 'confidence' THEN format('("oml_pg outputs")[%s + 1]', first)
         WHEN 'model_version' THEN v.version::text
         WHEN 'scored_at' THEN quote_literal(to_jsonb(coalesce(at, clock_timestamp())) #>> '{}') END, type, name), ', ')

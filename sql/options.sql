@@ -118,7 +118,16 @@ DECLARE
     able jsonb := oml.built_ins() #> '{choices,monotone}';
     unable text;
 BEGIN
-    IF options ->> 'outcome' IS NOT NULL THEN
+    FOR given IN SELECT name FROM jsonb_array_elements_text(
+        oml.built_ins() -> 'tasks' -> (options ->> 'task') -> 'refused_options') AS name
+        WHERE options -> name NOT IN ('null', 'false', '""', '[]')
+    LOOP
+        RAISE invalid_parameter_value USING COLUMN = given.name, HINT = 'Leave it out.',
+            MESSAGE = format('The option %s means nothing for the task %s', given.name, options ->> 'task');
+    END LOOP;
+    IF NOT (oml.task(options ->> 'task')).has_target THEN
+        options := options - 'target';
+    ELSIF options ->> 'outcome' IS NOT NULL THEN
         IF options ->> 'target' = ANY (columns) THEN
             RAISE invalid_parameter_value USING COLUMN = 'target', MESSAGE = 'Give a target or an outcome, not both';
         END IF;

@@ -9,6 +9,7 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE AS $$
            ('_predict', 'anyelement, anycompatible', '$1, $2'),
            ('_probability', 'anyelement, text', '$1, $2'),
            ('_probability', 'anyelement, text, anycompatible', '$1, $2, $3'),
+           ('_score', 'anyelement', '$1'),
            ('_explain', 'anyelement', '$1'),
            ('_explain', 'anyelement, anycompatible', '$1, $2'),
            ('_explain', 'anyelement, text', '$1, $2'),
@@ -24,6 +25,10 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT p.oid, p.proname, p.prorettype, p.proowner, starts_with(p.prosrc, '/* oml_pg id ')
     FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace
     WHERE n.nspname = $1 AND p.proname = ANY (ARRAY(SELECT ($2 || suffix)::name FROM oml.function_kinds()))
+      -- Beside a model that has no score, a user may have a NAME_score of their own.
+      AND (p.proname <> ($2 || '_score')::name OR starts_with(p.prosrc, '/* oml_pg id ') OR EXISTS (
+          SELECT FROM oml.model_versions v
+          WHERE (v.schema_name, v.model) = ($1, $2) AND 'score' = ANY ((oml.task(v.task)).result_columns)))
 $$;
 
 CREATE OR REPLACE FUNCTION oml.version_name(v oml.model_versions, suffix text) RETURNS text

@@ -16,7 +16,7 @@ BEGIN
     LEFT JOIN oml.jobs j ON (j.id, j.owner) = (v.job_id, v.owner) AND j.kind IN ('train', 'import')
     WHERE (v.schema_name, v.model, v.owner) = (($1).schema_name, ($1).name, ($1).owner)
     ORDER BY v.deployed DESC, v.version DESC LIMIT 1;
-    IF earlier.score_source NOT IN ('holdout', 'cross_validation') THEN
+    IF earlier.score_source IN ('given_rows', 'none') OR earlier.task = 'clustering' THEN
         RAISE feature_not_supported USING
             MESSAGE = format('%L came from oml.km or oml.register, so there is no training to repeat', model.name),
             HINT = 'Fit it again in Python.';
@@ -51,6 +51,9 @@ BEGIN
     inherited := inherited - '{threshold,costs,flag_rate}'::text[];
     IF NOT options ?| '{threshold,costs,flag_rate}' THEN
         inherited := inherited || coalesce(earlier.rule, '{}');
+    END IF;
+    IF NOT (oml.task(earlier.task)).has_target THEN
+        inherited := inherited - '{target,metric}'::text[];
     END IF;
     -- An outcome names its target itself, and another outcome may be another task.
     IF options ->> 'outcome' IS NOT NULL THEN

@@ -166,7 +166,7 @@ class Model:
         *,
         at: Time = None,
     ) -> DataFrame:
-        """A lazy frame with PREDICTION, and PROBABILITY if `proba`.
+        """A lazy frame with PREDICTION, and PROBABILITY if `proba`. An anomaly model adds SCORE.
 
         An outcome's model scores as of `at`, and by default as of now. A time that has no zone is
         in UTC. The other methods that score take `at` too.
@@ -271,7 +271,7 @@ class Model:
             >>> model.evaluate(customers).metrics["roc_auc"]
         """
         if not TASKS[self.task].has_target:
-            raise OptionError("A clustering has no target to evaluate. Use oml.km's score(x).")
+            raise OptionError(f"The model is for {self.task}, and has no target to evaluate.")
         if self.outcome:
             x, at = labelled(x, self.outcome, at)
             at = at if self._scorer.predictor.takes_time else None
@@ -335,18 +335,21 @@ class Model:
         state = "deployed" if self.deployed else "no longer deployed"
         if reason := self.held_back:
             state = f"not deployed. {reason}"
+        task = TASKS[self.task]
+        goal = "anomaly detection" if task.gives_score else f"{self.task} of {self.target!r}"
         lines = [
-            f"Model {self.name!r}, version {self.version}: {self.task} of {self.target!r}",
+            f"Model {self.name!r}, version {self.version}: {goal}",
             f"  {state}",
             f"  {self.pipeline}",
             f"  {describe_score(self._version.summary)}",
             *(f"  left out {line}" for line in describe_left_out(self.left_out)),
             *(f"  note: {describe_finding(one)}" for one in self.findings if not one["left_out"]),
         ]
-        if self.positive is not None and TASKS[self.task].has_target:
+        if self._scorer.predictor.explains_positive:
             decision = self._version.summary.details.get("decision")
             above = describe_decision(decision) if decision else f"{self.threshold:.3g}"
-            lines.append(f"  positive class {self.positive!r}, above {above}")
+            flagged = "flags scores" if task.gives_score else f"positive class {self.positive!r},"
+            lines.append(f"  {flagged} above {above}")
         elif self.decision_rule and self.classes[2:]:
             lines.append("  predicts the class of least expected cost")
         if self.monotone:

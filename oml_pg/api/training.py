@@ -44,7 +44,8 @@ def train(
         roles: Reads a column as "number", "category", "text" or "ignore". Default: by its type.
         monotone: Columns with which the prediction, or the positive class's probability, may only
             rise (1) or only fall (-1), as in {"income": -1, "debt": 1}. Default: none.
-        task: "classification" or "regression". Default: inferred from the target.
+        task: "classification" or "regression", by default inferred from the target. Or "anomaly",
+            with no target, to score how unusual each row is.
         metric: What the search maximises. Default: ROC AUC, else negated log loss or RMSE.
         positive: The positive one of two classes. Default: 1, true or yes, else the rarer label.
         threshold: Predict the positive class above this probability. Default: the deployed

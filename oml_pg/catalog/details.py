@@ -342,7 +342,7 @@ class Details(TypedDict):
 class Exported(Origin):
     """A version's `Summary`, with where it came from and how it was trained."""
 
-    task: Literal["classification", "regression", "clustering"]
+    task: Literal["classification", "regression", "clustering", "anomaly"]
     target: Name
     algorithm: Name
     metric: Name

@@ -24,6 +24,7 @@ _ORIGIN = """
     SELECT created_at, needed, signature ->> 'positive',
            ARRAY[quote_ident(schema_name), quote_ident(stem || '_predict')],
            ARRAY[quote_ident(schema_name), quote_ident(stem || '_probability')],
+           ARRAY[quote_ident(schema_name), quote_ident(stem || '_score')],
            (SELECT ARRAY[quote_ident(n.nspname), quote_ident(c.relname)]
             FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
             WHERE (n.nspname, c.relname) = ((reads ->> 'schema')::name, (reads ->> 'table')::name)
@@ -54,7 +55,7 @@ def version_info(session: Session, version: Version) -> VersionInfo:
     if not found:
         raise NotFoundError(f"Version {version.number} of {version.model!r} has been dropped.")
     ((created_at, columns, positive, *names),) = found
-    predict, probability, table = (".".join(map(_visible, parts or ())) for parts in names)
+    predict, probability, score, table = (".".join(map(_visible, parts or ())) for parts in names)
     # A bare t would mean the column, in a table that has one of that name.
     row = "t.*" if table else "given"
     task, prediction = TASKS[version.summary.task], f"{predict}({row})"
@@ -62,6 +63,8 @@ def version_info(session: Session, version: Version) -> VersionInfo:
     if task.has_target and task.has_classes:
         asked = f"{prediction}::text" if positive is None else _visible(literal(positive))
         answers.append(f"{probability}({row}, {asked}) AS probability")
+    if task.gives_score:
+        answers.append(f"{score}({row}) AS score")
     listed = ",\n       ".join(answers)
     if table:
         return VersionInfo(

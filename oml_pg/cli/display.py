@@ -51,6 +51,8 @@ def _cell(value: object) -> str:
 def print_model(model: "Model") -> None:
     trials = model.leaderboard
     shown = trials[(trials.index < _SHOWN_TRIALS) | (trials["weight"] > 0)]
-    print(f"\nLeaderboard: {len(shown)} of {len(trials)} trials, by {model.metric}")
-    print_table(shown[["trial", "algorithm", "score", "seconds", "predict_ms", "weight", "status"]])
+    if len(trials):
+        print(f"\nLeaderboard: {len(shown)} of {len(trials)} trials, by {model.metric}")
+        columns = ["trial", "algorithm", "score", "seconds", "predict_ms", "weight", "status"]
+        print_table(shown[columns])
     print(model)

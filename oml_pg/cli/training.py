@@ -28,6 +28,7 @@ from oml_pg.cli.parameters import (
 )
 from oml_pg.cli.results import Result, about, trained
 from oml_pg.outcomes.definition import Outcome
+from oml_pg.task import ANOMALY
 
 _NOT_TRAINING_OPTIONS = ("source", "target", "submit", "model_schema", "dsn", "local")
 _OF_AN_OUTCOME = [
@@ -64,7 +65,9 @@ def train(
     monotone: Annotated[
         list[str] | None, option("COLUMN=1 or COLUMN=-1: the output only rises or falls with it.")
     ] = None,
-    task: Annotated[str | None, option("classification or regression.")] = None,
+    task: Annotated[
+        str | None, option("classification, regression, or anomaly with no target.")
+    ] = None,
     metric: Annotated[str | None, option("What to maximise.")] = None,
     positive: Annotated[str | None, option("The positive one of two classes.")] = None,
     threshold: Annotated[str | None, option("Predict it above this probability, or auto.")] = None,
@@ -116,18 +119,20 @@ def train(
         options["related"] = [_table_or_join(table) for table in tables]
     if options.pop("random_split"):
         options |= {"time_column": time_column or False, "group_column": group_column or False}
-    asked = _target(target, {name: options.pop(name) for name in _OF_AN_OUTCOME})
+    asked = _target(target, task, {name: options.pop(name) for name in _OF_AN_OUTCOME})
     if submit:
         return jobs.print_queued(oml.submit(frame, asked, **options))
     print_model(model := oml.train(frame, asked, progress=True, **options))
     return trained(model, deploy)
 
 
-def _target(column: str | None, given: dict[str, Any]) -> str | Outcome:
-    if column is not None and not any(given.values()):
+def _target(column: str | None, task: str | None, given: dict[str, Any]) -> str | Outcome | None:
+    if (column is not None or task == ANOMALY.name) and not any(given.values()):
         return column
     if column is not None or not (given["outcome"] and given["within"]):
-        raise typer.BadParameter("Give either --target, or --outcome with --within.")
+        raise typer.BadParameter(
+            "Give either --target, or --outcome with --within, or --task anomaly."
+        )
     pairs = [pair.partition("=") for pair in given.pop("on") or ()]
     on = {left: right or left for left, _, right in pairs} or None
     named = {"table": given.pop("outcome"), "time_column": given.pop("event_time"), "on": on}

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 from oml_pg.algorithms.registry import find_algorithm
+from oml_pg.compat.anomalies import Detecting
 from oml_pg.compat.details import counts, trees, weights
 from oml_pg.compat.details.tables import Tables, Trained
 from oml_pg.compat.inputs import costs_by_class
@@ -139,7 +140,7 @@ class nn(Predicting):
         return weights.network_tables(predictor)
 
 
-class svm(Predicting):
+class svm(Detecting):
     """A support vector machine, linear or Gaussian: `oml.svm().fit(customers, "churned").coef`."""
 
     title = "Support Vector Machine"

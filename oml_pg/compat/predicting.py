@@ -104,6 +104,8 @@ class Predicting(Stored):
     def score(self, x: Proxy, y: Proxy | str) -> np.float64:
         """The accuracy, or R2 for regression: `fitted.score(customers, "churned")`."""
         target = self._scorer.predictor.target
+        if not target.task.has_target:
+            raise OptionError("This model has no target to be scored on. Use predict(x).")
         metrics = self._scorer.metrics(with_target_named(x, y, target.column))
         return np.float64(metrics[DEFAULT_METRICS[target.task.name]])
 

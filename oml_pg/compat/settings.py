@@ -150,6 +150,7 @@ TABLE = (
     Setting(_SVMS, "SVMS_REGULARIZER", "regularizer", constants("SVMS_REGULARIZER_", "L1", "L2")),
     Setting(_SVMS, "SVMS_CONV_TOLERANCE", "tolerance", _POSITIVE),
     Setting(_SVMS, "SVMS_NUM_ITERATIONS", "iterations", Whole(1, 2**31 - 1)),
+    Setting(_SVMS, "SVMS_OUTLIER_RATE", None, _SHARE),
     Setting(_SVMS, "SVMS_SOLVER", None, constants("SVMS_SOLVER_", "IPM", "SGD")),
     Setting(_SVMS, "SVMS_BATCH_ROWS", None, Whole(0)),
     Setting(_KERNEL, "SVMS_STD_DEV", "kernel_width", _POSITIVE, _DEVIATION),
@@ -207,7 +208,6 @@ VARIANTS: dict[str, dict[str, Shown]] = {
 _LEFT_OUT = {
     "ODMS_PARTITION_": "Fit one model on each filtered frame, or keep the column as a feature.",
     "CLAS_COST_": "Use CLAS_WEIGHTS_BALANCED, or fit(metric=...) to tune the threshold.",
-    "SVMS_OUTLIER_RATE": "Detect anomalies with scikit-learn's OneClassSVM on x.pull().",
     "ODMS_TEXT_": "Make columns from the text in a view, for example with to_tsvector.",
 }
 

@@ -25,21 +25,22 @@ from oml_pg.frame.upload import push
 from oml_pg.options import MAX_MODEL_NAME_BYTES, TrainOptions
 from oml_pg.scoring.predictor import Predictor
 from oml_pg.scoring.queries import Scorer
-from oml_pg.task import TASKS
+from oml_pg.task import ANOMALY, TASKS
 from oml_pg.training.fixed import fit_fixed
 from oml_pg.training.progress import listener_for
 from oml_pg.training.run import training_run
 
 CaseId = str | Sequence[str] | None
 
+ANOMALY_DETECTION = "anomaly_detection"
 DEFAULT_METRICS = {"classification": "accuracy", "regression": "r2"}
 
 
 def read_task(mining_function: object) -> str:
     task = str(mining_function).lower()
-    if task == "anomaly_detection":
+    if task == ANOMALY_DETECTION:
         raise OptionError(
-            "ANOMALY_DETECTION is left out. Use scikit-learn's OneClassSVM on x.pull()."
+            'Only oml.svm has ANOMALY_DETECTION. Use that, or oml.train(task="anomaly").'
         )
     if task not in DEFAULT_METRICS:
         raise OptionError(
@@ -198,13 +199,18 @@ class Stored:
                 }
 
             version, decision = fit_fixed(training, native, describe)
+        return self._keep(session, version, decision, lease)
+
+    def _keep(
+        self, session: Session, version: versions.Version, decision: str, lease: leases.Lease | None
+    ) -> Self:
         self._state = Fitted.of(session, version, lease)
         if not versions.is_deployed(session, version):
             warnings.warn(
-                f"The name {model_name!r} was in use, so this fit is its version {version.number}, "
+                f"The name {version.model!r} was in use, so this is its version {version.number}, "
                 f"and SQL still calls an earlier one. {decision} "
                 "To replace the model, drop it first with oml.drop(model=...).",
-                stacklevel=3,
+                stacklevel=4,
             )
         return self
 
@@ -228,7 +234,8 @@ class Stored:
             )
         self._state = Fitted.of(session, version, None)
         self._params = dict(self._state.record["given"])
-        self.mining_function = self.mining_function and version.summary.task
+        task = ANOMALY_DETECTION if version.summary.task == ANOMALY.name else version.summary.task
+        self.mining_function = self.mining_function and task
 
     @property
     def _fitted(self) -> Fitted:

@@ -5,9 +5,9 @@ import json
 from oml_pg.built_in_algorithms import BUILT_IN, MONOTONE
 from oml_pg.db.quoting import literal
 from oml_pg.metrics.table import METRICS, metric_names
-from oml_pg.task import SEARCHED_TASKS, TASKS
+from oml_pg.task import TASKS, TRAINED_TASKS
 
-_CHOICES = {"task": [*SEARCHED_TASKS], "metric": [*METRICS], "algorithm": [*BUILT_IN]}
+_CHOICES = {"task": [*TRAINED_TASKS], "metric": [*METRICS], "algorithm": [*BUILT_IN]}
 _CHOICES |= {"monotone": [*MONOTONE]}
 _TASKS = {name: vars(task) | {"metrics": metric_names(task)} for name, task in TASKS.items()}
 _JSON = literal(json.dumps({"choices": _CHOICES, "tasks": _TASKS})) + "::pg_catalog.jsonb"

@@ -43,6 +43,8 @@ class Answer:
     """The output from which the reasons count."""
     label: Any
     """The class whose probability the reasons explain, or None."""
+    score: float | None
+    """Of an anomaly model: the share of its training rows that are less unusual."""
 
 
 def inputs_of(predictor: Predictor) -> list[Input]:
@@ -69,15 +71,14 @@ def answer_for(scorer: Scorer, values: Mapping[str, object]) -> Answer:
         reasons = [(found[f"NAME_{n}"], found[f"VALUE_{n}"], found[f"WEIGHT_{n}"]) for n in ranks]
     prediction = found["PREDICTION"] if found else _cells(scorer.predict(row, None, False))[0]
     probabilities, interval = {}, None
-    if predictor.target.task.has_classes:
+    if "probability" in predictor.target.task.sql_functions:
         pairs = zip(predictor.target.labels, _cells(scorer.predict_proba(row, None)), strict=True)
         probabilities = dict(sorted(pairs, key=lambda pair: -pair[1]))
     elif predictor.calibration and predictor.calibration.levels[-1] > _INTERVAL_LEVEL:
         lower, upper = _cells(intervals(scorer, row, _INTERVAL_LEVEL, None))
         interval = lower, upper
-    return Answer(
-        prediction, probabilities, interval, reasons, found.get("BASE_VALUE"), found.get("LABEL")
-    )
+    more = map(found.get, ("BASE_VALUE", "LABEL", "SCORE"))
+    return Answer(prediction, probabilities, interval, reasons, *more)
 
 
 def _types(predictor: Predictor) -> dict[str, ColumnType]:

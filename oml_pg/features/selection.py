@@ -108,10 +108,11 @@ def select_features(
     n_rows: int,
     roles: Mapping[str, str] | None = None,
     target: tuple[str, bool] | None = None,
+    constants: bool = False,
 ) -> Selection:
     """`rows` is a sample of `n_rows`. `reserved` gives the reasons for columns with another use.
 
-    `target` is its SQL, and whether it is a class.
+    `target` is its SQL, and whether it is a class. With `constants`, a column with one value stays.
     """
     roles = roles or {}
     left_out = {name: reason for name, reason in reserved.items() if name not in roles}
@@ -123,7 +124,8 @@ def select_features(
     for column in usable:
         may_be_id = column.name not in keep and column.name not in roles
         for feature, profile in _chosen(offers[column.name]):
-            if reason := _reason_against(column, feature, profile, may_be_id, column.name in roles):
+            reason = _reason_against(column, feature, profile, may_be_id, column.name in roles)
+            if reason and not (constants and reason == _CONSTANT):
                 left_out.setdefault(column.name, reason)
                 continue
             n_spellings = profile.pop("spellings", 0)

@@ -10,8 +10,8 @@ from oml_pg.features.formats import SPACES, Format, multiplier_sql, trimmed
 from oml_pg.features.values import folded
 from oml_pg.frame.canonical import as_number, as_text
 from oml_pg.frame.plan import Column, Expression, Rows, raw, render
-from oml_pg.frame.types import FLOAT8, NUMBERS, WORDS, ColumnType, Kind
-from oml_pg.task import Task, supervised_task
+from oml_pg.frame.types import BOOLEAN, FLOAT8, NUMBERS, WORDS, ColumnType, Kind
+from oml_pg.task import ANOMALY, Task, supervised_task
 
 MAX_CLASSES = 1000
 MIN_ROWS = 5
@@ -148,6 +148,9 @@ class Target:
             same = [text for text in self.classes if label_key(text) == label_key(given)]
             same.sort(key=lambda text: text != given.strip(SPACES))
         return same[0] if same else None
+
+
+IS_ANOMALY = Target("is_anomaly", BOOLEAN, ("false", "true"), ANOMALY)
 
 
 @dataclass(frozen=True)

@@ -23,10 +23,10 @@ from oml_pg.model.operators import (
     Select,
     Standardize,
 )
-from oml_pg.model.pivots import Distances, Kernels, Neighbours
+from oml_pg.model.pivots import Distances, Kernels, Nearest, Neighbours
 from oml_pg.model.quantiles import LeafQuantile, NormalQuantile
 from oml_pg.model.top_splits import leaf_shares
-from oml_pg.model.transforms import Curves, Hinges, MissingAt, Products, Rescale
+from oml_pg.model.transforms import Curves, CurveSums, Hinges, MissingAt, Products, Rescale
 from oml_pg.model.tree_forms import PER_STEP, tree_cost as tree_cost, tree_forms
 from oml_pg.model.trees import Trees
 
@@ -79,8 +79,10 @@ def cost(graph: Node) -> float:
             total += len(operator.pivots) * kernels_cost(operator.pivots.shape[1])
         elif isinstance(operator, Distances):
             total += node.width * (_PER_PIVOT + 2 * _PER_ARRAY_VALUE * operator.pivots.shape[1])
-        elif isinstance(operator, Gaussian):
-            total += node.width * pivot_cost(operator.pivots.shape[1])
+        elif isinstance(operator, Gaussian | Nearest):
+            total += len(operator.pivots) * pivot_cost(operator.pivots.shape[1])
+        elif isinstance(operator, CurveSums):
+            total += len(operator.ends) * PER_STEP * (8 + node.width)
         elif isinstance(operator, Neighbours):
             total += _neighbours_cost(operator)
         elif isinstance(operator, LeafQuantile):

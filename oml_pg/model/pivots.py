@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oml_pg.dataset import Floats
-from oml_pg.model.operators import LARGEST_BASE, LARGEST_LOGIT, Operator, require
+from oml_pg.model.operators import LARGEST_BASE, LARGEST_LOGIT, Affine, Operator, require
 
 SHRUNK = 1 - 1e-12
 """Applied to squared lengths, it puts a row that is a pivot at a distance of exactly 0.
@@ -37,6 +37,29 @@ class Distances(Operator):
 
     def apply(self, x: Floats) -> Floats:
         return np.stack([squares(x - pivot) for pivot in self.pivots], axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Nearest(Operator):
+    """For each `group_size` of the `pivots` in turn, the squared distance to the nearest one."""
+
+    pivots: Floats
+    group_size: int
+
+    def width(self, n_inputs: int) -> int:
+        _require_pivots(self.pivots, n_inputs)
+        fits = self.group_size > 0 and not len(self.pivots) % self.group_size
+        require(fits, "the groups of pivots do not fit")
+        return len(self.pivots) // self.group_size
+
+    @property
+    def partial_squares(self) -> Affine:
+        """The squared distances without the part that all pivots share, `|x|^2`."""
+        return Affine(-2 * self.pivots.T, squares(self.pivots))
+
+    def apply(self, x: Floats) -> Floats:
+        groups = self.partial_squares.apply(x).reshape(len(x), -1, self.group_size)
+        return np.asarray(np.maximum(groups.min(axis=2) + squares(x)[:, None], 0))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,9 @@
 """Operators that transform numbers: piecewise-linear curves, hinges, products and scalers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -37,6 +40,46 @@ class Curves(Operator):
         piece = np.searchsorted(self.knots[1:-1], at, "right")
         run = (at - self.knots[piece])[:, None]
         return np.asarray(self.values[piece] + run * self.slopes[piece])
+
+
+@dataclass(frozen=True, eq=False)
+class CurveSums(Operator):
+    """The sum over all columns of each one's own `Curves`, which SQL computes in one loop."""
+
+    ends: Integers
+    """Where each column's rows of `knots` and `values` end."""
+    knots: Floats
+    values: Floats
+    for_missing: Floats
+    """(columns, curves)."""
+
+    @classmethod
+    def of(cls, curves: Sequence[Curves], for_missing: Floats) -> Self:
+        knots, values = [one.knots for one in curves], [one.values for one in curves]
+        return cls(np.cumsum([*map(len, knots)]), np.hstack(knots), np.vstack(values), for_missing)
+
+    @cached_property
+    def curves(self) -> list[Curves]:
+        parts = (np.split(array, self.ends[:-1]) for array in (self.knots, self.values))
+        return [Curves(column, *own) for column, own in enumerate(zip(*parts, strict=True))]
+
+    def width(self, n_inputs: int) -> int:
+        require(
+            self.ends.shape == (n_inputs,)
+            and n_inputs
+            and (self.knots.ndim, self.values.ndim) == (1, 2)
+            and self.ends[-1] == len(self.knots) == len(self.values)
+            and self.for_missing.shape == (n_inputs, self.values.shape[1]),
+            "the curves do not fit",
+        )
+        require_indices(self.ends, len(self.knots) + 1)
+        return min(curves.width(n_inputs) for curves in self.curves)
+
+    def apply(self, x: Floats) -> Floats:
+        sums = np.zeros((len(x), self.values.shape[1]))
+        for curves, missing in zip(self.curves, self.for_missing, strict=True):
+            sums += np.where(np.isnan(x[:, curves.column, None]), missing, curves.apply(x))
+        return sums
 
 
 MAX_DEGREE = 3

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from oml_pg.built_in_algorithms import BUILT_IN
 from oml_pg.report.subject import Subject
-from oml_pg.task import CLUSTERING, REGRESSION
+from oml_pg.task import ANOMALY, CLUSTERING, REGRESSION
 
 _MEANINGS = {
     "roc_auc": (
@@ -63,13 +63,19 @@ _MEANINGS = {
         "Mean squared log error",
         "A penalty for misses that are large in proportion to the actual value. 0 is perfect.",
     ),
+    "detector_agreement": (
+        "Agreement of its detectors",
+        "How alike they rank the rows, from 0 (unrelated) to 1. It is no measure of accuracy.",
+    ),
     "silhouette": (
         "Silhouette",
         "How much closer rows lie to their own cluster than to the next. "
         "Near 0 the clusters overlap, and 1 is fully apart.",
     ),
 }
-_TITLES = {"km": "K-means"} | {name: title for name, (_, title) in BUILT_IN.items()}
+_TITLES = {"km": "K-means", "anomaly_ensemble": "Anomaly detectors"} | {
+    name: title for name, (_, title) in BUILT_IN.items()
+}
 _AVERAGES = ("macro", "micro", "weighted")
 _ROWS = {
     "holdout": "rows that it had not seen, and that played no part in choosing it",
@@ -137,6 +143,14 @@ def duration(seconds: float) -> str:
 def verdict(model: Subject) -> tuple[str, str]:
     """The headline, and the sentences that back it."""
     score, measure = model.metrics.get(model.metric, math.nan), Measure.of(model.metric)
+    if model.task == ANOMALY.name and model.threshold is not None:
+        return (
+            f"The model flags a row that is more unusual than {100 * model.threshold:.4g}% of "
+            "the rows that it knows.",
+            f"A row's score is the share of those {model.rows['sampled']:,} rows that are less "
+            "unusual. Unusual need not mean wrong, so look at the reasons for a few flagged rows. "
+            "With no labels, there is no accuracy to report.",
+        )
     if model.score_source not in _ROWS:
         return "This model has not been scored.", "It was registered without a target column."
     basis = f"It was scored on {model.rows['scored']:,} {_ROWS[model.score_source]}."

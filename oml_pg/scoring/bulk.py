@@ -56,7 +56,7 @@ def scored_rows(
                 predictor.threshold,
                 predictor.costs,
                 _label_fields(snapshot.connection, predictor),
-                "positive" in layout.scores,
+                tuple(layout.scores),
                 _run_fields(snapshot.connection, version, model.at),
                 scratch,
             )

@@ -26,8 +26,8 @@ class ShardScorer:
     costs: CostMatrix
     labels: tuple[bytes, ...]
     """Each class as a COPY field. Empty for regression."""
-    has_positive: bool
-    """Whether the positive class's probability has a column."""
+    columns: tuple[str, ...]
+    """The meanings of the result's columns, as oml.score_columns has them."""
     run: bytes
     """The version and the time, as COPY fields."""
     table: str
@@ -49,7 +49,8 @@ class ShardScorer:
             classes = decide(outputs, self.threshold, self.costs)
             before = [[self.labels[index] for index in classes.tolist()]]
             confidence = probability_of_actual(classes.astype(np.float64), outputs)
-            numbers = [*numbers, confidence] if self.has_positive else [confidence]
+            known = {"positive": numbers[0], "score": numbers[0], "confidence": confidence}
+            numbers = [known[meaning] for meaning in self.columns if meaning in known]
         layout = [("numbers", _FLOAT, (len(numbers),)), ("run", f"V{len(self.run)}")]
         tail = np.empty(len(outputs), layout)
         tail["numbers"]["length"], tail["numbers"]["value"] = 8, np.column_stack(numbers)

@@ -100,7 +100,8 @@ class Predictor:
     @property
     def explains_positive(self) -> bool:
         """Whether reasons are for the positive class unless asked, and not the predicted one."""
-        return self.target.task.has_target and self.target.positive is not None
+        task = self.target.task
+        return (task.has_target or task.gives_score) and self.target.positive is not None
 
     @property
     def join_columns(self) -> tuple[Feature, ...]:

@@ -70,10 +70,13 @@ class Scorer:
         return joined, columns_for(features, columns, rows)
 
     def predict(self, x: Proxy, supplemental: Proxy | None, with_probability: bool) -> DataFrame:
-        rows, outputs = self._outputs(x, shared=with_probability)
+        gives_score = self.predictor.target.task.gives_score
+        rows, outputs = self._outputs(x, shared=with_probability or gives_score)
         prediction = raw(prediction_sql(self.names, self.predictor, outputs))
         columns = [Column("PREDICTION", prediction, self.predictor.target.prediction_type)]
-        if with_probability:
+        if gives_score:
+            columns.append(Column("SCORE", raw(f"{outputs}[3]"), FLOAT8))
+        elif with_probability:
             self._require_classes()
             columns.append(Column("PROBABILITY", raw(f"{outputs}[{outputs}[1] + 1]"), FLOAT8))
         return beside(supplemental, rows, columns)
@@ -170,6 +173,8 @@ class Scorer:
         return rows.with_lateral(call) if shared else (rows, call)
 
     def _require_classes(self) -> None:
+        if self.predictor.target.task.gives_score:
+            raise OptionError("An anomaly model has no probabilities. predict(x) gives its SCORE.")
         if "probability" not in self.predictor.target.task.sql_functions:
             raise OptionError("A regression model has no probabilities. Use predict(x).")
 

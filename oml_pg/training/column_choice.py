@@ -41,7 +41,7 @@ def choose_features(
     keep = (*options.keep, *filter(None, [options.time_column or None]))
     n_rows = round(stats.n_rows / labelling.pages.share)
     roles = {name: role for name, role in (options.roles or {}).items() if name not in withheld}
-    reserved = withheld | source.unused | _reserved(plan, source.rows, keep)
+    reserved = withheld | source.unused | reserved_columns(plan, source.rows, keep)
     ordered = (options.monotone or {}).keys() - reserved.keys()
     # A constraint says that a number is an amount, and no code, id or date.
     amounts = {
@@ -100,7 +100,7 @@ def withheld_columns(source: Source) -> dict[str, str]:
     return withheld | (source.outcome.withheld if source.outcome else {})
 
 
-def _reserved(plan: SplitPlan, rows: Rows, keep: Sequence[str]) -> dict[str, str]:
+def reserved_columns(plan: SplitPlan, rows: Rows, keep: Sequence[str]) -> dict[str, str]:
     # The parts of a composite key, such as a shop and a day, are often the best features.
     keys = {"the primary key": rows.primary_key, "the case id": plan.case * plan.has_case_id}
     reasons = {key[0]: reason for reason, key in keys.items() if len(key) == 1}

@@ -12,7 +12,7 @@ from oml_pg.algorithms.translation.columns import InputUsage
 from oml_pg.algorithms.translation.pipelines import kind_of, last_step
 from oml_pg.dataset import Floats
 from oml_pg.errors import DataError, OptionError
-from oml_pg.features.target import Target
+from oml_pg.features.target import IS_ANOMALY, Target
 from oml_pg.frame.plan import Column
 from oml_pg.frame.types import BOOLEAN, FLOAT8, INT8, NUMBERS, TEXT, WORDS, Kind
 
@@ -44,8 +44,16 @@ def input_names(estimator: Any, given: Sequence[str] | None, offered: Sequence[s
     return names
 
 
+def finds_anomalies(estimator: Any) -> bool:
+    return kind_of(last_step(estimator)) == "IsolationForest"
+
+
 def find_target(estimator: Any, column: Column | None, classes: Sequence[Any] | None) -> Target:
     """Its classes are in the estimator's order, so that of two the second is the positive."""
+    if finds_anomalies(estimator):
+        if column or classes is not None:
+            raise OptionError("An IsolationForest has no target. Leave out target= and classes=.")
+        return IS_ANOMALY
     own = _own_classes(estimator)
     if classes is not None and (isinstance(classes, str) or len(classes) != len(own)):
         raise OptionError(f"classes= takes a list of {len(own)} labels for this estimator.")
@@ -100,7 +108,9 @@ def own_outputs(
     x: Any = pd.concat(columns, axis=1, keys=fitted_names(estimator) or range(len(columns)))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Such as of unknown categories.
-        if n_classes and hasattr(estimator, "predict_proba"):
+        if finds_anomalies(estimator):
+            outputs = -estimator.score_samples(x)
+        elif n_classes and hasattr(estimator, "predict_proba"):
             outputs = estimator.predict_proba(x)
         else:
             outputs = estimator.predict(x)

@@ -18,6 +18,8 @@ from oml_pg.search.racing import race
 from oml_pg.search.refitting import refit
 from oml_pg.search.screening import Screening
 from oml_pg.search.trial import Trial
+from oml_pg.task import ANOMALY
+from oml_pg.training.anomalies import train_anomalies
 from oml_pg.training.coefficients import describe_coefficients, has_coefficients, testable
 from oml_pg.training.decision import describe_decision
 from oml_pg.training.feature_selection import narrowed
@@ -36,6 +38,8 @@ def train_version(
     claimed: Run | None = None,
     executor: object = None,
 ) -> Version:
+    if options.task == ANOMALY.name:
+        return train_anomalies(frame, options, listener, claimed)[0]
     with training_run(frame, options, listener, claimed=claimed, executor=executor) as training:
         save = partial(save_version, training.run, deploy=options.deploy)
         version, decision = search(training, save)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from oml_pg.algorithms.anomalies.ranks import rank_curve
 from oml_pg.algorithms.translation.columns import InputUsage
 from oml_pg.algorithms.translation.pipelines import (
     describe,
@@ -34,6 +35,7 @@ from oml_pg.model.graph import Node, evaluate
 from oml_pg.model.operators import Features
 from oml_pg.options import TrainOptions
 from oml_pg.scoring.predictor import Predictor
+from oml_pg.training.anomalies import with_threshold
 from oml_pg.training.decision import record_of_given_rows
 from oml_pg.training.estimators import find_target, input_names, own_outputs
 from oml_pg.training.source import Source, open_source
@@ -97,18 +99,25 @@ def register_version(
     for one in (real, *odd):
         require_agreement(evaluate(graph, one.x), one.outputs, "The translation and the estimator")
 
-    y = others.iloc[:, 0].to_numpy(float)
-    metrics, n_scored = ({}, 0) if target is None else _scores(goal, y, evaluate(graph, x))
-    model = Predictor(tuple(selection.features), goal, graph, 0.5)
-    fit = Fit(type(last_step(estimator)).__name__, describe(estimator), n_rows=0)
-    metric, scored = metric_for(None, len(goal.classes)), "none" if target is None else "given_rows"
+    y, given_outputs = others.iloc[:, 0].to_numpy(float), evaluate(graph, x)
+    metrics, n_scored = ({}, 0) if target is None else _scores(goal, y, given_outputs)
+    model, last = Predictor(tuple(selection.features), goal, graph, 0.5), last_step(estimator)
+    fit = Fit(type(last).__name__, describe(estimator), n_rows=0)
+    metric, record = metric_for(None, len(goal.classes)).name, None
     probes = np.vstack([one.x[:_PROBES] for one in (real, *odd)])
     outputs = np.vstack([one.outputs[:_PROBES] for one in (real, *odd)])
-    scores = Scores(metric.name, metrics, scored, n_scored)
+    if goal.task.gives_score:
+        ranks = rank_curve(given_outputs[:, 0], unit=max(float(given_outputs.std()), 0.01))
+        rule = {} if last.contamination == "auto" else {"flag_rate": float(last.contamination)}
+        model, record = with_threshold(replace(model, graph=graph.then(ranks)), rule)
+        metric, outputs = goal.task.default_metric, ranks.apply(outputs)
+    elif goal.positive is not None:
+        record = record_of_given_rows(y, given_outputs)
+    scores = Scores(metric, metrics, "none" if target is None else "given_rows", n_scored)
     new = version_without_search(source, selection, x, model, fit, scores, (probes, outputs))
     new.summary.details["registered"] = True
-    if goal.positive is not None:
-        new.summary.details["decision"] = record_of_given_rows(y, evaluate(graph, x))
+    if record:
+        new.summary.details["decision"] = record
     return save_in_own_run(frame, "register", options, new)
 
 

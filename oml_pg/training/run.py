@@ -13,6 +13,7 @@ from oml_pg.db.install import require_catalog
 from oml_pg.db.leases import creation_schema
 from oml_pg.db.quoting import shorten
 from oml_pg.db.session import Session
+from oml_pg.errors import invalid_option
 from oml_pg.executor import Executor, LocalPool, open_cluster
 from oml_pg.executor.memory import describe_limit
 from oml_pg.frame.plan import Rows
@@ -26,6 +27,7 @@ from oml_pg.search.context import SearchContext
 from oml_pg.search.fitting import load_libraries
 from oml_pg.search.meta import expected_regrets
 from oml_pg.search.trial import Trial, Winner
+from oml_pg.task import SEARCHED_TASKS
 from oml_pg.training.algorithms import report_unsuited, what_to_search
 from oml_pg.training.data import Prepared, prepare
 from oml_pg.training.decision import with_rule
@@ -60,6 +62,8 @@ def training_run(
     `part_of` has the cases of an outcome, where `frame` is some of them.
     """
     started = time.monotonic()
+    if options.task not in (None, *SEARCHED_TASKS):
+        raise invalid_option("task", f"cannot be {options.task!r} here, since that has no target")
 
     def say(line: str) -> None:
         listener(f"[{time.monotonic() - started:5.1f} s] {line}")
@@ -73,7 +77,7 @@ def training_run(
         for _ in range(pool.n_workers):
             pool.submit(load_libraries)
         require_catalog(rows.session)
-        incumbent = _incumbent(rows.session, schema, options)
+        incumbent = deployed_before(rows.session, schema, options)
         winners = _earlier_winners(rows.session, schema, options)
         load_evaluator()
         known = None
@@ -91,7 +95,7 @@ def training_run(
         algorithms = [algorithm for algorithm, _ in ranked]
         for line in describe_data(prepared):
             say(line)
-        with nullcontext(claimed) if claimed else _own_run(frame, options, kind, schema) as run:
+        with nullcontext(claimed) if claimed else own_run(frame, options, kind, schema) as run:
             run.record_metric(prepared.metric.name)
 
             def on_trial(trial: Trial) -> None:
@@ -117,18 +121,18 @@ def open_pool(parallel: int | None, executor: object) -> AbstractContextManager[
     return open_cluster(executor, parallel)
 
 
-def _own_run(
+def own_run(
     frame: Proxy, options: TrainOptions, kind: str, schema: str
 ) -> AbstractContextManager[Run]:
     rows = plan_of(frame)[0]
     reads = spec_of(frame, options.read_beside(rows.source_columns))
-    name = options.name or name_stem(rows, options.target)
+    name = options.name or name_stem(rows, options.target or str(options.task))
     return running(
         rows.session, kind, schema, name, frame.sql, asdict(options), not options.name, reads
     )
 
 
-def _incumbent(session: Session, schema: str, options: TrainOptions) -> Version | None:
+def deployed_before(session: Session, schema: str, options: TrainOptions) -> Version | None:
     """The version that the new one is compared with, and whose split it keeps."""
     if options.name is None:
         return None

@@ -106,21 +106,26 @@ class Source:
         keep: Collection[str],
         n_table_rows: int,
         roles: Mapping[str, str],
+        constants: bool = False,
     ) -> Selection:
         """Of all columns but the target. `reserved` gives the reason for each that is not used."""
         others = [column for column in self.columns if column.name != self.options.target]
         sample = self.sample(self.n_profiled)
         target = (self.target_sql, len(self.class_rows) > 1) if self.target_sql else None
         return select_features(
-            self.connection, sample, others, reserved, keep, n_table_rows, roles, target
+            self.connection, sample, others, reserved, keep, n_table_rows, roles, target, constants
         )
 
     def read(
         self, features: Sequence[Feature], n_rows: int, shown: Sequence[Column] = ()
     ) -> tuple[Floats, pd.DataFrame]:
         """A sample in hash order, without a pool: its features, and the columns `shown`."""
-        order = f"{self.bound.order(self.options.seed)}::float8"
-        expressions = [order, *feature_sql(features, self.columns)]
+        return self.read_numbers(feature_sql(features, self.columns), n_rows, shown)
+
+    def read_numbers(
+        self, expressions: Sequence[str], n_rows: int, shown: Sequence[Column] = ()
+    ) -> tuple[Floats, pd.DataFrame]:
+        expressions = [f"{self.bound.order(self.options.seed)}::float8", *expressions]
         numbers = [Column(str(n), raw(sql), FLOAT8) for n, sql in enumerate(expressions)]
         found = fetch_frame(self.sample(n_rows), [*numbers, *shown], self.connection)
         found = found.iloc[found.iloc[:, 0].to_numpy().argsort()].reset_index(drop=True)

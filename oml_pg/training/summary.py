@@ -42,7 +42,12 @@ from oml_pg.training.data import Prepared
 from oml_pg.training.decision import at_best_f1, decided_folds, f1_fallback, record_of_search
 from oml_pg.training.progress import baseline_name
 from oml_pg.training.source import Source
-from oml_pg.versions.promotion.gate import Challenger, Decision, decide_promotion
+from oml_pg.versions.promotion.gate import (
+    Challenger,
+    Decision,
+    decide_promotion,
+    deployed_meanwhile,
+)
 from oml_pg.versions.promotion.paired_scores import OutOfFold
 from oml_pg.versions.promotion.seen_rows import remember_rows
 from oml_pg.versions.save import NewVersion, not_compared
@@ -180,9 +185,7 @@ def version_from_search(
     def challenge(standing: Version) -> Decision:
         if decision and gate_inputs and gate_inputs.incumbent.version.id == standing.id:
             return decision
-        return Decision(
-            False, f"Version {standing.number} was deployed while this one was trained."
-        )
+        return deployed_meanwhile(standing)
 
     probes = probe_rows(prepared.dataset)
     return NewVersion(summary, final, before_refit, probes, refit.library_outputs, challenge)

@@ -19,6 +19,7 @@ from oml_pg.features.costs import cost_matrix
 from oml_pg.features.drift import PREDICTION, is_watched
 from oml_pg.features.expressions import Feature
 from oml_pg.features.monotone import signs_of
+from oml_pg.features.target import IS_ANOMALY
 from oml_pg.frame.types import MOMENTS, NUMBERS
 from oml_pg.metrics.decision import RULE_OPTIONS, checked_rule, is_by_class
 from oml_pg.metrics.table import METRICS, metric_names
@@ -29,7 +30,12 @@ from oml_pg.task import CLUSTERING, TASKS
 
 _TRAINED = ("holdout", "cross_validation")
 _RANKINGS = {"roc", "precision_recall", "lift"}
-_LOWEST_SCORES = {"r2": -math.inf, "matthews_corrcoef": -1.0, "silhouette": -1.0}
+_LOWEST_SCORES = {
+    "r2": -math.inf,
+    "matthews_corrcoef": -1.0,
+    "silhouette": -1.0,
+    "detector_agreement": -1.0,
+}
 # They may name a plug-in that is not installed here, and that only a retraining needs.
 _SEARCH_OPTIONS = ("algorithms", "exclude", "space")
 
@@ -78,9 +84,10 @@ def _check_kind(version: Exported, model: Predictor) -> None:
     task = TASKS[version["task"]]
     require(version["target"] == target.column, "target", "it is not the model's")
     require(task.has_classes == bool(target.classes), "task", "it is not the model's")
-    require(
-        task.has_target != (source == "training_rows"), "score_source", "it is not for this task"
-    )
+    sources = (*_TRAINED, "given_rows", "none") if task.has_target else ("training_rows",)
+    fits = source in sources or (task.gives_score and source == "none")
+    require(fits, "score_source", "it is not for this task")
+    require(not task.gives_score or target == IS_ANOMALY, "task", "it is not the model's")
     is_registered, is_trained = source in ("given_rows", "none"), source in _TRAINED
     agrees = (details.get("registered", False), "holdout" in details) == (is_registered, is_trained)
     require(agrees, "score_source", "it contradicts details.registered or details.holdout")
@@ -267,13 +274,14 @@ def _check_options(version: Exported, model: Predictor) -> None:
     """A retraining takes them, with the version's own target, task and metric."""
     given, split = version["options"], version["details"]["split"]
     own = {name: value for name, value in given.items() if name not in _SEARCH_OPTIONS}
+    target = version["target"] if TASKS[version["task"]].has_target else ""
     try:
-        options = TrainOptions.parse({"target": version["target"], **own})
+        options = TrainOptions.parse({"target": target, **own})
     except OptionError as error:
         raise ValueError(f"options: {error}") from error
     is_chosen = "split_choice" in version["details"]
     agreements = {
-        "target": options.target == version["target"],
+        "target": options.target == target,
         "task": options.task in (None, version["task"]),
         "metric": options.metric in (None, version["metric"]),
         "positive": options.positive is None or len(model.target.classes) == 2,
@@ -333,6 +341,7 @@ def _check_model_class(record: ModelClass, version: Exported, model: Predictor) 
     # Any other name is oml.ai, or a user's subclass.
     if maker in (*ALGORITHMS, "svm", "km"):
         fits = f"{version['algorithm']}_".startswith(f"{maker}_")
+        fits = maker == "svm" if TASKS[version["task"]].gives_score else fits
         require(fits, f"{part}.class", "it does not make this algorithm")
     tables: dict[str, dict[str, list[Any]]] = {}
     for name, columns in record["tables"]:

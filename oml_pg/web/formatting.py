@@ -178,6 +178,8 @@ def step(message: str) -> str:
 
 
 def verdict(model: oml.Model) -> str:
+    if model.task == "anomaly":
+        return f"It flags scores above {model.threshold:.4g}."
     if model.score_source not in ("holdout", "cross_validation"):
         return "It has no score on rows that it did not learn from."
     rows = "held-out rows" if model.score_source == "holdout" else "cross-validated rows"

@@ -71,7 +71,8 @@ def _reason_to_skip(
             n_new = _count_new_rows(run, frame, options.target)
         if n_new >= least:
             return None
-        unmet.append(f"the source has grown by {n_new:,} labelled rows, not {least:,}")
+        kind = "labelled " if options.target else ""
+        unmet.append(f"the source has grown by {n_new:,} {kind}rows, not {least:,}")
     if least := schedule["min_drift"]:
         if options.outcome:
             rows, columns = plan_of(frame)
@@ -92,7 +93,8 @@ def _count_new_rows(run: Run, frame: DataFrame, target: str) -> int:
     rows, columns = plan_of(frame)
     known = versions.deployed_target(run.session, run.schema, run.model, target)
     is_labelled = known.is_labelled if known else has_value
-    n_rows = len(DataFrame(rows.where(is_labelled(find_column(columns, target))), columns))
+    counted = rows.where(is_labelled(find_column(columns, target))) if target else rows
+    n_rows = len(DataFrame(counted, columns))
     ((before,),) = run.session.query(_ROWS_LAST_TIME, [run.schema, run.model])
     # Under a time budget, training itself may only estimate the count.
     run.session.query(

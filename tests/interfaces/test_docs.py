@@ -47,6 +47,7 @@ NOT_RUN = {("docs/benchmarks.md", "sh"): "They measure for minutes, on a quiet m
 SLOW_PAGES = {
     "python": (
         "docs/design/random-machines.md",
+        "docs/guides/anomalies.md",
         "docs/guides/cluster.md",
         "docs/guides/columns.md",
         "docs/guides/explain.md",
@@ -64,7 +65,8 @@ SLOW_PAGES = {
 }
 # What a data scientist or a DBA would search for, by the page that has to answer.
 SEARCH_TERMS = {
-    "guides/cluster": "k-means, segmentation, unsupervised, anomaly detection, forecasting",
+    "guides/anomalies": "anomaly detection, outliers, fraud, trigger, IsolationForest",
+    "guides/cluster": "k-means, segmentation, unsupervised, forecasting",
     "guides/columns": "missing values, imputation, categorical, one-hot, target encoding, "
     "scaling, preprocessing, feature engineering",
     "guides/compare": "cross-validation, k-fold, confusion matrix",

@@ -288,7 +288,7 @@ def test_every_algorithm_has_a_model_object(name):
     ("call", "message"),
     [
         (lambda: oml.xgb("classification"), "oml.gbm"),
-        (lambda: oml.svm("anomaly_detection"), "OneClassSVM"),
+        (lambda: oml.glm("anomaly_detection"), "Only oml.svm"),
         (lambda: oml.glm("clustering"), "'classification' or 'regression'"),
         (lambda: oml.svm(ODMS_PARTITION_COLUMNS="a"), "each filtered frame"),
         (lambda: oml.dt().fit(None, None, cost_matrix=[[0, 1]]), "a predicted class and a cost"),

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from oml_pg.algorithms.anomalies.isolation import isolation_graph
 from oml_pg.algorithms.nn import layers_graph
 from oml_pg.algorithms.solvers.scikit_trees import join_trees
 from oml_pg.algorithms.translation import boosting
@@ -81,6 +82,7 @@ MODELS: dict[str, Callable[[Any, list[Column], Floats | None], Node]] = {
     **dict.fromkeys(_LINEAR, _linear),
     **dict.fromkeys(("PoissonRegressor", "GammaRegressor", "TweedieRegressor"), _generalized),
     **{name + task: f for name, f in _FAMILIES.items() for task in ("Classifier", "Regressor")},
+    "IsolationForest": lambda step, columns, rows: isolation_graph(step, for_trees(columns)),
     "SGDClassifier": _stochastic,
     "Booster": boosting.translate_lightgbm,
 }

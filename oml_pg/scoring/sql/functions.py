@@ -144,7 +144,7 @@ def _score(predictor: Predictor, program: Program) -> Definition:
 
 def _answers(predictor: Predictor, program: Program) -> Iterator[Definition]:
     names, target = program.names, predictor.target
-    if "probability" in target.task.sql_functions:
+    if target.task.has_classes:
         labels = program.texts(target.classes)
         yield "labels", "", f"text[] IMMUTABLE {AS_OWNER}", f"BEGIN RETURN {labels}; END"
         asked = (
@@ -168,6 +168,9 @@ BEGIN
     RETURN place + 1;
 END"""
         yield "place", "text", f"integer IMMUTABLE STRICT {AS_OWNER}", body
+    if target.task.gives_score:
+        yield "score", "anyelement", f"float8 {INLINED}", f"SELECT ({names('outputs')}($1))[3]"
+    if "probability" in target.task.sql_functions:
         for parameter, time in time_parameters(predictor, "$3"):
             probability = f"SELECT ({names('outputs')}($1{time}))[{names('place')}($2)]"
             yield "probability", f"anyelement, text{parameter}", f"float8 {INLINED}", probability
@@ -181,7 +184,8 @@ END"""
 
 def _json_answers(predictor: Predictor, names: Names) -> Iterator[Definition]:
     probabilities = "NULL"
-    if predictor.target.task.has_classes:
+    score = ", 'score', outputs[3]" if predictor.target.task.gives_score else ""
+    if "probability" in predictor.target.task.sql_functions:
         pairs = f"unnest({names('labels')}(), outputs[2:]) AS pairs (label, chance)"
         probabilities = f"(SELECT jsonb_object_agg(label, chance) FROM {pairs})"
     for parameter, time in time_parameters(predictor, "$2"):
@@ -190,7 +194,7 @@ def _json_answers(predictor: Predictor, names: Names) -> Iterator[Definition]:
 BEGIN
     RETURN jsonb_build_object(
         'prediction', {prediction_sql(names, predictor, "outputs")},
-        'probabilities', {probabilities});
+        'probabilities', {probabilities}{score});
 END"""
         yield "answer", f"jsonb{parameter}", f"jsonb LANGUAGE plpgsql STABLE STRICT {PINNED}", body
 

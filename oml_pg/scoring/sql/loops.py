@@ -7,11 +7,14 @@ import numpy as np
 
 from oml_pg.db.quoting import float_literal
 from oml_pg.model.operators import LARGEST_BASE, LARGEST_LOGIT, Affine, Gaussian
-from oml_pg.model.pivots import NEAR, SHRUNK, Distances, Kernels, Neighbours, squares
+from oml_pg.model.pivots import NEAR, SHRUNK, Distances, Kernels, Nearest, Neighbours, squares
 from oml_pg.model.quantiles import SLACK, LeafQuantile, NormalQuantile
+from oml_pg.model.transforms import CurveSums
 from oml_pg.scoring.sql.layers import each_output
 from oml_pg.scoring.sql.program import Program, chain
 
+# Added and taken away, it rounds to 0 the tiny values on which SQL would underflow.
+FLUSH = float_literal(1e-200)
 LEVEL_PARAMETERS = "quantile_level float8, normal_deviations float8"
 """PostgreSQL has no inverse of the normal distribution, so the caller gives that too."""
 
@@ -86,6 +89,35 @@ def leaf_quantile(operator: LeafQuantile, x: Sequence[str], program: Program) ->
     return [f"{program.floats(operator.targets)}[{n_below} + 1]"]
 
 
+def curve_sums(operator: CurveSums, x: Sequence[str], program: Program) -> list[str]:
+    knots, ends = program.floats(operator.knots), program.integers(np.append(0, operator.ends), 0)
+    # The slope that follows a column's last knot is 0.
+    slopes = np.vstack([np.pad(one.slopes, [(0, 1), (0, 0)]) for one in operator.curves])
+    value, own = program.declare("float8"), program.declare("float8[]")
+    column, piece = program.declare("integer"), program.declare("integer")
+    sums = [program.declare("float8") for _ in operator.values.T]
+    missing = " ".join(
+        f"{name} := {name} + {program.floats(values)}[{column}];"
+        for name, values in zip(sums, operator.for_missing.T, strict=True)
+    )
+    known = " ".join(
+        f"{name} := {name} + {program.floats(values)}[{piece}]"
+        f" + {value} * {program.floats(slope)}[{piece}];"
+        for name, values, slope in zip(sums, operator.values.T, slopes.T, strict=True)
+    )
+    values = ", ".join(map(program.bind, x))
+    program.add(" ".join(f"{name} := 0;" for name in (column, *sums)))
+    program.add(
+        f"FOREACH {value} IN ARRAY ARRAY[{values}] LOOP {column} := {column} + 1;"
+        f" IF {value} = 'NaN' THEN {missing} CONTINUE; END IF;"
+        f" {own} := {knots}[{ends}[{column} - 1] + 1 : {ends}[{column}]];"
+        f" {piece} := greatest(width_bucket({value}, {own}), 1);"
+        f" {value} := greatest({value} - {own}[{piece}], 0) + {FLUSH} - {FLUSH};"
+        f" {piece} := {piece} + {ends}[{column} - 1]; {known} END LOOP;"
+    )
+    return sums
+
+
 def distances(operator: Distances, x: Sequence[str], program: Program) -> list[str]:
     gaps = [
         f"({program.bind(value)} - {program.floats(column)}[pivot])"
@@ -95,6 +127,24 @@ def distances(operator: Distances, x: Sequence[str], program: Program) -> list[s
     total = chain("+", [f"{gap} * {gap}" for gap in gaps])
     program.add(f"FOR pivot IN 1..{len(places)} LOOP {found}[pivot] := {total}; END LOOP;")
     return [f"{found}[{place}]" for place in places]
+
+
+def nearest(operator: Nearest, x: Sequence[str], program: Program) -> list[str]:
+    x, size = [program.bind(value) for value in x], operator.group_size
+    shared, found = _scaled_square(x, 1.0, program), program.declare("float8[]")
+    best, n_seen = program.declare("float8"), program.declare("integer")
+    program.add(f"{n_seen} := 0;")
+
+    def keep(value: str) -> str:
+        return (
+            f"{best} := least({best}, {value}); {n_seen} := {n_seen} + 1;"
+            f" IF {n_seen} % {size:d} = 0 THEN"
+            f" {found} := array_append({found}, greatest({best} + {shared}, 0)); {best} := NULL;"
+            " END IF;"
+        )
+
+    each_output(operator.partial_squares, x, program, keep)
+    return [f"{found}[{place}]" for place in range(1, len(operator.pivots) // size + 1)]
 
 
 def gaussian(operator: Gaussian, x: Sequence[str], program: Program) -> list[str]:

@@ -1,5 +1,6 @@
 """Each operator's SQL evaluation. A missing value is NaN here, as it is in arrays."""
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import singledispatch
 
@@ -35,6 +36,7 @@ from oml_pg.model.tree_forms import tree_forms
 from oml_pg.model.trees import Trees
 from oml_pg.scoring.sql import loops
 from oml_pg.scoring.sql.layers import dense_layer, sparse_layer
+from oml_pg.scoring.sql.loops import FLUSH
 from oml_pg.scoring.sql.program import CleanedFeature, Program, chain
 from oml_pg.scoring.sql.trees import translate_trees
 
@@ -48,6 +50,7 @@ def translate_graph(graph: Node, features: Sequence[str], program: Program) -> l
     n_masked = sum(form.masked_leaves > 0 for form in forms.values())
     spare_bytes = _SPARE_MASK_BYTES / max(1, n_masked)
     values: dict[Node, list[str]] = {}
+    n_readers = Counter(source for node in graph.nodes() for source in node.inputs)
     for node in graph.nodes():
         x = (
             [value for source in node.inputs for value in values[source]]
@@ -61,7 +64,9 @@ def translate_graph(graph: Node, features: Sequence[str], program: Program) -> l
         else:
             values[node] = _translate(node.operator, x, program)
         # Or a graph that reuses a value in layer after layer would double its text each time.
-        values[node] = [v if len(v) <= _LONGEST_INLINED else program.bind(v) for v in values[node]]
+        is_shared = n_readers[node] > 1 and isinstance(node.operator, Affine | Link)
+        longest = 0 if is_shared else _LONGEST_INLINED
+        values[node] = [v if len(v) <= longest else program.bind(v) for v in values[node]]
     return values[graph]
 
 
@@ -76,6 +81,8 @@ _translate.register(loops.leaf_quantile)
 _translate.register(loops.gaussian)
 _translate.register(loops.kernels)
 _translate.register(loops.distances)
+_translate.register(loops.nearest)
+_translate.register(loops.curve_sums)
 
 
 @_translate.register
@@ -211,17 +218,13 @@ def _products(operator: Products, x: Sequence[str], program: Program) -> list[st
     return [f"({factor(left)} * {factor(right)})" for left, right in operator.pairs.tolist()]
 
 
-# Added and taken away, it rounds to 0 the tiny values on which SQL would underflow.
-_FLUSH = float_literal(1e-200)
-
-
 @_translate.register
 def _rescale(operator: Rescale, x: Sequence[str], program: Program) -> list[str]:
     factor, center, divisor = map(
         program.floats, (operator.factor, operator.center, operator.divisor)
     )
     return [
-        f"((({value} + {_FLUSH} - {_FLUSH}) * {factor}[{n}] - {center}[{n}]) / {divisor}[{n}])"
+        f"((({value} + {FLUSH} - {FLUSH}) * {factor}[{n}] - {center}[{n}]) / {divisor}[{n}])"
         for n, value in enumerate(x, 1)
     ]
 

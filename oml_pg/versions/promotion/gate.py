@@ -29,7 +29,7 @@ from oml_pg.versions.promotion.source_sample import SourceSample, TrainingSource
 _BEYOND_DOUBT = 1.6
 _MOST_NAMED = 5
 _MUCH_SKILL, _NEARLY_ALL_SKILL = 0.6, 0.9
-_FEW_ROWS, _SOME_IMPORTANCE = 0.1, 0.1
+FEW_ROWS, _SOME_IMPORTANCE = 0.1, 0.1
 
 
 @dataclass(frozen=True)
@@ -153,13 +153,13 @@ def _decide(
 ) -> Decision:
     incumbent, review = gate_inputs.incumbent, gate_inputs.review
     if review is None:
-        return _incomparable(incumbent, "it has another target or task")
+        return incomparable(incumbent, "it has another target or task")
     cause = (
         "cannot score the source"
         if incumbent.fault
         else "was not trained here, and held out no rows"
     )
-    decision = _incomparable(incumbent, f"that version {cause}")
+    decision = incomparable(incumbent, f"that version {cause}")
     if gate_inputs.comparison:
         compared = challenger.before_refit, challenger.metric, challenger.folds
         decision = compare(gate_inputs.comparison, *compared)
@@ -171,7 +171,7 @@ def _decide(
         is_worse_too = not (overruled.deploy or decision.deploy or decision.incumbent_score is None)
         reason = f"{overruled.reason} {decision.reason}" if is_worse_too else overruled.reason
         decision = decision._replace(deploy=overruled.deploy, reason=reason)
-    if breakage := _breaks_callers(incumbent, challenger.final, gate_inputs.barred):
+    if breakage := breaks_callers(incumbent, challenger.final, gate_inputs.barred):
         rest = f"Otherwise it passes. {decision.reason}" if decision.deploy else decision.reason
         return decision._replace(deploy=False, reason=f"{breakage} {rest}")
     return decision
@@ -218,7 +218,7 @@ def _overrule(
     # On few rows no version is clearly worse, so a load that was cut short would pass.
     n_before, scores = incumbent.version.summary.details["rows"]["labelled"], by_scores[2:]
     is_lower = scores[0] is not None and scores[1] is not None and scores[0] < scores[1]
-    if is_lower and by_scores.deploy and challenger.n_labelled < _FEW_ROWS * n_before:
+    if is_lower and by_scores.deploy and challenger.n_labelled < FEW_ROWS * n_before:
         return Decision(
             False,
             f"It learned from {challenger.n_labelled:,} rows and {name} from {n_before:,}, and it "
@@ -227,11 +227,15 @@ def _overrule(
     return None
 
 
-def _incomparable(incumbent: Incumbent, cause: str) -> Decision:
+def incomparable(incumbent: Incumbent, cause: str) -> Decision:
     return Decision(False, f"It cannot be compared with {incumbent.name}: {cause}.")
 
 
-def _breaks_callers(incumbent: Incumbent, new: Predictor, barred: Barred) -> str | None:
+def deployed_meanwhile(standing: Version) -> Decision:
+    return Decision(False, f"Version {standing.number} was deployed while this one was trained.")
+
+
+def breaks_callers(incumbent: Incumbent, new: Predictor, barred: Barred) -> str | None:
     """Triggers and applications cannot be checked, so a version must take and give the same."""
     old, name = incumbent.final, incumbent.name
     # A caller's row has the columns under their names in the table.
