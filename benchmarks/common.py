@@ -62,7 +62,7 @@ def microseconds_in_sql(model, table, n_rows, repeats=3):
         connection.execute("SET LOCAL max_parallel_workers_per_gather = 0")
         # A connection's first call loads the model.
         connection.execute(f"SELECT {model.name}_predict(t) FROM {table} t LIMIT 1")
-        query = partial(connection.execute, f"SELECT sum(p) FROM ({scored}) AS scored")
+        query = partial(connection.execute, f"SELECT count(p) FROM ({scored}) AS scored")
         return median_seconds(query, repeats) / n_rows * 1e6
 
 

@@ -4,6 +4,8 @@ import operator
 import re
 from dataclasses import dataclass
 
+from accuracy_summary import BEST, CHEAP, DEFAULT, TFIDF
+
 _RELATIONS = {"at most": operator.le, "at least": operator.ge, "under": operator.lt}
 
 
@@ -30,9 +32,9 @@ class Target:
         return shown, wanted, "open" if shown.startswith(">") else "MISSED"
 
 
-def _loss(seconds, peer, *target, of="geometric mean"):
-    pattern = rf"^oml_pg {seconds} s +against {peer.lower()} 60 s:.* {of} ([\d.]+)"
-    return Target(f"Loss at {seconds} s against {peer} at 60 s, {of}", pattern, *target)
+def _loss(ours, other, *target, of="geometric mean"):
+    pattern = rf"^{ours} against {other}:.* {of} ([\d.]+)"
+    return Target(f"Loss, {ours} against {other}, {of}", pattern, *target)
 
 
 def _speedups(label, printed_as, *bounds):
@@ -49,11 +51,19 @@ def _speedups(label, printed_as, *bounds):
 
 TARGETS = {
     "accuracy": [
-        _loss(15, "FLAML", "at most", 0.90),
-        _loss(15, "AutoGluon", "at most", 0.99),
-        _loss(15, "AutoGluon", "at most", 1.10, of="worst"),
-        _loss(60, "AutoGluon", "at most", 0.96),
-        _loss(6, "AutoGluon"),
+        _loss("default", DEFAULT),
+        _loss("6 s", DEFAULT, "at most", 1.00),
+        _loss("15 s", DEFAULT, "at most", 0.96),
+        _loss("15 s", DEFAULT, "at most", 1.05, of="worst"),
+        _loss("60 s", BEST, "at most", 1.00),
+        _loss("60 s", "15 s", "under", 1.00),
+        Target("Tables worse at 60 s than at 15 s", r"beyond noise on (\d+)", "at most", 0),
+        _loss("default", TFIDF, "at most", 1.00),
+        Target("Model of 15 s in a scan, µs a row", r"^15 s: .* (\d+) µs", "at most", 100),
+        Target("Model of 15 s, one row by key, ms", r"^15 s: .* ([\d.]+) ms", "at most", 0.5),
+        _loss(CHEAP, DEFAULT, "at most", 1.08),
+        Target("Share of 60 s used, median", r"^60 s: .* ([\d.]+) of the", "at least", 0.9),
+        Target("Failed runs", r"^Failed runs: (\d+)", "at most", 0),
     ],
     "cold": [
         Target("Default options, 1,000 rows, cold, s", r"process +([\d.]+) s", "under", 5),
