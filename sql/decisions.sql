@@ -74,7 +74,8 @@ DECLARE
     threshold float8 := oml.threshold_for(decision, rule);
     cells numeric[] := oml.confusion_at(decision -> 'counts', threshold);
     changed jsonb := oml.metrics_of_confusion(cells);
-    margin float8 := v.score - (v.details #>> '{score_interval,0}')::float8;
+    margin float8 := coalesce(
+        (decision ->> 'margin')::float8, v.score - (v.details #>> '{score_interval,0}')::float8);
 BEGIN
     IF threshold IS NULL THEN
         RAISE feature_not_supported USING COLUMN = 'flag_rate',
@@ -82,7 +83,7 @@ BEGIN
             HINT = 'Retrain it with the option flag_rate, or give a threshold or costs.';
     END IF;
     v.details := v.details || jsonb_build_object(
-        'decision', decision || jsonb_build_object('rule', rule, 'threshold', threshold),
+        'decision', decision || jsonb_build_object('rule', rule, 'threshold', threshold, 'margin', margin),
         'series', coalesce(v.details -> 'series', to_jsonb(v.version)),
         'findings', jsonb_path_query_array(
             v.details, '$.findings[*] ? (!(@.kind == "threshold" || @.kind == "decision"))'));

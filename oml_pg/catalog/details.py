@@ -198,6 +198,8 @@ class Decision(TypedDict):
     flag_rates: NotRequired[FlagRates]
     calibration: NotRequired[CalibrationLine]
     counts: NotRequired[ThresholdCounts]
+    margin: NotRequired[Number | None]
+    """Of a copy: how far its original's interval reached below the score."""
 
 
 class Winner(TypedDict):

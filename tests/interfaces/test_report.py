@@ -33,6 +33,7 @@ pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWar
 FAST = {**QUICK, "parallel": 1}
 HOSTILE = "<img src=x>\"'\\ $x^$ %s 客😀"
 CHARTS = ["Lift", "ROC curve", "Precision and recall", "Calibration"]
+CHARTS += ["Precision and recall by threshold", "Cost by threshold"]
 
 
 class Page(HTMLParser):
@@ -247,7 +248,7 @@ def test_models_that_no_search_made(churn, module_db, tmp_path):
     for model, said, n_charts in [
         (oml.register(fitted, frame, "unscored"), "has not been scored", 0),
         (oml.register(fitted, frame, "given", target="churned"), "score may be too good", 0),
-        (oml.import_model(tmp_path / "churn.oml", "copy"), "there is no leaderboard", 5),
+        (oml.import_model(tmp_path / "churn.oml", "copy"), "there is no leaderboard", 7),
         (oml.load("groups"), "sorts the rows into 2 clusters", 0),
         (oml.load("tree"), "Decision tree (dt)", 5),
     ]:

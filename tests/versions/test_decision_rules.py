@@ -240,6 +240,7 @@ def test_costs_allow_for_class_weights(table):
     assert oml.load("tree").decision_rule == {"costs": {"false_positive": 2, "false_negative": 2}}
     oml.nb().fit(some, "churned", "skewed", priors={"yes": 0.98, "no": 0.02}, parallel=1)
     skewed = oml.load("skewed")
+    oml.set_threshold("skewed", 0.1)
     even = oml.set_threshold("skewed", costs={"false_positive": 1, "false_negative": 1})
     assert even.threshold > 0.95
     assert even.metrics["accuracy"] > skewed.metrics["accuracy"] + 0.1

@@ -96,7 +96,7 @@ def decide(new, old, unit, metric="neg_mean_absolute_error"):
     ones = np.ones(len(new))
     summary, scored = SimpleNamespace(metrics={}), Scored(ones, old[:, None], ones, unit)
     comparison = ComparedRows("version 1", summary, new[:, None], scored, ones == 1)
-    challenger = SimpleNamespace(graph=Node(Features(1)), threshold=0.5)
+    challenger = SimpleNamespace(graph=Node(Features(1)), threshold=0.5, costs=())
     return compare(comparison, challenger, METRICS[metric])
 
 
