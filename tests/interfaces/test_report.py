@@ -250,7 +250,7 @@ def test_models_that_no_search_made(churn, module_db, tmp_path):
         (oml.register(fitted, frame, "given", target="churned"), "score may be too good", 0),
         (oml.import_model(tmp_path / "churn.oml", "copy"), "there is no leaderboard", 7),
         (oml.load("groups"), "sorts the rows into 2 clusters", 0),
-        (oml.load("tree"), "Decision tree (dt)", 5),
+        (oml.load("tree"), "Decision tree (dt)", 7),
     ]:
         page = read(model)
         assert said in page.text and len(page.charts) == n_charts
