@@ -138,7 +138,10 @@ def test_the_python_examples_run(page, rows, db):
 def test_the_sql_examples_run(page, rows, db):
     create_churn(rows)
     for query in examples(page, "sql"):
-        assert len(db(query)) > 100
+        cursor = db.connection.execute(query)
+        while cursor.nextset():  # To the block's last statement.
+            pass
+        assert len(cursor.fetchall()) > 100
 
 
 @pytest.mark.parametrize("page", pages_with("sh"))
