@@ -25,7 +25,11 @@ def background_for(predictor: Predictor, x: Floats, weight: Floats) -> Floats:
     """`x` holds rows of features, in random order."""
     n_rows = _count_rows(predictor, x[:_ROWS_TO_COMPARE])
     pairs = zip(predictor.features, x.T, strict=True)
-    strata = np.column_stack([_strata(v, weight, n_rows, bool(f.n_codes)) for f, v in pairs])
+    # Shuffled values make anomalies, so an anomaly model compares with the row of medians.
+    n_strata = 1 if predictor.target.task.gives_score else n_rows
+    strata = np.column_stack([_strata(v, weight, n_strata, bool(f.n_codes)) for f, v in pairs])
+    if n_strata == 1:
+        return strata.repeat(n_rows, axis=0)
     random = np.random.default_rng(0)
     shuffles = np.array([random.permuted(strata, axis=0) for _ in range(_N_SHUFFLES)])
     # So few rows can meet by ill luck. Their mean output should be near that of real rows.

@@ -20,7 +20,7 @@ def answers(model):
         "predict": model.predict(probes, ids),
         "apply": model.apply(probes, "applied", parallel=1).drop(["model_version", "scored_at"]),
     }
-    if model.classes:
+    if model.classes and model.task != "anomaly":
         frames["predict_proba"] = model.predict_proba(probes, ids)
     if model.task == "regression" and model.score_source != "none":
         frames["predict_interval"] = model.predict_interval(probes, 0.8, ids)

@@ -116,6 +116,12 @@ def make_related_specimen():
     return train_with(related, rows, "spend", "related").name
 
 
+def make_anomaly_specimen():
+    """Gives its name."""
+    rows = oml.sync(query="SELECT id, age, income, plan, seen FROM things WHERE id <= 40")
+    return oml.train(rows, task="anomaly", name="unusual", max_predict_ms=0.1, progress=False).name
+
+
 def make_specimens():
     """Gives the names of the models."""
     things = oml.sync(table="things")
@@ -137,6 +143,7 @@ def make_specimens():
 
     make_written_specimen()
     make_related_specimen()
+    make_anomaly_specimen()
 
     powers = oml.glm(
         "regression",

@@ -7,7 +7,12 @@ from databases import Database
 from recordings import RELEASED, restore
 from released.answers import answers, in_sql
 from released.kinds import every_kind, kinds_in
-from released.specimens import create_tables, make_related_specimen, make_written_specimen
+from released.specimens import (
+    create_tables,
+    make_anomaly_specimen,
+    make_related_specimen,
+    make_written_specimen,
+)
 from workers import OML_PG
 
 import oml_pg as oml
@@ -65,6 +70,7 @@ def test_every_kind_of_operator_and_feature_has_a_specimen(db, tmp_path):
     create_tables()
     oml.export_model(make_written_specimen(), tmp_path / "written.oml")
     oml.export_model(make_related_specimen(), tmp_path / "related.oml")
+    oml.export_model(make_anomaly_specimen(), tmp_path / "anomaly.oml")
     absent = every_kind() - kinds_in(RELEASED) - kinds_in(tmp_path)
     assert absent == set(), "Add to released/specimens.py."
 

@@ -78,8 +78,11 @@ def _category(column: Node, values: Floats, reading: Reading) -> Encoded:
     order = np.argsort(sizes)
     as_rare = counts[order].cumsum()[np.searchsorted(sizes[order], sizes, "right") - 1]
     surprise = -np.log(np.append(sizes, max(counts[-1], 1)) / n_rows)
-    table = np.column_stack([surprise, _rarity_of_count(np.append(as_rare, counts[-1]), n_rows)])
-    measures = column.then(Lookup(0, table))
+    as_rare, is_absent = np.append(as_rare, counts[-1]), np.append(sizes == 1, True)
+    rarity = np.where(
+        is_absent, _rarity_of_absent(as_rare, n_rows), _rarity(as_rare.clip(1) / n_rows)
+    )
+    measures = column.then(Lookup(0, np.column_stack([surprise, rarity])))
     if reading.is_cycle:
         angles = np.linspace(0, 2 * np.pi, reading.n_codes, endpoint=False)
         places = np.vstack([np.column_stack([np.cos(angles), np.sin(angles)]) / 2, [0, 0]])
@@ -110,7 +113,7 @@ def _number(column: Node, values: Floats, reading: Reading) -> tuple[Curves, Flo
     curves = Curves(0, at, np.column_stack([surprise, rarity])[distinct])
     odds = max(np.log(len(known) / max(n_missing, 1)), 0)
     for_missing = np.array(
-        [np.interp(0, knots, surprise) + odds, _rarity_of_count(np.array(n_missing), n_rows)]
+        [np.interp(0, knots, surprise) + odds, _rarity_of_absent(np.array(n_missing), n_rows)]
     )
 
     coordinates = {column.then(IsMissing()): 1.0} if RARE <= n_missing / n_rows <= 1 - RARE else {}
@@ -148,7 +151,7 @@ def _surprise(knots: Floats, places: Floats) -> Floats:
 
     edges = _bin_edges(places)
     counts = np.histogram(places, edges)[0].astype(float)
-    density = gaussian_filter1d(counts, _SMOOTHING_BINS)
+    density = gaussian_filter1d(counts, max(_SMOOTHING_BINS, _BINS / 3 / len(places) ** (1 / 3)))
     is_inside = (edges[0] - 1e-6 <= knots) & (knots <= edges[-1] + 1e-6)
     found = np.interp(knots, (edges[1:] + edges[:-1]) / 2, density) * is_inside
     return np.asarray(-np.log((found + 0.05) / len(places)))
@@ -162,12 +165,12 @@ def tail_rarity(knots: Floats, places: Floats, least_width: float = 0.05) -> Flo
     middle, edge = np.sinh(np.quantile(places, [0.5, 1 - RARE]))
     beyond = np.maximum(np.sinh(knots) - edge, 0) / max(edge - middle, least_width)
     as_high = 1 - np.searchsorted(places, knots - 1e-6) / len(places)
-    return _rarity(np.maximum(as_high, RARE / (1 + beyond) ** 2))
+    return _rarity(np.maximum(as_high, RARE / (1 + beyond) ** 3))
 
 
-def _rarity_of_count(count: Floats, n_rows: int) -> Floats:
-    """What no row has is rare even in a small table."""
-    return _rarity(np.where(count, count / n_rows, 0.01 / max(n_rows, 1000)))
+def _rarity_of_absent(count: Floats, n_rows: int) -> Floats:
+    """Of NULL or an unseen level. It grows faster, and is high even in a small table."""
+    return _rarity(np.maximum((count / n_rows) ** 2 / RARE, RARE / max(n_rows, 1000)))
 
 
 def _rarity(share: Floats) -> Floats:

@@ -21,11 +21,11 @@ from oml_pg.model.transforms import Curves
 
 PIPELINE = "ensemble(isolation forest, densities and tails, nearest points, Mahalanobis distance)"
 
-_FOREST, _DENSITIES, _NEAREST, _MAHALANOBIS = 1.0, 1.4, 2.0, 0.3
+_FOREST, _DENSITIES, _NEAREST, _MAHALANOBIS = 0.7, 1.4, 2.8, 0.3
 _RARITY, _RARITY_IN_ALL = 0.5, 3.0
 _TREES, _ROWS_A_TREE = 50, 256
-_GROUPS, _POINTS_A_GROUP = 8, 32
-_ROWS_A_POINT = 4
+_GROUPS, _POINTS_A_GROUP = 5, 64
+_ROWS_A_POINT = 8
 _INNER_SHARE = 0.85
 _MOST_AXES, _MOST_WEIGHTS = 48, 8000
 _RIDGE = 0.03
@@ -140,12 +140,13 @@ def _nearest_points(axes: Node, x: Floats, seed: int, size: float) -> Node:
 
     random, rows = np.random.default_rng(seed), evaluate(axes, x[:2000])
     shape = max(2, round(_GROUPS * size)), int(np.clip(len(rows) // 8, 1, _POINTS_A_GROUP))
+    n_averaged = int(np.clip(len(rows) // 20, 2, _ROWS_A_POINT))
 
     def drawn(among: Floats, shape: tuple[int, int]) -> Nearest:
         """Each point is the mean of a row's neighbours, so that no row is at a distance of 0."""
         chosen = among[random.integers(len(among), size=shape[0] * shape[1])]
         near = cdist(chosen, rows, "sqeuclidean").argsort(axis=1, kind="stable")
-        return Nearest(rows[near[:, 1 : _ROWS_A_POINT + 1]].mean(axis=1), shape[1])
+        return Nearest(rows[near[:, 1 : n_averaged + 1]].mean(axis=1), shape[1])
 
     first = np.log1p(drawn(rows, (32, min(8, shape[1]))).apply(rows)).mean(axis=1)
     nearest = drawn(rows[first <= np.quantile(first, _INNER_SHARE)], shape)
