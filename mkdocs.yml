@@ -42,6 +42,7 @@ nav:
       - guides/columns.md
       - guides/train.md
       - guides/related-tables.md
+      - guides/forecast.md
       - guides/validate.md
       - guides/compare.md
       - guides/decide.md
@@ -82,6 +83,7 @@ nav:
           - reference/algorithms.md
           - reference/related-tables.md
           - reference/outcomes.md
+          - reference/forecasts.md
           - reference/spaces.md
           - reference/validation.md
           - reference/explanations.md

@@ -13,6 +13,7 @@ from . import (
 from .algo import (
     ai as ai,
     dt as dt,
+    esm as esm,
     gbm as gbm,
     glm as glm,
     km as km,
@@ -23,6 +24,7 @@ from .algo import (
     svm as svm,
 )
 from .algorithms.registry import register_algorithm as register_algorithm
+from .api.forecasts import ForecastModel as ForecastModel, forecast as forecast
 from .api.jobs import (
     Job as Job,
     find_schedule as find_schedule,
@@ -33,6 +35,8 @@ from .api.jobs import (
     schedules as schedules,
     submit as submit,
     submit_apply as submit_apply,
+    submit_forecast as submit_forecast,
+    submit_refresh as submit_refresh,
     unschedule as unschedule,
     unschedule_apply as unschedule_apply,
     workers as workers,

@@ -2,6 +2,7 @@
 
 from oml_pg.compat.clustering import km
 from oml_pg.compat.models import ai, dt, gbm, glm, nb, nn, random_machines, rf, svm
+from oml_pg.compat.smoothing import esm
 from oml_pg.core.methods import __getattr__ as __getattr__
 
-__all__ = ["ai", "dt", "gbm", "glm", "km", "nb", "nn", "random_machines", "rf", "svm"]
+__all__ = ["ai", "dt", "esm", "gbm", "glm", "km", "nb", "nn", "random_machines", "rf", "svm"]

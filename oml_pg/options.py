@@ -125,7 +125,7 @@ class TrainOptions:
             if isinstance(value, np.generic):
                 value = value.item()
             if value is not None or option == "target":
-                values[option] = _names(option, value) if option in _LISTS else value
+                values[option] = as_names(option, value) if option in _LISTS else value
         if values.get("task") == ANOMALY.name and values.get("target") is None:
             values["target"] = ""
         if "time_gap" in values:
@@ -264,7 +264,7 @@ def _require_monotone_search(options: TrainOptions) -> None:
         raise OptionError(cause, remedy)
 
 
-def _names(option: str, value: object) -> tuple[str, ...]:
+def as_names(option: str, value: object) -> tuple[str, ...]:
     names = tuple(value) if isinstance(value, list | tuple | set) else (value,)
     if not all(isinstance(name, str) for name in names):
         raise invalid_option(option, "takes a name or a list of names, as strings")

@@ -28,6 +28,11 @@ class Task:
         """Whether its one output is a score from 0 to 1 that is no probability."""
         return "score" in self.sql_functions
 
+    @property
+    def scores_rows(self) -> bool:
+        """A forecaster does not. Its versions store their forecasts."""
+        return bool(self.result_columns)
+
     def n_outputs(self, n_classes: int) -> int:
         """Two classes need only the second one's probability."""
         return n_classes if self.has_classes and n_classes > 2 else 1
@@ -71,8 +76,16 @@ ANOMALY = Task(
         *("algorithms", "exclude", "space", "weight", "time_column", "time_gap", "group_column"),
     ),
 )
+FORECAST = Task(
+    "forecast",
+    has_target=True,
+    has_classes=False,
+    default_metric="neg_mase",
+    sql_functions=("forecast", "vs_actual"),
+    result_columns=(),
+)
 
-TASKS = {task.name: task for task in (CLASSIFICATION, REGRESSION, CLUSTERING, ANOMALY)}
+TASKS = {task.name: task for task in (CLASSIFICATION, REGRESSION, CLUSTERING, ANOMALY, FORECAST)}
 SEARCHED_TASKS = {task.name: task for task in (CLASSIFICATION, REGRESSION)}
 TRAINED_TASKS = SEARCHED_TASKS | {ANOMALY.name: ANOMALY}
 """Those that `oml.train` takes as `task=`."""

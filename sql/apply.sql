@@ -120,7 +120,7 @@ CREATE OR REPLACE PROCEDURE oml.apply(
     at anycompatible DEFAULT NULL::text
 ) LANGUAGE plpgsql SET jit = off AS $$
 DECLARE
-    v oml.model_versions := oml.find_version(oml.find_model(model, schema_name), version);
+    v oml.model_versions := oml.scoring_rows(oml.find_version(oml.find_model(model, schema_name), version));
     relation regclass := oml.find_source(source);
     key text[] := oml.result_key(
         v, oml.column_names(relation), oml.primary_key(relation), oml.key_columns(case_id, relation));

@@ -5,7 +5,7 @@ CREATE OR REPLACE FUNCTION oml.grantees(v oml.model_versions) RETURNS SETOF text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT DISTINCT CASE given.grantee WHEN 0 THEN 'PUBLIC' ELSE given.grantee::regrole::text END
     FROM oml.version_functions(v) f JOIN pg_proc p ON p.oid = f.function, aclexplode(p.proacl) AS given
-    WHERE f.suffix = '_score' AND given.grantee <> p.proowner
+    WHERE f.suffix IN ('_score', '_forecast') AND given.grantee <> p.proowner
 $$;
 
 CREATE OR REPLACE FUNCTION oml.copy_grants(v oml.model_versions, functions regprocedure[])

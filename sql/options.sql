@@ -118,6 +118,10 @@ DECLARE
     able jsonb := oml.built_ins() #> '{choices,monotone}';
     unable text;
 BEGIN
+    IF options ->> 'task' = 'forecast' THEN
+        PERFORM oml.check_forecast_options(options, columns);
+        RETURN;
+    END IF;
     FOR given IN SELECT name FROM jsonb_array_elements_text(
         oml.built_ins() -> 'tasks' -> (options ->> 'task') -> 'refused_options') AS name
         WHERE options -> name NOT IN ('null', 'false', '""', '[]')

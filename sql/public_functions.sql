@@ -14,6 +14,8 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE AS $$
            ('_explain', 'anyelement, anycompatible', '$1, $2'),
            ('_explain', 'anyelement, text', '$1, $2'),
            ('_explain', 'anyelement, text, anycompatible', '$1, $2, $3'),
+           ('_forecast', 'float8', '$1'),
+           ('_vs_actual', 'float8', '$1'),
            ('_interval', 'anyelement, float8', '$1, $2'),
            ('_interval', 'anyelement, float8, anycompatible', '$1, $2, $3')
 $$;
@@ -29,6 +31,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
       AND (p.proname <> ($2 || '_score')::name OR starts_with(p.prosrc, '/* oml_pg id ') OR EXISTS (
           SELECT FROM oml.model_versions v
           WHERE (v.schema_name, v.model) = ($1, $2) AND 'score' = ANY ((oml.task(v.task)).result_columns)))
+      -- A user's own function of such a name is in the way of a forecaster only, which checks for itself.
+      AND (p.proname NOT IN (($2 || '_forecast')::name, ($2 || '_vs_actual')::name) OR starts_with(p.prosrc, '/* oml_pg id '))
 $$;
 
 CREATE OR REPLACE FUNCTION oml.version_name(v oml.model_versions, suffix text) RETURNS text
@@ -74,8 +78,9 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 
 -- Creates or replaces a function. A new one gets the version's owner and grants, and no others.
+-- `declared` is its parameters with their names and defaults, if they have any.
 CREATE OR REPLACE FUNCTION oml.define_function(
-    v oml.model_versions, name text, parameters text, attributes text, body text
+    v oml.model_versions, name text, parameters text, attributes text, body text, declared text DEFAULT NULL
 ) RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     signature text := format('%I.%I(%s)', v.schema_name, name, parameters);
@@ -87,7 +92,8 @@ BEGIN
             MESSAGE = format('The function %s exists and belongs to no model of this role', signature),
             HINT = 'Rename or drop it.';
     END IF;
-    EXECUTE format('CREATE OR REPLACE FUNCTION %s %s PARALLEL SAFE AS %L', signature, attributes, body);
+    EXECUTE format('CREATE OR REPLACE FUNCTION %I.%I(%s) %s PARALLEL SAFE AS %L',
+                   v.schema_name, name, coalesce(declared, parameters), attributes, body);
     IF holder IS NULL THEN
         IF v.owner <> oml.current_owner() THEN
             EXECUTE format('ALTER FUNCTION %s OWNER TO %s', signature, v.owner);
@@ -121,6 +127,10 @@ DECLARE
     standing regprocedure;
     seen text;
 BEGIN
+    IF v.task = 'forecast' THEN
+        PERFORM oml.point_forecast_functions(v);
+        RETURN;
+    END IF;
     -- A function's statements are planned under its caller's snapshot, which lacks its own deploy.
     PERFORM set_config('oml.has_deployed', 'on', true);
     PERFORM oml.define_function(

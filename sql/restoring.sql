@@ -11,7 +11,7 @@
 -- For a source, the session's setting holds.
 CREATE OR REPLACE FUNCTION oml.version_to_read(model text, version integer, schema_name text)
 RETURNS oml.model_versions LANGUAGE sql STABLE SET row_security = on AS $$
-    SELECT oml.find_version(oml.find_model($1, $3), $2)
+    SELECT oml.scoring_rows(oml.find_version(oml.find_model($1, $3), $2))
 $$;
 
 CREATE OR REPLACE FUNCTION oml.source_to_read(v oml.model_versions, source text) RETURNS regclass

@@ -16,7 +16,7 @@ BEGIN
     LEFT JOIN oml.jobs j ON (j.id, j.owner) = (v.job_id, v.owner) AND j.kind IN ('train', 'import')
     WHERE (v.schema_name, v.model, v.owner) = (($1).schema_name, ($1).name, ($1).owner)
     ORDER BY v.deployed DESC, v.version DESC LIMIT 1;
-    IF earlier.score_source IN ('given_rows', 'none') OR earlier.task = 'clustering' THEN
+    IF earlier.score_source IN ('given_rows', 'none') AND earlier.task <> 'forecast' OR earlier.task = 'clustering' THEN
         RAISE feature_not_supported USING
             MESSAGE = format('%L came from oml.km or oml.register, so there is no training to repeat', model.name),
             HINT = 'Fit it again in Python.';
@@ -36,6 +36,11 @@ BEGIN
         reads := reads || '{"upper_case": true}';
     END IF;
     options := oml.merge_options(options, '{}');
+    IF earlier.task = 'forecast' THEN
+        -- The worker's session may have another time zone than the first training's.
+        options := earlier.its_options - 'deploy' || jsonb_build_object('time_zone', earlier.signature -> 'time_zone') || options;
+        RETURN;
+    END IF;
     -- A new choice of what to search replaces the earlier one, which might contradict it.
     IF options ->> 'space' IS NOT NULL THEN
         options := '{"algorithms": null, "exclude": null}' || options;

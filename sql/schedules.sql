@@ -71,6 +71,7 @@ BEGIN
             MESSAGE = 'min_drop needs the scores by which to judge it, and scores, labels and performance are for min_drop';
     END IF;
     performance := CASE WHEN min_drop IS NOT NULL THEN oml.performance_terms(chosen, scores, labels, time_zone, performance) END;
+    PERFORM oml.scoring_rows(v) FROM oml.versions_of(chosen) v WHERE coalesce(min_drift, min_drop) IS NOT NULL;
     PERFORM oml.check_options(terms.options, oml.source_columns(terms.reads));
     IF score_table IS NOT NULL THEN
         place := oml.new_table_name(score_table, oml.creation_schema());

@@ -63,7 +63,7 @@ BEGIN
                                  coalesce(nullif(array_to_string(places, ', '), ''), 'an empty search path')),
                 COLUMN = 'model_schema', HINT = 'If it is in another schema, name that with schema_name.';
         END IF;
-        v := oml.find_version(oml.model_on_path(model, schema_name, path), NULL);
+        v := oml.scoring_rows(oml.find_version(oml.model_on_path(model, schema_name, path), NULL));
     END IF;
     -- In JSON a time looks like an interval. A version that is not upgraded yet has no such check.
     IF pg_typeof("row") <> 'jsonb'::regtype AND to_regproc(format('%I.oml_v%s_fits', v.schema_name, v.id)) IS NOT NULL THEN

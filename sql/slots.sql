@@ -96,7 +96,7 @@ DECLARE
     slot text;
 BEGIN
     PERFORM oml.lock_model(v.schema_name, v.model, v.owner);
-    IF oml.is_outdated(v) OR oml.slot_of(v) IS NOT NULL THEN
+    IF v.task = 'forecast' OR oml.is_outdated(v) OR oml.slot_of(v) IS NOT NULL THEN
         RETURN;
     ELSIF oml.slot_key(v) IS NULL THEN
         SELECT known INTO key FROM oml.sibling_versions(v) o, oml.slot_key(o) AS known WHERE known IS NOT NULL LIMIT 1;

@@ -77,7 +77,8 @@ BEGIN
     PERFORM oml.check_options(options, oml.source_columns(reads));
     PERFORM oml.require_create(schema_name);
     PERFORM oml.check_model_name(schema_name, model);
-    RETURN oml.queue_job('train', schema_name, model, reads, options - 'name' - 'schema', schedule);
+    PERFORM oml.require_same_use(schema_name, model, options ->> 'task');
+    RETURN oml.queue_job(oml.training_kind(options, schedule), schema_name, model, reads, options - 'name' - 'schema', schedule);
 END
 $$;
 
@@ -138,7 +139,7 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     columns text[] := oml.source_columns(reads);
     source regclass := CASE WHEN reads ? 'table' THEN oml.source_text(reads) END;
-    chosen oml.model_versions := oml.find_version(model, (options ->> 'version')::integer);
+    chosen oml.model_versions := oml.scoring_rows(oml.find_version(model, (options ->> 'version')::integer));
 BEGIN
     PERFORM oml.require_choice('column', named #>> '{}', columns)
     FROM jsonb_path_query(nullif(options -> 'case_id', 'null'), 'lax $[*]') AS named;

@@ -43,14 +43,36 @@ SCHEDULES = """ALTER TABLE oml.schedules
         DROP CONSTRAINT schedules_pkey,
         ADD PRIMARY KEY (model, schema_name, owner, scores_into)"""
 
+# A row for each series. A forecast has a run for each period from which it was made. The kind
+# `actual` has the values that came since, and `scores` the last backtest's errors.
+FORECASTS = """CREATE TABLE oml.forecasts (
+        owner regrole NOT NULL DEFAULT pg_catalog.quote_ident(current_user)::regrole,
+        version_id bigint NOT NULL,
+        kind text NOT NULL CHECK (kind IN ('forecast', 'actual', 'scores')),
+        run integer NOT NULL,
+        place integer NOT NULL,
+        origin float8,
+        made_at timestamptz NOT NULL DEFAULT now(),
+        lowest float8,
+        key text[] NOT NULL,
+        times float8[] NOT NULL,
+        amounts float8[] NOT NULL,
+        below float8[] NOT NULL,
+        above float8[] NOT NULL,
+        PRIMARY KEY (version_id, owner, kind, run, place),
+        FOREIGN KEY (version_id, owner) REFERENCES oml.model_versions ON DELETE CASCADE
+)"""
+
 
 def upgrade() -> None:
     # A failure's cause, option and remedy, as oml_pg.errors.Error.as_data gives them.
     op.execute("ALTER TABLE oml.jobs ADD error_data jsonb")
     op.execute(TABLE)
-    op.execute("ALTER TABLE oml.score_tables ENABLE ROW LEVEL SECURITY")
-    op.execute(
-        "CREATE POLICY own_rows ON oml.score_tables USING (pg_catalog.pg_has_role(owner, 'USAGE'))"
-    )
+    op.execute(FORECASTS)
+    for table in ("oml.score_tables", "oml.forecasts"):
+        op.execute(f"ALTER TABLE {table} ENABLE ROW LEVEL SECURITY")
+        op.execute(
+            f"CREATE POLICY own_rows ON {table} USING (pg_catalog.pg_has_role(owner, 'USAGE'))"
+        )
     op.execute(EARLIER_TABLES)
     op.execute(SCHEDULES)

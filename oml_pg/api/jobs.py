@@ -11,6 +11,7 @@ from oml_pg.catalog import records, runs
 from oml_pg.catalog.jobs import call, key_argument, listing, wait_for
 from oml_pg.db.leases import creation_schema
 from oml_pg.db.session import Session, current_session
+from oml_pg.forecast_options import ForecastKeywords, ForecastOptions
 from oml_pg.frame.proxy import Proxy, plan_of
 from oml_pg.options import RunKeywords, TrainOptions
 from oml_pg.outcomes.definition import Outcome
@@ -19,7 +20,7 @@ from oml_pg.signatures import show_keywords
 from oml_pg.training.progress import Listener, listener_for
 from oml_pg.training.run import name_stem
 from oml_pg.worker.snippets import Code, repeating_code
-from oml_pg.worker.submit import changed_options, queue_scoring, queue_training
+from oml_pg.worker.submit import changed_options, queue_forecast, queue_scoring, queue_training
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,32 @@ def submit(
         name = call(rows.session, "oml.free_model_name(%s, %s)", home, stem)
     given = {"target": target, "name": name, "schema": schema, **options}
     return Job(queue_training(data, given), rows.session)
+
+
+@show_keywords(ForecastOptions)
+def submit_forecast(
+    data: Proxy,
+    target: str,
+    *,
+    time_column: str,
+    horizon: int,
+    name: str | None = None,
+    schema: str | None = None,
+    **options: Unpack[ForecastKeywords],
+) -> Job:
+    """Queue `oml.forecast`, with its options, for a worker.
+
+    Examples:
+        >>> job = oml.submit_forecast(sales, "units", time_column="day", horizon=14)
+    """
+    given = {"target": target, "time_column": time_column, "horizon": horizon}
+    parsed = ForecastOptions.parse(given | {"name": name, "schema": schema, **options})
+    return Job(queue_forecast(data, parsed), plan_of(data)[0].session)
+
+
+def submit_refresh(name: str, *, source: str | None = None, schema: str | None = None) -> Job:
+    """Queue a refresh of the deployed version's forecasts: `oml.submit_refresh("demand")`."""
+    return Job(call(current_session(), "oml.submit_refresh(%s, %s, %s)", name, source, schema))
 
 
 def submit_apply(

@@ -1,13 +1,14 @@
 """The Python API for stored models: versions, sharing, export and import. The rules are in SQL."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from os import PathLike
 from pathlib import Path
 
 import pandas as pd
 
+from oml_pg.api.forecasts import model_of
 from oml_pg.api.models import Model
 from oml_pg.catalog import records, versions
 from oml_pg.db.connection import server_warnings
@@ -22,7 +23,7 @@ from oml_pg.versions.export import export_version, import_version
 def load(name: str, version: int | None = None, *, schema: str | None = None) -> Model:
     """Get the deployed version of a model, or the one with that number: `oml.load("churn")`."""
     session = current_session()
-    return Model(session, versions.find_version(session, name, version, schema))
+    return model_of(session, versions.find_version(session, name, version, schema))
 
 
 def models() -> pd.DataFrame:
@@ -60,15 +61,15 @@ def deploy(
     name: str, version: int, reason: str | None = None, *, schema: str | None = None
 ) -> Model:
     """Make the model's SQL functions call this version: `oml.deploy("churn", 2)`."""
-    session, model = current_session(), load(name, version, schema=schema)
-    session.query("CALL oml.deploy(%s, %s::integer, %s, %s)", [name, version, reason, schema])
+    model = load(name, version, schema=schema)
+    _run("CALL oml.deploy(%s, %s::integer, %s, %s)", [name, version, reason, schema])
     return model
 
 
 def rollback(name: str, reason: str | None = None, *, schema: str | None = None) -> Model:
     """Go back one deployment, and one further with each call: `oml.rollback("churn")`."""
     schema = versions.find_schema(current_session(), name, schema)
-    current_session().query("CALL oml.rollback(%s, %s, %s)", [name, reason, schema])
+    _run("CALL oml.rollback(%s, %s, %s)", [name, reason, schema])
     return load(name, schema=schema)
 
 
@@ -146,7 +147,7 @@ def export_model(
     session = current_session()
     found = versions.find_version(session, name, version, schema)
     export_version(session, found, Path(path), replace)
-    return Model(session, found)
+    return model_of(session, found)
 
 
 def import_model(
@@ -165,17 +166,21 @@ def import_model(
         >>> oml.import_model("m.oml")
     """
     session = current_session()
-    return Model(
+    return model_of(
         session, import_version(session, Path(path), name, schema, deploy, related_schemas)
     )
 
 
 def _share(model: str, role: str, is_granted: bool, schema: str | None) -> None:
-    """The server's warnings become Python's: they say when the role is left with other rights."""
     session = current_session()
     check_name(role)
     arguments = [model, versions.find_schema(session, model, schema), role, is_granted]
-    with session.transaction() as connection, server_warnings(connection) as heard:
-        connection.execute("SELECT oml.share_model(oml.find_model(%s, %s), %s, %s)", arguments)
+    _run("SELECT oml.share_model(oml.find_model(%s, %s), %s, %s)", arguments, stacklevel=4)
+
+
+def _run(statement: str, arguments: Sequence[object], stacklevel: int = 3) -> None:
+    """The server's warnings become Python's: a role keeps other rights, or forecasts are old."""
+    with current_session().transaction() as connection, server_warnings(connection) as heard:
+        connection.execute(statement, arguments)
     for message in heard:
-        warnings.warn(message, stacklevel=3)
+        warnings.warn(message, stacklevel=stacklevel)

@@ -55,13 +55,13 @@ def version_info(session: Session, version: Version) -> VersionInfo:
     if not found:
         raise NotFoundError(f"Version {version.number} of {version.model!r} has been dropped.")
     ((created_at, columns, positive, *names),) = found
-    predict, probability, score, table = (".".join(map(_visible, parts or ())) for parts in names)
+    predict, probability, score, table = (".".join(map(visible, parts or ())) for parts in names)
     # A bare t would mean the column, in a table that has one of that name.
     row = "t.*" if table else "given"
     task, prediction = TASKS[version.summary.task], f"{predict}({row})"
     answers = [f"{prediction} AS {task.prediction_name}"]
     if task.has_target and task.has_classes:
-        asked = f"{prediction}::text" if positive is None else _visible(literal(positive))
+        asked = f"{prediction}::text" if positive is None else visible(literal(positive))
         answers.append(f"{probability}({row}, {asked}) AS probability")
     if task.gives_score:
         answers.append(f"{score}({row}) AS score")
@@ -70,7 +70,7 @@ def version_info(session: Session, version: Version) -> VersionInfo:
         return VersionInfo(
             created_at, f"SELECT {listed},\n       t.*\nFROM {table} AS t\nLIMIT 100;"
         )
-    blank = _visible(literal(json.dumps(dict.fromkeys(columns), ensure_ascii=False)))
+    blank = visible(literal(json.dumps(dict.fromkeys(columns), ensure_ascii=False)))
     return VersionInfo(
         created_at,
         f"-- For a table with the model's columns: SELECT {predict}(t.*) FROM your_table AS t;\n"
@@ -79,7 +79,7 @@ def version_info(session: Session, version: Version) -> VersionInfo:
     )
 
 
-def _visible(quoted: str) -> str:
+def visible(quoted: str) -> str:
     """A quoted name or text, in Unicode escapes where it would not survive copying from a page."""
     if quoted.isprintable():
         return quoted.lstrip()

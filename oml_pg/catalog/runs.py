@@ -81,6 +81,14 @@ class Run:
 
     def record(self, trial: Trial) -> None:
         fit = trial.results.get(0)
+        self.record_row(
+            *(trial.number, trial.algorithm.name, trial.candidate.shown_settings),
+            *(defined(trial.score), trial.seconds, trial.status.value, trial.error),
+            *((fit.n_rows, fit.microseconds / 1000) if fit else (None, None)),
+        )
+
+    def record_row(self, number: int, algorithm: str, settings: Any, *outcome: object) -> None:
+        """`outcome` is the score, seconds, status, error, training rows and predict_ms."""
         with self.session.transaction() as connection:
             # The job's last commit makes these durable too.
             connection.execute("SET LOCAL synchronous_commit = off")
@@ -94,11 +102,8 @@ class Run:
                 " excluded.seconds, excluded.status, excluded.error, excluded.training_rows,"
                 " excluded.predict_ms)",
                 [
-                    *(self.job_id, self.attempt, trial.number, self.model, trial.algorithm.name),
-                    as_json(trial.candidate.shown_settings),
-                    *(defined(trial.score), trial.seconds),
-                    *(trial.status.value, trial.error),
-                    *((fit.n_rows, fit.microseconds / 1000) if fit else (None, None)),
+                    *(self.job_id, self.attempt, number, self.model, algorithm),
+                    *(as_json(settings), *outcome),
                 ],
             )
 

@@ -74,7 +74,7 @@ def add_version(
     connection: Connection,
     run: Run,
     summary: Summary,
-    predictor: Predictor,
+    signature: dict[str, Any],
     blobs: dict[str, bytes],
 ) -> Version:
     """Locks the model's row until the transaction ends, so that versions are added in turn."""
@@ -85,9 +85,11 @@ def add_version(
         " RETURNING last_version, owner::oid",
         [run.schema, run.model],
     )
+    connection.execute(
+        "SELECT oml.require_same_use(%s, %s, %s)", [run.schema, run.model, summary.task]
+    )
     values = [
-        as_json(v) if isinstance(v, dict) else v
-        for v in (_signature(predictor), *asdict(summary).values())
+        as_json(v) if isinstance(v, dict) else v for v in (signature, *asdict(summary).values())
     ]
     (version_id,) = fetch_row(
         connection,
@@ -104,7 +106,7 @@ def add_version(
     return Version(version_id, owner, run.schema, run.model, number, run.job_id, summary)
 
 
-def _signature(predictor: Predictor) -> dict[str, Any]:
+def signature_of(predictor: Predictor) -> dict[str, Any]:
     """What the routines in `sql/` need to know of a version, whose blob they cannot read."""
 
     def described(name: str, its_type: ColumnType) -> dict[str, Any]:
@@ -153,7 +155,7 @@ def deployed_target(session: Session, schema: str, model: str, column: str) -> T
     # A damaged version must not keep another from replacing it.
     with session.connection() as connection, suppress(FormatError, NotFoundError):
         version = deployed_version(connection, schema, model)
-        if version and version.summary.target == column:
+        if version and version.summary.target == column and TASKS[version.summary.task].scores_rows:
             return load_predictor(connection, version).target
     return None
 
@@ -238,7 +240,7 @@ def find_schema(session: Session, model: str, schema: str | None) -> str:
         return str(fetch_row(connection, query, [model, schema])[0])
 
 
-def load_predictor(connection: Connection, version: Version, stage: str = "final") -> Predictor:
+def load_blob(connection: Connection, version: Version, stage: str) -> bytes:
     """A version that was not refitted has only its final stage."""
     found = connection.execute(
         "SELECT blob FROM oml.model_blobs WHERE version_id = %s AND owner = %s::oid"
@@ -248,7 +250,18 @@ def load_predictor(connection: Connection, version: Version, stage: str = "final
     ).fetchone()
     if found is None:
         raise NotFoundError(f"Version {version.number} of {version.model!r} has been dropped.")
-    predictor = Predictor.from_blob(found[0], TASKS[version.summary.task])
+    return bytes(found[0])
+
+
+def load_predictor(connection: Connection, version: Version, stage: str = "final") -> Predictor:
+    if not TASKS[version.summary.task].scores_rows:
+        raise OptionError(
+            f"The model {version.model!r} forecasts series, and scores no rows.",
+            "Read its forecasts, and compare earlier ones with what came by vs_actual.",
+        )
+    predictor = Predictor.from_blob(
+        load_blob(connection, version, stage), TASKS[version.summary.task]
+    )
     # SQL cannot write a blob, so a copy that `oml.set_threshold` made has its original's.
     decision = version.summary.details.get("decision")
     return replace(predictor, threshold=float(decision["threshold"])) if decision else predictor

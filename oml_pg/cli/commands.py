@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import typer
 
 import oml_pg as oml
-from oml_pg.cli import catalog, jobs, loading, models, monitoring, psql, training, ui
+from oml_pg.cli import catalog, forecasts, jobs, loading, models, monitoring, psql, training, ui
 from oml_pg.cli.parameters import Dsn, Json, Local, option
 from oml_pg.cli.results import Result, status_of
 from oml_pg.cli.spelling import on_the_command_line
@@ -68,6 +68,7 @@ def demo(dsn: Annotated[str | None, option("Default: the private cluster.")] = N
 
 app.command()(catalog.init)
 _add_connected(catalog.upgrade, loading.load, training.train, training.apply)
+_add_connected(forecasts.forecast, forecasts.forecasts, forecasts.refresh)
 _add_connected(models.models, models.report, models.effects)
 app.command()(ui.ui)
 app.command(context_settings={"ignore_unknown_options": True})(psql.psql)

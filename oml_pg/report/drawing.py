@@ -91,6 +91,11 @@ class Chart:
         usual: dict[str, Any] = {"color": ACCENT, "linewidth": 1.8, "linestyle": "-", "marker": ""}
         self._axes.plot(x, y, clip_on=False, **usual | style)
 
+    def band(self, x: ArrayLike, lower: ArrayLike, upper: ArrayLike) -> None:
+        self._axes.fill_between(
+            x, lower, upper, color=ACCENT, alpha=0.2, linewidth=0, clip_on=False
+        )
+
     def guide(self, x: ArrayLike, y: ArrayLike) -> None:
         self.line(x, y, color=MUTED, linewidth=1, linestyle=(0, (4, 3)))
 

@@ -67,6 +67,16 @@ _MEANINGS = {
         "Agreement of its detectors",
         "How alike they rank the rows, from 0 (unrelated) to 1. It is no measure of accuracy.",
     ),
+    "mase": (
+        "MASE",
+        "The average miss, over the average change from one season to the next in each series' "
+        "own history. 0 is perfect.",
+    ),
+    "rmsse": (
+        "RMSSE",
+        "The typical miss, with large ones counting more, over the typical change from one season "
+        "to the next in each series' own history. 0 is perfect.",
+    ),
     "silhouette": (
         "Silhouette",
         "How much closer rows lie to their own cluster than to the next. "
@@ -76,6 +86,7 @@ _MEANINGS = {
 _TITLES = {"km": "K-means", "anomaly_ensemble": "Anomaly detectors"} | {
     name: title for name, (_, title) in BUILT_IN.items()
 }
+_TITLES |= {"seasonal_naive": "Seasonal naive", "ets": "Exponential smoothing", "theta": "Theta"}
 _AVERAGES = ("macro", "micro", "weighted")
 _ROWS = {
     "holdout": "rows that it had not seen, and that played no part in choosing it",

@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from oml_pg.errors import OptionError
 from oml_pg.metrics.decision import describe_rule
-from oml_pg.report import effects, figures, formatting, tables, thresholds
+from oml_pg.report import effects, figures, forecasts, formatting, tables, thresholds
 from oml_pg.report.formatting import Measure
 from oml_pg.report.subject import Subject
 from oml_pg.task import TASKS
@@ -65,6 +65,8 @@ _TEMPLATES.tests["finite"] = math.isfinite
 
 
 def render(model: Subject) -> str:
+    if not TASKS[model.task].scores_rows:
+        return _render_forecaster(model)
     measure, trials, importance = Measure.of(model.metric), model.leaderboard, model.importance
     confusion = tables.confusion(model.chart_data.get("confusion"))
     is_binary = confusion is not None and len(confusion.classes) == 2
@@ -102,6 +104,25 @@ def render(model: Subject) -> str:
         n_unfinished=int((trials["status"] != "succeeded").sum()),
         trials=tables.leading_trials(trials),
         progress=figures.search_progress(model.score_history, measure),
+    )
+
+
+def _render_forecaster(model: Subject) -> str:
+    measure, charts = Measure.of(model.metric), model.chart_data["latest"]["charts"]
+    return _TEMPLATES.get_template("forecast.html").render(
+        model=model,
+        is_named=not _LEASED_NAME.fullmatch(model.name),
+        deployed=model.deployed,
+        held_back=model.held_back,
+        created_at=model.created_at.astimezone(UTC),
+        measure=measure,
+        score=model.metrics[model.metric],
+        verdict=forecasts.verdict(model),
+        comparison=figures.against_baseline(model, measure),
+        series_plots=[forecasts.series_plot(place, one) for place, one in enumerate(charts)],
+        step_plots=forecasts.step_plots(model.chart_data["by_step"]),
+        left_out=tables.left_out(model),
+        trials=tables.leading_trials(model.leaderboard),
     )
 
 

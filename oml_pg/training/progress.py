@@ -58,6 +58,8 @@ def describe_finding(finding: dict[str, Any]) -> str:
 
 
 def baseline_name(details: "Details") -> str:
+    if "forecast" in details:
+        return "seasonal naive"
     if "constant_score" not in details:
         return "a constant answer"
     return "the outcome of the previous window" if "outcome" in details else "the last known value"
@@ -70,7 +72,12 @@ def describe_score(summary: Summary) -> str:
         for value in (summary.score, *details["score_interval"], details["baseline_score"])
     )
     if summary.score_source == "none":
-        return "not scored: it was registered without a target"
+        cause = (
+            "its history is too short"
+            if "forecast" in details
+            else "it was registered without a target"
+        )
+        return f"not scored: {cause}"
     scored = f"{summary.metric} {score} on {details['rows']['scored']:,}"
     if summary.score_source in _SEEN_ROWS:
         return f"{scored} {_SEEN_ROWS[summary.score_source]}"

@@ -25,6 +25,9 @@ from oml_pg.db.session import Session
 from oml_pg.errors import FormatError, Message, MismatchError, OptionError
 from oml_pg.model.graph import evaluate
 from oml_pg.scoring.predictor import Predictor
+from oml_pg.task import FORECAST, TASKS
+from oml_pg.versions.forecast_files import exported_parts, imported_forecaster
+from oml_pg.versions.forecasts import save_forecaster
 from oml_pg.versions.related_tables import (
     in_schemas,
     reading_from,
@@ -53,7 +56,10 @@ _SIGNS_OF_DAMAGE = (
 
 def export_version(session: Session, version: Version, path: Path, may_replace: bool) -> None:
     with session.connection() as connection:
-        blobs = {s: versions.load_predictor(connection, version, s).to_blob() for s in _STAGES}
+        if TASKS[version.summary.task].scores_rows:
+            blobs = {s: versions.load_predictor(connection, version, s).to_blob() for s in _STAGES}
+        else:
+            blobs = exported_parts(connection, version)
     if blobs["before_refit"] == blobs["final"]:
         del blobs["before_refit"]
     document = {"model": version.model, "version": version.number, **asdict(version.summary)}
@@ -127,6 +133,8 @@ def import_version(
     if not isinstance(deploy, bool | None):
         raise OptionError(f"deploy must be True, False or None, not {deploy!r}.")
     document, blobs = unpack(path)
+    if document.get("task") == FORECAST.name:
+        return _import_forecaster(session, path, document, blobs, name, schema, deploy)
     try:
         final = Predictor.from_blob(blobs["final"])
         before_refit = Predictor.from_blob(blobs.get("before_refit", blobs["final"]))
@@ -144,11 +152,7 @@ def import_version(
     options |= {key: in_schemas(options[key], moves) for key in options.keys() & _NAMING_TABLES}
     if "outcome" in summary.details:
         summary.details["outcome"] = in_schemas(summary.details["outcome"], moves)
-    name = origin["model"] if name is None else name
-    check_name(name)
-    require_catalog(session)
-    schema = creation_schema(session, schema)
-    session.query("SELECT oml.check_model_name(%s, %s)", [schema, name])
+    schema, name = _place(session, schema, origin["model"] if name is None else name)
     require_present(session, final)
     check_types(session, final)
     summary.details["imported"] = origin
@@ -159,3 +163,34 @@ def import_version(
             return save_version(run, new, deploy)[0]
         except MismatchError as error:
             raise FormatError(f"{path} holds a model that does not work. {error}") from error
+
+
+def _import_forecaster(
+    session: Session,
+    path: Path,
+    document: dict[str, Any],
+    parts: dict[str, bytes],
+    name: str | None,
+    schema: str | None,
+    deploy: bool | None,
+) -> Version:
+    from oml_pg.versions.import_checks import require_types
+
+    try:
+        new = imported_forecaster(document, parts)
+    except (SafetensorError, *_SIGNS_OF_DAMAGE) as error:
+        raise FormatError(f"{path} is damaged: {str(error).rstrip('.')}.") from error
+    schema, name = _place(session, schema, document["model"] if name is None else name)
+    require_types(session, {its_type for _, its_type in new.final.layout.series})
+    new.summary.details["imported"] = {"model": document["model"], "version": document["version"]}
+    options = document["options"] | {"task": FORECAST.name, "deploy": deploy}
+    with running(session, "import", schema, name, path.name, options) as run:
+        return save_forecaster(run, new, deploy)[0]
+
+
+def _place(session: Session, schema: str | None, name: str) -> tuple[str, str]:
+    check_name(name)
+    require_catalog(session)
+    schema = creation_schema(session, schema)
+    session.query("SELECT oml.check_model_name(%s, %s)", [schema, name])
+    return schema, name

@@ -1,6 +1,7 @@
 """Checks on a model that came from a file, before any of it reaches the database."""
 
 import json
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -16,13 +17,13 @@ from oml_pg.errors import DataError, FormatError
 from oml_pg.features.expressions import DATE_PARTS
 from oml_pg.features.formats import MARKS
 from oml_pg.frame.relations import columns_of
-from oml_pg.frame.types import MOMENTS, NUMBERS, WORDS, Kind
+from oml_pg.frame.types import MOMENTS, NUMBERS, WORDS, ColumnType, Kind
 from oml_pg.options import ModelKeywords
 from oml_pg.scoring.predictor import Predictor
 from oml_pg.versions.consistency import check_consistency, require
 
 _PROBES = 32
-_EXPORTED = TypeAdapter(Exported)
+_adapter = cache(TypeAdapter)
 
 
 @with_config(ConfigDict(strict=True, extra="forbid", arbitrary_types_allowed=True))
@@ -37,15 +38,19 @@ class _Asked(TypedDict):
 
 def check_contents(document: dict[str, Any], final: Predictor, before_refit: Predictor) -> None:
     """Raises `ValueError`, with the name of the part that is absent, malformed or at odds."""
+    version = validated(Exported, document)
+    validated(dict[str, _Options], {"options": version["options"]})
+    validated(_Asked, {"outcome": version["options"].get("outcome")})
+    _check_model(final, before_refit)
+    check_consistency(version, final)
+
+
+def validated(kind: Any, document: dict[str, Any]) -> Any:
     try:
-        version = _EXPORTED.validate_json(json.dumps(document))
-        TypeAdapter(dict[str, _Options]).validate_json(json.dumps({"options": version["options"]}))
-        TypeAdapter(_Asked).validate_python({"outcome": version["options"].get("outcome")})
+        return _adapter(kind).validate_json(json.dumps(document))
     except ValidationError as error:
         first = error.errors()[0]
         raise ValueError(f"{'.'.join(map(str, first['loc'])) or 'json'}: {first['msg']}") from error
-    _check_model(final, before_refit)
-    check_consistency(version, final)
 
 
 def _check_model(final: Predictor, before_refit: Predictor) -> None:
@@ -108,7 +113,17 @@ def check_types(session: Session, predictor: Predictor) -> None:
     cast_to = {f.type for f in predictor.features if f.type.kind not in read_as_text} | {
         target.type
     }
-    for claimed in cast_to | {feature.type for feature in predictor.join_columns}:
+    require_types(session, cast_to | {feature.type for feature in predictor.join_columns})
+    # An enum may lack one of the labels here.
+    as_type = target.type.sql.replace("%", "%%")
+    session.query(
+        f"SELECT count(unnested::{as_type}) FROM unnest(%s::text[]) AS unnested",
+        [[*target.classes]],
+    )
+
+
+def require_types(session: Session, types: set[ColumnType]) -> None:
+    for claimed in types:
         if session.query("SELECT to_regtype(%s) IS NULL", [claimed.sql])[0][0]:
             raise DataError(
                 f"The model needs the type {claimed.sql}, which this database lacks. "
@@ -118,9 +133,3 @@ def check_types(session: Session, predictor: Predictor) -> None:
             (found,) = columns_of(connection, f"SELECT NULL::{claimed.sql}")
         if found.type != claimed:
             raise FormatError(f"The model is damaged: {claimed.sql} is no {claimed.kind} type.")
-    # An enum may lack one of the labels here.
-    as_type = target.type.sql.replace("%", "%%")
-    session.query(
-        f"SELECT count(unnested::{as_type}) FROM unnest(%s::text[]) AS unnested",
-        [[*target.classes]],
-    )

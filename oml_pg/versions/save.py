@@ -3,11 +3,13 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from oml_pg.catalog import versions
 from oml_pg.catalog.runs import Run, running
 from oml_pg.catalog.versions import Summary, Version
 from oml_pg.dataset import Floats
+from oml_pg.db.connection import Connection
 from oml_pg.errors import CatalogError
 from oml_pg.frame.proxy import Proxy, plan_of
 from oml_pg.options import TrainOptions
@@ -43,20 +45,38 @@ def save_version(run: Run, new: NewVersion, deploy: bool | None) -> tuple[Versio
         blobs["before_refit"] = earlier
     # Check what later readers will get, not what is in memory now.
     stored = Predictor.from_blob(blobs["final"], TASKS[new.summary.task])
-    with run.session.transaction() as connection:
-        run.fence(connection)
-        version = versions.add_version(connection, run, new.summary, stored, blobs)
+
+    def install(connection: Connection, version: Version) -> None:
         create_version_objects(connection, version.names, stored)
         verify(connection, version.names, stored, new.probes, new.library_outputs)
         if stored.related:
             verify_related(connection, version.names, stored)
+
+    signature = versions.signature_of(stored)
+    return store_version(run, new.summary, signature, blobs, install, new.challenge, deploy)
+
+
+def store_version(
+    run: Run,
+    summary: Summary,
+    signature: dict[str, Any],
+    blobs: dict[str, bytes],
+    install: Callable[[Connection, Version], None],
+    challenge: Callable[[Version], Decision],
+    deploy: bool | None,
+) -> tuple[Version, str]:
+    """The transaction itself, for every task. `install` creates the version's functions."""
+    with run.session.transaction() as connection:
+        run.fence(connection)
+        version = versions.add_version(connection, run, summary, signature, blobs)
+        install(connection, version)
         connection.execute("SELECT oml.inherit_grants(%s)", [version.id])
         standing = versions.deployed_version(connection, run.schema, run.model)
         if deploy is not None:
             decision = Decision(deploy, f"Asked for with deploy={deploy}.")
         else:
             first = Decision(True, "No other version was deployed.")
-            decision = new.challenge(standing) if standing else first
+            decision = challenge(standing) if standing else first
         deployed, reason = versions.record_decision(connection, version, *decision[:2])
         versions.record_scores(connection, version, *decision[2:])
         refusal = None

@@ -21,6 +21,7 @@ KINDS = {
     "apply": "Scoring",
     "register": "Registration",
     "cluster": "Clustering",
+    "refresh": "Refreshing",
 }
 HINTS = {
     "text": "Text",

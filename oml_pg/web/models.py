@@ -87,15 +87,15 @@ def report(request: PageRequest) -> Response:
     if request.text("download"):
         name = quote(f"{model.name}-v{model.version}.html", safe="")
         headers["Content-Disposition"] = f"attachment; filename*=UTF-8''{name}"
-    # The SQL changes when the version is deployed, and when its table goes.
-    state = shown.listed["created_at"], model.scoring_sql
+    # The SQL changes when the version is deployed, and when its table goes. A refresh redraws.
+    state = shown.listed["created_at"], model.scoring_sql, str(model.chart_data.get("latest"))
     with _drawing:  # Matplotlib is not safe in threads.
         page = _report(model.name, model.schema, model.version, state)
     return HTMLResponse(page, headers=headers)
 
 
 @lru_cache(maxsize=16)
-def _report(name: str, schema: str, version: int, _state: tuple[datetime, str]) -> str:
+def _report(name: str, schema: str, version: int, _state: tuple[datetime, str, str]) -> str:
     return oml.load(name, version, schema=schema).report()
 
 

@@ -9,11 +9,14 @@ from oml_pg.db.connection import as_json
 from oml_pg.db.quoting import identifier, literal
 from oml_pg.db.session import Session
 from oml_pg.errors import OptionError
+from oml_pg.forecast_options import ForecastOptions
 from oml_pg.frame.serialization import frame_from
 from oml_pg.options import TrainOptions
 from oml_pg.outcomes.definition import Outcome
+from oml_pg.task import FORECAST
 
 _DEFAULTS = {field.name: field.default for field in fields(TrainOptions)}
+_FORECAST_DEFAULTS = {field.name: field.default for field in fields(ForecastOptions)}
 _NOT_OPTIONS = ("target", "name", "schema", "parallel")
 
 
@@ -35,12 +38,13 @@ def repeating_code(session: Session, job: JobRecord) -> Code:
             "The rows were pushed from a Python process, and ended with it. Store them with "
             "oml.create to make an experiment that can be repeated."
         )
+    defaults = _FORECAST_DEFAULTS if _function(job) == "forecast" else _DEFAULTS
     options = {
         name: value
-        for name in _DEFAULTS
+        for name in defaults
         if name not in _NOT_OPTIONS
         and (value := job.options.get(name)) is not None
-        and value not in ([], {}, _DEFAULTS[name])
+        and value not in ([], {}, defaults[name])
     }
     if "outcome" in options:
         options["outcome"] = Outcome.parse(options["outcome"]).to_json()
@@ -51,8 +55,12 @@ def repeating_code(session: Session, job: JobRecord) -> Code:
         query = reads.get("query") or frame_from(session, reads).sql
         sync, source = f"query={query!r}", identifier(job.schema_name, f"{job.model}_source")
         preamble = f"CREATE OR REPLACE VIEW {source} AS\n{query};\n\n"
-        options |= _for_hidden_columns(reads, options)
+        options |= _for_hidden_columns(reads, options) if defaults is _DEFAULTS else {}
     return Code(_python(job, sync, options), preamble + _sql(job, source, options), options)
+
+
+def _function(job: JobRecord) -> str:
+    return "forecast" if job.options.get("task") == FORECAST.name else "train"
 
 
 def _for_hidden_columns(reads: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
@@ -74,7 +82,7 @@ def _python(job: JobRecord, sync: str, options: dict[str, Any]) -> str:
     )
     return (
         "import oml_pg as oml\n\noml.connect()  # Reads OML_PG_DSN. Or give a DSN, or local=True.\n"
-        f"data = oml.sync({sync})\nmodel = oml.train(\n    data,\n{keywords})\n"
+        f"data = oml.sync({sync})\nmodel = oml.{_function(job)}(\n    data,\n{keywords})\n"
     )
 
 
@@ -95,4 +103,6 @@ def _sql(job: JobRecord, source: str, options: dict[str, Any]) -> str:
         f"schema_name => {literal(job.schema_name)}",
         *([f"options => {literal(as_json(options))}"] if options else []),
     ]
-    return "CALL oml.train(\n    " + ",\n    ".join(map(str.strip, arguments)) + "\n);\n"
+    return (
+        f"CALL oml.{_function(job)}(\n    " + ",\n    ".join(map(str.strip, arguments)) + "\n);\n"
+    )

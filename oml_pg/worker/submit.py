@@ -8,6 +8,7 @@ from oml_pg.catalog.jobs import call
 from oml_pg.db.leases import creation_schema
 from oml_pg.db.quoting import check_name
 from oml_pg.errors import OptionError
+from oml_pg.forecast_options import ForecastOptions
 from oml_pg.frame.proxy import Proxy, plan_of
 from oml_pg.frame.relations import split_name
 from oml_pg.frame.serialization import FrameSpec, spec_of
@@ -16,6 +17,7 @@ from oml_pg.outcomes.definition import Outcome
 from oml_pg.sampling.time_split import plain_gap
 from oml_pg.search.space_checks import checked_space
 from oml_pg.signatures import require_known
+from oml_pg.training.run import name_stem
 
 
 def queue_training(frame: Proxy, given: dict[str, Any]) -> int:
@@ -25,6 +27,15 @@ def queue_training(frame: Proxy, given: dict[str, Any]) -> int:
     schema, reads = creation_schema(session, options.schema), _spec(frame, named)
     routine = "oml.queue_training(%s, %s, %s, %s)"
     return int(call(session, routine, schema, options.name, reads, asdict(options)))
+
+
+def queue_forecast(frame: Proxy, options: ForecastOptions) -> int:
+    rows = plan_of(frame)[0]
+    session, schema = rows.session, creation_schema(rows.session, options.schema)
+    stem = name_stem(rows, options.target)
+    name = options.name or call(session, "oml.free_model_name(%s, %s)", schema, stem)
+    routine = "oml.queue_training(%s, %s, %s, %s)"
+    return int(call(session, routine, schema, name, _spec(frame, ()), asdict(options)))
 
 
 def queue_scoring(
@@ -42,7 +53,7 @@ def queue_scoring(
 
 def changed_options(given: Mapping[str, Any]) -> dict[str, Any]:
     """Some of the options of `oml.train` as JSON. The catalog checks them, with the rest."""
-    require_known(given, TrainOptions)
+    require_known(given.keys() - ForecastOptions.__dataclass_fields__.keys(), TrainOptions)
     plain: dict[str, Callable[[Any], Any]] = {"space": checked_space, "time_gap": plain_gap}
     plain["outcome"] = lambda outcome: Outcome.parse(outcome).to_json()
     return {k: plain[k](v) if k in plain and v is not None else v for k, v in given.items()}

@@ -7,15 +7,19 @@ from oml_pg.catalog import versions
 from oml_pg.catalog.jobs import Claim
 from oml_pg.catalog.performance import TOO_FEW, Drop, latest_drop, measure_performance
 from oml_pg.catalog.runs import Run
+from oml_pg.db.connection import as_json
 from oml_pg.errors import JobError
 from oml_pg.features.drift import without_passing_time
 from oml_pg.features.target import has_value
+from oml_pg.forecast_options import ForecastOptions
 from oml_pg.frame.dataframe import DataFrame, find_column
 from oml_pg.frame.proxy import plan_of
 from oml_pg.frame.serialization import frame_from
 from oml_pg.options import TrainOptions
 from oml_pg.outcomes.cases import Labeller
 from oml_pg.scoring.score_tables import Place
+from oml_pg.task import FORECAST
+from oml_pg.training.forecast import forecast_version, refresh_version
 from oml_pg.training.outcome import count_new_cases
 from oml_pg.training.pipeline import train_version
 from oml_pg.worker.apply import apply_version
@@ -48,6 +52,9 @@ def run_claim(claim: Claim, parallel: int | None, executor: str | None) -> None:
 
 
 def _train(claim: Claim, frame: DataFrame, options: dict[str, Any], executor: str | None) -> None:
+    if options.get("task") == FORECAST.name:
+        _forecast(claim, frame, options)
+        return
     run = claim.run
     parsed = TrainOptions.parse(options | {"name": run.model, "schema": run.schema})
     if claim.schedule and (reason := _reason_to_skip(run, frame, parsed, claim.schedule)):
@@ -56,6 +63,26 @@ def _train(claim: Claim, frame: DataFrame, options: dict[str, Any], executor: st
             run.finish(connection, "succeeded")
     else:
         train_version(frame, parsed, run.say, claimed=run, executor=executor)
+
+
+def _forecast(claim: Claim, frame: DataFrame, options: dict[str, Any]) -> None:
+    """Under a schedule, the forecasts are brought up to date whatever becomes of the search."""
+    run = claim.run
+    parsed = ForecastOptions.parse(options | {"name": run.model, "schema": run.schema})
+    if claim.schedule and (reason := _reason_to_skip(run, frame, parsed.shared, claim.schedule)):
+        run.say(f"Not retrained: {reason}.")
+        _refresh(claim, frame, options, None)
+        return
+    version = forecast_version(frame, parsed, run.say, claimed=run)
+    if claim.schedule and not versions.is_deployed(run.session, version):
+        queued = "SELECT oml.queue_job('refresh', %s, %s, %s, '{}', NULL)"
+        run.session.query(queued, [run.schema, run.model, as_json(claim.reads)])
+
+
+def _refresh(claim: Claim, frame: DataFrame, options: dict[str, Any], _: str | None) -> None:
+    run = claim.run
+    version = versions.find_version(run.session, run.model, None, run.schema)
+    refresh_version(run.session, version, frame, run.say, options["parallel"], claimed=run)
 
 
 def _reason_to_skip(
@@ -133,4 +160,4 @@ def _apply(claim: Claim, frame: DataFrame, options: dict[str, Any], executor: st
     apply_version(scorer, version, frame, place, case_id, parallel, executor, claimed=run)
 
 
-_TASKS = {"train": _train, "apply": _apply}
+_TASKS = {"train": _train, "apply": _apply, "refresh": _refresh}

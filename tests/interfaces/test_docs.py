@@ -23,6 +23,9 @@ RUN_ELSEWHERE = {
     ("docs/guides/dbt.md", "jinja"): ("system/test_dbt.py", 5),
     ("docs/guides/deploy.md", "sql"): ("sql/test_sql_scoring.py", 3),
     ("docs/guides/explain.md", "sql"): ("training/test_comparing.py", 1),
+    ("docs/guides/forecast.md", "python"): ("forecasting/test_forecast_manual.py", 3),
+    ("docs/guides/forecast.md", "sh"): ("forecasting/test_forecast_manual.py", 1),
+    ("docs/guides/forecast.md", "sql"): ("forecasting/test_forecast_manual.py", 3),
     ("docs/guides/inspect.md", "sql"): ("scoring/test_segments.py", 2),
     ("docs/guides/monitor.md", "sql"): ("sql/test_sql_scoring.py", 4),
     ("docs/guides/operations.md", "sql"): ("sql/test_job_settings.py", 2),
@@ -66,13 +69,14 @@ SLOW_PAGES = {
 # What a data scientist or a DBA would search for, by the page that has to answer.
 SEARCH_TERMS = {
     "guides/anomalies": "anomaly detection, outliers, fraud, trigger, IsolationForest",
-    "guides/cluster": "k-means, segmentation, unsupervised, forecasting",
+    "guides/cluster": "k-means, segmentation, unsupervised",
     "guides/columns": "missing values, imputation, categorical, one-hot, target encoding, "
     "scaling, preprocessing, feature engineering",
     "guides/compare": "cross-validation, k-fold, confusion matrix",
     "guides/deploy": "rollback, champion, challenger, export, ONNX",
     "guides/explain": "feature importance, permutation importance, SHAP, LIME, reason code, "
     "partial dependence, interpretable, coefficients",
+    "guides/forecast": "time series, demand, holiday, seasonal, backtest, exponential smoothing",
     "guides/inspect": "monotone, constraint, segment, partial dependence",
     "guides/load-data": "CSV, Excel, Parquet",
     "guides/monitor": "monitoring, data drift, concept drift, alert",

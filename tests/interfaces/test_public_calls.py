@@ -10,6 +10,7 @@ import griffe
 import pandas as pd
 import pytest
 from manual import ROOT, on_test_database
+from series import demand, sales
 from sklearn.linear_model import LogisticRegression
 from tables import QUICK, customers
 from typer.main import get_command
@@ -61,7 +62,7 @@ def keywords_of(call):
 
 
 def test_everything_public_has_a_docstring_and_each_call_an_example():
-    assert {"oml_pg.train", "oml_pg.Model.apply", "oml_pg.Boolean.mean"} <= set(CALLS)
+    assert {oml.train, oml.Model.apply, oml.Boolean.mean} <= set(CALLS.values())
     assert [name for name, one in PUBLIC.items() if not one.__doc__] == []
     offered = {name: one for name, one in CALLS.items() if NOT_OFFERED not in one.__doc__}
     assert [name for name, one in offered.items() if not example_of(one)] == []
@@ -137,6 +138,8 @@ def test_the_examples_run(module_db, monkeypatch, tmp_path):
     for name in ("churn", "churn", "old_churn"):
         oml.train(table, "churned", name=name, case_id="id", deploy=True, **QUICK)
     oml.train(table, "age", name="ages", algorithms="bayesian_linear", max_trials=1)
+    oml.create(sales(), "sales")
+    demand()
     oml.export_model("churn", "m.oml")
     oml.glm().fit(table, "churned", model_name="fitted")
     oml.km(3).fit(table, model_name="clusters")
@@ -156,6 +159,8 @@ def test_the_examples_run(module_db, monkeypatch, tmp_path):
             "fitted": oml.glm(model_name="fitted"),
             "clusters": oml.km(model_name="clusters"),
             "linear": oml.glm(model_name="linear"),
+            "sales": oml.sync(table="sales"),
+            "forecaster": oml.load("demand"),
             "job": oml.Job(1),
             "estimator": estimator,
             "LogisticRegression": LogisticRegression,
