@@ -30,6 +30,8 @@ BUILT_IN = WITH_MODEL_CLASS | {
     "hybrid_gbm": ("hybrid_gbm", "Boosted trees on a linear start"),
     "spline_nn": ("nn", "Neural network with learned curves"),
     "kernel_ridge": ("kernel_ridge", "Kernel ridge regression"),
+    "tfidf": ("tfidf", "Linear model on words"),
+    "tfidf_gbm": ("tfidf", "Boosted trees on a linear model of words"),
 }
 MONOTONE = ("gbm", "hybrid_gbm", "glm_ridge")
 """Those that can keep monotone constraints."""

@@ -35,6 +35,16 @@ ROW_FACTS = np.dtype(
 
 
 @dataclass(frozen=True)
+class Text:
+    """Where a free text lies among the features."""
+
+    sequence: tuple[int, ...]
+    """Its words in their order, which only an algorithm that `reads_text` is given."""
+    words: tuple[int, ...]
+    """The features that each tell of one of its words."""
+
+
+@dataclass(frozen=True)
 class Shape:
     """What an algorithm may know about a table before it sees the rows."""
 
@@ -48,10 +58,29 @@ class Shape:
     """Needed unless the rows have a target column to learn."""
     monotone: tuple[int, ...] = ()
     """For each feature: 1 or -1 if the output may only rise or fall with it, else 0. Or empty."""
+    texts: tuple[Text, ...] = ()
 
     @property
     def n_features(self) -> int:
         return len(self.n_codes)
+
+    @property
+    def plain_features(self) -> list[int]:
+        """Those that are a number or a category."""
+        sequences = {place for text in self.texts for place in text.sequence}
+        return [place for place in range(self.n_features) if place not in sequences]
+
+    def with_features(self, features: Sequence[int]) -> "Shape":
+        """A text counts only with all of its sequence."""
+        now = {place: new for new, place in enumerate(features)}
+        texts = tuple(
+            Text(*(tuple(now[n] for n in own if n in now) for own in (text.sequence, text.words)))
+            for text in self.texts
+            if now.keys() >= set(text.sequence)
+        )
+        signs = self.monotone and tuple(self.monotone[n] for n in features)
+        n_codes = tuple(self.n_codes[n] for n in features)
+        return replace(self, n_codes=n_codes, monotone=signs, texts=texts)
 
     @property
     def task(self) -> Task:
@@ -120,9 +149,7 @@ class Dataset:
         return Batch(x, facts["y"].copy(), facts["weight"].copy())
 
     def with_features(self, features: Sequence[int]) -> "Dataset":
-        signs = self.shape.monotone and tuple(self.shape.monotone[n] for n in features)
-        n_codes = tuple(self.shape.n_codes[n] for n in features)
-        shape = replace(self.shape, n_codes=n_codes, monotone=signs)
+        shape = self.shape.with_features(features)
         return replace(self, columns=tuple(self.columns[n] for n in features), shape=shape)
 
     def rows_in(self, fold: int) -> Integers:

@@ -32,6 +32,7 @@ from oml_pg.search.subspaces import split_space
 from oml_pg.signatures import require_known
 from oml_pg.task import ANOMALY, SEARCHED_TASKS, TRAINED_TASKS
 
+DEFAULT_PREDICT_MS = 1.0
 MAX_MODEL_NAME_BYTES = MAX_NAME_BYTES - len("_probability")
 _DEFAULT_MAX_WORKERS = 8
 Names = str | Sequence[str] | None
@@ -105,7 +106,7 @@ class TrainOptions:
     start_from: int | None = None
     max_trials: int | None = None
     time_budget: float | None = None
-    max_predict_ms: float = 1.0
+    max_predict_ms: float | None = None
     seed: int = 0
     parallel: int | None = None
     weight: str | None = None

@@ -92,6 +92,8 @@ class Problem:
     """Rows for early stopping. A refit has none, and gets `Fit.learned` in its settings."""
     restore: tuple[Operator, ...] = ()
     """What follows the fit. It gives a numeric target its own unit back."""
+    units: Floats | None = None
+    """For an algorithm that `reads_text`: equal for rows of `train` that belong together."""
 
     @property
     def task(self) -> Task:
@@ -193,6 +195,8 @@ class Algorithm:
     """Combinations of settings that are never tried."""
     variant_of: str | None = None
     """The algorithm that, when excluded, takes this one out of the default search too."""
+    reads_text: bool = False
+    """Whether it takes free texts' sequences. By default it is tried only if there are any."""
 
     def __post_init__(self) -> None:
         for name, parameter in self.space.items():

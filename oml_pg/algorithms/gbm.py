@@ -13,7 +13,7 @@ from oml_pg.algorithms.space import Categorical, Continuous, Discrete, Settings,
 from oml_pg.dataset import LARGEST_INPUT, Batch, Floats, Shape
 from oml_pg.errors import LibraryError
 from oml_pg.metrics.table import Loss
-from oml_pg.model.cost import tree_cost
+from oml_pg.model.cost import room_for_trees, tree_cost
 from oml_pg.model.graph import Node
 from oml_pg.model.operators import Affine, Operator, apply_all
 from oml_pg.model.trees import Trees
@@ -105,7 +105,8 @@ def boost(problem: Problem, settings: Settings, objective: Objective | None = No
     elif valid is None:
         rounds = _pinned(settings, len(train))["num_trees"]
     else:
-        by_cost = limits.microseconds / (n_outputs * tree_cost(leaves, train.x.shape[1]))
+        room = room_for_trees(limits.microseconds, n_outputs)
+        by_cost = max(1, room / (n_outputs * tree_cost(leaves, train.x.shape[1])))
         rounds = math.ceil(min(_MAX_ROUNDS, by_cost, max(10, limits.effort / round_effort)))
         if rounds < _MAX_ROUNDS:
             # Few rounds need longer steps to arrive.

@@ -58,7 +58,8 @@ def train(
         space: Pipelines to search in place of the portfolio, built with `oml.space`.
         max_trials: How many candidates to try. Default: a number that grows with the table.
         time_budget: Seconds from the call to the saved model. Default: no limit.
-        max_predict_ms: The most milliseconds that scoring a row in SQL may cost. Default: 1.
+        max_predict_ms: The most milliseconds that scoring a row in SQL may cost. Default: 1,
+            beside taking texts and documents apart.
         seed: Sets the sample, the folds and the fits, but never the holdout. Default: 0.
         weight: A column of row weights. Rows with weight 0 are left out.
         time_column: Validate on the latest rows by this column. By default training looks for a

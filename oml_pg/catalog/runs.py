@@ -79,12 +79,13 @@ class Run:
         if not fetch_row(connection, f"SELECT {routine}", given)[0]:
             raise JobError(f"Job {self.job_id} was cancelled, or its lease ran out. Run it again.")
 
-    def record(self, trial: Trial) -> None:
+    def record(self, trial: Trial, reading: float = 0.0) -> None:
+        """`reading` is what its features cost a row, in microseconds."""
         fit = trial.results.get(0)
         self.record_row(
             *(trial.number, trial.algorithm.name, trial.candidate.shown_settings),
             *(defined(trial.score), trial.seconds, trial.status.value, trial.error),
-            *((fit.n_rows, fit.microseconds / 1000) if fit else (None, None)),
+            *((fit.n_rows, (reading + fit.microseconds) / 1000) if fit else (None, None)),
         )
 
     def record_row(self, number: int, algorithm: str, settings: Any, *outcome: object) -> None:

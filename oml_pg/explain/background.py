@@ -8,7 +8,6 @@ import numpy as np
 
 from oml_pg.dataset import Floats, without_rare_values
 from oml_pg.explain.shapley import differs, linked_outputs
-from oml_pg.model.cost import cost
 from oml_pg.scoring.permutations import used_columns
 from oml_pg.scoring.predictor import MAX_BACKGROUND_ROWS, Predictor
 
@@ -28,6 +27,8 @@ def background_for(predictor: Predictor, x: Floats, weight: Floats) -> Floats:
     # Shuffled values make anomalies, so an anomaly model compares with the row of medians.
     n_strata = 1 if predictor.target.task.gives_score else n_rows
     strata = np.column_stack([_strata(v, weight, n_strata, bool(f.n_codes)) for f, v in pairs])
+    # A sequence would be somebody's words, so for TF-IDF the background's texts are empty.
+    strata[:, [feature.is_sequence for feature in predictor.features]] = 0
     if n_strata == 1:
         return strata.repeat(n_rows, axis=0)
     random = np.random.default_rng(0)
@@ -44,7 +45,7 @@ def _count_rows(predictor: Predictor, x: Floats) -> int:
     """Each has two permutations, which score once for each column in which two rows differ."""
     unlike, columns = differs(x, np.roll(x, 1, axis=0)), list(predictor.columns.values())
     n_steps = sum(unlike[:, columns[n]].any(axis=1).mean() for n in used_columns(predictor))
-    work = 2 * max(n_steps, 1) * (cost(predictor.graph) + _WORK_A_STEP)
+    work = 2 * max(n_steps, 1) * (predictor.microseconds + _WORK_A_STEP)
     paid_for = max(_USUAL_WORK / work, min(_MOST_WORK / work, _ENOUGH_ROWS))
     return int(np.clip(paid_for, 1, MAX_BACKGROUND_ROWS))
 

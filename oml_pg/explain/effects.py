@@ -9,7 +9,6 @@ import numpy as np
 from oml_pg.dataset import Floats, Integers
 from oml_pg.features.expressions import Feature
 from oml_pg.frame.types import Kind
-from oml_pg.model.cost import cost
 from oml_pg.model.graph import evaluate
 from oml_pg.scoring.predictor import Predictor
 
@@ -40,7 +39,7 @@ def effect_of(predictor: Predictor, column: str, x: Floats) -> "Effect":
 
 def leading_effects(predictor: Predictor, x: Floats, weight: Floats) -> list["Effect"]:
     """Of the most important columns, as many as `_WORK` pays for. `x` is in random order."""
-    affordable = _WORK / cost(predictor.graph)
+    affordable = _WORK / predictor.microseconds
     most = min(affordable / _LEAST_ROWS, _MOST_STORED_OUTPUTS / predictor.graph.width)
     donors, n_values = dict[str, Integers](), 0
     for column, _ in predictor.ranking[:_MOST_COLUMNS]:

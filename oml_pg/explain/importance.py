@@ -8,7 +8,6 @@ import numpy as np
 from oml_pg.dataset import LARGEST_INPUT, Batch, Floats, Integers
 from oml_pg.explain.background import background_for
 from oml_pg.explain.shapley import Explainer
-from oml_pg.model.cost import cost
 from oml_pg.scoring.predictor import Predictor
 from oml_pg.scoring.sql.intervals import calibrate
 
@@ -48,7 +47,7 @@ def measured(
 def _importance(predictor: Predictor, x: Floats, weight: Floats) -> tuple[float, ...]:
     """The mean size of each column's Shapley value, from as many rows as `_WORK` pays for."""
     explainer = Explainer(predictor)
-    work_a_draw = 2 * max(explainer.orders.size, 1) * cost(predictor.graph)
+    work_a_draw = 2 * max(explainer.orders.size, 1) * predictor.microseconds
     most = max(_ENOUGH_DRAWS, len(x) // _ROWS_A_DRAW)
     n_draws = int(np.clip(_WORK / work_a_draw, _LEAST_DRAWS, most))
     columns, drawn, factors = list(predictor.columns.values()), [], []

@@ -17,13 +17,22 @@ from oml_pg.features.values import (
     vector_sql,
     without_zero_decimals,
 )
-from oml_pg.frame.canonical import as_number, as_text
+from oml_pg.frame.canonical import as_number, as_text, seeded_hash
 from oml_pg.frame.types import ColumnType, Kind
+from oml_pg.model.terms import HASHES
 
 MAX_TEXT_CHARACTERS = 20_000
 # Spelled out, because which characters are letters depends on the locale. Latin-1's punctuation
 # is absent: in a SQL_ASCII database its codes are the second bytes of accented letters.
-_BETWEEN_WORDS = r"[\u0001-/:-@\[-`{-\u007f\u2000-\u206f\u3000-\u303f]+"
+# The space is absent too: most words end at one, and each match takes time.
+_BETWEEN_WORDS = r"[\u0001-\u001f!-/:-@\[-`{-\u007f\u2000-\u206f\u3000-\u303f]+"
+
+# Thai, Lao, Burmese and Khmer spell a word with more signs than Chinese and Japanese do.
+LETTERS = r"\u0e01-\u0eff\u1000-\u109f\u1780-\u17ff"
+SYLLABLES = r"\u3041-\u30ff\u3400-\u9fff\uff66-\uff9f"
+# In a sequence, each of these is a word by itself, and the other punctuation is a space.
+_SIGNS = f"[!#$%?@{LETTERS}{SYLLABLES}]"
+_PUNCTUATION = r'[\u0001-\u001f"&-/:->\[-`{-\u007f\u2000-\u206f\u3000-\u303f\uff0c]+'
 
 Keys = Callable[[Sequence[str]], str]
 """Gives SQL for a text[] of values from rows: a literal in a query, a parameter in a function."""
@@ -36,6 +45,8 @@ class Container(StrEnum):
     VECTOR = "vector"
     UNSPACED = "unspaced"
     """Text without spaces between its words, which is searched for short pieces."""
+    SEQUENCE = "sequence"
+    """The hashes of a text's words, in the form that `model/terms.py` describes."""
 
     @property
     def given_type(self) -> str:
@@ -44,6 +55,8 @@ class Container(StrEnum):
 
     @property
     def whole_type(self) -> str:
+        if self is Container.SEQUENCE:
+            return "pg_catalog.float8[]"
         is_kept = self in (Container.VECTOR, Container.UNSPACED)
         return self.given_type if is_kept else "pg_catalog.jsonb"
 
@@ -74,9 +87,31 @@ class Container(StrEnum):
                     return f"{without_zero_decimals(tags)}::pg_catalog.jsonb"
                 return f"{folded(tags)}::pg_catalog.jsonb" if trained.element == "citext" else tags
         text = folded(f"pg_catalog.left({given}, {MAX_TEXT_CHARACTERS})")
+        if self is Container.SEQUENCE:
+            return _sequence_sql(text)
         # Two spaces put an empty value behind each word, and an object's keys are found fast.
-        spaced = f"pg_catalog.regexp_replace({text}, {literal(_BETWEEN_WORDS)}, '  ', 'g') || ' '"
+        text = f"pg_catalog.regexp_replace({text}, {literal(_BETWEEN_WORDS)}, ' ', 'g')"
+        spaced = f"pg_catalog.replace({text}, ' ', '  ') || ' '"
         return f"pg_catalog.jsonb_object(pg_catalog.string_to_array({spaced}, ' '))"
+
+
+def _sequence_sql(text: str) -> str:
+    for pattern, by in ((_PUNCTUATION, " "), (_SIGNS, r" \& ")):
+        text = f"pg_catalog.regexp_replace({text}, {literal(pattern)}, {literal(by)}, 'g')"
+    # As ASCII, so that a word has one hash in databases of any encoding.
+    encoding = (
+        "CASE pg_catalog.getdatabaseencoding() WHEN 'SQL_ASCII' THEN 'SQL_ASCII' ELSE 'UTF8' END"
+    )
+    text = f"pg_catalog.encode(pg_catalog.convert_to({text}, {encoding}), 'escape')"
+    words = f"SELECT pg_catalog.unnest(pg_catalog.string_to_array({text}, ' '))"
+    hashed = f"1 + ({seeded_hash('oml_pg_word', 'words')} & {HASHES // 2 - 1})"
+    hashes = f"SELECT {hashed} FROM ({words}) AS oml_pg_words (oml_pg_word) WHERE oml_pg_word <> ''"
+    places = (
+        "SELECT h, pg_catalog.generate_series(1, pg_catalog.cardinality(h), 2)"
+        f" FROM (SELECT ARRAY({hashes}) OFFSET 0) AS oml_pg_hashes (h)"
+    )
+    cell = f"(h[n] * {HASHES} + coalesce(h[n + 1], 0))::pg_catalog.float8"
+    return f"ARRAY(SELECT {cell} FROM ({places}) AS oml_pg_places (h, n))"
 
 
 class ValueKind(StrEnum):
@@ -96,25 +131,42 @@ class Content:
     """JSON keys, or a vector's position from 1."""
     token: str = ""
     """The tag, word or piece of text."""
+    size: float = 0.0
+    """The usual bytes of the value as text, by which taking it apart costs."""
+    reach: int = MAX_TEXT_CHARACTERS
+    """The characters of a text that are read."""
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Content":
         container, reading = Container(stored["container"]), ValueKind(stored["reading"])
         path = tuple(map(str, stored["path"]))
         is_element = container is Container.VECTOR and reading is not ValueKind.COUNT
+        is_element |= container is Container.SEQUENCE
         if is_element and not (len(path) == 1 and 0 < int(path[0]) < 2**31):
             raise ValueError(f"{path} is no position in a vector")
-        return cls(container, reading, path, str(stored["token"]))
+        size, reach = float(stored.get("size", 0)), int(stored.get("reach", MAX_TEXT_CHARACTERS))
+        if not (0 <= size < 2**31 and 0 <= reach <= MAX_TEXT_CHARACTERS):
+            raise ValueError(f"{size} or {reach} is no size of a value")
+        return cls(container, reading, path, str(stored["token"]), size, reach)
+
+    def whole(self, given: str, trained: ColumnType) -> str:
+        if self.reach < MAX_TEXT_CHARACTERS:
+            given = f"pg_catalog.left({given}, {self.reach})"
+        return self.container.whole(given, trained)
 
     @property
     def label(self) -> str:
         if self.container is Container.UNSPACED:
             return f"contains({self.token})"
+        if self.container is Container.SEQUENCE:
+            return f"sequence({self.path[0]})"
         ending = {"string": ["text()"], "count": ["count()"], "has": [f"has({self.token})"]}
         return ".".join([*self.path, *ending.get(self.reading, [])]) or "number()"
 
     def piece(self, whole: str, trained: ColumnType, keys: Keys) -> str:
         """Text for a string, else float8. NULL where the value has no such place or sort."""
+        if self.container is Container.SEQUENCE:
+            return f"coalesce(({whole})[{int(self.path[0])}], 0)"
         if self.container is Container.VECTOR:
             if self.reading is ValueKind.COUNT:
                 return as_number(f"pg_catalog.cardinality({whole})", Kind.INTEGER)

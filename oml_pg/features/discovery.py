@@ -10,7 +10,14 @@ from typing import Any
 from oml_pg.db.connection import Connection
 from oml_pg.db.quoting import literal
 from oml_pg.errors import DataError
-from oml_pg.features.contents import Container, Content, ValueKind
+from oml_pg.features.contents import (
+    LETTERS,
+    MAX_TEXT_CHARACTERS,
+    SYLLABLES,
+    Container,
+    Content,
+    ValueKind,
+)
 from oml_pg.features.expressions import LENGTH, Feature
 from oml_pg.features.formats import Format
 from oml_pg.features.profiling import FeatureCandidate, Profile, aggregate, profile_features
@@ -35,14 +42,11 @@ _READINGS = {
     "array": ValueKind.COUNT,
     "tag": ValueKind.HAS,
 }
-# Thai, Lao, Burmese and Khmer spell a word with more signs than Chinese and Japanese do.
-_LETTERS = r"\u0e01-\u0eff\u1000-\u109f\u1780-\u17ff"
-_SYLLABLES = r"\u3041-\u30ff\u3400-\u9fff\uff66-\uff9f"
-UNSPACED_RUN = f"[{_LETTERS}{_SYLLABLES}]{{4}}"
+UNSPACED_RUN = f"[{LETTERS}{SYLLABLES}]{{4}}"
 # A pattern, and the size of its pieces. Latin words among them stay whole.
 _CUTS = (
-    *((f"[{_SYLLABLES}]+", size) for size in (1, 2)),
-    *((f"[{_LETTERS}]+", size) for size in (3, 4)),
+    *((f"[{SYLLABLES}]+", size) for size in (1, 2)),
+    *((f"[{LETTERS}]+", size) for size in (3, 4)),
     ("[a-z0-9]{2,20}", None),
 )
 _CUT_CHARACTERS = 300
@@ -65,16 +69,20 @@ def discover(
     most = max(8, min(most, _FEATURES_OF_ALL_COLUMNS // len(containers)))
     least = max(_LEAST_ROWS, math.ceil(_LEAST_SHARE * min(n_rows, _SEARCHED_ROWS)))
     calls = [_search_sql(column, container, least, most) for column, container in containers]
+    answers = list(aggregate(connection, rows, [*calls, *(_size_sql(c) for c, _ in containers)]))
     offered: list[FeatureCandidate] = []
-    for opening, found in zip(containers, aggregate(connection, rows, calls), strict=True):
-        column, container = opening
+    for (column, container), found, size in zip(
+        containers, answers, answers[len(calls) :], strict=False
+    ):
         if container is Container.VECTOR:
             contents = _elements(column, found, (column, Container.TAGS) in containers)
         elif container is Container.UNSPACED:
             contents = islice(_pieces(found), most)
         else:
             contents = _frequent(container, found)
-        features = [_feature(column, content) for content in contents]
+        features = [
+            _feature(column, replace(content, size=float(f"{size:.2g}"))) for content in contents
+        ]
         length = Feature(column.name, column.type, LENGTH)
         if features and column.type.kind in WORDS and (column, length) not in offered:
             features.insert(0, length)
@@ -101,6 +109,12 @@ def _subsample(rows: Rows, columns: Sequence[Column]) -> Rows:
     rows, copy = rows.with_source_column(Column("copy", number, INT8))
     order = SortKey(seeded_hash(f"({key} || ' ' || {copy.sql})", "contents"))
     return rows.then(Limit((order,), _SEARCHED_ROWS))
+
+
+def _size_sql(column: Column) -> str:
+    text = f"({column.sql})::text"
+    text = f"left({text}, {MAX_TEXT_CHARACTERS})" if column.type.kind in WORDS else text
+    return f"avg(coalesce(octet_length({text}), 0))::float8"
 
 
 def _search_sql(column: Column, container: Container, least: int, most: int) -> str:

@@ -22,7 +22,7 @@ _NUMBER_BINS, _LEVEL_BINS = 10, 25
 
 def is_watched(feature: Feature) -> bool:
     """The parts of a date follow the calendar: this week never spreads as all the weeks did."""
-    return feature.kind not in MOMENTS or feature.part is None
+    return (feature.kind not in MOMENTS or feature.part is None) and not feature.is_sequence
 
 
 def training_bins(features: Sequence[Feature], x: Floats, weight: Floats) -> list[dict[str, Any]]:

@@ -9,7 +9,7 @@ from typing import Any
 from oml_pg.db.binary_rows import Piece
 from oml_pg.db.quoting import literal
 from oml_pg.errors import DataError, Message, NotFoundError
-from oml_pg.features.contents import Content, Keys, literal_keys
+from oml_pg.features.contents import Container, Content, Keys, literal_keys
 from oml_pg.features.conversions import TEXT_TYPES, from_text, takes_text, to_text, type_from_text
 from oml_pg.features.formats import DAY_IS_FIRST, Format
 from oml_pg.features.spellings import caseless_codes, key_of, numerals_of
@@ -99,6 +99,11 @@ class Feature:
         return self.part == "hour" and not self.content
 
     @property
+    def is_sequence(self) -> bool:
+        """Whether it is some of a text's words. Such a value is no amount, and is never stored."""
+        return self.content is not None and self.content.container is Container.SEQUENCE
+
+    @property
     def n_codes(self) -> int:
         return 0 if self.levels is None else len(self.levels) + 1
 
@@ -140,7 +145,7 @@ class Feature:
         """Text for a category, else float8. `kind` is the value's, if that is known."""
         if content := self.content:
             given = content.container.given(value, self.type)
-            whole = content.container.whole(given, self.type)
+            whole = content.whole(given, self.type)
             return Piece(given, whole, self.piece)
         if self.levels is not None:
             level = level_sql(value, self.type, kind)

@@ -47,7 +47,7 @@ class Selection:
     left_out: dict[str, str]
     """The reason, by column."""
     profiles: dict[str, Profile]
-    """By feature name."""
+    """By feature name. A text's sequence has none."""
     readings: dict[str, str] = field(default_factory=dict)
     """By column, what it is read as, where its type does not say so."""
 
@@ -63,7 +63,7 @@ class Selection:
         kept = [self.features[position] for position in positions]
         used = {feature.column for feature in kept}
         dropped = {f.column: reason for f in self.features if f.column not in used}
-        profiles = {f.name: self.profiles[f.name] for f in kept}
+        profiles = {f.name: self.profiles[f.name] for f in kept if not f.is_sequence}
         return Selection(kept, self.left_out | dropped, profiles, self.readings)
 
     def without(self, origin: str, reason: str) -> "Selection":

@@ -12,7 +12,7 @@ import safetensors.numpy
 from safetensors import SafetensorError
 
 from oml_pg.errors import FormatError
-from oml_pg.model import operators, pivots, quantiles, transforms, trees
+from oml_pg.model import operators, pivots, quantiles, terms, transforms, trees
 from oml_pg.model.checks import MAX_BYTES, build_graph, require_within
 from oml_pg.model.graph import Node
 from oml_pg.model.operators import require
@@ -43,6 +43,7 @@ _OPERATORS: dict[str, Any] = {
     "neighbours": pivots.Neighbours,
     "normal_quantile": quantiles.NormalQuantile,
     "leaf_quantile": quantiles.LeafQuantile,
+    "terms": terms.Terms,
 }
 _NAMES = {kind: name for name, kind in _OPERATORS.items()}
 

@@ -1,7 +1,7 @@
 """What a model costs in SQL, in microseconds a row, from the shapes of its operators alone.
 
-The constants come from `benchmarks/scoring.py`, with room for a slower server. No clock is read, so
-the search stays repeatable.
+The constants come from `benchmarks/scoring_cost.py`. No clock is read, so the search stays
+repeatable.
 """
 
 import math
@@ -25,6 +25,7 @@ from oml_pg.model.operators import (
 )
 from oml_pg.model.pivots import Distances, Kernels, Nearest, Neighbours
 from oml_pg.model.quantiles import LeafQuantile, NormalQuantile
+from oml_pg.model.terms import Terms
 from oml_pg.model.top_splits import leaf_shares
 from oml_pg.model.transforms import Curves, CurveSums, Hinges, MissingAt, Products, Rescale
 from oml_pg.model.tree_forms import PER_STEP, tree_cost as tree_cost, tree_forms
@@ -33,10 +34,10 @@ from oml_pg.model.trees import Trees
 VALUES_PER_RECORD = 258
 """The weights that one turn of a layer's loop takes."""
 
-_CALL = 4.0
+_CALL = 2.0
 _SORT = 12.0
 _PER_COLUMN = {
-    Features: 0.2,
+    Features: 0,  # `features/cost.py` counts them, once for all members of a blend.
     Select: 0,
     Rescale: 0.15,
     MissingAt: 0.03,
@@ -44,7 +45,7 @@ _PER_COLUMN = {
     Impute: 0.05,
     Lookup: 0.08,
     Bin: 0.15,
-    Standardize: 0.1,
+    Standardize: 0.06,
     Link: 0.1,
     Hinges: 0.12,
     Curves: 0.25,
@@ -62,17 +63,25 @@ _PER_ARRAY_VALUE = 0.045
 _PER_POINT = 0.28
 _PER_POINT_VALUE = 0.048
 _PER_LEAF_SEARCH = 0.3
+_PER_QUERY, _PER_WORD, _PER_SUM, _PER_WORD_SUMMED = 10.0, 0.8, 0.6, 0.05
+# Masks cost this share of their form's cost, and more as a model's classes crowd the CPU's cache.
+_UNCROWDED, _CROWDING = 0.7, 1 / 330
 _LEAST_LAYER, _LEAST_OUTPUTS = 1000, 4
 
 
 def cost(graph: Node) -> float:
     # Quick, and on the safe side: the form that is deployed is chosen by a closer guess.
     forms = tree_forms(graph, leaf_shares)
-    total = _CALL
+    total, texts = _CALL, dict[object, Terms]()
+    for ensembles in dict.fromkeys([(graph,), *(node.inputs for node in graph.nodes())]):
+        masked = [
+            forms[node].cost for node in ensembles if node in forms and forms[node].sums_masks
+        ]
+        total += sum(masked) * (_UNCROWDED + _CROWDING * (sum(masked) - max(masked, default=0)))
     for node in graph.nodes():
         operator = node.operator
         if isinstance(operator, Trees):
-            total += forms[node].cost
+            total += 0 if forms[node].sums_masks else forms[node].cost
         elif isinstance(operator, Affine):
             total += _affine_cost(operator, node.inputs)
         elif isinstance(operator, Kernels):
@@ -85,13 +94,24 @@ def cost(graph: Node) -> float:
             total += len(operator.ends) * PER_STEP * (8 + node.width)
         elif isinstance(operator, Neighbours):
             total += _neighbours_cost(operator)
+        elif isinstance(operator, Terms):
+            # SQL computes once what the members of a blend have fitted alike.
+            texts[operator.weights.shape, operator.weights.sum()] = operator
         elif isinstance(operator, LeafQuantile):
             total += _PER_LEAF_SEARCH * len(operator.steps) * len(node.inputs)
         elif isinstance(operator, NormalQuantile):
             total += 0 if operator.level == 0.5 else _PER_ARRAY_VALUE * operator.root.size
         else:
             total += _PER_COLUMN[type(operator)] * node.width
-    return total
+    return total + sum(terms_cost(one.usual_words, one.weights.shape[1]) for one in texts.values())
+
+
+def room_for_trees(microseconds: float, n_ensembles: int) -> float:
+    """The most that the `tree_cost` of all trees may add up to, with one ensemble an output."""
+    if n_ensembles == 1 or not 0 < microseconds < math.inf:
+        return microseconds
+    crowding = _CROWDING * (1 - 1 / n_ensembles)
+    return (math.sqrt(_UNCROWDED**2 + 4 * crowding * microseconds) - _UNCROWDED) / (2 * crowding)
 
 
 def is_layer(affine: Affine) -> bool:
@@ -117,6 +137,10 @@ def network_cost(sizes: Sequence[int], has_relu: bool) -> float:
         is_large = n_out >= _LEAST_OUTPUTS and n_in * n_out >= _LEAST_LAYER
         total += looped if is_large else weights_cost(n_in * n_out)
     return total
+
+
+def terms_cost(n_words: float, n_outputs: int) -> float:
+    return _PER_QUERY + _PER_WORD * n_words + n_outputs * (_PER_SUM + _PER_WORD_SUMMED * n_words)
 
 
 def weights_cost(n_weights: int) -> float:

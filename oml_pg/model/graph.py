@@ -56,6 +56,16 @@ def chain(inputs: tuple[Node, ...], operators: Sequence[Operator]) -> Node:
     return Node(operators[0], inputs).then(*operators[1:])
 
 
+def moved(nodes: Sequence[Node], stand_in: Node, inputs: tuple[Node, ...]) -> tuple[Node, ...]:
+    """The same nodes, reading `inputs` where they read `stand_in`."""
+    copies = {stand_in: inputs}
+    for node in (node for last in nodes for node in last.nodes()):
+        if node not in copies:
+            sources = tuple(copy for source in node.inputs for copy in copies[source])
+            copies[node] = (Node(node.operator, sources),)
+    return tuple(copy for node in nodes for copy in copies[node])
+
+
 def evaluate(nodes: Node | Sequence[Node], x: Floats) -> Floats:
     """The columns of these nodes for each row of features."""
     wanted = [nodes] if isinstance(nodes, Node) else nodes

@@ -11,10 +11,12 @@ from oml_pg.features.relational.definitions import RelatedFeatures
 from oml_pg.features.target import Target
 from oml_pg.metrics.decision import CostMatrix
 from oml_pg.model.blob import from_blob, reading_a_model, require_ends, to_blob
+from oml_pg.model.cost import cost
 from oml_pg.model.graph import Node
 from oml_pg.model.operators import require
 from oml_pg.task import Task
 
+_PER_FEATURE_PASSED = 0.2
 MAX_BACKGROUND_ROWS = 32
 
 
@@ -91,6 +93,11 @@ class Predictor:
             and computed.keys().isdisjoint(feature.column for feature in self.join_columns),
             "its related features do not fit its columns",
         )
+
+    @property
+    def microseconds(self) -> float:
+        """What SQL takes to score a row once more, when its features have been read."""
+        return cost(self.graph) + _PER_FEATURE_PASSED * len(self.features)
 
     @property
     def takes_time(self) -> bool:

@@ -4,7 +4,6 @@ Each step is fitted as if its inputs were the features, and its nodes are then m
 inputs. So no step needs to know what stands before it.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 
@@ -18,7 +17,7 @@ from oml_pg.dataset import Batch, Floats, Integers
 from oml_pg.errors import OptionError
 from oml_pg.model.agreement import require_agreement
 from oml_pg.model.cost import cost, weights_cost
-from oml_pg.model.graph import Node, evaluate
+from oml_pg.model.graph import Node, evaluate, moved
 from oml_pg.model.operators import Affine, Features, Link, Operator, Select, apply_all
 from oml_pg.search.candidate import Candidate
 from oml_pg.search.classes import certainty, without_gaps
@@ -130,7 +129,7 @@ class _Fitter:
                 require_agreement(outputs, inner.library(features), "The arrays and the library")
             return apply_all(restore, fit.library(evaluate(nodes, features)))
 
-        (graph,) = _moved([fit.graph.then(*restore)], stand_in, nodes)
+        (graph,) = moved([fit.graph.then(*restore)], stand_in, nodes)
         return Fit(graph, library, fit.effort)
 
     def _average(self, candidate: Candidate, step: Algorithm) -> Fit:
@@ -200,8 +199,8 @@ class _Fitter:
         n_codes = (0,) * x.shape[1]
         if Signal.CATEGORIES in candidate.gives:
             n_codes = step.codes(given.n_codes, candidate.settings)
-        moved = _moved(nodes, problem.inputs[0], given.nodes)
-        return replace(given, nodes=moved, n_codes=n_codes, x=x)
+        nodes = moved(nodes, problem.inputs[0], given.nodes)
+        return replace(given, nodes=nodes, n_codes=n_codes, x=x)
 
     def _out_of_fold(self, candidate: Candidate) -> _Columns:
         """Each row's scores, from the whole branch fitted again without that row's fold."""
@@ -219,13 +218,3 @@ def _as_logits(width: int) -> tuple[Operator, ...]:
     """A linear model can pass logits on unchanged, but not probabilities."""
     logs = magnifier(width, _ODDS), Link("asinh")
     return logs if width > 1 else (*logs, Affine(CONTRAST, np.zeros(1)))
-
-
-def _moved(nodes: Sequence[Node], stand_in: Node, inputs: tuple[Node, ...]) -> tuple[Node, ...]:
-    """The same nodes, reading `inputs` where they read `stand_in`."""
-    copies = {stand_in: inputs}
-    for node in (node for last in nodes for node in last.nodes()):
-        if node not in copies:
-            sources = tuple(copy for source in node.inputs for copy in copies[source])
-            copies[node] = (Node(node.operator, sources),)
-    return tuple(copy for node in nodes for copy in copies[node])

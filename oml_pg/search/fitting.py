@@ -16,9 +16,9 @@ from oml_pg.errors import Message, TooCostlyError
 from oml_pg.metrics.table import Loss
 from oml_pg.model.agreement import probe_rows, require_agreement, threshold_rows
 from oml_pg.model.cost import cost
-from oml_pg.model.graph import Node, evaluate
+from oml_pg.model.graph import Node, evaluate, moved
 from oml_pg.model.monotonicity import require_monotone
-from oml_pg.model.operators import Affine, Features, Link, Operator, apply_all
+from oml_pg.model.operators import Affine, Features, Link, Operator, Select, apply_all
 from oml_pg.model.trees import load_evaluator
 from oml_pg.search.candidate import Candidate
 from oml_pg.search.classes import certainty, without_gaps
@@ -70,6 +70,18 @@ def load_libraries() -> None:
 
 
 def fit_candidate(task: FitTask) -> FitResult:
+    shape = task.dataset.shape
+    step = task.candidate.step
+    if not shape.texts or (isinstance(step, Algorithm) and step.reads_text):
+        return _fit(task, probe_rows(task.dataset))
+    plain = np.array(shape.plain_features, np.intp)
+    dataset = task.dataset.with_features(shape.plain_features)
+    result = _fit(replace(task, dataset=dataset), probe_rows(task.dataset)[:, plain])
+    given = Node(Features(shape.n_features)).then(Select(plain))
+    return replace(result, graph=moved([result.graph], result.graph.nodes()[0], (given,))[0])
+
+
+def _fit(task: FitTask, probes: Floats) -> FitResult:
     started = time.perf_counter()
     dataset, algorithm = task.dataset, task.candidate.step
     assert isinstance(algorithm, Algorithm)
@@ -78,6 +90,8 @@ def fit_candidate(task: FitTask) -> FitResult:
     settings = task.candidate.settings
     train = chosen_rows(dataset.take(rows), settings)
     problem = _problem_for(task, train, valid and reweighed(valid, settings))
+    if dataset.shape.texts:
+        problem = replace(problem, units=dataset.facts["unit"][rows])
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Such as an optimiser's iteration limit.
@@ -93,10 +107,9 @@ def fit_candidate(task: FitTask) -> FitResult:
     if (microseconds := cost(graph)) > task.limits.microseconds:
         needed, allowed = (f"{n / 1000:.3g}" for n in (microseconds, task.limits.microseconds))
         raise TooCostlyError(
-            Message("It needs about {} ms a row, and {max_predict_ms} allows {}.", needed, allowed)
+            Message("It needs about {} ms a row, and {max_predict_ms} leaves {}.", needed, allowed)
         )
 
-    probes = probe_rows(dataset)
     checked = np.vstack([probes, threshold_rows(graph, probes)])
     library_outputs = apply_all(problem.restore, fit.library(evaluate(problem.inputs, checked)))
     require_agreement(evaluate(graph, checked), library_outputs, "The arrays and the library")

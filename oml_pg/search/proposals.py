@@ -21,6 +21,7 @@ _LOSS_SCALE = 0.04
 _LEAST_TRIALS = 6
 # Each turn takes its algorithm's next entry. This order added most to a blend, per second.
 _OPENING = (
+    *("tfidf", "tfidf_gbm"),
     *("hybrid_gbm", "spline_nn", "kernel_ridge", "spline_nn", "hybrid_gbm", "spline_nn"),
     *("glm_ridge", "extra_trees", "hybrid_gbm", "gbm", "spline_nn"),
 )

@@ -37,6 +37,12 @@ def named_steps(options: TrainOptions) -> set[str]:
     return set(options.algorithms or read_space(options.space).step_names) - set(options.exclude)
 
 
+def reads_text(options: TrainOptions) -> bool:
+    algorithms = choose_algorithms(options.algorithms, options.exclude)
+    is_free = options.space is None and not options.monotone
+    return is_free and any(algorithm.reads_text for algorithm in algorithms)
+
+
 def report_unsuited(options: TrainOptions, task: Task) -> list[Finding]:
     """Warns of each algorithm that the options name, and that the search must leave out."""
     is_named = options.algorithms or options.space is not None
@@ -58,6 +64,8 @@ def what_to_search(
     subspaces, algorithms = split_space(options.space, *limits), choose_algorithms(*limits)
     if options.monotone:
         algorithms = [algorithm for algorithm in algorithms if algorithm.name in MONOTONE]
+    if not options.algorithms and not dataset.shape.texts:
+        algorithms = [one for one in algorithms if not one.reads_text] or algorithms
     if task == REGRESSION and not _has_model(options, task, without=["poisson"]):
         require_counts(dataset.facts["y"].min())
     if len(subspaces) == 1 and subspaces[0].is_one_step and subspaces[0].algorithm is GLM:

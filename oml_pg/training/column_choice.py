@@ -6,16 +6,19 @@ from dataclasses import dataclass, replace
 from oml_pg.checks.findings import Finding
 from oml_pg.checks.leakage import Probe, check_columns
 from oml_pg.features.codes import with_codes
-from oml_pg.features.expressions import feature_sql
+from oml_pg.features.expressions import Feature, feature_sql
 from oml_pg.features.meta_features import MetaFeatures, measure_meta_features
 from oml_pg.features.monotone import in_order_only
 from oml_pg.features.profiling import sharing_wholes
 from oml_pg.features.roles import IGNORE, NUMBER
 from oml_pg.features.selection import Selection, describe_readings
+from oml_pg.features.sequences import WORDS_BESIDE_A_SEQUENCE, sequences_for, texts_in
 from oml_pg.frame.dataframe import find_columns
 from oml_pg.frame.plan import Rows
 from oml_pg.frame.types import NUMBERS
+from oml_pg.options import DEFAULT_PREDICT_MS
 from oml_pg.sampling.plan import SplitPlan
+from oml_pg.training.algorithms import reads_text
 from oml_pg.training.related import (
     without_entity_ids,
 )
@@ -23,6 +26,8 @@ from oml_pg.training.source import Source
 from oml_pg.training.target import Labelling
 
 _COMPARED_ROWS, _COMPARED_CELLS = 2000, 200_000
+# Of the limit on scoring. The default one does not cover taking texts apart.
+_TEXT_SHARE, _DEFAULT_TEXT_SHARE = 0.8, 1.1
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,8 @@ class Chosen:
     meta_features: MetaFeatures
     findings: list[Finding]
     probe: Probe
+    sequences: Sequence[Feature] = ()
+    """Of the free texts. They are read with the selection, and join it only for the search."""
 
 
 def choose_features(
@@ -85,7 +92,28 @@ def choose_features(
     if len(selection.features) < len(offered.features):
         meta_features = measure(selection)
     findings += [Finding("reading", None, line, False) for line in describe_readings(selection)]
-    return Chosen(selection, meta_features, findings, probe)
+    chosen = Chosen(selection, meta_features, findings, probe)
+    if keeps_all or not reads_text(options):
+        return chosen
+    return _with_sequences(chosen, source, sample, stats.target.n_outputs)
+
+
+def _with_sequences(chosen: Chosen, source: Source, sample: Rows, n_outputs: int) -> Chosen:
+    """The checks have seen each frequent word. From here on, a few are enough beside a sequence."""
+    features, limit = chosen.selection.features, source.options.max_predict_ms
+    room = 1000 * (_TEXT_SHARE * limit if limit else _DEFAULT_TEXT_SHARE * DEFAULT_PREDICT_MS)
+    own = [feature for feature in features if feature.column not in source.related.names]
+    sequences = sequences_for(source.connection, sample, source.columns, own, room, n_outputs)
+    texts = texts_in([*features, *sequences])
+    spare = {place for text in texts for place in text.words[WORDS_BESIDE_A_SEQUENCE:]}
+    kept = [place for place in range(len(features)) if place not in spare]
+    associations = [chosen.meta_features.associations[place] for place in kept]
+    return replace(
+        chosen,
+        selection=chosen.selection.keeping(kept, ""),
+        meta_features=replace(chosen.meta_features, associations=associations),
+        sequences=sequences,
+    )
 
 
 def withheld_columns(source: Source) -> dict[str, str]:

@@ -78,6 +78,18 @@ class Prepared:
         signs = zip(self.selection.features, self.dataset.shape.monotone, strict=False)
         return {feature.column: sign for feature, sign in signs if sign}
 
+    def keeping(self, features: Sequence[int], reason: str) -> "Prepared":
+        """With only these features. `reason` is for the columns that are left with none."""
+        known = self.meta_features.associations
+        associations = [known[place] for place in features if place < len(known)]
+        return replace(
+            self,
+            selection=self.selection.keeping(features, reason),
+            meta_features=replace(self.meta_features, associations=associations),
+            dataset=self.dataset.with_features(features),
+            gate_inputs=self.gate_inputs and self.gate_inputs.with_features(features),
+        )
+
 
 def prepare(
     rows: Rows,
@@ -127,7 +139,8 @@ def prepare(
             gate_inputs = read_gate_inputs(
                 reader, incumbent, withheld, leaks, chosen.selection.unvarying
             )
-    dataset, share, features = reader.dataset, labelling.pages.share, chosen.selection.features
+    features = [*chosen.selection.features, *chosen.sequences]
+    dataset, share = reader.dataset, labelling.pages.share
     split_by = [*filter(None, [plan.time]), *(choice["columns"] if choice else ())]
     findings = [one for one in chosen.findings if one.left_out or one.column not in split_by]
     findings = [
@@ -151,7 +164,7 @@ def prepare(
     )
     return Prepared(
         stats,
-        chosen.selection,
+        replace(chosen.selection, features=features),
         chosen.meta_features,
         plan,
         labelling.metric,

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from oml_pg.algorithms.gbm import GBM
+from oml_pg.features.expressions import positions_by_column
 from oml_pg.search.feature_selection import Columns, SubsetSearch
 from oml_pg.training.data import Prepared
 from oml_pg.training.run import Training
@@ -12,7 +13,8 @@ _BUDGET_SHARE = 0.3
 
 
 def columns_of(prepared: Prepared) -> Columns:
-    features = list(prepared.selection.features_by_column.values())
+    plain = [feature for feature in prepared.selection.features if not feature.is_sequence]
+    features = list(positions_by_column(plain).values())
     return Columns(features, prepared.meta_features.associations, prepared.meta_features.values)
 
 
@@ -25,18 +27,16 @@ def narrowed(training: Training) -> Training:
         return training
     algorithm = GBM if GBM in context.algorithms else context.algorithms[0]
     reserve = (1 - _BUDGET_SHARE) * context.budget.total
-    kept = SubsetSearch(context, algorithm, columns, reserve).run(smallest=False)
-    places = enumerate(prepared.selection.features_by_column)
-    kept = sorted({*kept, *(place for place, name in places if name in prepared.monotone)})
+    plain = context.with_features(context.dataset.shape.plain_features)
+    useful = SubsetSearch(plain, algorithm, columns, reserve).run(smallest=False)
+    # That search has not seen what a free text's own learner makes of it.
+    needed = {*prepared.monotone, *(f.column for f in prepared.selection.features if f.is_sequence)}
+    by_column = prepared.selection.features_by_column
+    kept = [own for n, (name, own) in enumerate(by_column.items()) if n in useful or name in needed]
     # One algorithm judged for all of them, so only a clear case counts.
     if len(kept) > len(columns.features) / 2:
         return training
     training.say(f"Kept the {len(kept)} most useful of {len(columns.features)} columns.")
-    features = sorted(feature for column in kept for feature in columns.features[column])
-    gate_inputs = prepared.gate_inputs and prepared.gate_inputs.with_features(features)
-    selection = prepared.selection.keeping(features, "feature selection found no use for it")
-    context = context.with_features(features)
-    prepared = replace(
-        prepared, selection=selection, dataset=context.dataset, gate_inputs=gate_inputs
-    )
-    return replace(training, prepared=prepared, context=context)
+    places = sorted(feature for own in kept for feature in own)
+    prepared = prepared.keeping(places, "feature selection found no use for it")
+    return replace(training, prepared=prepared, context=context.with_features(places))

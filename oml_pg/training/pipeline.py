@@ -8,6 +8,7 @@ from typing import TypeVar
 from oml_pg.catalog.runs import Run
 from oml_pg.catalog.versions import Version
 from oml_pg.errors import MismatchError, SearchError
+from oml_pg.features.cost import reading_cost
 from oml_pg.frame.proxy import Proxy
 from oml_pg.options import TrainOptions
 from oml_pg.search.calibrating import calibrated
@@ -83,7 +84,7 @@ def _finish(
     say(f"Finalists: trials {', '.join(str(trial.number) for trial in finalists)}.")
     scorer = race(context, finalists)
     for trial in finalists:
-        run.record(trial)
+        run.record(trial, reading_cost(training.prepared.selection.features))
     for choice in testable(context, scorer.rank(finalists, context.microseconds)):
         if len(choice.weights) > 1 and not context.may_blend:
             continue

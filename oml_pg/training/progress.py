@@ -37,7 +37,7 @@ def describe_data(prepared: Prepared) -> list[str]:
         task += f", positive {target.positive!r}"
     lines = [
         f"Learning {target.column!r} ({task}) by {prepared.metric.name}, from "
-        f"{dataset.shape.n_rows:,} rows and {dataset.shape.n_features} features."
+        f"{dataset.shape.n_rows:,} rows and {len(dataset.shape.plain_features)} features."
     ]
     if prepared.screening:
         lines.append(prepared.screening)

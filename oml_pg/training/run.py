@@ -16,6 +16,7 @@ from oml_pg.db.session import Session
 from oml_pg.errors import invalid_option
 from oml_pg.executor import Executor, LocalPool, open_cluster
 from oml_pg.executor.memory import describe_limit
+from oml_pg.features.cost import reading_cost
 from oml_pg.frame.plan import Rows
 from oml_pg.frame.proxy import Proxy, plan_of
 from oml_pg.frame.serialization import spec_of
@@ -33,6 +34,7 @@ from oml_pg.training.data import Prepared, prepare
 from oml_pg.training.decision import with_rule
 from oml_pg.training.outcome import OutcomeCases, outcome_cases
 from oml_pg.training.progress import Listener, describe_data, describe_trial
+from oml_pg.training.scoring_cost import room_for_model, within_limit
 
 _SAVING_SECONDS = 0.6
 
@@ -87,7 +89,10 @@ def training_run(
             read = (*plan_of(cases.frame), cases.options) if cases else (rows, columns, options)
             prepared = prepare(*read, pool, incumbent, validation, known, cases or part_of)
         prepared = with_rule(prepared, options, incumbent, known)
-        dataset = prepared.dataset
+        if not validation:
+            prepared = within_limit(prepared, options, pool)
+        dataset, features = prepared.dataset, prepared.selection.features
+        reading = reading_cost(features)
         algorithms, subspaces = what_to_search(options, dataset)
         unsuited = report_unsuited(options, dataset.shape.task)
         prepared = replace(prepared, findings=[*prepared.findings, *unsuited])
@@ -99,11 +104,11 @@ def training_run(
             run.record_metric(prepared.metric.name)
 
             def on_trial(trial: Trial) -> None:
-                run.record(trial)
+                run.record(trial, reading)
                 say(describe_trial(trial))
 
             budget = _budget(options, prepared, pool, started)
-            limits = options.seed, options.max_trials, options.max_predict_ms * 1000
+            limits = options.seed, options.max_trials, room_for_model(options, features)
             context = SearchContext(
                 dataset, prepared.metric, algorithms, budget, pool, *limits, on_trial
             )

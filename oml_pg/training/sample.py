@@ -10,6 +10,7 @@ from oml_pg.checks.findings import Finding
 from oml_pg.dataset import Shape
 from oml_pg.executor import Executor
 from oml_pg.features.expressions import Feature, feature_sql
+from oml_pg.features.sequences import texts_in
 from oml_pg.features.target import TargetStats
 from oml_pg.frame.dataframe import find_column, find_columns
 from oml_pg.outcomes.labels import PREVIOUS
@@ -93,7 +94,7 @@ def read_rows(
 ) -> Sample:
     chosen = chosen or choose_features(source, labelling, withheld, validation is not None)
     source, findings = _settle_cases(source, chosen, incumbent)
-    features, stats = chosen.selection.features, labelling.stats
+    features, stats = [*chosen.selection.features, *chosen.sequences], labelling.stats
     n_wanted, n_allowed = _sample_size(source, stats, features, executor)
     rates = sampling_rates(stats.class_rows, n_allowed)
     earlier = SplitPlan(**cast(Any, incumbent.summary.details["split"])) if incumbent else None
@@ -112,6 +113,7 @@ def read_rows(
     n_folds = validation.n_folds if validation else None
     read = snapshot, executor, bound, expressions, n_codes, target, rates, seed, n_folds
     dataset = read_dataset(*read, clues.expressions)
+    dataset = replace(dataset, shape=replace(dataset.shape, texts=texts_in(features)))
     rows = snapshot, executor, bound, labelling.unlabelled, source.columns, source.plan.time
     reader = TrainingSource(*rows, stats, target, expressions, dataset, seed)
     if table := source.related_table:

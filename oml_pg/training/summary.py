@@ -14,6 +14,7 @@ from oml_pg.checks.findings import Finding, doubt_of_score
 from oml_pg.dataset import HELD_OUT, Batch, Dataset, Floats, Integers
 from oml_pg.explain.effects import leading_effects
 from oml_pg.explain.importance import measured, rows_to_measure
+from oml_pg.features.cost import reading_cost
 from oml_pg.features.drift import prediction_bins, training_bins
 from oml_pg.features.selection import Selection
 from oml_pg.metrics.curves import summarize_rows
@@ -98,7 +99,7 @@ def summarize(model: Predictor, fit: Fit, scores: Scores, sample: Sample) -> Sum
         score=scores.metrics.get(scores.metric),
         score_source=scores.source,
         metrics=scores.metrics,
-        predict_ms=cost(model.graph) / 1000,
+        predict_ms=(reading_cost(model.features) + cost(model.graph)) / 1000,
         details={
             "pipeline": fit.pipeline,
             "weights": [],

@@ -130,7 +130,7 @@ def _check_columns(details: Details, model: Predictor) -> None:
     for finding in details["findings"]:
         is_named = finding["column"] or not finding["left_out"]
         require(is_named, "details.findings", "one leaves out a column and does not name it")
-    for feature in model.features:
+    for feature in (one for one in model.features if not one.is_sequence):
         part = f"details.profile.{feature.name}"
         require(feature.name in details["profile"], part, "it is absent")
         profile = details["profile"][feature.name]

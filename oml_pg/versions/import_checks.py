@@ -18,6 +18,7 @@ from oml_pg.features.expressions import DATE_PARTS
 from oml_pg.features.formats import MARKS
 from oml_pg.frame.relations import columns_of
 from oml_pg.frame.types import MOMENTS, NUMBERS, WORDS, ColumnType, Kind
+from oml_pg.model.terms import Terms
 from oml_pg.options import ModelKeywords
 from oml_pg.scoring.predictor import Predictor
 from oml_pg.versions.consistency import check_consistency, require
@@ -94,8 +95,12 @@ def _check_model(final: Predictor, before_refit: Predictor) -> None:
 def made_up_rows(predictor: Predictor, summary: Summary) -> Floats:
     """Rows on which to compare SQL with the arrays, so that the file need hold no real one."""
     random, columns = np.random.default_rng(0), []
+    operators = [node.operator for node in predictor.graph.nodes()]
+    keys = np.concatenate([[0.0], *(one.keys for one in operators if isinstance(one, Terms))])
     for feature in predictor.features:
-        if feature.levels is None:
+        if feature.is_sequence:
+            columns.append(random.choice(keys, _PROBES))
+        elif feature.levels is None:
             profile = summary.details["profile"][feature.name]
             # A registered model's column may have been NULL in every row.
             low, high = profile["min"], profile["max"]

@@ -93,6 +93,15 @@ def make_written_specimen():
     return oml.train(rows, "spend", name="written", space="glm_ridge", **options).name
 
 
+def make_text_specimen():
+    """A model of the TF-IDF of a text with spaces, and of one without. Gives its name."""
+    rows = oml.sync(
+        query="SELECT id, note, review, spend FROM things JOIN writings USING (id) WHERE id <= 99"
+    )
+    options = {"case_id": "id", "max_trials": 1, "parallel": 1, "progress": False}
+    return oml.train(rows, "spend", name="texts", algorithms="tfidf", **options).name
+
+
 def make_related_specimen():
     """A model with each aggregate over related tables. Gives its name."""
     on_id = ((TypedColumn("thing_id", INT4), TypedColumn("id", INT4)),)
@@ -142,6 +151,7 @@ def make_specimens():
     oml.train(every_column, "spend", name="every_column", space="glm_ridge", roles=roles, **options)
 
     make_written_specimen()
+    make_text_specimen()
     make_related_specimen()
     make_anomaly_specimen()
 

@@ -11,6 +11,7 @@ from released.specimens import (
     create_tables,
     make_anomaly_specimen,
     make_related_specimen,
+    make_text_specimen,
     make_written_specimen,
 )
 from workers import OML_PG
@@ -71,6 +72,7 @@ def test_every_kind_of_operator_and_feature_has_a_specimen(db, tmp_path):
     oml.export_model(make_written_specimen(), tmp_path / "written.oml")
     oml.export_model(make_related_specimen(), tmp_path / "related.oml")
     oml.export_model(make_anomaly_specimen(), tmp_path / "anomaly.oml")
+    oml.export_model(make_text_specimen(), tmp_path / "texts.oml")
     absent = every_kind() - kinds_in(RELEASED) - kinds_in(tmp_path)
     assert absent == set(), "Add to released/specimens.py."
 

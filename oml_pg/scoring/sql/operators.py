@@ -38,6 +38,7 @@ from oml_pg.scoring.sql import loops
 from oml_pg.scoring.sql.layers import dense_layer, sparse_layer
 from oml_pg.scoring.sql.loops import FLUSH
 from oml_pg.scoring.sql.program import CleanedFeature, Program, chain
+from oml_pg.scoring.sql.terms import terms
 from oml_pg.scoring.sql.trees import translate_trees
 
 _LONGEST_INLINED = 1000
@@ -83,6 +84,7 @@ _translate.register(loops.kernels)
 _translate.register(loops.distances)
 _translate.register(loops.nearest)
 _translate.register(loops.curve_sums)
+_translate.register(terms)
 
 
 @_translate.register

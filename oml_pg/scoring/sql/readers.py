@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 
 from oml_pg.db.quoting import literal
 from oml_pg.features.conversions import from_text, takes_text, to_text, type_from_text
+from oml_pg.features.cost import reader_of
 from oml_pg.features.expressions import Feature, accepted_groups, by_column, decimal_mark_sql
 from oml_pg.features.values import bounded_sql, number_sql
 from oml_pg.frame.types import (
@@ -62,9 +63,7 @@ def with_readers(features: Sequence[Feature], names: Names) -> tuple[Feature, ..
     def bound(feature: Feature) -> Feature:
         read = ReadFeature(**vars(feature))
         if feature.content or (feature.format and feature.levels is None):
-            container = feature.content and feature.content.container
-            group = feature.column, container, feature.levels is None
-            role = roles.setdefault(group, f"read{len(roles) + 1}")
+            role = roles.setdefault(reader_of(feature), f"read{len(roles) + 1}")
             read = replace(read, role=role, function=names(role))
         if further := arguments[feature.column]:
             role = _converter_role(feature)
@@ -104,18 +103,26 @@ def reader_functions(features: Sequence[Feature], program: Program) -> Iterator[
             groups.setdefault(feature.role, []).append(feature)
     for role, group in groups.items():
         given, whole_type, whole = _whole(group[0])
-        pieces = ", ".join(feature.piece("whole", program.texts) for feature in group)
-        body = f"DECLARE whole {whole_type} := {whole};\nBEGIN RETURN ARRAY[{pieces}]; END"
+        body = (
+            f"DECLARE whole {whole_type} := {whole};\nBEGIN RETURN {_pieces(group, program)}; END"
+        )
         result = "float8" if group[0].levels is None else "text"
         cost = _COST_OF_A_FEATURE * (10 + len(group))
         yield role, given, f"{result}[] STABLE COST {cost} {AS_OWNER}", body
+
+
+def _pieces(group: Sequence[Feature], program: Program) -> str:
+    places = [f.content.path for f in group if f.content and f.is_sequence]
+    if places == [(str(n + 1),) for n in range(len(group))]:
+        return f"(whole || array_fill(0::float8, ARRAY[{len(group)}]))[:{len(group)}]"
+    return f"ARRAY[{', '.join(feature.piece('whole', program.texts) for feature in group)}]"
 
 
 def _whole(feature: Feature) -> tuple[str, str, str]:
     """The type of a reader's argument, and the type and value that the pieces are read from."""
     if feature.content:
         container = feature.content.container
-        return container.given_type, container.whole_type, container.whole("$1", feature.type)
+        return container.given_type, container.whole_type, feature.content.whole("$1", feature.type)
     assert feature.format
     return "text" if feature.format.takes_text else "float8", "float8", feature.format.sql("$1")
 
