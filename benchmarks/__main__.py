@@ -31,11 +31,13 @@ PARTS = {
         for name in (
             *("breadth", "training", "reading", "loading", "stored_models", "reasons"),
             *("honesty", "intervals", "decisions", "automl_classes", "related_scale"),
+            *("scoring_cost", "many_rows"),
         )
     },
 }
 SHRINKABLE = (
     "accuracy",
+    "many_rows",
     "training",
     "scoring_peers",
     "pool",

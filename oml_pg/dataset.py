@@ -17,6 +17,8 @@ Mask = NDArray[np.bool_]
 LARGEST_INPUT = 1e30
 """Anything larger counts as missing, so that no later step can overflow."""
 _MOST_RARE_ROWS = 4
+USUAL_ROWS, USUAL_CELLS = 1_000_000, 16_000_000
+"""The largest sample, unless a time budget and the memory both allow more."""
 HELD_OUT = -1
 """The fold of rows that take no part in any choice."""
 SET_ASIDE = -2
@@ -63,6 +65,12 @@ class Shape:
     @property
     def n_features(self) -> int:
         return len(self.n_codes)
+
+    @property
+    def scale(self) -> float:
+        """How many times the usual largest sample it is, at least 1. A fit's memory follows it."""
+        n_cells = self.n_rows * (self.n_features + 4)
+        return max(1.0, self.n_rows / USUAL_ROWS, n_cells / USUAL_CELLS)
 
     @property
     def plain_features(self) -> list[int]:

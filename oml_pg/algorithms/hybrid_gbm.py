@@ -146,7 +146,8 @@ def _linear_start(problem: Problem, in_logs: bool) -> tuple[Node, Floats, float]
 
 
 def _max_rows(shape: Shape) -> int:
-    return _MAX_CELLS // (width_for_trees(shape) + min(shape.n_features, _MAX_DIFFERENCES))
+    width = width_for_trees(shape) + min(shape.n_features, _MAX_DIFFERENCES)
+    return int(shape.scale * _MAX_CELLS / width)
 
 
 def _differences(problem: Problem) -> Node | None:

@@ -168,7 +168,7 @@ def _linear(problem: Problem, settings: Settings) -> Fit:
 
 def _max_rows(shape: Shape) -> int:
     width = sum(min(n_codes, 24) or 1 for n_codes in shape.n_codes)
-    return min(_MAX_CELLS // width, _MAX_SCORES // shape.n_outputs)
+    return int(shape.scale * min(_MAX_CELLS / width, _MAX_SCORES / shape.n_outputs))
 
 
 _define = partial(define_algorithm, max_rows=_max_rows, reads_text=True)

@@ -19,6 +19,8 @@ _LARGEST_FIT = 350 * _MB
 # A file, but TMPDIR may be in memory.
 _LARGEST_MATRIX = 130 * _MB
 _LEAST_FOR_ROWS = 32 * _MB
+# A larger sample leaves the rest to the server, which may be on the same machine.
+_SHARE_FOR_LARGER = 0.7
 
 
 def memory_limit() -> int:
@@ -36,6 +38,13 @@ def bytes_for_rows() -> int | None:
     """What a sample and one worker's copies of it may take. None if the largest sample fits."""
     room = memory_limit() - _COORDINATOR - _IDLE_WORKER
     return None if room >= _LARGEST_MATRIX + _LARGEST_FIT else max(room, _LEAST_FOR_ROWS)
+
+
+def largest_scale(n_workers: int) -> float:
+    """How many times the usual largest sample fits, with each worker's copies. At least 1."""
+    room = _SHARE_FOR_LARGER * memory_limit() - _COORDINATOR - n_workers * _IDLE_WORKER
+    # This process copies about as much of a sample as the file holds.
+    return max(1.0, room / (2 * _LARGEST_MATRIX + n_workers * _LARGEST_FIT))
 
 
 def describe_limit() -> str:

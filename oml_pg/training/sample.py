@@ -8,7 +8,7 @@ from oml_pg.catalog.versions import Version
 from oml_pg.checks.duplicates import check_duplicates, stamps_of
 from oml_pg.checks.findings import Finding
 from oml_pg.dataset import Shape
-from oml_pg.executor import Executor
+from oml_pg.executor import Cluster, Executor
 from oml_pg.features.expressions import Feature, feature_sql
 from oml_pg.features.sequences import texts_in
 from oml_pg.features.target import TargetStats
@@ -23,15 +23,11 @@ from oml_pg.training.related import (
     useful_candidates,
     with_chosen,
 )
-from oml_pg.training.sizing import rows_within_memory
+from oml_pg.training.sizing import rows_within_memory, rows_within_time
 from oml_pg.training.source import Source
 from oml_pg.training.split_choice import Clues
 from oml_pg.training.target import Labelling
 from oml_pg.versions.promotion.source_sample import TrainingSource
-
-MAX_ROWS = 1_000_000
-MAX_CELLS = 16_000_000
-_READ_CELLS_A_SECOND = 500_000  # Of a time budget.
 
 
 def _settle_cases(
@@ -65,8 +61,7 @@ def _sample_size(
 ) -> tuple[int, int]:
     """The rows that the limits on size and time allow, and then those that memory does."""
     seconds, n_codes = source.options.time_budget, tuple(one.n_codes for one in features)
-    n_cells = min(MAX_CELLS, seconds * _READ_CELLS_A_SECOND) if seconds else MAX_CELLS
-    n_wanted = min(MAX_ROWS, source.max_rows, int(n_cells / (len(features) + 4)))
+    n_wanted = min(source.max_rows, rows_within_time(len(features), seconds))
     shape = Shape(n_wanted, n_codes, len(stats.target.classes))
     return n_wanted, rows_within_memory(shape, executor)
 
@@ -118,7 +113,7 @@ def read_rows(
     reader = TrainingSource(*rows, stats, target, expressions, dataset, seed)
     if table := source.related_table:
         reader = replace(reader, unlabelled=table.joined(reader.unlabelled), related=(table,))
-    is_short = n_allowed < min(n_wanted, stats.n_labelled)
+    is_short = n_allowed < min(n_wanted, stats.n_labelled) and not isinstance(executor, Cluster)
     return Sample(chosen, source, findings, clues, reader, min(rates), is_short)
 
 

@@ -149,7 +149,7 @@ def test_a_forest_s_predictions_drift_with_the_rows_and_not_with_their_newness(d
 
 @pytest.mark.parametrize("weight", [None, "w"])
 def test_a_sample_with_a_rare_class_shows_no_drift(db, monkeypatch, weight):
-    monkeypatch.setattr("oml_pg.training.sample.MAX_ROWS", 4000)
+    monkeypatch.setattr("oml_pg.training.sizing.USUAL_ROWS", 4000)
     db("SELECT setseed(0)")
     db("""CREATE TABLE t AS SELECT id, y, random() + 3 * y::int AS x, 1 + 9 * (id % 2) AS w,
               id % 2 AS odd, CASE WHEN y THEN 'rare' ELSE 'k' || id % 300 END AS kind

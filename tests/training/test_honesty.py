@@ -99,7 +99,7 @@ def rare_events(db, n_rows, one_in):
 @pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["rf", "gbm", "nb", "glm"])
 def test_one_event_in_ten_thousand_gets_its_true_chance(db, monkeypatch, algorithm):
-    monkeypatch.setattr("oml_pg.training.sample.MAX_ROWS", 10_000)
+    monkeypatch.setattr("oml_pg.training.sizing.USUAL_ROWS", 10_000)
     frame = rare_events(db, 400_000, 10_000)
     oml.train(frame, "y", name="rare", case_id="id", algorithms=algorithm, max_trials=1)
     chance = db.value("SELECT avg(rare_probability(e, 'true')) FROM events e WHERE id <= 20000")

@@ -1,14 +1,17 @@
 """A container's memory limit, from stand-ins for the files of both versions of cgroups."""
 
+from types import SimpleNamespace
+
 import psutil
 import pytest
 from tables import QUICK, create_customers
 
 import oml_pg as oml
+from oml_pg.algorithms.hybrid_gbm import HYBRID_GBM
 from oml_pg.dataset import Shape
 from oml_pg.executor import LocalPool, memory, usable_cores
 from oml_pg.scoring import bulk
-from oml_pg.training.sizing import rows_within_memory
+from oml_pg.training.sizing import rows_within_memory, rows_within_time
 
 MB = 2**20
 V1 = "5:cpu,cpuacct:/other\n4:memory:/pod/box\n0::/"
@@ -57,6 +60,17 @@ def test_the_pool_shrinks_before_the_sample(cgroups):
         with LocalPool(8) as pool:
             sizes.append((pool.n_workers, rows_within_memory(wanted, pool) // 1000))
     assert sizes == [(2, 800), (1, 800), (1, 193), (1, 64), (1, 16)]
+
+
+def test_a_long_budget_takes_the_rows_that_the_memory_allows(monkeypatch):
+    def rows(gigabytes, seconds):
+        monkeypatch.setattr(memory, "memory_limit", lambda: gigabytes * 1024 * MB)
+        shape = Shape(rows_within_time(28, seconds), (0,) * 28, 2)
+        return rows_within_memory(shape, SimpleNamespace(n_workers=2))
+
+    assert rows(24, None) == rows(24, 32) == rows(2, 300) == 500_000 == 2 * rows(24, 16)
+    assert 500_000 < rows(8, 300) < 5_000_000 < rows(24, 300) < rows(64, 300) == rows(128, 300)
+    assert HYBRID_GBM.max_rows(Shape(5_000_000, (0,) * 28, 2)) > 4_000_000
 
 
 @pytest.mark.skipif(usable_cores() < 2, reason="needs two cores")

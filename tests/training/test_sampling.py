@@ -44,7 +44,7 @@ def test_samples_nest_and_keep_a_rare_class_whole(db, monkeypatch):
           FROM generate_series(0, 99) a, generate_series(0, 99) b""")
     samples = []
     for size in (1000, 3000):
-        monkeypatch.setattr("oml_pg.training.sample.MAX_ROWS", size)
+        monkeypatch.setattr("oml_pg.training.sizing.USUAL_ROWS", size)
         samples.append(rows := prepared_rows(oml.sync(table="t"), case_id="id"))
         assert len(rows) == pytest.approx(size, rel=0.1)
         assert rows["y"].sum() == 40

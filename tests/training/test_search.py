@@ -108,7 +108,7 @@ def test_row_order_and_workers_change_nothing(db, options):
 
 @pytest.mark.parametrize("case_id", ["id", None])
 def test_a_sampled_table_repeats_too(db, monkeypatch, case_id):
-    monkeypatch.setattr("oml_pg.training.sample.MAX_ROWS", 1000)
+    monkeypatch.setattr("oml_pg.training.sizing.USUAL_ROWS", 1000)
     local = customers(5000).drop(columns=["tier", "spend"])
     frames = [oml.push(local), oml.push(local.sample(frac=1, random_state=0))]
     first, second = (oml.train(f, "churned", case_id=case_id, **QUICK) for f in frames)

@@ -183,7 +183,7 @@ def scaler(x: Floats, trim: float) -> Standardize:
 
 def dense_max_rows(shape: Shape) -> int:
     width = sum(min(n_codes, _MAX_INDICATORS) or 1 for n_codes in shape.n_codes)
-    return _MAX_DENSE_CELLS // (width + shape.n_outputs)
+    return int(shape.scale * _MAX_DENSE_CELLS / (width + shape.n_outputs))
 
 
 UNCHANGED = Transformer(
