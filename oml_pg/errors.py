@@ -196,8 +196,8 @@ class OverrunError(WorkerError):
     """A task ran past its deadline and was stopped."""
 
 
-class TooCostlyError(Error):
-    """A candidate cannot score a row within `max_predict_ms`."""
+class TooCostlyError(SearchError):
+    """A candidate, or each candidate of a search, cannot score a row within `max_predict_ms`."""
 
 
 class FormatError(Error):

@@ -34,7 +34,7 @@ from oml_pg.model.trees import Trees
 VALUES_PER_RECORD = 258
 """The weights that one turn of a layer's loop takes."""
 
-_CALL = 2.0
+CALL = 2.0
 _SORT = 12.0
 _PER_COLUMN = {
     Features: 0,  # `features/cost.py` counts them, once for all members of a blend.
@@ -72,7 +72,7 @@ _LEAST_LAYER, _LEAST_OUTPUTS = 1000, 4
 def cost(graph: Node) -> float:
     # Quick, and on the safe side: the form that is deployed is chosen by a closer guess.
     forms = tree_forms(graph, leaf_shares)
-    total, texts = _CALL, dict[object, Terms]()
+    total, texts = CALL, dict[object, Terms]()
     for ensembles in dict.fromkeys([(graph,), *(node.inputs for node in graph.nodes())]):
         masked = [
             forms[node].cost for node in ensembles if node in forms and forms[node].sums_masks

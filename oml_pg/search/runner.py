@@ -6,7 +6,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
 
 from oml_pg.algorithms.base import Limits
-from oml_pg.errors import Message, SearchError
+from oml_pg.errors import Message, SearchError, TooCostlyError
 from oml_pg.search.blending import Ensemble, OutOfFoldScorer
 from oml_pg.search.composing import count_fits
 from oml_pg.search.context import SearchContext
@@ -64,13 +64,13 @@ class Runner:
             return
         causes = {trial.algorithm.name: trial.error for trial in self.finished}
         statuses = {trial.status for trial in self.finished}
-        remedy = "Allow other algorithms or settings."
+        failure, remedy = SearchError, "Allow other algorithms or settings."
         if Status.TOO_COSTLY in statuses:
-            remedy = "Raise {max_predict_ms}, or use fewer columns."
+            failure, remedy = TooCostlyError, "Raise {max_predict_ms}, or use fewer columns."
         elif Status.TIMED_OUT in statuses:
             remedy = "Raise {time_budget}."
         listed = "".join(f"\n  {name}: {error}" for name, error in causes.items())
-        raise SearchError("No trial gave a usable model.", Message(remedy + "{}", listed))
+        raise failure("No trial gave a usable model.", Message(remedy + "{}", listed))
 
     @property
     def _has_success(self) -> bool:

@@ -73,7 +73,7 @@ def train_anomalies(
     with nullcontext(claimed) if claimed else own_run(frame, options, "train", schema) as run:
         run.record_metric(ANOMALY.default_metric)
         readings = [reading_of(feature, feature.column in options.keep) for feature in features]
-        found = fit_detector(x, readings, options.seed, min(1.0, options.max_predict_ms))
+        found = fit_detector(x, readings, options.seed, min(1.0, options.max_predict_ms or 1))
         rule = _rule(options, standing)
         model, record = with_threshold(Predictor(features, IS_ANOMALY, found.graph, 0.5), rule)
         probes = _probes(x, found.scores, [feature.n_codes for feature in features])

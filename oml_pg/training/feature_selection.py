@@ -1,7 +1,5 @@
 """Feature selection as a step of training, for wide tables."""
 
-from dataclasses import replace
-
 from oml_pg.algorithms.gbm import GBM
 from oml_pg.features.expressions import positions_by_column
 from oml_pg.search.feature_selection import Columns, SubsetSearch
@@ -39,4 +37,4 @@ def narrowed(training: Training) -> Training:
     training.say(f"Kept the {len(kept)} most useful of {len(columns.features)} columns.")
     places = sorted(feature for own in kept for feature in own)
     prepared = prepared.keeping(places, "feature selection found no use for it")
-    return replace(training, prepared=prepared, context=context.with_features(places))
+    return training.on_fewer_features(prepared)

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from oml_pg.catalog.runs import Run
 from oml_pg.catalog.versions import Version
-from oml_pg.errors import MismatchError, SearchError
+from oml_pg.errors import MismatchError, SearchError, TooCostlyError
 from oml_pg.features.cost import reading_cost
 from oml_pg.frame.proxy import Proxy
 from oml_pg.options import TrainOptions
@@ -26,6 +26,7 @@ from oml_pg.training.decision import describe_decision
 from oml_pg.training.feature_selection import narrowed
 from oml_pg.training.progress import Listener, describe_finding, describe_score
 from oml_pg.training.run import Training, training_run
+from oml_pg.training.scoring_cost import cheaper
 from oml_pg.training.summary import version_from_search
 from oml_pg.versions.save import NewVersion, save_version
 
@@ -60,9 +61,18 @@ def train_version(
 def search(training: Training, accept: Callable[[NewVersion], T]) -> T:
     """Hands the best model to `accept`, and the next best if that raises `MismatchError`."""
     training = narrowed(training)
-    early = EarlyTrials(training.context)
-    screening = Screening(replace(training.context, on_trial=early.note))
-    finalists = screening.run()
+    while True:
+        early = EarlyTrials(training.context)
+        screening = Screening(replace(training.context, on_trial=early.note))
+        try:
+            finalists = screening.run()
+            break
+        except TooCostlyError:
+            asked = training.prepared, training.options, training.context.executor
+            if not (fewer := cheaper(*asked)):
+                raise
+            training.say("No model was cheap enough. Trying again with fewer features.")
+            training = training.on_fewer_features(fewer)
     while finalists:
         if (accepted := _finish(training, finalists, early, accept)) is not None:
             return accepted

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 
 from oml_pg.catalog.runs import Run, running
 from oml_pg.catalog.versions import Version, deployed_target, deployed_version, find_version
@@ -46,6 +47,21 @@ class Training:
     run: Run
     context: SearchContext
     say: Listener
+
+    def on_fewer_features(self, prepared: Prepared) -> "Training":
+        features = prepared.selection.features
+        context = replace(
+            self.context,
+            dataset=prepared.dataset,
+            microseconds=room_for_model(self.options, features),
+            on_trial=partial(_note_trial, self.run, self.say, reading_cost(features)),
+        )
+        return replace(self, prepared=prepared, context=context)
+
+
+def _note_trial(run: Run, say: Listener, reading: float, trial: Trial) -> None:
+    run.record(trial, reading)
+    say(describe_trial(trial))
 
 
 @contextmanager
@@ -92,7 +108,6 @@ def training_run(
         if not validation:
             prepared = within_limit(prepared, options, pool)
         dataset, features = prepared.dataset, prepared.selection.features
-        reading = reading_cost(features)
         algorithms, subspaces = what_to_search(options, dataset)
         unsuited = report_unsuited(options, dataset.shape.task)
         prepared = replace(prepared, findings=[*prepared.findings, *unsuited])
@@ -102,11 +117,7 @@ def training_run(
             say(line)
         with nullcontext(claimed) if claimed else own_run(frame, options, kind, schema) as run:
             run.record_metric(prepared.metric.name)
-
-            def on_trial(trial: Trial) -> None:
-                run.record(trial, reading)
-                say(describe_trial(trial))
-
+            on_trial = partial(_note_trial, run, say, reading_cost(features))
             budget = _budget(options, prepared, pool, started)
             limits = options.seed, options.max_trials, room_for_model(options, features)
             context = SearchContext(

@@ -9,12 +9,13 @@ from oml_pg.dataset import HELD_OUT
 from oml_pg.executor import Executor
 from oml_pg.features.cost import reader_of, reading_cost
 from oml_pg.features.expressions import Feature
-from oml_pg.model.cost import terms_cost
+from oml_pg.model.cost import CALL, terms_cost
 from oml_pg.options import DEFAULT_PREDICT_MS, TrainOptions
 from oml_pg.search.importance import column_importance
 from oml_pg.training.data import Prepared
 
 _READING_SHARE = 0.4  # Of what the texts' sequences leave.
+_SHARE_TRIED_AGAIN = 0.4
 _ROWS_FOR_LENGTHS = 2000
 
 
@@ -28,32 +29,55 @@ def room_for_model(options: TrainOptions, features: Sequence[Feature]) -> float:
 def within_limit(prepared: Prepared, options: TrainOptions, pool: Executor) -> Prepared:
     """With only the most useful features, if reading all would leave a model too little."""
     features, dataset = prepared.selection.features, prepared.dataset
-    kept = [place for text in dataset.shape.texts for place in text.sequence]
-    kept += np.flatnonzero(dataset.shape.monotone).tolist()
-
-    def room(places: Sequence[int]) -> float:
-        return room_for_model(options, [features[place] for place in places])
-
-    for_terms = 0.0
+    sequences = [place for text in dataset.shape.texts for place in text.sequence]
+    room = room_for_model(options, [features[place] for place in sequences])
+    for_others = room - room_for_model(options, features)
     for text in dataset.shape.texts:
         cells = dataset.with_features(text.sequence).take(slice(_ROWS_FOR_LENGTHS)).x
-        for_terms += terms_cost(2 * (cells > 0).sum() / len(cells), dataset.shape.n_outputs)
-    needed = room(kept) - _READING_SHARE * (room(kept) - for_terms)
-    if room(range(len(features))) >= needed:
+        room -= terms_cost(2 * (cells > 0).sum() / len(cells), dataset.shape.n_outputs)
+    if for_others <= (spare := _READING_SHARE * (room - CALL)):
         return prepared
-    places = dataset.shape.plain_features
+    return _most_useful(prepared, options, pool, sequences, spare)
+
+
+def cheaper(prepared: Prepared, options: TrainOptions, pool: Executor) -> Prepared | None:
+    """For when no model has kept to the limit. None if fewer features cannot help."""
+    features = prepared.selection.features
+    if (room := room_for_model(options, [])) <= CALL:
+        return None
+    plain = [feature for feature in features if not feature.is_sequence]
+    spare = _SHARE_TRIED_AGAIN * (room - room_for_model(options, plain))
+    fewer = _most_useful(prepared, options, pool, [], spare)
+    return fewer if len(fewer.selection.features) < len(features) else None
+
+
+def _most_useful(
+    prepared: Prepared, options: TrainOptions, pool: Executor, needed: Sequence[int], spare: float
+) -> Prepared:
+    """Beside `needed`, features that take `spare` microseconds to read, and at least one."""
+    features, dataset = prepared.selection.features, prepared.dataset
+    places, kept = (
+        dataset.shape.plain_features,
+        {*needed, *np.flatnonzero(dataset.shape.monotone).tolist()},
+    )
+
+    def room(*chosen: int) -> float:
+        return room_for_model(options, [features[place] for place in chosen])
+
     asked = dataset.with_features(places), [[n] for n in range(len(places))], options.seed, False
     gains = pool.submit(column_importance, *asked).result()
-    spare, first = room(kept) - needed, dict[object, int]()
-    for number in np.argsort(-gains, kind="stable")[: np.count_nonzero(gains)]:
-        reader = reader_of(features[place := places[number]])
+    ranked = [places[n] for n in np.argsort(-gains, kind="stable")]
+    first: dict[object, int] = {}
+    for place in ranked[: np.count_nonzero(gains)]:
+        reader = reader_of(features[place])
         beside = [first[reader]] if reader in first else []
-        if place not in kept and (price := room(beside) - room([*beside, place])) <= spare:
-            kept, spare, first[reader] = [*kept, place], spare - price, place
-    if set(kept).isdisjoint(places):
-        kept.append(max(places, key=lambda place: room([place])))
+        if (price := room(*beside) - room(*beside, place)) <= spare:
+            kept.add(place)
+            spare, first[reader] = spare - price, place
+    if kept.isdisjoint(places):
+        kept.add(max(ranked, key=room))
     fewer = prepared.keeping(sorted(kept), "max_predict_ms leaves no time to read it")
-    if not len(dataset.rows_in(HELD_OUT)):
-        # The features were chosen on the rows of the other folds, so only the first can score.
-        fewer = replace(fewer, dataset=replace(fewer.dataset, n_folds=1))
-    return fewer
+    if len(dataset.rows_in(HELD_OUT)):
+        return fewer
+    # The features were chosen on the rows of the other folds, so only the first can score.
+    return replace(fewer, dataset=replace(fewer.dataset, n_folds=1))

@@ -162,3 +162,22 @@ def test_a_low_limit_keeps_the_most_useful_features(module_db, n_rows):
     assert model.predict_ms <= 0.02 and model.metrics["r2"] > 0.9
     # No row that chose the features scores them.
     assert model.rows["scored"] < 0.3 * n_rows
+
+
+@pytest.mark.slow
+def test_a_model_that_is_too_costly_is_tried_on_fewer_features(module_db):
+    columns = ", ".join(
+        f"mod(id, 30) + hashint4(id * 100 + {n}) % 3 / 9.0 AS x{n}" for n in range(12)
+    )
+    frame = oml.sync(
+        query=f"SELECT {columns}, 'c' || mod(id, 30) AS y FROM generate_series(1, 300) id"
+    )
+    options = {
+        "algorithms": "glm_ridge",
+        "max_trials": 1,
+        "keep": list(frame.columns)[:12],
+        **QUICK,
+    }
+    model = oml.train(frame, "y", max_predict_ms=0.013, **options)
+    assert sorted(model.leaderboard["status"]) == ["succeeded", "too_costly"]
+    assert model.predict_ms <= 0.013 and len(model.features) < 12

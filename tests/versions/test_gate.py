@@ -32,7 +32,7 @@ def test_a_grown_table_deploys_and_a_stump_does_not(db, split):
     db("CREATE VIEW earlier AS SELECT * FROM customers WHERE joined < '2021-09-01'")
     oml.train(oml.sync(view="earlier"), "churned", **OPTIONS, **split)
     grown = oml.train(frame, "churned", **OPTIONS, **split)
-    stump = {**OPTIONS, "algorithms": "gbm", "max_predict_ms": 0.0085}
+    stump = {**OPTIONS, "algorithms": "gbm", "max_predict_ms": 0.0027}
     oml.train(frame, "churned", **stump, **split)
     first, second, third = db(DECISIONS)
     assert first[:3] == (True, None, None)

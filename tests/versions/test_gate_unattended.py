@@ -198,7 +198,7 @@ def test_an_update_of_a_table_without_a_key_gives_the_deployed_version_no_memory
 def test_an_unchanged_table_without_a_key_is_compared_row_by_row(db):
     frame = create_customers(n_rows=3000)
     oml.train(frame, "churned", name="m", **QUICK)
-    worse = oml.train(frame, "churned", name="m", **TREES, max_predict_ms=0.0085)
+    worse = oml.train(frame, "churned", name="m", **TREES, max_predict_ms=0.0027)
     assert "clearly worse" in worse.held_back and "that both held out" in worse.held_back
 
 

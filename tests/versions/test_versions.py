@@ -31,7 +31,7 @@ def test_the_gate_passes_a_good_version_and_stops_a_worse_one(db):
 def test_a_challenger_with_the_same_columns_and_a_wrecked_signal_is_clearly_worse(db):
     frame = create_customers(n_rows=3000)
     oml.train(frame, "churned", **OPTIONS)
-    stump = {**OPTIONS, "algorithms": "gbm", "max_predict_ms": 0.0085}
+    stump = {**OPTIONS, "algorithms": "gbm", "max_predict_ms": 0.0027}
     assert not oml.train(frame, "churned", **stump).deployed
     assert "clearly worse than version 1" in db.column("SELECT reason FROM oml.deployments")[1]
 
