@@ -22,7 +22,7 @@ import oml_pg as oml
 from oml_pg.db.session import current_session
 
 # Each table with its class column. The ensemble was chosen on the first ones and on scikit-learn's
-# small tables, before it had seen any of the others.
+# small tables. The others took no part in any choice.
 CHOSEN_ON = {
     "anomalies/cardio": "is_anomaly",
     "datasets/adult": "income",

@@ -97,7 +97,7 @@ def _rule(options: TrainOptions, standing: Version | None) -> Mapping[str, Any]:
     """That of the options or, if they say nothing, the deployed version's."""
     is_silent = not options.rule and options.threshold is None
     if is_silent and standing and standing.summary.task == ANOMALY.name:
-        return standing.summary.details["decision"]["rule"]
+        return standing.summary.details.get("decision", {}).get("rule", {})
     return options.rule
 
 

@@ -137,6 +137,7 @@ def test_the_plots_show_what_matplotlib_would_of_all_rows(db):
     pyplot.close()
 
 
+@pytest.mark.slow
 def test_the_settings_of_term_selection_and_a_regression_with_proba(db):
     local = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 4)), columns=[*"DCBA"])
     frame = oml.push(local.eval("Y = 5 * A + 3 * C ** 2 + B ** 3 + D"))
@@ -156,6 +157,7 @@ def test_the_settings_of_term_selection_and_a_regression_with_proba(db):
     assert model.attributes.pull()["ATTRIBUTE_NAME"].tolist() == [*"ABCD"]
 
 
+@pytest.mark.slow
 def test_a_cluster_has_no_rule_for_a_column_that_is_mostly_null(db):
     local = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 2)), columns=["A", "B"])
     frame = oml.push(local.assign(B=local["B"].where(local.index % 2 == 0)))

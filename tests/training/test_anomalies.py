@@ -141,6 +141,7 @@ def test_the_rate_can_be_given_and_changed(module_db, frame):
     assert module_db.value(flagged) == 4
 
 
+@pytest.mark.slow
 def test_a_table_too_small_for_the_rate_still_flags_an_unseen_level(module_db):
     rows = payments(30)[["amount", "country"]]
     small = oml.train(oml.push(rows), task="anomaly")
@@ -162,6 +163,7 @@ def test_the_gate_takes_later_rows_and_holds_back_a_bad_load(module_db):
     assert "has 40 rows" in trained(payments(40)).held_back
 
 
+@pytest.mark.slow
 def test_it_is_shared_exported_watched_and_reported(module_db, frame, model, tmp_path):
     query = "SELECT {}_score(p) FROM payments p ORDER BY id LIMIT 20"
     scores = module_db(query.format("odd"))
@@ -205,6 +207,7 @@ def test_a_worker_trains_and_retrains_it(module_db, frame, tmp_path):
     assert module_db.value("SELECT count(*) FROM payments p WHERE queued_predict(p)") == 200
 
 
+@pytest.mark.slow
 def test_a_function_of_the_users_own_called_score_is_left_alone(module_db, frame):
     module_db("CREATE FUNCTION own_score(anyelement) RETURNS int LANGUAGE sql AS 'SELECT 7'")
     fitted = LinearRegression().fit(payments()[["items"]], payments()["weight"])
@@ -215,6 +218,7 @@ def test_a_function_of_the_users_own_called_score_is_left_alone(module_db, frame
     assert module_db.value("SELECT own_score(1)") == 7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", [{}, {"max_features": 0.6, "contamination": 0.05}])
 def test_an_isolation_forest_is_registered(module_db, frame, settings):
     rows, name = payments()[["amount", "items", "weight", "country"]], f"forest{len(settings)}"
@@ -230,6 +234,7 @@ def test_an_isolation_forest_is_registered(module_db, frame, settings):
     assert "more unusual than" in registered.report()
 
 
+@pytest.mark.slow
 def test_the_one_class_svm_of_oml4py(frame):
     settings = {"svms_outlier_rate": "0.02", "SVMS_REGULARIZER": "SVMS_REGULARIZER_L1"}
     oml.svm("anomaly_detection", **settings).fit(frame, None, model_name="ONE", case_id="id")
