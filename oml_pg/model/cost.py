@@ -65,7 +65,7 @@ _PER_POINT_VALUE = 0.048
 _PER_LEAF_SEARCH = 0.3
 _PER_QUERY, _PER_WORD, _PER_SUM, _PER_WORD_SUMMED = 10.0, 0.8, 0.6, 0.05
 # Masks cost this share of their form's cost, and more as a model's classes crowd the CPU's cache.
-_UNCROWDED, _CROWDING = 0.7, 1 / 330
+_UNCROWDED, _CROWDING = 0.55, 1 / 250
 _LEAST_LAYER, _LEAST_OUTPUTS = 1000, 4
 
 

@@ -72,8 +72,8 @@ def test_an_ensemble_keeps_to_max_predict_ms(db):
     frame, options = create_customers("spend", n_rows=600), {"max_trials": 1, "parallel": 1}
     space = Stack("rf", Bag("gbm", members=2))
     free = oml.train(frame, "spend", space=space, **options)
-    tight = oml.train(frame, "spend", space=space, max_predict_ms=0.03, **options)
-    assert tight.predict_ms <= 0.03 < free.predict_ms
+    tight = oml.train(frame, "spend", space=space, max_predict_ms=0.015, **options)
+    assert tight.predict_ms <= 0.015 < free.predict_ms
     assert tight.metrics["r2"] > 0.4
 
 

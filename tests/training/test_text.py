@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import psycopg
 import pytest
 from arrays import install, predictor_of
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -181,3 +182,13 @@ def test_a_model_that_is_too_costly_is_tried_on_fewer_features(module_db):
     model = oml.train(frame, "y", max_predict_ms=0.013, **options)
     assert sorted(model.leaderboard["status"]) == ["succeeded", "too_costly"]
     assert model.predict_ms <= 0.013 and len(model.features) < 12
+
+
+@pytest.mark.slow
+def test_a_word_has_one_hash_in_any_encoding(module_db):
+    with psycopg.connect(module_db.dsn("postgres"), autocommit=True) as admin:
+        admin.execute('CREATE DATABASE words OWNER "Ann" ENCODING LATIN1 TEMPLATE template0')
+    whole = Container.SEQUENCE.whole("'très déçu, non?'", TEXT)
+    with psycopg.connect(module_db.cluster.dsn("Ann", "words")) as latin:
+        (found,) = latin.execute(f"SELECT {whole}").fetchone()
+    assert found == module_db.value(f"SELECT {whole}") and len(found) == 2
