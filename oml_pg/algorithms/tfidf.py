@@ -118,7 +118,8 @@ def _text_scores(
     most = min(_MAX_TERMS, _MAX_WEIGHTS // problem.shape.n_outputs)
     if not len(keys := vocabulary(sequences, units, most)):
         return None
-    counts = term_counts(sequences, keys)
+    counts, n_words = term_counts(sequences, keys), 2 * float((sequences >= 1).sum() / len(train))
+    del sequences
     idf = 1 + np.log((1 + len(train)) / (1 + np.bincount(counts.indices)))
     ridge = _Ridge(tf_idf(counts, idf), others, centred_targets(problem), train.weight)
     folds = deal(units, _INNER_FOLDS)
@@ -127,7 +128,6 @@ def _text_scores(
     for fold in np.unique(folds):
         scores[folds == fold] = ridge.scores(folds == fold, penalty)[0]
     weights, (bias, *_) = ridge.solve(folds >= 0, penalty)
-    n_words = 2 * float((sequences >= 1).sum() / len(train))
     # Rounded, since SQL would underflow on a tiny weight.
     terms = Terms(keys, idf, weights.round(12), float(f"{n_words:.2g}"))
     node = Node(Select(columns), problem.inputs).then(terms, Affine(np.eye(len(bias)), bias))

@@ -44,15 +44,23 @@ def term_counts(sequences: Floats, keys: Floats) -> "csr_array":
             places = np.searchsorted(keys, found).clip(max=len(keys) - 1)
             known = keys[places] == found
             cells = rows[known].astype(np.int32), places[known].astype(np.int32)
-            yield csr_array((np.ones(known.sum()), cells), shape=(len(chunk), len(keys)))
+            yield csr_array(
+                (np.ones(known.sum(), np.float32), cells), shape=(len(chunk), len(keys))
+            )
 
-    return vstack(list(parts()), format="csr")
+    counts = vstack(list(parts()), format="csr")
+    counts.data = counts.data.astype(np.float64)
+    return counts
 
 
 def tf_idf(counts: "csr_array", idf: Floats) -> "csr_array":
     """In place: 1 + the logarithm of each count, times its idf, with rows of length 1."""
-    counts.data = (1 + np.log(counts.data)) * idf[counts.indices]
-    counts.data /= np.repeat(np.sqrt(counts.power(2).sum(axis=1)), np.diff(counts.indptr))
+    step = max(1, _CHUNK_CELLS * counts.shape[0] // max(1, counts.nnz))
+    for start in range(0, counts.shape[0], step):
+        ends = counts.indptr[start : start + step + 1]
+        own, rows = slice(ends[0], ends[-1]), np.repeat(np.arange(len(ends) - 1), np.diff(ends))
+        sizes = (1 + np.log(counts.data[own])) * idf[counts.indices[own]]
+        counts.data[own] = sizes / np.sqrt(np.bincount(rows, sizes**2))[rows]
     return counts
 
 
