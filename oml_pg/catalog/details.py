@@ -292,6 +292,7 @@ class OutcomeLabels(TypedDict):
     last: Annotated[str, Field(pattern=_TIME)]
     """The dates of the first and the last labels, in UTC."""
     n_dates: PositiveCount
+    happens_once: bool
 
 
 class Origin(TypedDict):

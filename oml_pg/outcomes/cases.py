@@ -8,9 +8,10 @@ from datetime import UTC, datetime
 from oml_pg.db.leases import scratch_table
 from oml_pg.errors import DataError, OptionError
 from oml_pg.features.relational.definitions import TypedColumn
-from oml_pg.features.relational.future import rewritten_columns, settling_columns, tracking_columns
+from oml_pg.features.relational.future import counting_columns, rewritten_columns, settling_columns
 from oml_pg.features.relational.schema import Schema
 from oml_pg.features.relational.times import is_overwritten
+from oml_pg.features.relational.tracking import tracking_columns
 from oml_pg.frame.lookup import find_column
 from oml_pg.frame.plan import Column, Plan, Rows, raw
 from oml_pg.frame.relations import query_rows, relation_rows
@@ -69,6 +70,11 @@ class Labeller:
         created = created or sample.creation_column()
         return cls(outcome, rows, events, window, history, sample, created)
 
+    @property
+    def happens_once(self) -> bool:
+        """Whether the question is if an event comes that no entity has twice, as a cancellation."""
+        return not self.outcome.is_amount and self.sample.has_single_events
+
     def count_cases(self, dates: Dates) -> tuple[float, float]:
         """Before any sampling: the cases, and their entities. Estimates for a large table."""
         return self.sample.count_cases(dates, self.created, self.outcome.needs_activity)
@@ -83,7 +89,7 @@ class Labeller:
                 schema = Schema(connection)
                 table = schema.table(self.events.entity_table.oid)
                 stored = rewritten_columns(table, dates.origin + dates.first * dates.window.step)
-                stored = settling_columns(table, None) | stored
+                stored = settling_columns(table, None) | counting_columns(table, None) | stored
                 stored |= tracking_columns(schema, table, is_entity=True)
 
         def sign(column: Column) -> str | None:
@@ -96,7 +102,7 @@ class Labeller:
 
     def query(self, columns: Sequence[Column], dates: Dates, sample: CaseSample) -> str:
         asked = self.created, self.events, self.outcome
-        return labels_sql(self.entities, columns, *asked, dates, sample)
+        return labels_sql(self.entities, columns, *asked, dates, sample, self.happens_once)
 
     @contextmanager
     def table(

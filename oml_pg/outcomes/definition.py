@@ -105,7 +105,8 @@ class Outcome:
         name = resolve_table(session, schema, name)
         with session.connection() as connection:
             found = look_up(connection, schema or home, name)
-            found = found or find_relation(connection, schema, name)
+            found = found or look_up(connection, schema, name)
+            found = found or find_relation(connection, schema or home, name)
         return replace(self, schema=found.schema, table=found.name)
 
     def to_json(self) -> dict[str, Any]:

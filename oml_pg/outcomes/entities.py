@@ -22,7 +22,8 @@ _SAMPLED, _MOST_SAMPLED, _ENOUGH_ACTIVE = 5000, 200_000, 300
 _MOST_CELLS = 1_000_000
 # A column that follows the events so closely adds little to their own features, if it is sound.
 _IN_STEP = 0.9
-_NEARLY_ALL = 0.9
+_NEARLY_ALL, _RARELY = 0.9, 0.02
+_COUNT = "the number of events"
 _CREATION = re.compile(r"creat|sign|join|regist|insert|added|open|start|since|enrol|install", re.I)
 _BIRTH = re.compile(r"birth|born|(^|_)dob($|_)", re.I)
 
@@ -36,6 +37,10 @@ class EntitySample:
     events: Children
     active_from: Floats
     """The time of its first event, or of its first row where rows exist before their event."""
+
+    @property
+    def has_single_events(self) -> bool:
+        return bool((self.events.totals[_COUNT][self.events.exist] > 1).mean() < _RARELY)
 
     def creation_column(self) -> Column | None:
         """A time that nearly all entities have, and have by their first event."""
@@ -95,7 +100,7 @@ def _read(
         parents = f"""SELECT {keys}, own || date_part('epoch', at) AS own
                       FROM ({parents}) AS chosen
                       LEFT JOIN ({events.activity}) AS began USING ({keys})"""
-    totals = {"the number of events": "count(*)"}
+    totals = {_COUNT: "count(*)"}
     for n, name in enumerate(events.numbers):
         totals |= {f"the sum of {name}": f"sum(x{n})", f"the mean of {name}": f"avg(x{n})"}
     totals["the time of the last event"] = "date_part('epoch', max(at))"
@@ -103,4 +108,6 @@ def _read(
     found, children = read_children(connection, parents, n_values, events.sql, n_keys, totals)
     values = pd.DataFrame(found[:, :width], columns=[column.name for column in columns])
     active_from = found[:, width] if events.activity else children.first
+    if events.activity:
+        children.totals["the time until the last event"] = children.last - active_from
     return EntitySample(share, columns, values, children, active_from)

@@ -9,7 +9,7 @@ from oml_pg.errors import NotFoundError, OptionError, suggest
 from oml_pg.features.relational.cases import shown_name
 from oml_pg.features.relational.definitions import AMOUNTS, TypedColumn
 from oml_pg.features.relational.schema import Link, Schema, Table, are_comparable
-from oml_pg.features.relational.sql import amount_sql
+from oml_pg.features.relational.sql import DAY, amount_sql
 from oml_pg.features.relational.times import creation_time, in_utc, is_overwritten
 from oml_pg.frame.plan import Column, Relation, Rows, raw, render
 from oml_pg.frame.relations import look_up, query_rows, relation_rows
@@ -263,14 +263,16 @@ def _time(
 
 
 def _creation(schema: Schema, outcome: Outcome, time: TypedColumn) -> TypedColumn | None:
-    """When the rows were made, if they lack `time` until their event, as with cancelled_at."""
+    """When the rows were made, if that is before their event, as with cancelled_at or a booking."""
     if not outcome.time_column or not outcome.schema:
         return None
     relation = look_up(schema.connection, outcome.schema, outcome.table)
     table = relation and schema.table(relation.oid)
-    if not table or time.name not in table.sample or table.sample[time.name].notna().all():
+    if not table or time.name not in table.sample or not (created := creation_time(table)):
         return None
-    return creation_time(table)
+    own = table.sample[time.name]
+    is_earlier = (table.sample[created.name] + DAY < own).mean() > 0.5
+    return created if is_earlier or own.isna().any() else None
 
 
 def _checked(found: tuple[TypedColumn, Link | None]) -> tuple[TypedColumn, Link | None]:

@@ -48,8 +48,12 @@ def labels_sql(
     outcome: Outcome,
     dates: Dates,
     sample: CaseSample,
+    happens_once: bool,
 ) -> str:
-    """`columns`, then the date, the measure over the window before it, and the label.
+    """`columns`, then the date, the baseline, and the label.
+
+    The baseline is the measure over the window before the date. An event that `happens_once` is
+    expected of those who have not had it.
 
     Dates and events are sorted together and added up by window functions, which needs no index,
     and takes no longer for an entity that has most of the events.
@@ -67,6 +71,9 @@ def labels_sql(
     measure = {"any": "{} > 0", "none": "{} = 0", "count": "{}::int8", "sum": "{}::float8"}
     existed = "coalesce(created < at, was_active)" if created else "true"
     shown = "".join(f"c{n} AS {identifier(column.name)}, " for n, column in enumerate(columns))
+    baseline, reach = measure[outcome.measure].format("past"), window.sql
+    if happens_once:
+        baseline, reach = f"NOT {baseline}", "UNBOUNDED"
     activity = ""
     if events.activity:
         activity = f"""UNION ALL SELECT {keys}, at, NULL, false FROM ({events.activity}) AS began
@@ -93,11 +100,11 @@ def labels_sql(
             WINDOW entity AS (PARTITION BY {keys} ORDER BY at),
                    coming AS (entity RANGE BETWEEN CURRENT ROW
                               AND {window.sql} - interval '1 microsecond' FOLLOWING),
-                   past AS (entity RANGE BETWEEN {window.sql} PRECEDING
+                   past AS (entity RANGE BETWEEN {reach} PRECEDING
                             AND interval '1 microsecond' PRECEDING)
         )
         SELECT {shown}at AT TIME ZONE 'UTC' AS {identifier(AS_OF)},
-               {measure[outcome.measure].format("past")} AS {identifier(PREVIOUS)},
+               {baseline} AS {identifier(PREVIOUS)},
                {measure[outcome.measure].format("coming")} AS {identifier(outcome.name)}
         FROM measured JOIN entities USING ({keys})
         WHERE is_case AND {existed}{" AND was_active" * outcome.needs_activity}"""

@@ -1,5 +1,6 @@
 """The stage that turns entities and an outcome into a label table, for the stages that follow."""
 
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -74,6 +75,7 @@ class OutcomeCases:
             "first": first,
             "last": last,
             "n_dates": len(dates),
+            "happens_once": labeller.happens_once,
         }
 
     def plan_related(self, connection: Connection, cases: Plan) -> RelatedPlan:
@@ -202,11 +204,11 @@ def _own_columns(
 
 
 def _days_since(labeller: Labeller, column: Column, columns: Sequence[Column]) -> RelatedFeature:
-    time = TypedColumn(shown_name(column.name, column.stored_as or ""), column.type)
+    own = TypedColumn(shown_name(column.name, column.stored_as or ""), column.type)
     # A row that is scored exists, even if it is made at that very moment, as in a trigger.
     aggregate: Aggregate = "age" if column is labeller.created else "value"
-    text = f"days since {time.name}"
-    return RelatedFeature(column_name(text, [c.name for c in columns]), text, (), aggregate, time)
+    text = f"days since {own.name}"
+    return RelatedFeature(column_name(text, [c.name for c in columns]), text, (), aggregate, own)
 
 
 def _describe(labeller: Labeller, dates: Dates, sample: CaseSample) -> Iterator[Finding]:
@@ -229,6 +231,16 @@ def _describe(labeller: Labeller, dates: Dates, sample: CaseSample) -> Iterator[
         lines.append(
             "No column tells when an entity began, so each counts at every date, also before it "
             "existed (the outcome's created_column prevents that)"
+        )
+    if labeller.happens_once:
+        lines.append(
+            "Hardly any entity has a second event, so those that have had theirs are easy to "
+            "predict, and raise the score. Compare it with the baseline, which knows that too"
+        )
+    if history.end < time.time() - dates.window.seconds:
+        lines.append(
+            f"The latest event was at {shown(history.last)}, so as of now every entity looks idle. "
+            "Give the time as of which to score"
         )
     if history.n_later:
         lines.append(

@@ -62,7 +62,10 @@ def baseline_name(details: "Details") -> str:
         return "seasonal naive"
     if "constant_score" not in details:
         return "a constant answer"
-    return "the outcome of the previous window" if "outcome" in details else "the last known value"
+    if "outcome" not in details:
+        return "the last known value"
+    is_once = details["outcome"]["happens_once"]
+    return "whether the event is still to come" if is_once else "the outcome of the previous window"
 
 
 def describe_score(summary: Summary) -> str:

@@ -148,10 +148,18 @@ def test_rows_that_exist_before_their_event_count_from_their_creation(db):
         if created < at
     }
     assert any(label for *_, label in cases)
+    assert all(baseline == (not rows[id][1] < at) for id, at, baseline, _ in cases)
     dates = training_dates(found.events, found.window, found.history)
     assert found.count_cases(dates)[0] == len(cases)
     assert found.events.join["time_column"] == filtered.events.join["time_column"] == "created_at"
     assert filtered.events.activity is None
+
+
+def test_a_booking_counts_from_when_it_was_made(db):
+    db("""CREATE TABLE visits AS SELECT customer_id, placed_at AS scheduled_for,
+                                        placed_at - interval '20 days' AS booked_at FROM orders""")
+    found = labeller("visits", time_column="scheduled_for", on={"customer_id": "id"})
+    assert found.events.join["time_column"] == "booked_at"
 
 
 def test_columns_that_later_events_have_changed_are_found(db):

@@ -197,6 +197,36 @@ def test_a_status_that_only_some_who_left_have_is_left_out_and_a_slow_pace_is_no
     assert "Left out status of customers: it tells who has had orders lately" in shop.notes
 
 
+def test_counters_of_a_child_and_of_a_side_table_are_left_out(shop):
+    shop.db("""
+        SELECT setseed(0); TRUNCATE orders; ALTER TABLE orders DROP shipped_at, ADD n_scans int;
+        INSERT INTO customers SELECT n FROM generate_series(41, 400) n;
+        CREATE TABLE plans (customer_id int REFERENCES customers, created_at timestamp,
+                            ended_at timestamp, months int, seats int);
+        INSERT INTO plans SELECT id, began, nullif(ended, '2024-06-01'),
+               extract(day FROM ended - began) / 30, 9 * random()
+        FROM (SELECT id, timestamp '2023-01-01' + random() * interval '300 days' FROM customers)
+             AS made (id, began),
+             least(began + -ln(random()) * interval '300 days', '2024-06-01') AS ended;
+        INSERT INTO orders SELECT n, 1 + n % 400 * random(),
+               timestamp '2023-11-01' + random() * interval '200 days', 9 * random()
+        FROM generate_series(1, 3000) n;
+        CREATE TABLE scans AS SELECT id AS order_id, placed_at + n * interval '1 day' AS logged_at
+        FROM orders, generate_series(0, id % 5) n;
+        ALTER TABLE scans ADD FOREIGN KEY (order_id) REFERENCES orders;
+        UPDATE orders SET n_scans = 1 + id % 5;
+        CREATE TABLE profiles AS
+        SELECT c.id, timestamp '2023-01-01' AS created_at, count(o.id) AS n_orders,
+               random() AS height
+        FROM customers c LEFT JOIN orders o ON customer_id = c.id GROUP BY 1;
+        ALTER TABLE profiles ADD FOREIGN KEY (id) REFERENCES customers; ANALYZE""")
+    sound = {"orders.amount", "plans.ended_at", "plans.seats", "profiles.height", "customers.tier"}
+    assert shop.plan().read == {*sound, "cases.gone"}
+    assert "n_scans of orders: it follows the number of all scans" in shop.notes
+    assert "n_orders of profiles: it follows the number of all orders" in shop.notes
+    assert "months of plans: it grows with the row's age until ended_at is set" in shop.notes
+
+
 def test_an_entitys_own_rows_are_told_from_its_referrers(shop):
     shop.db(
         "ALTER TABLE customers ADD referred_by int REFERENCES customers;"

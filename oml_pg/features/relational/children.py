@@ -56,8 +56,9 @@ class Children:
             is_moved = len(is_late) >= _LEAST_ROWS and is_late.mean() > 0.5
             return f"it moves with the last of all {noun}" if is_moved else None
         if kind in _NUMBERS:
-            for name, total in self.totals.items():
-                if _rank_correlation(values[self.exist], total[self.exist]) >= in_step:
+            span = {f"the time over which it has had {noun}": pd.Series(self.last - self.first)}
+            for name, total in (*self.totals.items(), *span.items()):
+                if abs(rank_correlation(values[self.exist], total[self.exist])) >= in_step:
                     return f"it follows {name}"
         is_status = may_be_status and (self._separates(values) or self._marks_an_end(values))
         return f"it tells who has had {noun} lately" if is_status else None
@@ -129,11 +130,11 @@ def read_children(
     return values, Children(first, last, totalled)
 
 
-def _rank_correlation(a: pd.Series, b: pd.Series) -> float:
+def rank_correlation(a: pd.Series, b: pd.Series) -> float:
     both = pd.DataFrame({"a": a, "b": b}).dropna()
     if len(both) < 2 * _LEAST_ROWS or both.nunique().min() < 2:
         return 0.0
-    return abs(float(np.corrcoef(both.rank().to_numpy().T)[0, 1]))
+    return float(np.corrcoef(both.rank().to_numpy().T)[0, 1])
 
 
 def _separation(is_member: pd.Series, order: pd.Series) -> float:

@@ -1,21 +1,19 @@
-"""Finds the columns that were written after the cases' times, and so hold their future."""
+"""Finds the columns that were written after the cases' times, from their table alone."""
 
 import time as clock
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import pandas as pd
 
-from oml_pg.db.quoting import identifier
-from oml_pg.features.relational.children import comparable_sql, read_children
+from oml_pg.features.relational.children import rank_correlation
 from oml_pg.features.relational.definitions import AMOUNTS, TypedColumn
-from oml_pg.features.relational.schema import Link, Schema, Table
-from oml_pg.features.relational.sql import DAY, amount_sql
+from oml_pg.features.relational.schema import Table
+from oml_pg.features.relational.sql import DAY
 from oml_pg.features.relational.states import may_settle, settles_late
-from oml_pg.features.relational.times import change_time, creation_time, in_utc, is_overwritten
-from oml_pg.frame.types import MOMENTS, WORDS, Kind
+from oml_pg.features.relational.times import change_time, creation_time, is_overwritten
+from oml_pg.frame.types import MOMENTS, Kind
 
-_PARENTS, _LEAST_PARENTS, _SUMMED_COLUMNS = 500, 20, 12
-_IN_STEP, _RARELY, _AGED_ROWS = 0.97, 0.01, 10_000
+_COUNTING, _RARELY, _AGED_ROWS = 0.9, 0.01, 10_000
 _LEVELS, _LEAST_ROWS, _APART, _BY_CHANCE = 12, 5, 0.5, 1e-4
 
 
@@ -104,58 +102,16 @@ def settling_columns(table: Table, time: TypedColumn | None) -> dict[str, str]:
     return {name: reason for name in names if settles_late(by_age[name])}
 
 
-def tracking_columns(schema: Schema, table: Table, is_entity: bool) -> dict[str, str]:
-    """The columns that follow the count, a sum or the last time of all of a row's children.
-
-    Of an entity, also a status that tells whether it still gets any.
-    """
-    links = schema.links(table)
-    keys = {name for k in links if k.child is table for name in k.child_columns}
-    keys |= {name for k in links if k.parent is table for name in k.parent_columns}
-    kinds = AMOUNTS | MOMENTS | (WORDS if is_entity else set())
-    columns = [c for c in table.columns.values() if c.type.kind in kinds and c.name not in keys]
-    found: dict[str, str] = {}
-    for link in links:
-        is_readable = set(link.child_columns) <= set(link.child.readable)
-        is_readable &= set(link.parent_columns) <= set(table.readable)
-        if columns and link.parent is table and is_readable and not link.child.is_ours:
-            found = dict(_tracking(schema, link, columns, is_entity)) | found
+def counting_columns(table: Table, time: TypedColumn | None) -> dict[str, str]:
+    """The numbers that grow with a row's age until a later time is set, as months_billed does."""
+    if (time := time or creation_time(table)) is None:
+        return {}
+    sample, found = table.sample, dict[str, str]()
+    kinds = {name: table.columns[name].type.kind for name in sample.columns}
+    for end in (name for name, kind in kinds.items() if kind in MOMENTS and name != time.name):
+        # An open row's age differs from this by a constant, which no rank shows.
+        ages = sample[end] - sample[time.name], -sample[time.name][sample[end].isna()]
+        for name in (name for name, kind in kinds.items() if kind in AMOUNTS):
+            if all(rank_correlation(sample[name], age) >= _COUNTING for age in ages):
+                found.setdefault(name, f"it grows with the row's age until {end} is set")
     return found
-
-
-def _tracking(
-    schema: Schema, link: Link, columns: list[TypedColumn], is_entity: bool
-) -> Iterator[tuple[str, str]]:
-    parent, child = link.parent, link.child
-    if (time := creation_time(child, allows_nulls=True)) is None:
-        return
-    amounts = [
-        column
-        for name, column in child.columns.items()
-        if column.type.kind in AMOUNTS and name not in (*link.child_columns, *child.primary_key)
-    ][:_SUMMED_COLUMNS]
-    totals = {f"the number of all {child.name}": "count(*)"}
-    totals |= {f"the sum of all {child.name}.{c.name}": f"sum(x{n})" for n, c in enumerate(amounts)}
-    own = ", ".join(comparable_sql(identifier(c.name), c.type.kind) for c in columns)
-    read = [f"{in_utc(identifier(time.name), time.type)} AS at"]
-    read += [f"{amount_sql(identifier(c.name), c)} AS x{n}" for n, c in enumerate(amounts)]
-    parents = (
-        f"SELECT {_as_keys(link.parent_columns)}, ARRAY[{own}]::float8[] AS own"
-        f" FROM {parent.drawn(_PARENTS)} LIMIT {2 * _PARENTS}"
-    )
-    query = f"SELECT {_as_keys(link.child_columns)}, {', '.join(read)} FROM {child.sql}"
-    asked = parents, len(columns), query, len(link.child_columns), totals
-    values, children = read_children(schema.connection, *asked)
-    # Children that come all at once, as an order's lines do, are known with their parent.
-    values, children = values[children.are_spread], children.of(children.are_spread)
-    if len(values) < _LEAST_PARENTS:
-        return
-    for column, its_values in zip(columns, map(pd.Series, values.T), strict=True):
-        if why := children.tracked_by(
-            its_values, column.type.kind, child.name, _IN_STEP, is_entity
-        ):
-            yield column.name, why
-
-
-def _as_keys(names: Sequence[str]) -> str:
-    return ", ".join(f"{identifier(name)} AS k{n}" for n, name in enumerate(names))

@@ -27,11 +27,11 @@ from oml_pg.features.relational.definitions import (
     stem_of,
 )
 from oml_pg.features.relational.future import (
+    counting_columns,
     following_columns,
     overwritten_columns,
     rewritten_columns,
     settling_columns,
-    tracking_columns,
 )
 from oml_pg.features.relational.notes import future_notes, path_notes
 from oml_pg.features.relational.option import MAX_PATHS, listed_tables
@@ -40,6 +40,7 @@ from oml_pg.features.relational.schema import Schema, Table
 from oml_pg.features.relational.sql import DAY, case_time
 from oml_pg.features.relational.tables import cases_sql
 from oml_pg.features.relational.times import change_time
+from oml_pg.features.relational.tracking import tracking_columns
 from oml_pg.frame.plan import Column, Relation, Rows, raw, render
 from oml_pg.frame.relations import look_up
 from oml_pg.frame.types import MOMENTS, NUMBERS
@@ -212,14 +213,14 @@ def _holding_the_future(walk: Walk, routes: Sequence[Route]) -> dict[Table, dict
     earliest = render(cases.rows.select(raw(f"min({case_time(*cases.time.value)})")))
     first_case = cache(lambda: fetch_row(schema.connection, earliest)[0] or 0.0)
     found = {route.table: overwritten_columns(route.table) for route in routes}
-    parents = [route for route in routes if not route.hops[-1].many]
-    for table in dict.fromkeys(route.table for route in parents):
-        is_entity = any(route.table is table and route.depth == 0 for route in parents)
-        found[table] |= tracking_columns(schema, table, is_entity)
+    entities = {r.table for r in routes if r.depth == 0 and not r.hops[-1].many}
     # The source's earlier rows wait for the gap, and are read as the cases' own are.
     read = [r for r in routes if r.table is not cases.labels or not any(h.many for h in r.hops)]
+    for table in dict.fromkeys(route.table for route in read):
+        found[table] |= tracking_columns(schema, table, table in entities)
     for table, time in dict.fromkeys((route.table, route.hops[-1].time) for route in read):
         found[table] = settling_columns(table, time) | found[table] | following_columns(table, time)
+        found[table] |= counting_columns(table, time)
         if change_time(table):
             found[table] |= rewritten_columns(table, first_case(), time)
     return found

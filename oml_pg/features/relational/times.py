@@ -8,6 +8,7 @@ from oml_pg.frame.types import MOMENTS, TIMESTAMPTZ, ColumnType, Kind
 
 _CREATION = {"created", "creation", "create", "inserted", "recorded", "logged", "ingested", "known"}
 _CREATION |= {"placed", "occurred", "added", "registered", "signup", "joined", "createdat"}
+_CREATION |= {"booked", "reserved"}
 _CHANGE = {"updated", "update", "modified", "changed", "edited", "updatedat", "lastmodified"}
 _OVERWRITTEN = _CHANGE | {"last", "latest", "recent", "next"}
 # Long before the row, or planned for long after it.
