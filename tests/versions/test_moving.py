@@ -116,6 +116,9 @@ def test_what_a_file_holds_stays_data(files, db, tmp_path):
         details["holdout"]["confusion"]["classes"][1] = ATTACK
         details["profile"][ATTACK] = details["profile"]["age"]
         details["importance"] = [[n.replace("age", ATTACK), v] for n, v in details["importance"]]
+        for effect in details["effects"]:
+            effect["column"] = effect["column"].replace("age", ATTACK)
+            effect["values"] = [ATTACK if v == "secret-city-1" else v for v in effect["values"]]
         bins = details["bins"][1]["levels"]
         bins[ATTACK.lower()] = bins.pop("secret-city-1")
 
