@@ -1,9 +1,10 @@
 """Times each page of `oml-pg ui` beside a large table: python benchmarks/pages.py [ROWS]
 
-The table has 12 columns and has never been analysed. Beside it are a view that sorts it, a
-partitioned table with a tenth of its rows, a table of 1,000 columns, 3,000 more tables and 5,000
-jobs. A time runs from the request to the last byte. "loading" marks a page that gave its loading
-state, because the source did not answer in time.
+The table has 12 columns, an index on its id, and has never been analysed. Beside it are a view that
+sorts it, a partitioned table with a tenth of its rows, a table of 1,000 columns, 3,000 more tables
+and 5,000 jobs. A time runs from the request to the last byte. "loading" marks a page that gave its
+loading state, because the source did not answer in time. Last come a sort of the whole table, and
+downloads of a hundredth and a tenth of it, with the server's memory.
 """
 
 import signal
@@ -14,7 +15,8 @@ import time
 from pathlib import Path
 
 import httpx2
-from common import make_table, scratch_server, sql
+import psutil
+from common import make_table, median_seconds, scratch_server, sql
 
 import oml_pg as oml
 
@@ -29,6 +31,9 @@ def fill(n_rows):
         " md5(id::text) AS code, now() - id * interval '1 s' AS at,"
         f" {columns} FROM generate_series(1, {n_rows}) id) AS made"
     )
+    sql("CREATE INDEX ON big (id)")
+    for name, share in (("tenth", 10), ("hundredth", 100)):
+        sql(f"CREATE UNLOGGED TABLE {name} AS SELECT * FROM big LIMIT {n_rows // share}")
     sql("CREATE VIEW sorted AS SELECT * FROM big ORDER BY code")
     sql("CREATE TABLE parts (LIKE big) PARTITION BY HASH (id)")
     for n in range(100):
@@ -47,21 +52,36 @@ def fill(n_rows):
 
 
 def requests():
-    for path in ("/", "/?search=small_29", "/experiment", "/models", "/jobs", "/job?id=1"):
+    for path in (
+        "/",
+        "/upload",
+        "/?search=small_29",
+        "/experiment",
+        "/models",
+        "/jobs",
+        "/job?id=1",
+    ):
         yield "GET", path
     for table in ("big", "parts", "wide", "sorted"):
-        yield from (("GET", f"{p}?schema=public&table={table}") for p in ("/table", "/experiment"))
+        for path in ("/table?", "/table/rows?", "/experiment?", "/experiment?question=outcome&"):
+            yield "GET", f"{path}schema=public&table={table}"
+    for more in ("page=1000", "sort=id&descending=1", "sort=x0&descending=1"):
+        yield "GET", f"/table/rows?schema=public&table=big&{more}"
     for model in ("big", "wide"):
         for tab in ("", "/report", "/versions", "/score", "/apply", "/schedule", "/drift", "/code"):
             yield "GET", f"/model{tab}?model={model}"
+        for tab in ("/explain?", "/threshold?", "/segments?by=y&", "/performance?"):
+            yield "GET", f"/model{tab}model={model}"
         yield "POST", f"/model/score?model={model}"
 
 
-def time_pages(url):
+def time_pages(url, server):
     address, token = url.split("/?token=")
     headers, slowest = {"Authorization": f"token {token}"}, 0
-    print(f"{'page':<50} {'first, s':>8} {'median':>8}")
-    with httpx2.Client(base_url=address, headers=headers, trust_env=False, timeout=60) as client:
+    print(f"{'page':<65} {'first, s':>8} {'median':>8}")
+    with httpx2.Client(
+        base_url=address, headers=headers, trust_env=False, timeout=60, follow_redirects=True
+    ) as client:
         for method, path in requests():
             seconds, is_loading = [], False
             for _ in range(3):
@@ -70,8 +90,25 @@ def time_pages(url):
                 seconds.append(time.perf_counter() - started)
             slowest = max(slowest, *seconds)
             figures = f"{seconds[0]:8.3f} {statistics.median(seconds):8.3f}"
-            print(f"{method:<5}{path:<45} {figures}{'  loading' * is_loading}", flush=True)
-    print(f"Slowest: {slowest:.3f} s")
+            print(f"{method:<5}{path:<60} {figures}{'  loading' * is_loading}", flush=True)
+        print(f"Slowest: {slowest:.3f} s")
+        sort = "/table/rows?schema=public&table=big&sort=x0&descending=1&wait=1"
+        seconds = median_seconds(lambda: client.get(sort).raise_for_status())
+        print(f"Sorted by a column with no index: {seconds:.2f} s")
+        for table in ("hundredth", "tenth"):
+            time_download(client, table, server)
+
+
+def time_download(client, table, server):
+    before = peak = server.memory_info().rss
+    n_lines, started = 0, time.perf_counter()
+    with client.stream("GET", f"/table/csv?schema=public&table={table}") as response:
+        for block in response.raise_for_status().iter_bytes(2**20):
+            n_lines, peak = n_lines + block.count(b"\n"), max(peak, server.memory_info().rss)
+    seconds, grown = time.perf_counter() - started, (peak - before) / 2**20
+    print(
+        f"Download of {n_lines - 1:,} rows: {seconds:.2f} s, and the server grew by {grown:.1f} MB"
+    )
 
 
 if __name__ == "__main__":
@@ -83,6 +120,6 @@ if __name__ == "__main__":
                 url = next(line.strip() for line in server.stdout if "http" in line)
                 while oml.workers().empty:
                     time.sleep(0.2)
-                time_pages(url)
+                time_pages(url, psutil.Process(server.pid))
             finally:
                 server.send_signal(signal.SIGINT)

@@ -82,7 +82,8 @@ def submit(
     rows = plan_of(data)[0]
     if name is None:
         home = creation_schema(rows.session, schema)
-        stem = name_stem(rows, TrainOptions.parse({"target": target, **options}).target)
+        parsed = TrainOptions.parse({"target": target, **options})
+        stem = name_stem(rows, parsed.target or str(parsed.task))
         name = call(rows.session, "oml.free_model_name(%s, %s)", home, stem)
     given = {"target": target, "name": name, "schema": schema, **options}
     return Job(queue_training(data, given), rows.session)

@@ -185,10 +185,12 @@ class Model:
     def predict_row(self, values: Mapping[str, object], *, at: Time = None) -> Answer:
         """Predict and explain one row. Text is read as its column's type.
 
+        The answer's `notes` name the values that are unknown to the model, or out of its range.
+
         Examples:
             >>> model.predict_row({"age": 41, "income": 52000, "plan": "basic"})
         """
-        return answer_for(self._scorer.as_of(at), values)
+        return answer_for(self._scorer.as_of(at), values, self._version.summary.details["profile"])
 
     def predict_interval(
         self,

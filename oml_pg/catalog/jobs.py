@@ -23,7 +23,9 @@ from oml_pg.frame.serialization import FrameSpec
 _LISTINGS = {
     "jobs": "id, kind, schema_name, model, status, attempt, worker, created_at, finished_at, error,"
     " error_data, (SELECT oml.hold_reason(v) FROM oml.model_versions v"
-    " WHERE (v.model, v.job_id, v.owner) = (jobs.model, jobs.id, jobs.owner)) AS held_back",
+    " WHERE (v.model, v.job_id, v.owner) = (jobs.model, jobs.id, jobs.owner)) AS held_back,"
+    " (SELECT oml.baseline_warning(v) FROM oml.model_versions v"
+    " WHERE (v.model, v.job_id, v.owner) = (jobs.model, jobs.id, jobs.owner)) AS baseline_warning",
     "workers": "name, owner::text AS role, started_at, seen_at, lease_ends_at > now() AS alive",
     "schedules": "model, schema_name, cron, time_zone, next_run_at, last_run_at, last_job_id, kind,"
     " CASE WHEN score_table IS NOT NULL THEN oml.source_text(score_table) END AS score_table",

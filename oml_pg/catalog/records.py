@@ -9,6 +9,7 @@ import psycopg
 from psycopg.rows import dict_row
 
 from oml_pg.catalog.versions import find_schema
+from oml_pg.db.connection import fetch_row
 from oml_pg.db.install import require_catalog
 from oml_pg.db.session import Session
 from oml_pg.errors import Error, JobError, NotFoundError
@@ -33,12 +34,18 @@ _MESSAGES = """
 _VERSIONS = """
     SELECT v.version, v.deployed, v.algorithm, v.metric, v.score, v.created_at, v.job_id,
            v.version IS NOT DISTINCT FROM m.deployed_before[place] AS is_rollback_target,
-           oml.hold_reason(v) AS held_back, oml.baseline_warning(v) AS baseline_warning
+           oml.hold_reason(v) AS held_back, oml.baseline_warning(v) AS baseline_warning,
+           (j.reads ->> 'schema') || '.' || (j.reads ->> 'table') AS source,
+           (v.details #>> '{rows,labelled}')::bigint AS n_rows,
+           (v.details ->> 'baseline_score')::float8 AS baseline_score
     FROM oml.find_model(%s, %s) m, oml.rollback_place(m) AS place, oml.versions_of(m) v
+    LEFT JOIN oml.jobs j ON (j.id, j.owner) = (v.job_id, v.owner)
     ORDER BY v.version DESC
 """
 _DECISIONS = """
-    SELECT d.version, d.deployed, d.reason, d.decided_by, d.decided_at FROM oml.find_model(%s, %s) m
+    SELECT d.version, d.deployed, d.reason, d.decided_by, d.decided_at,
+           d.challenger_score, d.incumbent_score
+    FROM oml.find_model(%s, %s) m
     JOIN oml.deployments d ON (d.model, d.schema_name, d.owner) = (m.name, m.schema_name, m.owner)
     ORDER BY d.id DESC
 """
@@ -46,7 +53,11 @@ _SCHEDULE = """
     SELECT s.cron, s.time_zone, s.min_new_rows, s.min_drift, s.options, s.min_drop,
            s.performance ->> 'scores' AS scores, s.performance ->> 'labels' AS labels,
            s.performance - ARRAY['scores', 'labels', 'time_zone'] AS performance,
-           {} AS score_table, {} AS score_source, {} AS source, s.next_run_at, s.last_job_id
+           {} AS score_table, {} AS score_source, {} AS source, s.next_run_at, s.last_job_id,
+           (SELECT max(j.id) FROM oml.jobs j
+            WHERE (j.model, j.schema_name, j.owner) = (s.model, s.schema_name, s.owner)
+              AND j.id > s.last_job_id AND j.schedule ->> 'kind' = 'train' AND j.kind = 'apply'
+           ) AS last_scoring_job_id
     FROM oml.find_model(%s, %s) m
     JOIN oml.schedules s ON (s.model, s.schema_name, s.owner) = (m.name, m.schema_name, m.owner)
     WHERE s.kind = 'train'
@@ -116,6 +127,18 @@ def model_schedule(session: Session, model: str, schema: str | None) -> dict[str
     schema = find_schema(session, model, schema)
     with session.connection() as connection, connection.cursor(row_factory=dict_row) as cursor:
         return cursor.execute(_SCHEDULE, [model, schema], binary=True).fetchone()
+
+
+def coming_ticks(session: Session, cron: str, time_zone: str, n: int) -> list[datetime]:
+    require_catalog(session)
+    with session.transaction() as connection:
+        ticks = [fetch_row(connection, "SELECT oml.first_tick(%s, %s)", [cron, time_zone])[0]]
+        while len(ticks) < n:
+            given = [cron, time_zone, ticks[-1]]
+            ticks += fetch_row(connection, "SELECT oml.next_tick(%s, %s, %s)", given)
+        # The driver gives times in the session's zone.
+        connection.execute("SELECT pg_catalog.set_config('TimeZone', %s, true)", [time_zone])
+        return list(fetch_row(connection, "SELECT %s::timestamptz[]", [ticks])[0])
 
 
 def _of_job(session: Session, query: str, job_id: int) -> list[dict[str, Any]]:

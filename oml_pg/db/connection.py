@@ -24,6 +24,7 @@ Connection = psycopg.Connection[tuple[Any, ...]]
 # SQLSTATEs: a broken connection, a deadlock, a shutdown, an idle transaction that was ended.
 _INTERRUPTIONS = ("08", "40", "57P", "25P03")
 _TRANSACTION_TIMEOUT = "25P04"
+_SECRETS = ("password", "secret", "_key")  # How the names of such parameters end.
 # A routine in sql/ gives the option as COLUMN, and the remedy in SQL's names as HINT. These are
 # the remedies that other interfaces word differently, by the error's class and that option.
 _REMEDIES = {
@@ -47,6 +48,13 @@ class Address:
         info = connection.info
         reached: dict[str, Any] = {"host": info.host, "hostaddr": info.hostaddr, "port": info.port}
         return cls(make_conninfo(info.dsn, password=info.password or None, **reached))
+
+    @property
+    def without_secrets(self) -> tuple[str, bool]:
+        """The connection string as it may be shown, and whether that lacks anything."""
+        given: dict[str, Any] = conninfo_to_dict(self.conninfo)
+        shown = {name: value for name, value in given.items() if not name.endswith(_SECRETS)}
+        return make_conninfo(**shown), shown != given
 
     def open(self) -> Connection:
         try:

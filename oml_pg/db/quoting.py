@@ -1,5 +1,7 @@
 """The one path by which names and values enter SQL text."""
 
+import unicodedata
+
 from psycopg import sql
 
 from oml_pg.errors import OptionError
@@ -37,3 +39,12 @@ def check_name(name: object, max_bytes: int = MAX_NAME_BYTES) -> None:
 def shorten(name: str, max_bytes: int) -> str:
     """The longest start of `name` that fits in `max_bytes`."""
     return name.encode()[:max_bytes].decode(errors="ignore")
+
+
+def plain_name(text: str, fallback: str, max_bytes: int) -> str:
+    """The text's words, in any script, as a name that needs no quotes in SQL."""
+    spaced = (c if unicodedata.category(c)[0] in "LMN" else " " for c in text.lower())
+    words = "".join(spaced).split()
+    return shorten(
+        "_".join(words if words and words[0][0].isalpha() else [fallback, *words]), max_bytes
+    )

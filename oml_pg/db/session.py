@@ -34,8 +34,8 @@ _EASY_CONNECT = re.compile(r"(?://)?(?P<host>[\w.-]+)(?::(?P<port>\d+))?/(?P<dbn
 class Session:
     """Lends autocommit connections to one database, from any thread."""
 
-    def __init__(self, address: Address) -> None:
-        self.address = address
+    def __init__(self, address: Address, is_local: bool = False) -> None:
+        self.address, self.is_local = address, is_local
         self.engine = sa.create_engine(
             "postgresql+psycopg://",
             creator=address.open,
@@ -183,7 +183,7 @@ def connect(
     with ExitStack() as on_failure:
         if local:
             dsn = on_failure.enter_context(LocalCluster().running())
-        session = Session(Address(os.environ.get("OML_PG_DSN", "") if dsn is None else dsn))
+        session = Session(Address(os.environ.get("OML_PG_DSN", "") if dsn is None else dsn), local)
         with session.connection() as connection:
             major = connection.info.server_version // 10_000
         if major < OLDEST_SERVER:

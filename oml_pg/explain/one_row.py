@@ -7,7 +7,9 @@ from typing import Any
 from oml_pg.db.quoting import identifier, literal
 from oml_pg.errors import DatabaseError, DataError, OptionError, suggest
 from oml_pg.explain.frames import intervals
+from oml_pg.explain.input_notes import notes_on
 from oml_pg.explain.reasons import explained
+from oml_pg.features.target import label_key
 from oml_pg.frame.dataframe import DataFrame
 from oml_pg.frame.fetch import python_values
 from oml_pg.frame.serialization import frame_from
@@ -29,9 +31,18 @@ class Input:
     levels: tuple[str, ...]
     """The values that the model knows of a category, the most frequent first."""
 
+    def spelled(self, typed: str) -> str | None:
+        """As the level that it names but for case and outer spaces. None if it is blank."""
+        if typed and typed in self.levels:
+            return typed
+        alike = [level for level in self.levels if label_key(level) == label_key(typed)]
+        return alike[0] if len(alike) == 1 and typed.strip() else typed.strip() or None
+
 
 @dataclass(frozen=True)
 class Answer:
+    notes: dict[str, str]
+    """By column, for values that training did not meet."""
     prediction: Any
     probabilities: dict[Any, float]
     """By class, the likeliest first. Empty for regression."""
@@ -60,7 +71,7 @@ def inputs_of(predictor: Predictor) -> list[Input]:
     ]
 
 
-def answer_for(scorer: Scorer, values: Mapping[str, object]) -> Answer:
+def answer_for(scorer: Scorer, values: Mapping[str, object], profiles: Mapping[str, Any]) -> Answer:
     scorer = scorer.at_one_time()
     predictor, row = scorer.predictor, _row(scorer, values)
     reasons, found = [], {}
@@ -78,7 +89,8 @@ def answer_for(scorer: Scorer, values: Mapping[str, object]) -> Answer:
         lower, upper = _cells(intervals(scorer, row, _INTERVAL_LEVEL, None))
         interval = lower, upper
     more = map(found.get, ("BASE_VALUE", "LABEL", "SCORE"))
-    return Answer(prediction, probabilities, interval, reasons, *more)
+    notes = dict(notes_on(predictor, profiles, values))
+    return Answer(notes, prediction, probabilities, interval, reasons, *more)
 
 
 def _types(predictor: Predictor) -> dict[str, ColumnType]:

@@ -68,7 +68,7 @@ def create(
     Examples:
         >>> orders = oml.create("orders.csv", "orders", date_format="%d/%m/%Y")
     """
-    options = _file_options(x, file_options)
+    options = given_options(x, file_options)
     keywords = {"schema": schema, "append": append, "replace": replace, "dbtypes": dbtypes}
     with _completing("create", [x, table], {**keywords, "comments": comments, **options}):
         session = current_session()
@@ -113,7 +113,7 @@ def push(
 
     It gives a frame, or a series for a list of single values.
     """
-    options = _file_options(x, file_options)
+    options = given_options(x, file_options)
     destination = Destination.choose(current_session(), schema, None)
     with _completing("push", [x], {"schema": schema, "dbtypes": dbtypes, **options}):
         frame = _upload(x, destination, dbtypes, None, options)
@@ -132,7 +132,7 @@ def drop_relation(name: str, schema: str | None, is_view: bool) -> None:
         connection.execute(f"DROP {_DROPPED_AS.get(relation.relkind, 'TABLE')} {relation.sql}")
 
 
-def _file_options(x: Data, keywords: Mapping[str, Any]) -> dict[str, Any]:
+def given_options(x: Data, keywords: Mapping[str, Any]) -> dict[str, Any]:
     require_known(keywords, FileOptions)
     options = FileOptions.of(keywords)
     if not isinstance(x, str | os.PathLike):
@@ -183,7 +183,7 @@ def _upload(
 
     if isinstance(x, str | os.PathLike):
         with (
-            _file(x, {**options, "dbtypes": dbtypes}, _declared) as file,
+            _file(x, {**options, "dbtypes": dbtypes}, declared_types) as file,
             creating(file.types) as connection,
         ):
             copy_file(connection, file.blocks, target, file.types, freeze=True)
@@ -205,7 +205,7 @@ def _named(dbtypes: PerColumn | None, names: Sequence[str]) -> dict[str, str]:
     return {name: named_type(t) for name, t in _per_column(dbtypes, names, "dbtypes").items()}
 
 
-def _declared(names: Sequence[str], dbtypes: PerColumn | None) -> dict[str, str]:
+def declared_types(names: Sequence[str], dbtypes: PerColumn | None) -> dict[str, str]:
     return {
         name: dbtype.lower() if str(dbtype).lower() in _TYPES_OF_FILES else named_type(dbtype)
         for name, dbtype in _per_column(dbtypes, names, "dbtypes").items()
@@ -264,7 +264,11 @@ def _load_into(
     if isinstance(x, str | os.PathLike):
         with (
             _file(x, options, declare) as file,
-            loading(file.found, _declared(list(file.found), dbtypes)) as (connection, table, names),
+            loading(file.found, declared_types(list(file.found), dbtypes)) as (
+                connection,
+                table,
+                names,
+            ),
         ):
             copy_file(connection, file.blocks, table, names, freeze=False)
         return

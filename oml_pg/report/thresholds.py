@@ -1,9 +1,10 @@
 """What the report shows of the choice of a threshold."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from oml_pg.metrics.curves import TOP_SHARES
 from oml_pg.metrics.decision import MISTAKES
@@ -27,30 +28,46 @@ def lift_at_the_top(model: Subject) -> list[tuple[float, float, float, float]]:
     return [(top, recall / top, min(rate * recall / top, 1), recall) for top, recall in pairs]
 
 
-def plots(model: Subject, positive: str) -> Iterator[Plot]:
+def trade_off(model: Subject, thresholds: Sequence[float] | None = None) -> pd.DataFrame | None:
+    """By threshold: the share flagged, precision, recall, and each mistake's count in 100 rows."""
     counts, own = model.chart_data.get("by_threshold"), model.threshold
     if not counts or own is None or not counts["positives"]:
-        return
+        return None
     # A rare class has all of its scores at the left.
     top = min(1.0, 1.1 * max(counts["threshold"][-1], own, 1e-4))
-    thresholds = np.union1d(np.linspace(0, top, _POINTS), [own])
-    steps = np.searchsorted(counts["threshold"], thresholds, "right") - 1
+    at = np.union1d(np.linspace(0, top, _POINTS), [own]) if thresholds is None else thresholds
+    steps = np.searchsorted(counts["threshold"], at, "right") - 1
     hits, alarms = (
         np.array(counts[k], float)[steps] for k in ("true_positives", "false_positives")
     )
+    flags, n_rows = hits + alarms, counts["positives"] + counts["negatives"]
+    mistakes = np.array([alarms, counts["positives"] - hits]) * 100 / n_rows
+    return pd.DataFrame(
+        {
+            "threshold": at,
+            "flagged": flags / n_rows,
+            "precision": hits / np.where(flags >= _LEAST_FLAGS, flags, np.nan),
+            "recall": hits / counts["positives"],
+            **dict(zip(MISTAKES, mistakes, strict=True)),
+        }
+    )
+
+
+def plots(model: Subject, positive: str) -> Iterator[Plot]:
+    if (curve := trade_off(model)) is None or (own := model.threshold) is None:
+        return
+    thresholds, sure = curve["threshold"].to_numpy(), curve.dropna()
     here = int(np.searchsorted(thresholds, own))
 
     chart = _chart("threshold", thresholds, own, "Precision and recall", 1, shares=True)
-    is_sure = hits + alarms >= _LEAST_FLAGS
-    chart.line(thresholds, hits / counts["positives"], color=MUTED)
-    chart.line(thresholds[is_sure], hits[is_sure] / (hits + alarms)[is_sure])
+    chart.line(thresholds, curve["recall"].to_numpy(), color=MUTED)
+    chart.line(sure["threshold"].to_numpy(), sure["precision"].to_numpy())
     yield chart.finished(
         "Precision and recall by threshold",
         f"Blue is precision, the share of flagged rows that are {positive}. Grey is recall, the "
         f"share of {positive} rows that are flagged. The dashed line is this version's threshold.",
     )
-    n_rows = counts["positives"] + counts["negatives"]
-    mistakes = np.array([alarms, counts["positives"] - hits]) * 100 / n_rows
+    mistakes = curve[list(MISTAKES)].to_numpy().T
     yield _cost(model.decision_rule.get("costs"), thresholds, here, mistakes)
 
 

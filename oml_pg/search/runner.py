@@ -69,7 +69,8 @@ class Runner:
             failure, remedy = TooCostlyError, "Raise {max_predict_ms}, or use fewer columns."
         elif Status.TIMED_OUT in statuses:
             remedy = "Raise {time_budget}."
-        listed = "".join(f"\n  {name}: {error}" for name, error in causes.items())
+        alike = {error: [n for n in causes if causes[n] == error] for error in causes.values()}
+        listed = "".join(f"\n  {', '.join(names)}: {error}" for error, names in alike.items())
         raise failure("No trial gave a usable model.", Message(remedy + "{}", listed))
 
     @property

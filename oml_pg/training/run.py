@@ -1,7 +1,6 @@
 """Opens a training run: the pool, the rows, the job and the budget."""
 
 import math
-import re
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -12,7 +11,7 @@ from oml_pg.catalog.runs import Run, running
 from oml_pg.catalog.versions import Version, deployed_target, deployed_version, find_version
 from oml_pg.db.install import require_catalog
 from oml_pg.db.leases import creation_schema
-from oml_pg.db.quoting import shorten
+from oml_pg.db.quoting import plain_name
 from oml_pg.db.session import Session
 from oml_pg.errors import invalid_option
 from oml_pg.executor import Executor, LocalPool, open_cluster
@@ -166,8 +165,7 @@ def _earlier_winners(session: Session, schema: str, options: TrainOptions) -> li
 def name_stem(rows: Rows, target: str) -> str:
     """A name that needs no quotes in SQL."""
     table = rows.relation.name if rows.relation and not rows.keeps_alive else "model"
-    stem = re.sub(r"[^a-z0-9]+", "_", f"{table}_{target}".lower()).strip("_")
-    return shorten(stem if stem[:1].isalpha() else f"model_{stem}", MAX_MODEL_NAME_BYTES - 6)
+    return plain_name(f"{table}_{target}", "model", MAX_MODEL_NAME_BYTES - 6)
 
 
 def _budget(options: TrainOptions, prepared: Prepared, pool: Executor, started: float) -> Budget:

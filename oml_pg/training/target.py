@@ -13,7 +13,7 @@ from oml_pg.features.selection import LEAST_ROWS_OF_A_COUNTER, is_named_like_an_
 from oml_pg.features.target import MIN_ROWS, Target, TargetStats, without_blanks
 from oml_pg.frame.dataframe import find_column
 from oml_pg.frame.plan import Column, Rows, raw, render
-from oml_pg.frame.types import NUMBERS, Kind
+from oml_pg.frame.types import NUMBERS, WORDS, Kind
 from oml_pg.metrics.table import Loss, Metric, find_metric, metric_for
 from oml_pg.options import TrainOptions
 from oml_pg.sampling.plan import with_weight
@@ -121,7 +121,8 @@ def _refuse_an_id(source: Source, target: Column) -> None:
     connection, rows = source.connection, source.rows
     cause = "the primary key" if [key.sql for key in rows.key] == [target.sql] else None
     is_whole = target.type.kind is Kind.INTEGER
-    if not cause and (is_whole or source.is_target_a_key):
+    is_text = target.type.kind in WORDS
+    if not cause and (is_whole or is_text or source.is_target_a_key):
         some = rows.select(target.expression.label("y")).limit(_PROBED_ROWS)
         span = "max(y)::numeric - min(y)" if is_whole else "NULL"
         query = f"SELECT count(y), count(DISTINCT y), {span} FROM ({render(some)}) AS probe"
@@ -132,12 +133,15 @@ def _refuse_an_id(source: Source, target: Column) -> None:
             cause = "the primary key of a table that the source reads"
         elif is_named_like_an_id(target.name):
             cause = "named like one, and never repeats"
+        elif is_text:
+            is_amount = numbers_in(connection, first_values(rows, target), target)
+            cause = None if is_amount else "text that never repeats"
         elif n_values >= LEAST_ROWS_OF_A_COUNTER and width < 2 * n_values:
             cause = "a counter, which never repeats (if it is an outcome, cast it to float8)"
     if cause:
         raise DataError(
-            f"The target {target.name!r} is an id: it is {cause}. An id names a row, and cannot "
-            "be predicted. Choose the column that holds the outcome."
+            f"The target {target.name!r} {'looks like' if is_text else 'is'} an id: it is {cause}. "
+            "An id names a row, and cannot be predicted. Choose the column that holds the outcome."
         )
 
 

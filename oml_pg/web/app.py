@@ -1,18 +1,34 @@
 """Puts the pages behind the guard."""
 
-from collections.abc import Awaitable, Callable
+import weakref
 from pathlib import Path
 
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import FileResponse, PlainTextResponse
 from fastapi.staticfiles import StaticFiles
+from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 import oml_pg as oml
-from oml_pg.web import experiments, jobs, models, scoring, tables
+from oml_pg.web import (
+    accuracy,
+    decisions,
+    experiments,
+    explanations,
+    forecasts,
+    jobs,
+    models,
+    schedules,
+    scoring,
+    tables,
+    uploads,
+)
 from oml_pg.web.auth import HEADERS, Auth, is_for_this_machine, is_from_elsewhere, without_token
 from oml_pg.web.requests import PageRequest
 
+MODULES = [tables, uploads, experiments, jobs, models, schedules, scoring]
+MODULES += [decisions, explanations, accuracy, forecasts]
 _STATIC = Path(__file__).with_name("static")
 _PUBLIC = {"/login", "/favicon.ico", *(f"/static/{file.name}" for file in _STATIC.iterdir())}
 
@@ -20,24 +36,35 @@ _PUBLIC = {"/login", "/favicon.ico", *(f"/static/{file.name}" for file in _STATI
 def create_app(auth: Auth) -> FastAPI:
     """Serves the database of `oml.connect`."""
     app = FastAPI(openapi_url=None, redirect_slashes=False)
-    app.state.auth = auth
+    app.state.auth, app.state.uploads = auth, uploads.Uploads()
+    app.state.typed_rows = {}
+    weakref.finalize(app, app.state.uploads.close)
     whom = oml.sync(query="SELECT current_user::text AS role, current_database()::text AS database")
     app.state.connection = whom.pull().iloc[0].to_dict()
-    for module in (tables, experiments, jobs, models, scoring):
+    for module in MODULES:
         app.include_router(module.pages.router)
     app.mount("/static", StaticFiles(directory=_STATIC))
     app.add_api_route("/favicon.ico", lambda: FileResponse(_STATIC / "icon.svg"))
     app.add_api_route("/login", _log_in, methods=["GET", "POST"])
-    app.middleware("http")(_authorized)
+    app.add_middleware(_Guard)
     app.exception_handler(HTTPException)(_no_such_page)
     app.exception_handler(Exception)(_fault)
     return app
 
 
-async def _authorized(
-    request: Request, serve: Callable[[Request], Awaitable[Response]]
-) -> Response:
-    return _with_headers(_refusal(request) or await serve(request))
+class _Guard:
+    """Plain ASGI: Starlette's own wrapper would end a broken download as if it were whole."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                _add_headers(MutableHeaders(scope=message))
+            await send(message)
+
+        await (_refusal(Request(scope)) or self._app)(scope, receive, send_with_headers)
 
 
 def _refusal(request: Request) -> Response | None:
@@ -79,10 +106,11 @@ def _no_such_page(request: Request, error: HTTPException) -> Response:
 
 def _fault(request: Request, error: Exception) -> Response:
     message = "This is a fault in oml_pg. The terminal that runs oml-pg ui shows the details."
-    return _with_headers(PageRequest(request).problem(500, "Something went wrong", message))
-
-
-def _with_headers(response: Response) -> Response:
-    for name, value in HEADERS.items():
-        response.headers.setdefault(name, value)
+    response = PageRequest(request).problem(500, "Something went wrong", message)
+    _add_headers(response.headers)
     return response
+
+
+def _add_headers(headers: MutableHeaders) -> None:
+    for name, value in HEADERS.items():
+        headers.setdefault(name, value)

@@ -6,13 +6,18 @@ from collections.abc import Callable
 from datetime import date, datetime, timedelta
 from typing import Any
 
+from cronsim import CronSim, CronSimError
+
 import oml_pg as oml
-from oml_pg.errors import Error, Term, in_python
+from oml_pg.errors import Error, Term, in_python, setting
+from oml_pg.metrics.table import METRICS
 from oml_pg.report.formatting import Measure, algorithm
 
 DONE = {
+    "loaded": "The file is loaded.",
     "deployed": "The version is deployed. Queries use it from now on.",
     "rolled_back": "Rolled back. Queries use the earlier version from now on.",
+    "decided": "A new version with this rule is deployed. Versions can roll it back.",
     "scheduled": "The schedule is saved.",
     "unscheduled": "The schedule is removed.",
 }
@@ -34,11 +39,27 @@ HINTS = {
     "tags": "Tags, such as {red,green}",
 }
 # The forms' labels for options and their buttons for calls. What they lack keeps Python's name.
-_LABELS = {
+LABELS = {
     "algorithms": "Algorithms",
     "append": "Keep the earlier scores",
     "case_id": "Case id",
+    "column": "Column to add up",
+    "costs": "Costs",
+    "cron": "When",
     "deploy": "Deploy",
+    "features": "Columns to learn from",
+    "flag_rate": "Share to flag",
+    "keep": "Columns to keep",
+    "label_case_id": "Case id in the labels",
+    "label_time": "When a label became known",
+    "labels": "Labels",
+    "max_predict_ms": "Most milliseconds to score a row",
+    "outcome": "What to predict",
+    "positive": "Positive class",
+    "related": "Tables to learn from",
+    "threshold": "Threshold",
+    "time_gap": "Gap before the test rows",
+    "time_zone": "Time zone",
     "group_column": "Group column",
     "max_trials": "Most trials",
     "metric": "Metric",
@@ -49,7 +70,39 @@ _LABELS = {
     "time_budget": "Time limit in seconds",
     "time_column": "Time column",
     "train": "New experiment",
+    # Of a forecast.
+    "aggregate": "A period's rows give their",
+    "frequency": "Period",
+    "gaps": "A period without a row is",
+    "horizon": "Periods ahead",
+    "known": "Known ahead",
+    "series": "One series for each",
+    # Of a file.
+    "date_format": "Date format",
+    "dbtypes": "Type",
+    "decimal": "Decimal mark",
+    "delimiter": "Delimiter",
+    "encoding": "Encoding",
+    "existing": "If the table exists",
+    "fix_names": "Repair the names",
+    "footer": "Lines to leave out at the end",
+    "header": "The first row has the names",
+    "null": "Texts that mean no value",
+    "quote": "Quotation mark",
+    "sheet": "Sheet",
+    "skip": "Lines to skip at the top",
+    "thousands": "Thousands mark",
 }
+FILE_TYPES = ["text", "integer", "float", "boolean", "date", "time", "timestamp", "timestamptz"]
+_NUMBER_TYPES = {"int2", "int4", "int8", "float4", "float8", "numeric"}
+_CRON_WORDS = {"@hourly": "Every hour", "@weekly": "At 00:00 on Sunday"}
+_CRON_WORDS |= dict.fromkeys(("@daily", "@midnight"), "At 00:00 every day")
+_CRON_WORDS |= dict.fromkeys(("@yearly", "@annually"), "At 00:00 on January 1")
+_CRON_WORDS |= {"@monthly": "At 00:00 on the first day of every month"}
+_KEEP = re.compile(r"\(keep=\[.*?\] keeps it\)")
+_NUMBERS = r"( -?\d\S*(( against| to|, and) -?\d\S*)*)?"
+_SCORES = re.compile(rf"\b(?P<name>{'|'.join(METRICS)}|neg_mase|neg_rmsse)\b(?P<scores>{_NUMBERS})")
+_OF_THE_TABLE = ("schema", "append", "replace")
 _WORDS = {"frame": "table", "pass": "tick"}
 
 
@@ -58,15 +111,71 @@ def on_a_page(term: Term) -> str:
         return metric(term.name)
     if term.kind == "word":
         return _WORDS[term.name]
-    if term.name not in _LABELS:
+    if term.kind == "load":
+        given = (setting(*pair) for pair in term.value[1].items() if pair[0] not in _OF_THE_TABLE)
+        return ", ".join(map(on_a_page, given))
+    if term.name not in LABELS:
         return in_python(term)
-    chosen = "" if term.value is None or term.value is True else f" set to {term.value}"
-    return f"“{_LABELS[term.name]}”{chosen}"
+    is_ticked = term.value is True and term.name not in ("header", "fix_names")
+    chosen = "" if term.value is None or is_ticked else f" set to {_as_typed(term.value)}"
+    return field_label(term.name) + chosen
+
+
+def field_label(name: str) -> str:
+    return f"“{LABELS[name]}”"
+
+
+def _as_typed(value: object) -> str:
+    match value:
+        case bool():
+            return "yes" if value else "no"
+        case dict():
+            return ", ".join(f"{_as_typed(one)} for {name}" for name, one in value.items())
+        case list() | tuple():
+            return ", ".join(map(_as_typed, value))
+        case str() if len(value) == 1 and not value.isalnum():
+            return "tab" if value == "\t" else f"“{value}”"
+    return str(value)
 
 
 def plain(error: Error) -> str:
     # The pages list the tables themselves, so they need no advice on naming one.
-    return (error.cause if error.option == "table" else error).worded(on_a_page)
+    worded = (error.cause if error.option == "table" else error).worded(on_a_page)
+    return prose(worded).replace("pass “", "use “").replace("Pass “", "Use “")
+
+
+def prose(stored: str) -> str:
+    """A sentence that the catalog keeps as text, and so has in Python's names."""
+    return _KEEP.sub(
+        f"(to use it, tick it under {field_label('keep')})", _SCORES.sub(_said, stored)
+    )
+
+
+def _said(found: re.Match[str]) -> str:
+    measure, scores = Measure.of(found["name"]), found["scores"]
+    if "_" not in found["name"] and not scores:  # Such as "accuracy", which is a plain word too.
+        return found[0]
+    return measure.title + (re.sub(r"(?<= )-", "", scores) if measure.is_error else scores)
+
+
+def cron(text: str) -> str:
+    """In words."""
+    try:
+        return _CRON_WORDS.get(text.strip().lower()) or CronSim(text, datetime.min).explain()
+    except CronSimError:  # The catalog takes a few forms more, such as fri-sun.
+        return f"At the times of {text}"
+
+
+def is_number_type(name: str) -> bool:
+    return name in _NUMBER_TYPES
+
+
+def short_number(text: str) -> str:
+    """A cell without the far digits of a computed fraction. Up to eight decimals stay as typed."""
+    whole, _, decimals = text.partition(".")
+    if len(decimals) <= 8 or len(whole) > 9:
+        return text
+    return f"{float(text):.{len(whole.lstrip('-0')) + 5}g}"
 
 
 def by_title(algorithms: list[str]) -> list[str]:
@@ -103,7 +212,7 @@ def measurement(value: object, step: float | None = None) -> str:
     """A column's value, with the digits that tell it from one `step` away. Else with all."""
     if isinstance(value, bool) or not isinstance(value, int | float):
         return figure(value)
-    if step and value:
+    if step and value and math.isfinite(value + step):
         digits = math.floor(math.log10(abs(value))) - math.floor(math.log10(step)) + 2
         whole_digits = len(f"{abs(value):.0f}") if abs(value) < 1e15 else 0
         value = float(f"{value:.{max(4, digits, whole_digits)}g}")
@@ -131,7 +240,7 @@ def ends(low: object, high: object, step: float | None) -> list[str]:
 
 
 def score(value: float | None, metric: str) -> str:
-    return figure(None) if value is None else Measure.of(metric).text(value)
+    return figure(None) if value is None or math.isnan(value) else Measure.of(metric).text(value)
 
 
 def ranking_score(value: float | None, measure: Measure) -> str:
@@ -174,7 +283,7 @@ def settings(given: dict[str, object]) -> str:
 
 def step(message: str) -> str:
     """A line of a job's progress, without its time."""
-    line = re.sub(r"^\[[ \d.]+ s\] ", "", message)
+    line = prose(re.sub(r"^\[[ \d.]+ s\] ", "", message))
     return "Trying algorithms and their settings." if line.startswith("trial ") else line
 
 
@@ -195,6 +304,7 @@ def verdict(model: oml.Model) -> str:
 FILTERS: dict[str, Callable[..., Any]] = {
     function.__name__: function
     for function in (
+        *(is_number_type, short_number, prose, cron),
         *(plain, algorithm, metric, ranking_score, settings, step, verdict),
         *(figure, measurement, label, score, percent, moment, duration, counted),
     )

@@ -1,17 +1,22 @@
 """Jobs and workers, and one job's live leaderboard."""
 
+from itertools import dropwhile
+from typing import Any
+
 from fastapi import Response
 
 import oml_pg as oml
 from oml_pg.catalog.jobs import listing
+from oml_pg.catalog.records import JobRecord
 from oml_pg.db.session import current_session
-from oml_pg.errors import NotFoundError
+from oml_pg.errors import DataError, NotFoundError
 from oml_pg.report.formatting import Measure
 from oml_pg.web.formatting import on_a_page
 from oml_pg.web.requests import PAGE_SIZE, PageRequest, Pages, records, url
+from oml_pg.web.tables import size_of
 
 pages = Pages()
-_SHOWN_TRIALS, _SHOWN_MESSAGES = 25, 500
+_SHOWN_MESSAGES = 500
 
 
 @pages.get("/jobs")
@@ -30,18 +35,44 @@ def job_list(request: PageRequest) -> Response:
 def job_page(request: PageRequest) -> Response:
     job = _job(request)
     record, trials, messages = job.record, job.leaderboard, job.messages
-    made = None
+    made, listed = None, {}
     if record.version is not None:
         made = oml.load(record.model, record.version, schema=record.schema_name)
+        versions = records(oml.model_versions(made.name, schema=made.schema))
+        listed = next(row for row in versions if row["version"] == made.version)
+    ranked = trials.assign(rank=range(1, len(trials) + 1))
+    if not request.text("all"):
+        ranked = ranked.drop_duplicates("algorithm")
+    shown, has_more = request.page_of(records(ranked))
     return request.render(
         "job",
         job=record,
         model=made,
-        trials=records(trials.head(_SHOWN_TRIALS)),
+        weakness=listed.get("baseline_warning"),
+        scores=_scores(record) if record.kind == "apply" else None,
+        trials=shown,
+        has_more=has_more,
         n_trials=len(trials),
+        n_listed=len(ranked),
         measure=Measure.of(record.metric or "Score"),
         messages=messages[-_SHOWN_MESSAGES:],
     )
+
+
+def _scores(job: JobRecord) -> dict[str, Any] | None:
+    """A finished job's score table: its size, and the order that puts the riskiest cases first."""
+    if job.status != "succeeded":
+        return None
+    schema, table = job.options["schema"], job.options["table"]
+    try:
+        columns = records(oml.browse.columns(oml.sync(schema, table=table)))
+    except (NotFoundError, DataError):  # It was dropped since, or is another role's.
+        return None
+    # The columns before `prediction` are the source's.
+    own = dropwhile(lambda column: column["column"] != "prediction", columns)
+    numbers = [c["column"] for c in own if c["type"] == "float8" and c["column"] != "confidence"]
+    order = {"sort": numbers[-1], "descending": 1} if numbers else {}
+    return {"size": size_of(schema, table), "order": order}
 
 
 @pages.post("/job/cancel", form=job_page)

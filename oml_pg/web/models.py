@@ -6,7 +6,6 @@ from datetime import datetime
 from functools import lru_cache
 from itertools import groupby
 from typing import Any
-from urllib.parse import quote
 
 from fastapi import Response
 from fastapi.responses import HTMLResponse
@@ -14,12 +13,26 @@ from fastapi.responses import HTMLResponse
 import oml_pg as oml
 from oml_pg.db.quoting import identifier
 from oml_pg.errors import NotFoundError, OptionError
+from oml_pg.task import TASKS
 from oml_pg.web import formatting
 from oml_pg.web.auth import REPORT_POLICY
-from oml_pg.web.requests import PAGE_SIZE, PageRequest, Pages, records, url
+from oml_pg.web.requests import PAGE_SIZE, PageRequest, Pages, attachment, records, url
 
 pages = Pages()
-_WITHOUT_A_FIELD = {"min_drop", "scores", "labels", "performance"}
+_TABS = {
+    "Report": "/model",
+    "Forecasts": "/model/forecasts",
+    "Explain": "/model/explain",
+    "Threshold": "/model/threshold",
+    "Segments": "/model/segments",
+    "Score a row": "/model/score",
+    "Score a table": "/model/apply",
+    "Over time": "/model/performance",
+    "Drift": "/model/drift",
+    "Schedule": "/model/schedule",
+    "Versions": "/model/versions",
+    "Code": "/model/code",
+}
 _drawing = threading.Lock()
 
 
@@ -41,13 +54,28 @@ class Shown:
         number = request.count("version", "A version") or _current(versions)["version"]
         for listed in versions:
             if listed["version"] == number:
-                return cls(request, oml.load(name, number, schema=schema), versions, listed)
+                shown = cls(request, oml.load(name, number, schema=schema), versions, listed)
+                for tab, path in _TABS.items():
+                    if path == request.http.scope["path"] and not shown._suits(tab):
+                        raise NotFoundError(f"This kind of model has no page “{tab}”.")
+                return shown
         raise NotFoundError(f"The model {name!r} has no version {number}. It may have been pruned.")
 
+    @property
+    def chosen_version(self) -> str | None:
+        """None to follow the deployed version, even if the address names that one."""
+        return None if self.listed["deployed"] else self.request.text("version") or None
+
     def url(self, path: str, **parameters: object) -> str:
-        """Another page of this model. It keeps to a version only if this page's address does."""
-        named = {"version": self.request.text("version") or None} | parameters
+        """Another page of this model."""
+        named = {"version": self.chosen_version} | parameters
         return url(path, model=self.model.name, model_schema=self.model.schema, **named)
+
+    @property
+    def as_in_form(self) -> oml.Model:
+        """The version that the posted form was drawn for. Another may be deployed by now."""
+        number = self.request.count("form_version", "A version")
+        return oml.load(self.model.name, number, schema=self.model.schema) if number else self.model
 
     @property
     def job(self) -> oml.Job | None:
@@ -58,6 +86,26 @@ class Shown:
         """The table that it learned from."""
         reads = (job.record.reads if (job := self.job) else None) or {}
         return (reads["schema"], reads["table"]) if "table" in reads else None
+
+    @property
+    def threshold(self) -> float | None:
+        """None unless the model decides by one."""
+        task = TASKS[self.model.task]
+        decides = task.has_classes and (task.has_target or task.gives_score)
+        return self.model.threshold if decides else None
+
+    @property
+    def tabs(self) -> dict[str, str]:
+        """The address of each page that suits the model."""
+        return {name: self.url(path) for name, path in _TABS.items() if self._suits(name)}
+
+    def _suits(self, tab: str) -> bool:
+        task = TASKS[self.model.task]
+        if not task.scores_rows:
+            return tab in ("Report", "Forecasts", "Schedule", "Versions", "Code")
+        if tab == "Threshold":
+            return self.threshold is not None
+        return task.has_target if tab in ("Segments", "Over time") else tab != "Forecasts"
 
     def render(self, template: str, **values: object) -> Response:
         return self.request.render(f"model_{template}", shown=self, model=self.model, **values)
@@ -85,8 +133,7 @@ def report(request: PageRequest) -> Response:
     shown = Shown.of(request)
     model, headers = shown.model, {"Content-Security-Policy": REPORT_POLICY}
     if request.text("download"):
-        name = quote(f"{model.name}-v{model.version}.html", safe="")
-        headers["Content-Disposition"] = f"attachment; filename*=UTF-8''{name}"
+        headers |= attachment(f"{model.name}-v{model.version}.html")
     # The SQL changes when the version is deployed, and when its table goes. A refresh redraws.
     state = shown.listed["created_at"], model.scoring_sql, str(model.chart_data.get("latest"))
     with _drawing:  # Matplotlib is not safe in threads.
@@ -103,12 +150,14 @@ def _report(name: str, schema: str, version: int, _state: tuple[datetime, str, s
 def versions_page(request: PageRequest) -> Response:
     shown = Shown.of(request)
     versions, has_more = request.page_of(shown.versions)
-    decisions = oml.deployments(shown.model.name, schema=shown.model.schema).head(PAGE_SIZE)
+    decisions = oml.deployments(shown.model.name, schema=shown.model.schema)
+    paired = records(decisions.dropna(subset=["challenger_score", "incumbent_score"]))
     return shown.render(
         "versions",
         versions=versions,
         has_more=has_more,
-        decisions=records(decisions),
+        decisions=records(decisions.head(PAGE_SIZE)),
+        paired={decision["version"]: decision for decision in paired},
         tables=records(oml.browse.tables()),
     )
 
@@ -136,59 +185,12 @@ def roll_back(request: PageRequest) -> str:
 @pages.post("/model/retrain", form=versions_page)
 def retrain(request: PageRequest) -> str:
     model = Shown.of(request).model
-    job = oml.retrain(model.name, source=_chosen_source(request), schema=model.schema)
+    job = oml.retrain(model.name, source=chosen_source(request), schema=model.schema)
     return url("/job", id=job.id)
 
 
-def _chosen_source(request: PageRequest) -> str | None:
+def chosen_source(request: PageRequest) -> str | None:
     return identifier(*named) if (named := request.table()) else None
-
-
-@pages.get("/model/schedule")
-def schedule_page(request: PageRequest) -> Response:
-    shown = Shown.of(request)
-    schedule = oml.find_schedule(shown.model.name, schema=shown.model.schema)
-    model = {"model": shown.model.name, "schema_name": shown.model.schema, "kind": "apply"}
-    scorings = [one for one in records(oml.schedules()) if model.items() <= one.items()]
-    tables = records(oml.browse.tables())
-    return shown.render("schedule", schedule=schedule, scorings=scorings, tables=tables)
-
-
-@pages.post("/model/schedule", form=schedule_page)
-def set_schedule(request: PageRequest) -> str:
-    shown = Shown.of(request)
-    name, schema = shown.model.name, shown.model.schema
-    # What was set in Python or SQL, and has no field here, stays.
-    before = oml.find_schedule(name, schema=schema) or {}
-    score_table = request.text("score_table").strip() or None
-    oml.schedule(
-        name,
-        request.text("cron").strip(),
-        time_zone=request.text("time_zone").strip() or "UTC",
-        min_new_rows=request.count("min_new_rows", "The number of new rows"),
-        min_drift=request.number("min_drift", "The drift"),
-        score_table=score_table,
-        score_source=before.get("score_source") if score_table else None,
-        source=_chosen_source(request) or before.get("source"),
-        schema=schema,
-        **{key: before[key] for key in before.keys() & _WITHOUT_A_FIELD},
-        **{k: v for k, v in before.get("options", {}).items() if k not in ("name", "schema")},
-    )
-    return shown.url("/model/schedule", done="scheduled")
-
-
-@pages.post("/model/unschedule", form=schedule_page)
-def remove_schedule(request: PageRequest) -> str:
-    shown = Shown.of(request)
-    oml.unschedule(shown.model.name, schema=shown.model.schema)
-    return shown.url("/model/schedule", done="unscheduled")
-
-
-@pages.post("/model/unschedule_apply", form=schedule_page)
-def remove_scoring_schedule(request: PageRequest) -> str:
-    shown = Shown.of(request)
-    oml.unschedule_apply(shown.model.name, request.text("scored"), schema=shown.model.schema)
-    return shown.url("/model/schedule", done="unscheduled")
 
 
 @pages.get("/model/code")

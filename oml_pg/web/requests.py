@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 import pandas as pd
 from fastapi import APIRouter, Request, Response
@@ -16,6 +16,7 @@ from starlette.datastructures import FormData
 
 import oml_pg as oml
 from oml_pg.db.install import require_revision
+from oml_pg.db.leases import creation_schema
 from oml_pg.db.quoting import check_name
 from oml_pg.db.session import current_session
 from oml_pg.errors import (
@@ -26,12 +27,14 @@ from oml_pg.errors import (
     TimeLimitError,
     TransientError,
 )
+from oml_pg.frame.relations import split_name
 from oml_pg.task import TASKS
 from oml_pg.web import formatting
 
 PAGE_SIZE = 50
 QUICK_SECONDS, PATIENT_SECONDS = 0.6, 30
-_MAX_FIELDS = 2000  # A table has up to 1,600 columns.
+_MAX_FIELDS = 3500  # A table has up to 1,600 columns, and a form two fields for each.
+_FORM_BYTES = 4096  # What a browser sends around a file.
 _MAX_WHOLE = 10**15
 
 
@@ -44,6 +47,11 @@ def url(path: str, /, **parameters: object) -> str:
 def records(frame: pd.DataFrame) -> list[dict[Any, Any]]:
     """With None for all that is missing."""
     return frame.astype(object).where(frame.notna(), None).to_dict("records")
+
+
+def attachment(name: str) -> dict[str, str]:
+    """The header that makes a response a file."""
+    return {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(name, safe='')}"}
 
 
 def table_key(schema: str, table: str) -> str:
@@ -81,6 +89,9 @@ class PageRequest:
     def texts(self, name: str) -> list[str]:
         return list(map(str, self.form.getlist(name)))
 
+    def has_any(self, names: Sequence[str]) -> bool:
+        return any(map(self.text, names))
+
     def number(self, name: str, label: str) -> float | None:
         if not (text := self.text(name).strip()):
             return None
@@ -91,16 +102,30 @@ class PageRequest:
             pass
         raise OptionError(f"{label} must be a number above 0, not {text!r}.")
 
+    def share(self, name: str, label: str) -> float | None:
+        """Of a field in percent."""
+        if (percent := self.number(name, label)) and percent >= 100:
+            raise OptionError(f"{label} must be under 100%.")
+        return percent and round(percent / 100, 12)
+
     def count(self, name: str, label: str) -> int | None:
         value = self.number(name, label)
         if value is not None and not (value.is_integer() and value < _MAX_WHOLE):
             raise OptionError(f"{label} must be a whole number, not {self.text(name)!r}.")
         return None if value is None else int(value)
 
-    def table(self) -> tuple[str, str] | None:
+    def destination(self, name: str, schema: str | None = None) -> tuple[str, str] | None:
+        """A table to write, typed as `name` or `schema.name`. A bare name goes to `schema`."""
+        if not (text := self.text(name).strip()):
+            return None
+        own_schema, table = split_name(current_session(), None, text)
+        return creation_schema(current_session(), own_schema or schema), table
+
+    def table(self, field: str = "source") -> tuple[str, str] | None:
         """The schema and the table that the form or the address names."""
-        if not (key := self.text("source")):
-            return (self.text("schema"), self.text("table")) if self.text("table") else None
+        if not (key := self.text(field)):
+            is_named = field == "source" and self.text("table")
+            return (self.text("schema"), self.text("table")) if is_named else None
         try:
             schema, table = json.loads(key)
             check_name(schema)
@@ -168,9 +193,12 @@ class Pages:
         return add
 
     def post(
-        self, path: str, form: Page
+        self, path: str, form: Page, max_megabytes: int = 0
     ) -> Callable[[Callable[[PageRequest], str | Response]], None]:
-        """An action, which gives the address to go to. If it is refused, `form` shows why."""
+        """An action, which gives the address to go to. If it is refused, `form` shows why.
+
+        With `max_megabytes`, it takes one file.
+        """
 
         def add(action: Callable[[PageRequest], str | Response]) -> None:
             def act(request: PageRequest) -> Response:
@@ -185,15 +213,26 @@ class Pages:
                 return RedirectResponse(result, 303) if isinstance(result, str) else result
 
             async def serve(http: Request) -> Response:
-                request = PageRequest(http, await http.form(max_files=0, max_fields=_MAX_FIELDS))
-                if not http.app.state.auth.admits_form(http, request.text("form_token")):
-                    message = "It was opened before the server last started. Load it again."
-                    return request.problem(403, "This form has expired", message)
-                return await run_in_threadpool(act, request)
+                if max_megabytes and not _fits(http, max_megabytes):
+                    message = f"The limit is {max_megabytes} MB. oml-pg load takes any size."
+                    return PageRequest(http).problem(413, "The file is too large", message)
+                async with http.form(max_files=bool(max_megabytes), max_fields=_MAX_FIELDS) as sent:
+                    request = PageRequest(http, sent)
+                    if not http.app.state.auth.admits_form(http, request.text("form_token")):
+                        message = "It was opened before the server last started. Load it again."
+                        return request.problem(403, "This form has expired", message)
+                    return await run_in_threadpool(act, request)
 
             self.router.add_api_route(path, serve, methods=["POST"])
 
         return add
+
+
+def _fits(http: Request, max_megabytes: int) -> bool:
+    """Known before a byte is read. The server holds a sender to the length that it states."""
+    length = http.headers.get("content-length", "")
+    is_stated = length.isdecimal() and "transfer-encoding" not in http.headers
+    return is_stated and int(length) <= max_megabytes * 2**20 + _FORM_BYTES
 
 
 def _shown(page: Page, request: PageRequest) -> Response:

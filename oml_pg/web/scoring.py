@@ -1,8 +1,10 @@
 """A model at work: on one row, on a table, and beside rows that may have drifted."""
 
+import secrets
 from typing import Any
 
 from fastapi import Response
+from starlette.datastructures import FormData
 
 import oml_pg as oml
 from oml_pg.errors import (
@@ -18,26 +20,40 @@ from oml_pg.web.models import Shown
 from oml_pg.web.requests import PageRequest, Pages, records, url
 
 pages = Pages()
+_KEPT_ROWS = 200
 _DRIFT_ROWS, _DRIFT_CELLS, _LEAST_DRIFT_ROWS = 5000, 100_000, 1000
 
 
 @pages.get("/model/score")
 def row_form(request: PageRequest) -> Response:
     shown = Shown.of(request)
-    return shown.render("score", inputs=shown.model.inputs, answer=None)
+    inputs, answer = shown.model.inputs, None
+    typed = _typed_rows(request).get(request.text("row"))
+    values = {one.name: one.spelled((typed or {}).get(one.name, "")) for one in inputs}
+    if typed is not None:
+        request.form = FormData({f"value_{n}": v or "" for n, v in enumerate(values.values())})
+        try:
+            answer = shown.model.predict_row(values)
+        except DataError as error:
+            request.error = formatting.plain(error)
+    return shown.render("score", inputs=inputs, answer=answer, row=secrets.token_hex(8))
 
 
 @pages.post("/model/score", form=row_form)
-def score_row(request: PageRequest) -> Response:
-    shown = Shown.of(request)
-    model, inputs = shown.model, shown.model.inputs
-    values = {}
-    for place, one in enumerate(inputs):
-        typed = request.text(f"value_{place}")
-        # Spaces around a value are a slip, unless the model knows the value with them.
-        values[one.name] = typed if typed and typed in one.levels else typed.strip() or None
-    answer = model.predict_row(values)
-    return shown.render("score", inputs=inputs, answer=answer)
+def score_row(request: PageRequest) -> str:
+    """The values wait here and the address names them, so that Back and Reload work."""
+    shown, rows = Shown.of(request), _typed_rows(request)
+    key = request.text("row") or secrets.token_hex(8)
+    inputs = enumerate(shown.as_in_form.inputs)
+    rows[key] = {one.name: request.text(f"value_{place}") for place, one in inputs}
+    for old in list(rows)[:-_KEPT_ROWS]:
+        rows.pop(old, None)
+    return shown.url("/model/score", row=key)
+
+
+def _typed_rows(request: PageRequest) -> dict[str, dict[str, str]]:
+    rows: dict[str, dict[str, str]] = request.http.app.state.typed_rows
+    return rows
 
 
 @pages.get("/model/apply")
@@ -50,15 +66,16 @@ def bulk_form(request: PageRequest) -> Response:
 
 @pages.post("/model/apply", form=bulk_form)
 def score_table(request: PageRequest) -> str:
-    model, destination = Shown.of(request).model, request.text("destination").strip()
+    model = Shown.of(request).as_in_form
+    destination = request.destination("destination", model.schema)
     if (source := request.table()) is None or not destination:
         raise OptionError("Choose the rows to score, and name the table for the result.")
     job = oml.submit_apply(
         model.name,
         oml.sync(source[0], table=source[1]),
-        destination,
+        destination[1],
         version=model.version,
-        schema=request.text("destination_schema").strip() or None,
+        schema=destination[0],
         model_schema=model.schema,
         replace=bool(request.text("replace")),
         append=bool(request.text("append")),

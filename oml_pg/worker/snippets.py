@@ -1,5 +1,6 @@
 """The Python and the SQL that repeat a training job."""
 
+import os
 from dataclasses import dataclass, fields
 from pprint import pformat
 from typing import Any
@@ -17,7 +18,8 @@ from oml_pg.task import FORECAST
 
 _DEFAULTS = {field.name: field.default for field in fields(TrainOptions)}
 _FORECAST_DEFAULTS = {field.name: field.default for field in fields(ForecastOptions)}
-_NOT_OPTIONS = ("target", "name", "schema", "parallel")
+_NOT_OPTIONS = ("target", "name", "schema", "parallel", "deploy")
+_ADDS_A_VERSION = "This adds a version to the model. Queries keep theirs until you deploy it."
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Code:
     python: str
     sql: str
     options: dict[str, Any]
-    """Those that both set, beside the target and the name."""
+    """Those that both set, beside the target, the name and `deploy`."""
 
 
 def repeating_code(session: Session, job: JobRecord) -> Code:
@@ -56,7 +58,20 @@ def repeating_code(session: Session, job: JobRecord) -> Code:
         sync, source = f"query={query!r}", identifier(job.schema_name, f"{job.model}_source")
         preamble = f"CREATE OR REPLACE VIEW {source} AS\n{query};\n\n"
         options |= _for_hidden_columns(reads, options) if defaults is _DEFAULTS else {}
-    return Code(_python(job, sync, options), preamble + _sql(job, source, options), options)
+    asked = options | {"deploy": False}
+    python = f"import oml_pg as oml\n\n{_connecting(session)}\n{_python(job, sync, asked)}"
+    return Code(python, preamble + _sql(job, source, asked), options)
+
+
+def _connecting(session: Session) -> str:
+    """As this session did, but with no password."""
+    dsn, lacks_secret = session.address.without_secrets
+    if session.is_local:
+        home = "  # With the same OML_PG_HOME." if "OML_PG_HOME" in os.environ else ""
+        return f"oml.connect(local=True){home}"
+    if not dsn or (lacks_secret and session.address.conninfo == os.environ.get("OML_PG_DSN")):
+        return "oml.connect()  # Reads OML_PG_DSN, or else libpq's PG* variables."
+    return f"oml.connect({dsn!r})" + "  # Give the password in PGPASSWORD." * lacks_secret
 
 
 def _function(job: JobRecord) -> str:
@@ -75,15 +90,13 @@ def _for_hidden_columns(reads: dict[str, Any], options: dict[str, Any]) -> dict[
 def _python(job: JobRecord, sync: str, options: dict[str, Any]) -> str:
     named: dict[str, Any] = {"name": job.model, "schema": job.schema_name} | options
     outcome = named.pop("outcome", None)
-    target = _outcome_call(outcome) if outcome else repr(job.options["target"])
+    target = _outcome_call(outcome) if outcome else repr(job.options["target"] or None)
     keywords = f"    target={target},\n" + "".join(
         f"    {name}={pformat(value, compact=True, sort_dicts=False)},\n"
         for name, value in named.items()
     )
-    return (
-        "import oml_pg as oml\n\noml.connect()  # Reads OML_PG_DSN. Or give a DSN, or local=True.\n"
-        f"data = oml.sync({sync})\nmodel = oml.{_function(job)}(\n    data,\n{keywords})\n"
-    )
+    training = f"# {_ADDS_A_VERSION}\nmodel = oml.{_function(job)}(\n    data,\n{keywords})\n"
+    return f"data = oml.sync({sync})\n{training}"
 
 
 def _outcome_call(outcome: dict[str, Any]) -> str:
@@ -95,14 +108,16 @@ def _outcome_call(outcome: dict[str, Any]) -> str:
 
 
 def _sql(job: JobRecord, source: str, options: dict[str, Any]) -> str:
-    target = None if "outcome" in options else job.options["target"]
+    target = None if "outcome" in options else job.options["target"] or None
     arguments = [
         literal(job.model),
         literal(source),
         f"target => {literal(target)}",
         f"schema_name => {literal(job.schema_name)}",
-        *([f"options => {literal(as_json(options))}"] if options else []),
+        f"options => {literal(as_json(options))}",
     ]
     return (
-        f"CALL oml.{_function(job)}(\n    " + ",\n    ".join(map(str.strip, arguments)) + "\n);\n"
+        f"-- {_ADDS_A_VERSION}\nCALL oml.{_function(job)}(\n    "
+        + ",\n    ".join(map(str.strip, arguments))
+        + "\n);\n"
     )

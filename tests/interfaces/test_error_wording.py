@@ -26,7 +26,8 @@ from oml_pg.worker.tasks import run_claim
 @pytest.fixture(scope="module")
 def shop(module_db):
     module_db(
-        "CREATE TABLE t AS SELECT n AS id, n % 50 AS shop, n * 37 % 60 AS age, 'c' || n AS code,"
+        "CREATE TABLE t AS SELECT n / 7.0 AS amount,"
+        " n AS id, n % 50 AS shop, n * 37 % 60 AS age, 'c' || n AS code,"
         " n * 37 % 60 + hashint4(n) % 20 > 30 AS y FROM generate_series(1, 300) n"
     )
     oml.train(oml.sync(table="t"), "y", name="m", features=["age"], parallel=1, **QUICK)
@@ -109,7 +110,7 @@ def test_a_job_s_failure_reads_rightly_everywhere(shop, refusal_of):
 
 
 def test_a_value_in_a_job_s_remedy(shop, refusal_of):
-    job = failed_job("code")
+    job = failed_job("amount", task="classification")
     assert "use task='regression';" in job.error == oml.jobs(1)["error"].item()
     with pytest.raises(psycopg.Error, match='use "task": "regression" in options;'):
         shop(f"CALL oml.wait({job.id})")

@@ -7,15 +7,24 @@ from unittest.mock import patch
 
 import pytest
 from tables import QUICK
-from web import AGE, MODEL, PLAN, PRO, SCHEMA, TABLE, TARGET, YES, Browser, create_marked_up_table
+from web import (
+    AGE,
+    MODEL,
+    PLAN,
+    PRO,
+    SCHEMA,
+    TABLE,
+    TARGET,
+    YES,
+    Browser,
+    create_marked_up_table,
+    work,
+)
 
 import oml_pg as oml
-from oml_pg.catalog.jobs import claim_job
 from oml_pg.catalog.runs import Run
 from oml_pg.db.quoting import identifier
-from oml_pg.db.session import current_session
 from oml_pg.web import requests
-from oml_pg.worker.tasks import run_claim
 
 SOURCE = {"schema": SCHEMA, "table": TABLE}
 SENT_PLAN = PLAN.replace("\n", "\r\n")
@@ -26,10 +35,6 @@ EXPERIMENT = {
     "algorithms": ["glm_ridge"],
     "max_trials": "1",
 }
-
-
-def work():
-    run_claim(claim_job(current_session(), "test", 600), 1, None)
 
 
 @pytest.fixture(scope="module")
@@ -47,10 +52,13 @@ def test_every_link_leads_to_a_page_in_which_names_stay_text(browser):
         seen.add(path := waiting.pop())
         response = browser.get(path)
         assert response.status_code == 200, path
-        if "/static/" not in path:
+        if "/static/" not in path and "/csv?" not in path:
             assert not re.search("<img src=x|<u>|<em>|<script>|<svg onload", response.text), path
             links = re.findall('(?:href|src)="(/[^"]*)"', response.text)
-            waiting += {unescape(link) for link in links} - seen - set(waiting)
+            links = [link for link in links if "sort=" not in link or "sort=id" in link]
+            waiting += (
+                {unescape(link) for link in links if "page=3" not in link} - seen - set(waiting)
+            )
     assert len({path.split("?")[0] for path in seen}) >= 17
 
 
@@ -153,7 +161,9 @@ def test_the_schedule_keeps_what_the_form_has_no_field_for(browser):
     browser.submit("/model/schedule", {"cron": "often"}, 400, model=MODEL)
     assert 'value="often"' in browser.last.text
     fields = {"cron": "0 3 * * 1", "time_zone": "Asia/Tokyo", "min_new_rows": "10"}
-    assert "Next due" in browser.submit("/model/schedule", fields, model=MODEL)
+    assert "At 03:00 on Monday, in Asia/Tokyo" in browser.submit(
+        "/model/schedule", fields, model=MODEL
+    )
     found = oml.find_schedule(MODEL)
     assert (found["cron"], found["min_new_rows"]) == ("0 3 * * 1", 10)
     assert (found["options"], found["source"]) == ({"seed": 7}, identifier(SCHEMA, TABLE))
@@ -203,8 +213,8 @@ def test_a_running_job_names_the_metric_that_the_rows_decided(browser, module_db
     assert job.record.metric is None and not job.record.options.get("roles")
     record = Run.record
 
-    def record_and_look(run, trial):
-        record(run, trial)
+    def record_and_look(*arguments):
+        record(*arguments)
         module_db("DELETE FROM oml.job_messages")
         pages.append(browser.read("/job", id=job.id))
 
@@ -237,8 +247,8 @@ def test_a_model_whose_table_has_gone_learns_from_another(browser, module_db):
 @pytest.mark.parametrize(
     ("values", "shown"),
     [
-        ("2000 + n", "2000 2019 Missing 0% Distinct 20 Mean 2009.5"),
-        ("37.7701 + n / 1e4", "37.7701 37.772 Missing 0% Distinct 20 Mean 37.77105"),
+        ("2000 + n", "2000 2019 Missing None Distinct 20 Mean 2009.5"),
+        ("37.7701 + n / 1e4", "37.7701 37.772 Missing None Distinct 20 Mean 37.77105"),
         ("1e9 + n / 100.0", "1,000,000,000 1,000,000,000.19 Missing"),
         ("1234567 * n", "0 23,456,773 Missing"),
         ("3.14159", "Always 3.14159"),

@@ -7,15 +7,13 @@ import pytest
 from web import ORIGIN, PORT, Browser, text_of
 
 import oml_pg as oml
-from oml_pg.web import experiments, jobs, models, scoring, tables
+from oml_pg.web.app import MODULES
 from oml_pg.web.server import Server
 
 
 def test_every_route_needs_the_token(db):
     stranger = Browser(logs_in=False)
-    routes = [
-        r for m in (experiments, jobs, models, scoring, tables) for r in m.pages.router.routes
-    ]
+    routes = [r for m in MODULES for r in m.pages.router.routes]
     assert len(routes) > 20
     for route in routes:
         assert stranger.head(route.path).status_code == 403

@@ -9,9 +9,13 @@ from html import unescape
 from fastapi.testclient import TestClient
 from workers import OML_PG
 
+from oml_pg.catalog.jobs import claim_job
 from oml_pg.db.quoting import identifier
+from oml_pg.db.session import current_session
+from oml_pg.errors import Error
 from oml_pg.web.app import create_app
 from oml_pg.web.auth import Auth
+from oml_pg.worker.tasks import run_claim
 
 PORT = 8642
 ORIGIN = f"http://127.0.0.1:{PORT}"
@@ -40,6 +44,23 @@ def create_marked_up_table(db):
     db(f"ALTER TABLE {identifier(SCHEMA, TABLE)} ADD PRIMARY KEY (id)")
 
 
+def create_sales(db):
+    db(
+        "CREATE TABLE sales AS SELECT store, date '2025-01-01' + n AS day,"
+        " 20 * store + 5 * (n % 7) + hashint4(n * store) % 3 AS units"
+        " FROM generate_series(1, 2) store, generate_series(0, 119) n"
+    )
+
+
+def work():
+    """Run the next job, as a worker would."""
+    claim = claim_job(current_session(), "test", 600)
+    try:
+        run_claim(claim, 1, None)
+    except Error as error:
+        claim.run.fail(error)
+
+
 class Browser(TestClient):
     def __init__(self, logs_in=True):
         self.guard = Auth(PORT)
@@ -58,16 +79,20 @@ class Browser(TestClient):
 
 def text_of(response, status):
     """What a person reads. No name or value may have become markup."""
-    assert response.status_code == status, response.text
+    assert response.status_code == status, re.sub(r"<[^>]*>|\s+", " ", response.text)
     assert not MARKUP.search(response.text)
     return " ".join(unescape(re.sub("<[^>]*>", " ", response.text)).split())
 
 
 @contextmanager
 def served(dsn, log):
-    """The real command. Gives its process, with the address that it printed as `url`."""
+    """The real command. Gives its process, with the address that it printed as `url`.
+
+    Without a `dsn`, it runs the private cluster.
+    """
     with log.open("w") as errors:
-        command = [OML_PG, "ui", "--port", "0", "--parallel", "1", "--dsn", dsn]
+        command = [OML_PG, "ui", "--port", "0", "--parallel", "1"]
+        command += ["--dsn", dsn] if dsn else ["--local"]
         server = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, text=True)
     try:
         server.url = next((line.strip() for line in server.stdout if "http" in line), None)

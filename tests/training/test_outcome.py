@@ -173,7 +173,7 @@ def test_filtered_events_are_submitted_repeated_and_exported_without_sql(db, cus
     model, code = oml.load("n"), job.code
     assert (model.task, model.target) == ("regression", "count of orders within 60 days")
     names = {}
-    exec(code.python.replace("oml.connect()", "").replace("name='n'", "name='again'"), names)
+    exec(code.python.replace("oml.connect(", "str(").replace("name='n'", "name='again'"), names)
     assert names["model"].rows["labelled"] == model.rows["labelled"]
     assert "target => NULL" in code.sql and "amount" in code.sql
 

@@ -58,10 +58,24 @@ document.addEventListener("click", async ({ target }) => {
   }
 });
 
+// The server would refuse it too, but a browser may not show an answer that comes so early.
+document.addEventListener("change", ({ target }) => {
+  const { megabytes } = target.dataset;
+  if (!megabytes) return;
+  const isLarge = target.files[0]?.size > megabytes * 2 ** 20;
+  target.setCustomValidity(isLarge ? `This file is over the limit of ${megabytes} MB.` : "");
+  target.reportValidity();
+});
+
+// The form below is for what is chosen here, so the two must not differ.
+document.addEventListener("change", ({ target }) => target.closest(".eager")?.requestSubmit());
+
 // A double click must not queue a job twice.
 document.addEventListener("submit", (event) => {
   if (event.target.ariaBusy) event.preventDefault();
   event.target.ariaBusy = "true";
+  // Back then leads to the filled form, and not to the empty one.
+  if (event.target.matches(".remembered")) history.replaceState(null, "", event.target.action);
 });
 window.addEventListener("pageshow", () => {
   for (const form of document.forms) form.ariaBusy = null;
