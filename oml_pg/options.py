@@ -30,7 +30,7 @@ from oml_pg.search.parts import Part
 from oml_pg.search.space_checks import checked_space
 from oml_pg.search.subspaces import split_space
 from oml_pg.signatures import require_known
-from oml_pg.task import ANOMALY, SEARCHED_TASKS, TRAINED_TASKS
+from oml_pg.task import ANOMALY, FORECAST, SEARCHED_TASKS, TRAINED_TASKS
 
 DEFAULT_PREDICT_MS = 1.0
 MAX_MODEL_NAME_BYTES = MAX_NAME_BYTES - len("_probability")
@@ -187,6 +187,8 @@ class TrainOptions:
                 raise invalid_option(option, f"takes a name as a string, not {kind}")
         if self.name is not None:
             check_name(self.name, MAX_MODEL_NAME_BYTES)
+        if self.task == FORECAST.name:
+            raise OptionError(Message("For a forecast, use {forecast:call}."), option="task")
         if self.task not in (None, *TRAINED_TASKS):
             remedy = suggest(self.task, TRAINED_TASKS)
             raise OptionError(f"There is no task {self.task!r}.", remedy, "task")

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from oml_pg.dataset import Floats, Integers
-from oml_pg.forecasting.grid import ALL_DAYS, DAY, MONDAY, WEEK, Grid
+from oml_pg.forecasting.grid import DAY, MONDAY, Grid
 
 _ROUND_SECONDS = np.outer([1, 60], [1, 2, 5, 10, 15, 20, 30]).ravel()
 _ROUND_SECONDS = np.append(_ROUND_SECONDS, 3600 * np.array([1, 2, 3, 4, 6, 8, 12]))
@@ -46,16 +46,18 @@ def numbered_grid(series: Integers, numbers: Floats) -> Grid:
     return Grid("number", size, _commonest(whole % size), rounds=True)
 
 
-def with_open_days(grid: Grid, wall: Floats) -> Grid:
-    """Without the weekdays on which there never is a row, if that can be no chance."""
-    if (grid.unit, grid.size) != ("second", DAY):
+def when_open(grid: Grid, times: Floats) -> Grid:
+    """Without the weekdays or hours in which there hardly ever is a row, if that can be no chance."""
+    if not grid.per_week or (grid.size < DAY and not grid.rounds):
         return grid
-    days = np.unique(grid.buckets(wall))
-    counts = np.bincount((days - MONDAY // DAY) % 7, minlength=7)
-    weekdays = tuple(day for day in ALL_DAYS if counts[day])
-    n_weeks = (days[-1] - days[0]) * DAY / WEEK
-    is_clear = counts[counts > 0].min() >= max(3, 0.6 * n_weeks) and len(weekdays) > 1
-    return replace(grid, weekdays=weekdays) if is_clear else grid
+    buckets = np.unique(grid.buckets(times))
+    counts = np.bincount((buckets - MONDAY // grid.size) % grid.per_week, minlength=grid.per_week)
+    n_weeks = np.ptp(buckets) / grid.per_week
+    parts = np.flatnonzero(counts > 0.03 * n_weeks)
+    is_clear = 1 < len(parts) <= 6 * grid.per_week // 7 and counts[parts].mean() >= max(
+        3, 0.7 * n_weeks
+    )
+    return replace(grid, open=tuple(parts.tolist())) if is_clear else grid
 
 
 def _distances(series: Integers, times: Floats | Integers) -> Floats:
@@ -88,7 +90,8 @@ def _by_month(series: Integers, days: Integers) -> Grid | None:
     steps = _distances(series, days)
     if np.quantile(steps, 0.1) < 25 or (len(steps) > 2 and (steps == 28).all()):
         return None
-    if not (is_late or np.mean(np.abs(day - usual) <= 3) >= 0.9):
+    own_day = pd.Series(day).groupby(series).transform("median")
+    if not (is_late or np.mean(np.abs(day - own_day) <= 3) >= 0.9):
         return None
     size = _step(_distances(series, months.astype(np.int64)))
     at_the_end = is_late and (

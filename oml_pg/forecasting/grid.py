@@ -20,7 +20,7 @@ DAY = 86_400
 WEEK = 7 * DAY
 MONDAY = 4 * DAY
 """The first one in 1970."""
-ALL_DAYS, BUSINESS_DAYS = (0, 1, 2, 3, 4, 5, 6), (0, 1, 2, 3, 4)
+BUSINESS_DAYS = (0, 1, 2, 3, 4)
 _SECONDS = {"week": WEEK, "day": DAY, "hour": 3600, "minute": 60, "second": 1}
 _MONTHS = {"year": 12, "quarter": 3, "month": 1}
 _ADVERBS = {"daily": "day", "min": "minute"} | {f"{unit}ly": unit for unit in (*_SECONDS, *_MONTHS)}
@@ -41,19 +41,19 @@ class Grid:
     """For months: the day that names a period. 31 stands for the last."""
     time_of_day: int = 0
     """For months."""
-    weekdays: tuple[int, ...] = ALL_DAYS
-    """For days: those that count, from 0 for Monday."""
+    open: tuple[int, ...] = ()
+    """The days or shorter parts of a week that count, from 0 for Monday's first. Empty for all."""
     zone: str | None = None
     """For a column with a time zone."""
 
     def __post_init__(self) -> None:
-        numbers = self.size, self.anchor, self.day, self.time_of_day, *self.weekdays
+        numbers = self.size, self.anchor, self.day, self.time_of_day, *self.open
         require(
             self.unit in ("second", "month", "number")
             and all(type(n) is int and abs(n) < 2**53 for n in numbers)
             and self.size > 0
             and 1 <= self.day <= 31
-            and self.weekdays == tuple(day for day in ALL_DAYS if day in self.weekdays) != ()
+            and self.open == tuple(sorted(n for n in {*self.open} if 0 <= n < self.per_week))
             and isinstance(self.zone, str | None),
             "its periods are malformed",
         )
@@ -64,7 +64,7 @@ class Grid:
         found = re.fullmatch(r"([1-9][0-9]{0,5})? *([a-z _]+?)s?", str(frequency).strip().lower())
         count, word = (int(found[1] or 1), _ADVERBS.get(found[2], found[2])) if found else (1, "")
         if word.replace("_", " ") == "business day" and count == 1:
-            return cls("second", DAY, weekdays=BUSINESS_DAYS)
+            return cls("second", DAY, open=BUSINESS_DAYS)
         if word in _MONTHS:
             return cls("month", count * _MONTHS[word])
         if word not in _SECONDS:
@@ -77,11 +77,16 @@ class Grid:
 
     @property
     def name(self) -> str:
-        if self.weekdays != ALL_DAYS:
-            return "business day"
         units = {"second": _SECONDS, "month": _MONTHS, "number": {"step": 1}}[self.unit]
         word, length = next(pair for pair in units.items() if self.size % pair[1] == 0)
+        word = f"business {word}" if self.open else word
         return word if self.size == length else f"{self.size // length} {word}s"
+
+    @property
+    def per_week(self) -> int:
+        """0 unless it is a day or divides one, and is no shorter than a minute."""
+        fits = self.unit == "second" and self.size >= 60 and DAY % self.size == 0
+        return WEEK // self.size * fits
 
     @property
     def is_in_utc(self) -> bool:
@@ -95,12 +100,16 @@ class Grid:
         if self.unit == "number":
             return []
         if self.size == DAY:
-            return [len(self.weekdays), 52 * len(self.weekdays)]
+            return [week := len(self.open) or 7, 52 * week]
+        if self.open:
+            per_day = np.bincount(np.array(self.open) * self.size // DAY)
+            is_even = len({*per_day} - {0}) == 1 and 1 < per_day.max() < len(self.open)
+            return [*[int(per_day.max())] * bool(is_even), len(self.open)]
         spans = (52 * WEEK,) if self.size > DAY else (3600, DAY) if self.size < 60 else (DAY, WEEK)
         return [span // self.size for span in spans if span % self.size == 0 and span > self.size]
 
     def bucket_sql(self, time: str) -> str:
-        """SQL for a time's bucket, which is its period if all weekdays count."""
+        """SQL for a time's bucket, which is its period if the whole week counts."""
         if self.unit == "month":
             moment = f"(timestamp 'epoch' + {time} * interval '1 second')"
             month = f"(date_part('year', {moment}) - 1970) * 12 + date_part('month', {moment}) - 1"
@@ -118,17 +127,17 @@ class Grid:
         return np.floor((times - self._start) / self.size).astype(np.int64)
 
     def periods(self, buckets: Integers) -> tuple[Integers, Mask]:
-        """Each bucket's period, and whether it has one. A day off gets the next day's."""
-        if self.weekdays == ALL_DAYS:
+        """Each bucket's period, and whether it has one. A closed one gets the next one's."""
+        if not self.open:
             return buckets, np.ones(buckets.shape, bool)
-        week, weekday = np.divmod(buckets - MONDAY // DAY, 7)
-        place = np.searchsorted(self.weekdays, ALL_DAYS)[weekday]
-        return week * len(self.weekdays) + place, np.isin(ALL_DAYS, self.weekdays)[weekday]
+        week, part = np.divmod(buckets - MONDAY // self.size, self.per_week)
+        place = np.searchsorted(self.open, part)
+        return week * len(self.open) + place, np.take(self.open, place, mode="clip") == part
 
     def times(self, periods: Integers) -> Floats:
-        if self.weekdays != ALL_DAYS:
-            week, place = np.divmod(periods, len(self.weekdays))
-            periods = 7 * week + np.array(self.weekdays)[place] + MONDAY // DAY
+        if self.open:
+            week, place = np.divmod(periods, len(self.open))
+            periods = self.per_week * week + np.take(self.open, place) + MONDAY // self.size
         units = self.anchor + periods.astype(np.int64) * self.size
         if self.unit != "month":
             return units.astype(float)
@@ -150,7 +159,11 @@ class Grid:
         """How far each period is through each season, and for days through the month: 0 to 1."""
         times, found = self.wall_times(periods), []
         for season in seasons:
-            if self.unit != "second" or season not in self.cycles:
+            if (
+                self.unit != "second"
+                or season not in self.cycles
+                or (self.open and self.size < DAY)
+            ):
                 found.append(periods % season / season)
             elif self.size >= DAY and season > 7:
                 found.append(times / (365.2425 * DAY) % 1)

@@ -42,7 +42,9 @@ def read_history(source: Source) -> History:
         raise DataError(f"No row has both a time and a value in {layout.target!r}.", "Load some.")
     notes, n_rows = [], sum(one.n_rows for one in read)
     if n_stray := sum(one.n_stray for one in read):
-        notes.append(f"Left out {n_stray:,} periods on a day off, or far from all others in time")
+        notes.append(
+            f"Left out {n_stray:,} periods outside the usual days and hours, or far from all others in time"
+        )
     n_more = n_rows - n_stray - sum(int(np.isfinite(one.cells[:, 0]).sum()) for one in read)
     if n_more > 0 and not layout.has_events:
         done = "added to it" if layout.aggregate == "sum" else "averaged with it"

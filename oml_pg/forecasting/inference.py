@@ -72,7 +72,9 @@ def infer_layout(
     zone = _zone(connection, sample, asked.time_zone) if time.type == TIMESTAMPTZ else None
     sample["wall"] = _on_the_wall(sample["time"], zone)
     is_number = not written and time.type.kind in NUMBERS
-    grid = replace(_grid(sample, span, asked, is_number), zone=zone)
+    year = pd.Series(sample["time"].max() + 30 * DAY * np.arange(12.0))
+    changes_clock = (_on_the_wall(year, zone) - year).round().nunique() > 1
+    grid = replace(_grid(sample, span, asked, is_number, changes_clock), zone=zone)
     moments = sample["time" if grid.is_in_utc else "wall"].to_numpy()
     aggregate, has_events, gaps = _treatment(
         sample.assign(period=grid.periods(grid.buckets(moments))[0]), grid, asked
@@ -174,7 +176,9 @@ def _zone(connection: Connection, sample: pd.DataFrame, given: str | None) -> st
     return given or own
 
 
-def _grid(sample: pd.DataFrame, span: float, asked: Question, is_number: bool) -> Grid:
+def _grid(
+    sample: pd.DataFrame, span: float, asked: Question, is_number: bool, changes_clock: bool
+) -> Grid:
     series, wall, utc = (sample[name].to_numpy() for name in ("series", "wall", "time"))
     if is_number:
         if asked.frequency:
@@ -186,10 +190,13 @@ def _grid(sample: pd.DataFrame, span: float, asked: Question, is_number: bool) -
         raise DataError(cause, Message("Load more history, or set {frequency=}."))
     regular = frequency.regular_grid(series, wall, utc) if np.ptp(utc) else None
     if not asked.frequency:
-        return frequency.with_open_days(regular or frequency.grid_of_events(span), wall)
+        grid = regular or frequency.grid_of_events(span)
+        # Hours are counted in UTC, where a clock change moves those of a shop.
+        is_fixed = grid.size >= DAY or not changes_clock
+        return frequency.when_open(grid, wall if grid.size >= DAY else utc) if is_fixed else grid
     named = Grid.named(asked.frequency)
     if regular and (regular.unit, regular.size) == (named.unit, named.size):
-        return replace(regular, weekdays=named.weekdays)
+        return replace(regular, open=named.open)
     lengths = [np.diff(one.times(np.arange(2)))[0] for one in (named, regular or named)]
     if regular and 1.2 * lengths[0] < lengths[1] and asked.gaps != "zero":
         fault = f"is shorter than the {regular.name} that lies between the rows"

@@ -52,6 +52,10 @@ class Widths:
     def factor(self, level: float) -> float:
         return self.factors[int(np.searchsorted(LEVELS, level))]
 
+    def halfway_to(self, other: "Widths") -> "Widths":
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return Widths(*(tuple(np.mean(pair, axis=0).tolist()) for pair in pairs))
+
     @classmethod
     def of(cls, errors: Floats, n_independent: float) -> "Widths":
         """`errors` is (forecasts, steps): the actual less the forecast in units, or NaN."""

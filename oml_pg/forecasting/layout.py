@@ -82,7 +82,7 @@ class Layout:
         return {
             "target": [self.target, self.aggregate],
             "columns": [{"name": name, "type": its_type.sql} for name, its_type in typed],
-            "period": [grid.unit, grid.size, grid.anchor, grid.weekdays],
+            "period": [grid.unit, grid.size, grid.anchor, grid.open],
             "zone": "UTC" if grid.is_in_utc else grid.zone,
         }
 
@@ -99,7 +99,7 @@ class Layout:
 
         converted: dict[str, Any] = {
             "time_type": its_type(stored["time_type"]),
-            "grid": Grid(**stored["grid"] | {"weekdays": tuple(stored["grid"]["weekdays"])}),
+            "grid": Grid(**stored["grid"] | {"open": tuple(stored["grid"]["open"])}),
             "series": tuple((name, its_type(fields)) for name, fields in stored["series"]),
             "known": covariates(stored["known"]),
             "static": covariates(stored["static"]),

@@ -22,7 +22,7 @@ SEASONALITIES = ("none", "additive", "multiplicative")
 _RATES = (0.01, 0.05, 0.1, 0.2, 0.35, 0.55, 0.8, 1.0)
 _DISCOUNTS = (1.0, 0.8, 0.5)
 _CYCLES, _LEAST_PERIODS, _MOST_PERIODS = 10, 200, 6000
-_FIRST_VALUES = 4
+_MOST_SMOOTHED, _FIRST_VALUES = 500, 4
 
 
 def seasonal_naive(values: Floats, horizon: int, season: int) -> Floats:
@@ -156,6 +156,7 @@ def _smooth(
     values: Floats, horizon: int, trends: list[tuple[float, float]], with_past: bool
 ) -> Floats:
     """Runs every rate with every trend, and averages them by Akaike's weights."""
+    values = values if with_past else values[:, -_MOST_SMOOTHED:]
     rate, share, lasting = np.array([(a, *b) for a, b in product(_RATES, trends)]).T[:, :, None]
     n_seen = np.cumsum(~np.isnan(values), axis=1)
     slope, is_first = _slope(values), (n_seen <= _FIRST_VALUES) & ~np.isnan(values)

@@ -12,6 +12,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from oml_pg.algorithms.base import Limits
+from oml_pg.algorithms.gbm import require_lightgbm
 from oml_pg.dataset import Floats, Integers
 from oml_pg.forecasting.backtests import Cuts
 from oml_pg.forecasting.blending import choose_weights
@@ -29,6 +30,7 @@ from oml_pg.forecasting.learners import Examples, draw_examples, fit_learner, ro
 from oml_pg.forecasting.panel import Panel, mean_of, ratio
 from oml_pg.forecasting.scores import POWERS, Window
 from oml_pg.metrics.table import Loss
+from oml_pg.model.trees import load_evaluator
 
 _PORTFOLIO = [
     *(("gbm", "ratio"), ("nn", "season"), ("gbm", "season")),
@@ -36,6 +38,9 @@ _PORTFOLIO = [
 ]
 _MOST_BACKTESTED = 40_000
 """Forecasts of each window that chooses."""
+_MANY_SERIES = 100
+_MOST_FITS = 3
+"""At once: each holds its own copy of the rows."""
 # In seconds on one core.
 _TRIAL_EFFORT, _REFIT_EFFORT, _LEAST_EFFORT, _MOST_EFFORT = 3.0, 8.0, 0.8, 60.0
 _FORECAST_EFFORT, _SERIES_EFFORT, _SAVING = 2e-5, 3e-4, 0.7
@@ -85,6 +90,7 @@ class _Limits(Limits):
 
 
 def search(panel: Panel, request: Request) -> Found:
+    request = replace(request, n_threads=min(request.n_threads, _MOST_FITS))
     with _threads(request.n_threads) as (pool, stopping):
         return _Search(panel, request, pool, stopping).run()
 
@@ -153,7 +159,14 @@ class _Search:
         horizon = self.layout.horizon
         pooled = np.vstack([np.empty((0, horizon)), *errors])
         n_periods = (self.cuts.scoring or 0) - self.cuts.learning
-        return Widths.of(pooled, min(len(pooled), len(self._sample) * (1 + n_periods / horizon)))
+        widths = Widths.of(pooled, min(len(pooled), len(self._sample) * (1 + n_periods / horizon)))
+        n_latest = (~np.isnan(errors[-1])).any(axis=1).sum() if errors else 0
+        # The latest window is the most like what comes, if it has enough series to tell.
+        return (
+            widths.halfway_to(Widths.of(errors[-1], n_latest))
+            if n_latest >= _MANY_SERIES
+            else widths
+        )
 
     def _seconds_left(self, n_passes: int) -> float:
         """For fitting, if all series are still to be forecast so many times."""
@@ -190,6 +203,10 @@ class _Search:
     def _try_all(self, windows: list[Window]) -> tuple[list[Method], list[Floats]]:
         """Gives the methods, and for each window what they forecast."""
         local, learned = self._candidates()
+        if any(method.algorithm == "gbm" for method in learned):
+            # Now, so that no fit's own time goes into loading them.
+            require_lightgbm()
+            load_evaluator()
         seconds = 0.35 * self._seconds_left(2)
         affordable = seconds * self.request.n_threads / _LEAST_EFFORT
         learned = learned[: int(min(len(learned), max(affordable, 2)))]

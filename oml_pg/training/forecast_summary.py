@@ -34,11 +34,13 @@ _AIMS = {
 def describe_reading(layout: Layout, metric: str) -> list[str]:
     grid, done = layout.grid, "summed" if layout.aggregate == "sum" else "averaged"
     seasons = " and ".join(map(str, layout.seasons))
+    is_merged = layout.has_events or layout.aggregate == "sum"
+    rows = f"is {done} over the rows of each period" if is_merged else "has a row for each period"
     lines = [
         f"A period is one {grid.name}".replace("one ", "" if grid.name[0].isdigit() else "one ")
         + (f", in {grid.zone}" if grid.zone else "")
         + (f". The seasons last {seasons} periods" if seasons else ". There is no season"),
-        f"{layout.target!r} is {done} over the rows of each period, and a period without a row "
+        f"{layout.target!r} {rows}, and a period without a row "
         f"counts as {'0' if layout.gaps == 'zero' else 'unknown'}",
     ]
     for covariates, role in ((layout.known, "Known ahead"), (layout.static, "Static")):

@@ -149,6 +149,7 @@ def open_source(
     require_catalog(session)
     if options.name is not None:
         session.query("SELECT oml.check_model_name(%s, %s)", [schema, options.name])
+        session.query("SELECT oml.require_same_use(%s, %s, NULL)", [schema, options.name])
     named = [options.target, *options.read_beside(rows.source_columns), *roles]
     named += [column.name for column in rows.source_columns if outcome]
     is_key = _holds_for_any_table(rows, "oml.primary_key(relation) = ARRAY[%s]", options.target)

@@ -66,7 +66,7 @@ def _train(claim: Claim, frame: DataFrame, options: dict[str, Any], executor: st
 
 
 def _forecast(claim: Claim, frame: DataFrame, options: dict[str, Any]) -> None:
-    """Under a schedule, the forecasts are brought up to date whatever becomes of the search."""
+    """A schedule refreshes the forecasts if it skips the search, or its result is held back."""
     run = claim.run
     parsed = ForecastOptions.parse(options | {"name": run.model, "schema": run.schema})
     if claim.schedule and (reason := _reason_to_skip(run, frame, parsed.shared, claim.schedule)):

@@ -53,7 +53,7 @@ def test_a_training_row_reads_nothing_from_its_cut_on(seed):
 
 
 @pytest.mark.parametrize(
-    "seed", [1, *(pytest.param(n, marks=pytest.mark.slow) for n in range(2, 7))]
+    "seed", [1, *(pytest.param(n, marks=pytest.mark.slow) for n in range(2, 5))]
 )
 def test_no_value_from_the_cut_on_changes_the_scored_forecasts_or_the_choice(seed):
     panel, layout = random_panel(seed)

@@ -1,4 +1,4 @@
-"""The guide to forecasts as a reader would follow it, OML4Py's class, and a restore."""
+"""The guide to forecasts as a reader would follow it, and OML4Py's class."""
 
 import numpy as np
 import pandas as pd

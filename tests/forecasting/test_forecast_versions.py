@@ -1,17 +1,21 @@
 """A forecaster is a model like any other: versions, the gate, jobs, grants and files."""
 
 import json
+import subprocess
 from dataclasses import fields
 from datetime import date
 
 import numpy as np
 import psycopg
 import pytest
+from databases import Database, connected_database
 from manual import run_command
 from series import WEEK, demand, sales
+from web import Browser
 from workers import Workers
 
 import oml_pg as oml
+from oml_pg.db.install import install
 from oml_pg.db.session import current_session
 from oml_pg.errors import FormatError, OptionError
 from oml_pg.forecast_options import CHOICES, ForecastOptions
@@ -115,6 +119,8 @@ def test_what_scores_rows_says_that_a_forecaster_does_not(model, db):
     ):
         with pytest.raises(psycopg.Error, match="forecasts series, and scores no rows"):
             db(f"SELECT oml.{call}")
+    with pytest.raises(oml.Error, match="cannot score rows"):
+        oml.train(rows, "units", name="demand")
     with pytest.raises(psycopg.Error, match="cannot score rows"):
         db("SELECT oml.submit('demand', 'sales', 'units')")
 
@@ -187,7 +193,8 @@ def test_python_and_sql_refuse_the_same_options(db):
 
 
 @pytest.mark.slow
-def test_sql_calls_and_commands(model, db, tmp_path):
+def test_sql_calls_and_commands(model, db, tmp_path, monkeypatch):
+    monkeypatch.setenv("OML_PG_DSN", db.dsn())
     with Workers(db, tmp_path) as workers:
         workers.start()
         db("ALTER TABLE sales ADD item text DEFAULT 'tea'")
@@ -209,3 +216,41 @@ def test_sql_calls_and_commands(model, db, tmp_path):
     )
     assert "after 2024-05-26" in run_command("oml-pg refresh demand", db)
     assert run_command("oml-pg forecasts cli --csv", db).count("tea,2024-05-2") == 12
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("server", ["cluster", "newest_cluster"])
+def test_another_role_s_forecaster_is_restored(server, request):
+    """The catalog's policies bind bob, and a restore turns row_security off."""
+    for db in connected_database(request.getfixturevalue(server)):
+        install(current_session(), ["bob"])
+        with db.connect("postgres") as admin:
+            admin.execute("GRANT CREATE ON SCHEMA public TO bob")
+        oml.connect(db.dsn("bob"))
+        oml.create(sales(), "sales")
+        expected = demand(algorithms=None).refresh().forecasts().pull()
+        oml.cursor().execute(f"CREATE MATERIALIZED VIEW plan AS {STORED}")
+        copy, programs = Database(db.cluster), db.cluster.programs
+        dump = subprocess.check_output([programs / "pg_dump", db.dsn("postgres")])
+        restore = [programs / "psql", "-Xq", "-v", "ON_ERROR_STOP=1", copy.dsn("postgres")]
+        subprocess.run(restore, input=dump, check=True, stdout=subprocess.DEVNULL)
+        oml.connect(copy.dsn("bob"))
+        assert oml.sync(table="plan").pull().equals(expected)
+        assert oml.load("demand").refresh().forecasts().pull().equals(expected)
+        copy.connection.close()
+
+
+@pytest.mark.slow
+def test_the_web_pages_show_a_forecaster(model):
+    browser = Browser()
+    assert "MASE" in browser.read("/models") and "Exponential smoothing" in browser.read(
+        "/job", id=1
+    )
+    for page in ("", "/versions", "/schedule", "/code"):
+        text = browser.read(f"/model{page}", model="demand")
+        assert "Forecasts units" in text and "Score a row" not in text
+    assert "after 2024-05-19" in browser.get("/model/report?model=demand").text
+    for page in ("score", "drift"):
+        assert "scores no rows" in browser.get(f"/model/{page}?model=demand").text
+    browser.submit("/model/schedule", {"cron": "@daily"}, model="demand")
+    assert oml.find_schedule("demand")["cron"] == "@daily"
