@@ -47,7 +47,7 @@ def numbered_grid(series: Integers, numbers: Floats) -> Grid:
 
 
 def when_open(grid: Grid, times: Floats) -> Grid:
-    """Without the weekdays or hours in which there hardly ever is a row, if that can be no chance."""
+    """Without the weekdays or hours that hardly ever have a row, if that can be no chance."""
     if not grid.per_week or (grid.size < DAY and not grid.rounds):
         return grid
     buckets = np.unique(grid.buckets(times))

@@ -42,9 +42,7 @@ def read_history(source: Source) -> History:
         raise DataError(f"No row has both a time and a value in {layout.target!r}.", "Load some.")
     notes, n_rows = [], sum(one.n_rows for one in read)
     if n_stray := sum(one.n_stray for one in read):
-        notes.append(
-            f"Left out {n_stray:,} periods outside the usual days and hours, or far from all others in time"
-        )
+        notes.append(f"Left out {n_stray:,} periods at unusual times, or far from all others")
     n_more = n_rows - n_stray - sum(int(np.isfinite(one.cells[:, 0]).sum()) for one in read)
     if n_more > 0 and not layout.has_events:
         done = "added to it" if layout.aggregate == "sum" else "averaged with it"
@@ -115,8 +113,9 @@ def _incomplete(source: Source, series: list[Series]) -> list[tuple[int, str]]:
 
 def _ends(series: list[Series], layout: Layout, notes: list[str]) -> tuple[Integers, Mask]:
     """The period after which each series is forecast, and whether it is."""
-    seen = [one.periods[np.isfinite(one.cells[:, 0])] for one in series]
-    own, everyone = np.array([periods[-1] for periods in seen]), np.ones(len(series), bool)
+    seen = (one.periods[np.isfinite(one.cells[:, 0])] for one in series)
+    own, longest = np.array([(some[-1], np.diff(some).max(initial=1)) for some in seen]).T
+    everyone = np.ones(len(series), bool)
     if layout.gaps == "zero":
         return np.full(len(own), own.max()), everyone
     recent = np.sort(own[own >= own.max() - _LEAST_LAG])
@@ -128,7 +127,6 @@ def _ends(series: list[Series], layout: Layout, notes: list[str]) -> tuple[Integ
         notes.append(
             f"Most series end at {shown(layout.grid, end)}, so all are forecast from there"
         )
-    longest = np.array([np.diff(periods).max(initial=1) for periods in seen])
     is_planned = np.array([one.periods[-1] > end for one in series])
     goes_on = is_planned | (end - own <= np.maximum(longest, max(layout.horizon, _LEAST_LAG)))
     if n_ended := int((~goes_on).sum()):

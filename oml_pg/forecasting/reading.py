@@ -91,6 +91,7 @@ class Source:
 
     def series(self) -> Iterator[Series]:
         layout, now = self.layout, self.now()
+        last: Integers = np.empty(0, np.int64)
         with self.connection.cursor("oml_pg_series", binary=True) as cursor:
             cursor.itersize = 500
             cursor.execute(self._query())
@@ -104,6 +105,8 @@ class Source:
                 if packed:
                     table = np.frombuffer(packed, ">f8").reshape(-1, 2 + len(layout.known))
                     periods, cells, n_stray = self._in_periods(table.astype(float), now)
+                    # Most series have the same periods as the one before, and can share them.
+                    last = periods = last if np.array_equal(last, periods) else periods
                     yield Series(tuple(key), periods, cells, static, n_rows, n_stray)
 
     def _query(self) -> str:

@@ -208,8 +208,10 @@ class _Search:
             require_lightgbm()
             load_evaluator()
         seconds = 0.35 * self._seconds_left(2)
-        affordable = seconds * self.request.n_threads / _LEAST_EFFORT
+        testing = sum(window.actual.size for window in windows) * _FORECAST_EFFORT / 4
+        affordable = seconds * self.request.n_threads / (_LEAST_EFFORT + testing)
         learned = learned[: int(min(len(learned), max(affordable, 2)))]
+        seconds -= testing * len(learned) / self.request.n_threads
         effort = self._effort(seconds, len(learned), _TRIAL_EFFORT)
         examples = self._examples(self.cuts.learning, effort) if learned else None
         if examples is None:

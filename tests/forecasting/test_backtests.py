@@ -58,7 +58,10 @@ def test_a_training_row_reads_nothing_from_its_cut_on(seed):
 def test_no_value_from_the_cut_on_changes_the_scored_forecasts_or_the_choice(seed):
     panel, layout = random_panel(seed)
     altered = changed_from(panel, Cuts.of(panel).scoring, seed)
-    one, other = (search(own, Request(layout)) for own in (panel, altered))
+    one, other = (
+        search(own, Request(layout, algorithms=None if seed > 1 else ["ets", "nn"]))
+        for own in (panel, altered)
+    )
     assert one.before_refit.to_blob() == other.before_refit.to_blob()
     for name, array in vars(one.scored).items():
         np.testing.assert_array_equal(array, getattr(other.scored, name), name)

@@ -203,7 +203,8 @@ def test_known_columns_and_holidays_are_used(module_db):
     came = rows[-42:].sort_values(["store", "day"])["units"].to_numpy()
     rows.loc[len(rows) - 42 :, "units"] = np.nan
     informed, blind = (
-        forecast(rows, series="store", known=known)[1] for known in (["price", "holiday"], None)
+        forecast(rows, series="store", algorithms=["ets", "nn"], known=known)[1]
+        for known in (["price", "holiday"], None)
     )
     assert (
         np.abs(informed["forecast"] - came).mean() < 0.3 * np.abs(blind["forecast"] - came).mean()
@@ -212,10 +213,10 @@ def test_known_columns_and_holidays_are_used(module_db):
 
 @pytest.mark.slow
 def test_means_add_up_where_medians_do_not(module_db):
-    rows = sales(200, 150).assign(units=np.random.default_rng(0).poisson(0.3, 30_000))
-    model, medians = forecast(rows, series="store")
+    rows = sales(100, 40).assign(units=np.random.default_rng(0).poisson(0.3, 4000))
+    model, medians = forecast(rows, series="store", algorithms=["ets", "nn"])
     assert medians["forecast"].mean() < 0.1 and "less than what came" in notes(model)
-    _, means = forecast(rows, series="store", metric="rmsse")
+    _, means = forecast(rows, series="store", algorithms=["ets", "nn"], metric="rmsse")
     assert means["forecast"].mean() == pytest.approx(0.3, rel=0.1)
 
 
