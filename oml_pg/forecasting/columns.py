@@ -51,8 +51,15 @@ def text_sql(value: str, kind: Kind) -> str:
 
 
 def covariate_sql(column: Column, covariate: Covariate) -> str:
+    """A number, or a category's text."""
     if covariate.levels is None:
         return amount_sql(column, "what the model learned from")
-    text, levels = text_sql(column.sql, column.type.kind), literal(list(covariate.levels))
-    code = f"coalesce(array_position({levels}::text[], {text}), {len(covariate.levels) + 1})"
-    return f"(CASE WHEN {text} <> '' THEN {code} ELSE 0 END)::float8"
+    return text_sql(column.sql, column.type.kind)
+
+
+def coded_sql(value: str, covariate: Covariate) -> str:
+    """What `covariate_sql` gave, as a number."""
+    if (levels := covariate.levels) is None:
+        return value
+    code = f"coalesce(array_position({literal(list(levels))}::text[], {value}), {len(levels) + 1})"
+    return f"(CASE WHEN {value} <> '' THEN {code} ELSE 0 END)::float8"

@@ -10,7 +10,7 @@ from oml_pg.dataset import Floats, Integers, Mask
 from oml_pg.db.connection import Connection, fetch_row
 from oml_pg.db.session import Session
 from oml_pg.errors import DataError, Message
-from oml_pg.forecasting.columns import amount_sql, covariate_sql, text_sql, time_sql
+from oml_pg.forecasting.columns import amount_sql, coded_sql, covariate_sql, text_sql, time_sql
 from oml_pg.forecasting.layout import Layout
 from oml_pg.forecasting.panel import ratio
 from oml_pg.frame.lookup import find_column
@@ -61,9 +61,12 @@ class Source:
         moment = time_sql(time, layout.written, None if grid.is_in_utc else grid.zone)
         outputs = {f"k{place}": key.sql for place, key in enumerate(self._keys)}
         outputs |= {"t": moment, "y": amount_sql(find_column(columns, layout.target), "the target")}
-        for letter, covariates in (("x", layout.known), ("s", layout.static)):
-            for place, one in enumerate(covariates):
-                outputs[f"{letter}{place}"] = covariate_sql(find_column(columns, one.name), one)
+        for place, one in enumerate(layout.known):
+            outputs[f"x{place}"] = coded_sql(
+                covariate_sql(find_column(columns, one.name), one), one
+            )
+        for place, one in enumerate(layout.static):
+            outputs[f"s{place}"] = covariate_sql(find_column(columns, one.name), one)
         listed = (raw(f"{sql} AS {name}") for name, sql in outputs.items())
         self._rows = f"({render(rows.select(*listed))}) AS given WHERE t IS NOT NULL"
         self._bucket = grid.bucket_sql("t")
@@ -115,7 +118,7 @@ class Source:
         known = [f"x{place}" for place in range(len(layout.known))]
         static = [f"s{place}" for place in range(len(layout.static))]
         cells = f"SELECT *, {self._bucket} AS b, (y IS NOT NULL)::int4 AS n FROM {self._rows}"
-        if layout.has_events or layout.aggregate == "sum":
+        if layout.has_events:
             merged = [
                 f"{'sum' if layout.aggregate == 'sum' else 'avg'}(y) AS y",
                 "count(y)::int4 AS n",
@@ -129,9 +132,18 @@ class Source:
             cells = f"SELECT {by}, {', '.join(merged)} FROM ({cells}) AS events GROUP BY {by}"
         sent = ["point_send(point(b, coalesce(y, 'NaN')))"]
         sent += [f"float8send(coalesce({name}, 'NaN'))" for name in known]
-        texts = (text_sql(name, key.type.kind) for name, key in zip(keys, self._keys, strict=True))
-        outputs = [f"ARRAY[{', '.join(texts)}]::text[]", f"string_agg({' || '.join(sent)}, '')"]
-        outputs += ["sum(n)", *(f"CASE WHEN min({s}) = max({s}) THEN max({s}) END" for s in static)]
+        texts = {
+            key.name: text_sql(k, key.type.kind) for k, key in zip(keys, self._keys, strict=True)
+        }
+        outputs = [
+            f"ARRAY[{', '.join(texts.values())}]::text[]",
+            f"string_agg({' || '.join(sent)}, '')",
+        ]
+        outputs.append("sum(n)")
+        # Once a series: looking a level up in every row would cost more than all the rest.
+        for s, one in zip(static, layout.static, strict=True):
+            value = texts.get(one.name) or f"CASE WHEN min({s}) = max({s}) THEN max({s}) END"
+            outputs.append(coded_sql(value, one))
         by = ", ".join(keys) or "()"
         return f"SELECT {', '.join(outputs)} FROM ({cells}) AS cells GROUP BY {by}"
 
@@ -143,7 +155,9 @@ class Source:
         if len(periods) and not (is_new := np.diff(periods, prepend=periods[0] - 1) > 0).all():
             starts = np.flatnonzero(is_new)
             parts = np.nan_to_num(cells), (~np.isnan(cells)).astype(int)
-            means = ratio(*(np.add.reduceat(one, starts) for one in parts))
+            sums, n_known = (np.add.reduceat(one, starts) for one in parts)
+            n_known[:, 0] = n_known[:, 0].clip(0, 1 if self.layout.aggregate == "sum" else None)
+            means = ratio(sums, n_known)
             is_category = [False, *(one.levels is not None for one in self.layout.known)]
             periods, cells = periods[starts], np.where(is_category, cells[starts], means)
         return periods[-_MOST_PERIODS:], cells[-_MOST_PERIODS:], int((~counts).sum())

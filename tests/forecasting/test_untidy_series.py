@@ -229,3 +229,14 @@ def test_a_cycle_that_no_calendar_has_is_found(module_db):
     assert found["forecast"].tolist() == pytest.approx(
         found["day"] % 11 + found["day"] / 20, abs=0.6
     )
+
+
+def test_static_columns_are_found_and_a_second_row_is_added_on_request(read):
+    keys = "i % 2 AS store, i / 2 % 3 AS item, date '2024-01-01' + i / 6 AS t"
+    more = "(ARRAY['north', 'south'])[1 + i % 2] AS region, 50 * (i % 2) AS area, i AS id"
+    query = over(120, f"{keys}, 100 AS y, {more}")
+    twice = f"({query}) UNION ALL ({query} AND i = 0)"
+    history = read(twice, series=["store", "item"], aggregate="sum")
+    assert [one.name for one in history.layout.static] == ["store", "item", "region", "area"]
+    assert history.keys[-1] == ("1", "2") and history.panel.static[-1].tolist() == [2, 3, 2, 50]
+    assert history.panel.values[0, :2].tolist() == [200, 100]
