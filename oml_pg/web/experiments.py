@@ -17,8 +17,8 @@ from oml_pg.web.requests import PageRequest, Pages, records, url
 
 pages = Pages()
 QUESTIONS = {
-    "column": ("Predict a column", "From the others in its row"),
-    "outcome": ("Predict what will happen", "From events, such as orders"),
+    "column": ("Predict a column", "From the others"),
+    "outcome": ("Predict what will happen", "From events"),
     "forecast": ("Forecast", "A number, over time"),
     "anomaly": ("Find unusual rows", "With no known answers"),
 }

@@ -10,6 +10,7 @@ import uvicorn
 
 from oml_pg.db.deadlines import expire_all
 from oml_pg.errors import OptionError
+from oml_pg.model.trees import load_evaluator
 from oml_pg.web.app import create_app
 from oml_pg.web.auth import Auth
 
@@ -40,6 +41,7 @@ class Server:
     def run(self, announce: Callable[[str, str], None]) -> None:
         """Until Ctrl-C. `announce` gets the URL, and another that logs in only once."""
         import_module("oml_pg.report.page")  # Or the first report would wait for Matplotlib.
+        load_evaluator()  # And the first scored row for Numba.
         auth = Auth(self.port)
         config = uvicorn.Config(
             create_app(auth),

@@ -138,6 +138,7 @@ def test_accuracy_over_time(browser, module_db):
     module_db(
         "UPDATE history SET scored_at = '2026-03-02 12:00Z'::timestamptz + id % 2 * interval '7 d'"
     )
+    assert "which has 1,200 rows" in browser.read("/job", id=oml.jobs(1)["id"].item())
     asked = {"model": "m", "scores": '["public", "history"]', "wait": 1}
     assert "labels" in browser.read("/model/performance", **asked).partition("Measure")[2]
     page = browser.read("/model/performance", labels=PEOPLE, **asked)
