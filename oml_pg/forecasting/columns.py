@@ -10,7 +10,7 @@ from oml_pg.frame.types import MOMENTS, NUMBERS, TIMESTAMPTZ, WORDS, Kind
 AMOUNTS = NUMBERS | {Kind.BOOLEAN, Kind.MONEY, Kind.INTERVAL}
 KEYS = NUMBERS | WORDS | {Kind.BOOLEAN, Kind.DATE}
 ISO = r"\s*[0-9]{4}-[0-9]{2}(-[0-9]{2}([ T][0-9]{2}:[0-9]{2}(:[0-9.]{2,})?)?)?\s*"
-_YEARS_1_TO_9999 = "BETWEEN -62135596800 AND 253402300799"
+_YEARS_1_TO_9999 = "BETWEEN '0001-01-02' AND '9999-12-30'"
 
 
 def time_sql(column: Column, written: str | None, zone: str | None) -> str:
@@ -23,13 +23,13 @@ def time_sql(column: Column, written: str | None, zone: str | None) -> str:
         value = f"to_date({as_text(value, kind)}, {literal(written)})::timestamp"
     elif kind is Kind.DATE:
         days = f"({value} - date '1970-01-01') * 86400::float8"
-        return f"CASE WHEN {value} BETWEEN '0001-01-01' AND '9999-12-31' THEN {days} END"
+        return f"CASE WHEN {value} {_YEARS_1_TO_9999} THEN {days} END"
     elif kind not in MOMENTS:
         return f"CASE WHEN {value} BETWEEN -1e15 AND 1e15 THEN {as_number(value, kind)} END"
-    elif zone and column.type == TIMESTAMPTZ:
-        value = f"({value} AT TIME ZONE {literal(zone)})"
-    seconds = as_number(value, Kind.TIMESTAMP)
-    return f"CASE WHEN {seconds} {_YEARS_1_TO_9999} THEN {seconds} END"
+    local = (
+        f"({value} AT TIME ZONE {literal(zone)})" if zone and column.type == TIMESTAMPTZ else value
+    )
+    return f"CASE WHEN {value} {_YEARS_1_TO_9999} THEN {as_number(local, Kind.TIMESTAMP)} END"
 
 
 def amount_sql(column: Column, role: str) -> str:

@@ -68,7 +68,8 @@ class Source:
         for place, one in enumerate(layout.static):
             outputs[f"s{place}"] = covariate_sql(find_column(columns, one.name), one)
         listed = (raw(f"{sql} AS {name}") for name, sql in outputs.items())
-        self._rows = f"({render(rows.select(*listed))}) AS given WHERE t IS NOT NULL"
+        # OFFSET keeps the planner from computing a time anew wherever it is used.
+        self._rows = f"({render(rows.select(*listed))} OFFSET 0) AS given WHERE t IS NOT NULL"
         self._bucket = grid.bucket_sql("t")
 
     def read_as(self, layout: Layout) -> "Source":
