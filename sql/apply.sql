@@ -135,7 +135,9 @@ BEGIN
     PERFORM oml.require_destination(v, place, ARRAY[relation]);
     EXECUTE pg_catalog.format('CREATE TABLE %s AS %s', fresh, scored);
     PERFORM oml.make_private(oml.reads_of(fresh::regclass) ->> 'schema', name);
-    PERFORM oml.publish_scores(v, fresh::regclass, place, key IS NOT NULL, oml.is_row_secured(oml.locked_relations()));
+    PERFORM oml.publish_scores(
+        v, fresh::regclass, place || pg_catalog.jsonb_build_object('source', oml.reads_of(relation)),
+        key IS NOT NULL, oml.is_row_secured(oml.locked_relations()));
     PERFORM oml.finish_job(job_id, 1, 'succeeded');
 END
 $$;

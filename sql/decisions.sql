@@ -94,6 +94,10 @@ BEGIN
     IF v.metrics ? 'accuracy' THEN
         v.metrics := v.metrics || changed;
     END IF;
+    IF v.details #> '{unweighted,counts}' IS NOT NULL THEN
+        v.details := jsonb_set(v.details, '{unweighted,metrics}', v.details #> '{unweighted,metrics}'
+            || oml.metrics_of_confusion(oml.confusion_at(v.details #> '{unweighted,counts}', threshold)));
+    END IF;
     -- An interval takes the rows themselves. The earlier one still tells how large a clear lead is.
     IF changed ? v.metric THEN
         v.score := changed ->> v.metric;
@@ -186,6 +190,20 @@ BEGIN
 END
 $$;
 
+-- Goes on from a threshold's value, as describe_decision of oml_pg/training/decision.py does. NULL for another rule.
+CREATE OR REPLACE FUNCTION oml.describe_rate(details jsonb) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT format(', to flag the top %s%% of %s', trim_scale(100 * rate), CASE
+            WHEN NOT details ? 'outcome' THEN 'rows'
+            WHEN details #>> '{outcome,definition,entities}' = 'all' THEN 'entities' ELSE 'entities with earlier activity' END)
+        || CASE WHEN abs(share::numeric / rate - 1) > 0.2
+                THEN format(' (equal scores make that %s%%)', trim_scale(round(100 * share::numeric, 2))) ELSE '' END
+    FROM CAST(details #>> '{decision,rule,flag_rate}' AS numeric) AS rate, ROWS FROM (
+        jsonb_array_elements_text(details #> '{decision,flag_rates,threshold}'),
+        jsonb_array_elements_text(details #> '{decision,flag_rates,share}')) AS rates (threshold, share)
+    WHERE rate IS NOT NULL ORDER BY abs(threshold::float8 - (details #>> '{decision,threshold}')::float8) LIMIT 1
+$$;
+
 CREATE OR REPLACE PROCEDURE oml.set_threshold(
     model text, threshold float8 DEFAULT NULL, costs jsonb DEFAULT NULL, flag_rate float8 DEFAULT NULL,
     reason text DEFAULT NULL, version integer DEFAULT NULL, schema_name text DEFAULT NULL
@@ -198,7 +216,7 @@ DECLARE
 BEGIN
     version := oml.deploy_rule(chosen, version, rule, reason);
     made := oml.find_version(chosen, version);
-    RAISE NOTICE 'Deployed % version %, with the threshold %.',
-        pg_catalog.quote_literal(model), version, (made.details #>> '{decision,threshold}')::pg_catalog.numeric::pg_catalog.float4;
+    RAISE NOTICE 'Deployed % version %, with the threshold %.', pg_catalog.quote_literal(model), version, pg_catalog.concat(
+        (made.details #>> '{decision,threshold}')::pg_catalog.numeric::pg_catalog.float4, oml.describe_rate(made.details));
 END
 $$;

@@ -113,9 +113,37 @@ BEGIN
         v, inputs, max_rows::float8 / greatest(n_rows, 1)::float8, 10000 / greatest(least(n_rows, max_rows), 1)::float8
     ) INTO cells, counts;
     IF cells IS NULL THEN
-        RAISE no_data_found USING MESSAGE = 'The source has no rows, so there is nothing to compare';
+        RAISE no_data_found USING MESSAGE = pg_catalog.format(
+            'The source has no rows%s, so there is nothing to compare',
+            CASE WHEN v.details ? 'outcome' THEN ' that count for the outcome' END);
     END IF;
     RETURN QUERY SELECT * FROM oml.drift_figures(v, cells, counts);
+END
+$$;
+
+-- Selects the keys of the entities that an outcome's model would have learned from at that time, which are
+-- the only ones that its bins describe. NULL if all rows count. `columns` are the source's.
+CREATE OR REPLACE FUNCTION oml.active_entities(
+    v oml.model_versions, columns text[], at timestamptz, OUT key text[], OUT query text
+) LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET DateStyle = ISO AS $$
+DECLARE
+    asked jsonb := v.details #> '{outcome,definition}';
+BEGIN
+    IF asked IS NULL OR asked ->> 'entities' = 'all' THEN
+        RETURN;
+    END IF;
+    key := ARRAY(SELECT value FROM jsonb_each_text(v.details #> '{outcome,events,on}'));
+    -- A role writes its own catalog rows, so their SQL must not run with another's rights.
+    IF NOT key <@ columns OR asked ->> 'query' = '' OR asked ->> 'query' IS NOT NULL AND v.owner <> oml.current_owner() THEN
+        RAISE WARNING 'Entities with no earlier activity count too, though training left them out: %', CASE
+            WHEN key <@ columns THEN 'the query of the events is not at hand'
+            ELSE 'the source lacks ' || oml.quoted_list(key) END;
+        RETURN;
+    END IF;
+    query := format(
+        'SELECT %1$s FROM (%2$s) AS event WHERE at >= ''0200-01-01'' AND at < %3$L OR began >= ''0200-01-01'' AND began < %3$L',
+        oml.key_names(cardinality(key)), oml.events_sql(v.details -> 'outcome' #- '{definition,column}'),
+        coalesce(at, now()) AT TIME ZONE 'UTC');
 END
 $$;
 
@@ -127,11 +155,15 @@ CREATE OR REPLACE FUNCTION oml.drift(
 DECLARE
     v oml.model_versions := oml.version_to_read(model, version, schema_name);
     relation regclass := oml.source_to_read(v, source);
+    active record := oml.active_entities(v, oml.column_names(relation), oml.instant(at));
+    counted text := ' WHERE (' || (
+        SELECT pg_catalog.string_agg(pg_catalog.format('oml_pg_row.%I', name), ', ') FROM pg_catalog.unnest(active.key) AS name
+    ) || ') IN (' || active.query || ')';
 BEGIN
     PERFORM oml.require_columns(v.signature -> 'columns', relation);
     RETURN QUERY SELECT measured.* FROM oml.scoring_parts(v, relation, oml.instant(at)) AS parts,
-        oml.measure_drift(
-            v, pg_catalog.format('SELECT %s, %s FROM %s', parts.watched, parts.outputs, parts.from_item), max_rows) AS measured;
+        oml.measure_drift(v, pg_catalog.format(
+            'SELECT %s, %s FROM %s%s', parts.watched, parts.outputs, parts.from_item, counted), max_rows) AS measured;
 END
 $$;
 

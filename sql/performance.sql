@@ -1,6 +1,7 @@
 -- Accuracy in production: stored scores, joined to labels that came later.
 --
 -- `terms` are the arguments of oml.performance as JSON, which is also how a schedule keeps them.
+-- For min_drop they also have with_copies: all versions that differ only in their threshold then count as this one.
 -- The queries call a case's key k1, k2, ... They run with the caller's rights and search path.
 
 -- The columns that identify a case among the scores.
@@ -37,6 +38,9 @@ DECLARE
     positive text := v.signature ->> 'positive';
     predicted text := 'oml_pg_row.prediction::pg_catalog.float8';
     chances text[] := '{}';
+    chance text;
+    counted text := 'model_version::integer';
+    copies integer[];
     -- Their scores answer another question.
     others integer[] := ARRAY(
         SELECT o.version FROM oml.sibling_versions(v) o
@@ -59,16 +63,27 @@ BEGIN
             ) AS offered (name, sql) WHERE positive IS NOT NULL AND name = ANY (oml.column_names(scores)));
     END IF;
     unknown := CASE WHEN chances = '{}' THEN '{neg_log_loss,roc_auc,average_precision}' ELSE '{}' END;
+    chance := format('coalesce(%s)::pg_catalog.float8', array_to_string(chances || 'NULL'::text, ', '));
+    IF terms ? 'with_copies' AND chances <> '{}' AND v.details ? 'decision' THEN
+        copies := ARRAY(
+            SELECT o.version FROM oml.all_versions(v) o
+            WHERE coalesce(o.signature ->> 'parameters_id', o.id::text) = coalesce(v.signature ->> 'parameters_id', v.id::text));
+        counted := v.version;
+        predicted := format(
+            'CASE WHEN model_version = %1$s THEN %2$s WHEN %3$s > %4$L::pg_catalog.float8 THEN %5$L'
+            ' ELSE (pg_catalog.array_remove(%6$s(), %5$L))[1] END',
+            v.version, predicted, chance, v.details #>> '{decision,threshold}', positive, oml.version_name(v, '_labels'));
+    END IF;
     joined := format(
-        'SELECT %s, %s AS at, model_version::integer AS version, %s AS predicted,'
-        ' coalesce(%s)::pg_catalog.float8 AS p_positive FROM %s AS oml_pg_row WHERE prediction IS NOT NULL AND model_version %s',
-        oml.as_keys('oml_pg_row', key), oml.in_utc('oml_pg_row', 'scored_at'), predicted,
-        array_to_string(chances || 'NULL'::text, ', '), scores,
-        CASE WHEN terms ->> 'version' IS NULL THEN format('<> ALL (%L::integer[])', others) ELSE '= ' || v.version END);
+        'SELECT %s, %s AS at, %s AS version, %s AS predicted, %s AS p_positive'
+        ' FROM %s AS oml_pg_row WHERE prediction IS NOT NULL AND model_version %s',
+        oml.as_keys('oml_pg_row', key), oml.in_utc('oml_pg_row', 'scored_at'), counted, predicted, chance, scores,
+        CASE WHEN terms ->> 'version' IS NULL THEN format('<> ALL (%L::integer[])', others)
+             ELSE format('= ANY (%L::integer[])', copies || v.version) END);
     IF labels IS NULL THEN
         joined := oml.with_outcomes(v, joined);
     ELSE
-        SELECT l.query, l.odd INTO joined, odd FROM oml.with_labels(v, joined, key, labels, terms) l;
+        SELECT l.query, l.odd INTO joined, odd FROM oml.with_labels(v, scores, joined, key, labels, terms) l;
     END IF;
     -- A case that is scored every night would else outweigh one that has left. Its first score
     -- is the furthest from the outcome, and later runs do not change it.
@@ -152,7 +167,9 @@ DECLARE
 BEGIN
     RETURN QUERY
     SELECT pg_catalog.to_timestamp((m.segment ->> 'f1')::float8), (m.segment ->> 'f2')::integer, m.metric, m.value, m.n_rows,
-           (o.metrics ->> m.metric)::float8
+           -- Cases have no weights here, so a weighted score is no measure for them.
+           (CASE WHEN o.details #>> '{split,weight}' IS NULL THEN o.metrics ELSE o.details #> '{unweighted,metrics}' END
+            ->> m.metric)::float8
     FROM (
         SELECT * FROM oml.classification_metrics_by(queries.scored, v.signature ->> 'positive') WHERE has_classes
         UNION ALL
@@ -163,6 +180,28 @@ BEGIN
         PERFORM oml.warn_of_target(v, queries.odd) WHERE queries.odd IS NOT NULL;
         PERFORM oml.warn_of_training_cases(v, queries.joined, terms ->> 'label_time' IS NOT NULL);
     END IF;
+END
+$$;
+
+-- A sample of one period's cases, of about `most` in all and as many of each class. `weight` undoes that.
+CREATE OR REPLACE FUNCTION oml.cases_of_period(v oml.model_versions, terms jsonb, period timestamptz, most integer)
+RETURNS TABLE (actual text, predicted text, p_positive float8, weight float8)
+LANGUAGE plpgsql STABLE SET jit = off AS $$
+DECLARE
+    has_classes boolean := (oml.task(v.task)).has_classes;
+BEGIN
+    RETURN QUERY EXECUTE pg_catalog.format($query$
+        SELECT actual::text COLLATE "default", predicted::text COLLATE "default", p_positive, greatest(1, n / allowed)::float8 FROM (
+            SELECT *, greatest(1, $2 / pg_catalog.max(class) OVER ())::float8 AS allowed FROM (
+                SELECT actual, predicted, %1$s AS p_positive, pg_catalog.dense_rank() OVER (ORDER BY %2$s) AS class,
+                       pg_catalog.count(*) OVER (PARTITION BY %2$s) AS n,
+                       pg_catalog.row_number() OVER (PARTITION BY %2$s ORDER BY pg_catalog.hashint8(number)) AS place
+                FROM (SELECT *, pg_catalog.row_number() OVER () AS number FROM (%3$s) AS scored (segment)) AS numbered
+                WHERE pg_catalog.to_timestamp((pg_catalog.to_jsonb(segment) ->> 'f1')::float8) IS NOT DISTINCT FROM $1
+            ) AS ranked) AS bounded WHERE place <= allowed ORDER BY class, place
+        $query$, CASE WHEN has_classes THEN 'p_positive' ELSE 'NULL::float8' END,
+        CASE WHEN has_classes THEN 'actual' ELSE 'actual IS NULL' END, (oml.planned_performance(v, terms)).scored)
+    USING period, most;
 END
 $$;
 

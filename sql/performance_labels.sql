@@ -37,34 +37,59 @@ BEGIN
 END
 $$;
 
--- The labels' columns for that key. Their own id is not the case's, where they refer to the table
--- that the version learned from: by a foreign key, or as customer_id does to customers.
-CREATE OR REPLACE FUNCTION oml.labels_key(v oml.model_versions, labels regclass, key text[]) RETURNS text[]
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET row_security = on AS $$
+-- The ways in which the labels refer to that key of a table: by a foreign key, or as customer_id does to customers.
+CREATE OR REPLACE FUNCTION oml.references_by_key(labels regclass, key text[])
+RETURNS TABLE (columns text[], referred oid, is_declared boolean)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT ARRAY(SELECT own[array_position(theirs, name)] FROM unnest(key) AS name), confrelid, true
+    FROM pg_constraint, oml.constraint_columns(conrelid, conkey) AS own, oml.constraint_columns(confrelid, confkey) AS theirs
+    WHERE (conrelid, contype) = (labels, 'f') AND confrelid <> labels AND theirs @> key
+    UNION ALL
+    SELECT ARRAY[name], c.oid, false
+    FROM unnest(oml.column_names(labels)) AS name, left(name, -length(key[1]) - 1) AS stem, pg_class c
+    WHERE cardinality(key) = 1 AND name = stem || '_' || key[1] AND c.oid <> labels AND relkind IN ('r', 'p', 'v', 'm', 'f')
+      AND relname = ANY (ARRAY[stem, stem || 's', stem || 'es', regexp_replace(stem, 'y$', 'ies')]::name[])
+$$;
+
+-- The labels' columns for that key. Their own id is not the case's, where they refer to the table that was
+-- scored or that the version learned from. A wrong join gives plausible figures, so a doubt is refused.
+CREATE OR REPLACE FUNCTION oml.labels_key(v oml.model_versions, scores regclass, labels regclass, key text[])
+RETURNS text[] LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET row_security = on AS $$
 DECLARE
     sources oid[] := ARRAY(
-        SELECT oml.relations_behind(ARRAY[c.oid::regclass])
-        FROM oml.jobs j JOIN pg_namespace n ON nspname::text = j.reads ->> 'schema'
-        JOIN pg_class c ON (relnamespace, relname) = (n.oid, (j.reads ->> 'table')::name)
-        WHERE (j.id, j.owner) = (v.job_id, v.owner));
+        SELECT oml.relations_behind(ARRAY[c.oid::regclass]) FROM (
+            SELECT j.reads FROM oml.jobs j WHERE (j.id, j.owner) = (v.job_id, v.owner)
+            UNION ALL SELECT (oml.find_score_table(scores)).source
+        ) AS known JOIN pg_namespace n ON nspname::text = reads ->> 'schema'
+        JOIN pg_class c ON (relnamespace, relname) = (n.oid, (reads ->> 'table')::name));
+    has_key boolean := key <@ oml.column_names(labels);
     ways text[] := ARRAY(
-        SELECT DISTINCT ARRAY(SELECT own[array_position(theirs, name)] FROM unnest(key) AS name)::text
-        FROM pg_constraint, oml.constraint_columns(conrelid, conkey) AS own, oml.constraint_columns(confrelid, confkey) AS theirs
-        WHERE (conrelid, contype) = (labels, 'f') AND confrelid = ANY (sources) AND theirs @> key);
+        SELECT columns::text FROM (
+            SELECT columns, rank() OVER (ORDER BY is_declared DESC) FROM oml.references_by_key(labels, key)
+            WHERE referred = ANY (sources)) AS found WHERE rank = 1
+        UNION SELECT key::text WHERE has_key AND labels = ANY (sources) ORDER BY 1);
+    doubt text;
 BEGIN
-    IF ways = '{}' AND cardinality(key) = 1 THEN
-        ways := ARRAY(
-            SELECT DISTINCT ARRAY[name]::text FROM pg_class, unnest(oml.column_names(labels)) AS name
-            WHERE oid = ANY (sources) AND name IN (
-                relname || '_' || key[1], regexp_replace(relname, 's$', '') || '_' || key[1]));
-    END IF;
-    IF ways = '{}' OR labels = ANY (sources) THEN
-        RETURN key;
-    ELSIF cardinality(ways) > 1 THEN
+    IF cardinality(ways) > 1 THEN
         RAISE ambiguous_column USING COLUMN = 'label_case_id', HINT = 'Choose with label_case_id.',
             MESSAGE = format('%s refers to the cases in several ways: %s', labels, array_to_string(ways, ' and '));
+    ELSIF ways <> '{}' OR NOT has_key THEN
+        RETURN coalesce(ways[1]::text[], key);
     END IF;
-    RETURN ways[1]::text[];
+    doubt := coalesce(
+        -- A feature that refers to a table tells of the case, and does not identify it.
+        (SELECT min(format('%s refers to %s', oml.quoted_list(columns), referred::regclass))
+         FROM oml.references_by_key(labels, key)
+         WHERE columns <> key AND NOT columns <@ ARRAY(SELECT jsonb_array_elements(v.signature -> 'columns') ->> 'name')),
+        (SELECT min(format('it generates its own %I', attname))
+         FROM pg_attribute LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
+         WHERE attrelid = labels AND attname = ANY (key)
+           AND (attidentity <> '' OR pg_get_expr(adbin, adrelid) ~ 'nextval\(|uuid\w*\(')));
+    IF doubt IS NOT NULL THEN
+        RAISE ambiguous_column USING COLUMN = 'label_case_id', HINT = 'Name the one that has the case id as label_case_id.',
+            MESSAGE = format('It is not clear that %s identifies the case in %s, because %s', oml.quoted_list(key), labels, doubt);
+    END IF;
+    RETURN key;
 END
 $$;
 
@@ -79,10 +104,12 @@ $$;
 
 -- The rows of `scored` that have a label in a table, with that as `actual`. `odd` is for oml.warn_of_target.
 CREATE OR REPLACE FUNCTION oml.with_labels(
-    v oml.model_versions, scored text, key text[], labels regclass, terms jsonb, OUT query text, OUT odd text
+    v oml.model_versions, scores regclass, scored text, key text[], labels regclass, terms jsonb,
+    OUT query text, OUT odd text
 ) LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    their_key text[] := coalesce(oml.key_columns(terms ->> 'label_case_id', labels), oml.labels_key(v, labels, key));
+    their_key text[] := coalesce(
+        oml.key_columns(terms ->> 'label_case_id', labels), oml.labels_key(v, scores, labels, key));
     target text := coalesce(terms ->> 'target', v.signature #>> '{target,name}');
     label_time text := terms ->> 'label_time';
     actual text;

@@ -161,9 +161,9 @@ DECLARE
     granting text;
 BEGIN
     EXECUTE format('ALTER TABLE %s RENAME TO %I', fresh, destination ->> 'table');
-    INSERT INTO oml.score_tables (owner, schema_name, model, columns, key, is_appended)
+    INSERT INTO oml.score_tables (owner, schema_name, model, columns, key, is_appended, source)
     VALUES (v.owner, v.schema_name, v.model, oml.column_names(fresh), oml.carried_columns(v, fresh),
-            destination @> '{"append": true}')
+            destination @> '{"append": true}', destination -> 'source')
     RETURNING * INTO t;
     PERFORM oml.mark_score_table(t.marker, fresh);
     PERFORM oml.mark_row_secured(fresh) WHERE is_row_secured;
@@ -173,6 +173,7 @@ BEGIN
 END
 $$;
 
+-- `destination` may name what was scored, as source.
 -- `has_key` is false if the scores carry all the source's columns for lack of a key.
 -- No fixed search path, because the table's triggers may rely on the caller's.
 CREATE OR REPLACE FUNCTION oml.publish_scores(
@@ -194,7 +195,7 @@ BEGIN
     END IF;
     -- Under REPEATABLE READ this fails if another run has written rows that this one cannot see.
     UPDATE oml.score_tables s
-    SET written_at = pg_catalog.clock_timestamp(), is_appended = appends,
+    SET written_at = pg_catalog.clock_timestamp(), is_appended = appends, source = destination -> 'source',
         key = CASE WHEN appends THEN matched ELSE oml.carried_columns(v, fresh) END
     WHERE s.marker = t.marker;
     EXECUTE pg_catalog.format('SELECT EXISTS (TABLE %s) AND NOT EXISTS (TABLE %s)', standing, fresh) INTO is_emptied;

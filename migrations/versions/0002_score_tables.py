@@ -7,6 +7,7 @@ down_revision = "0001"
 
 # No foreign key: a model that is dropped and trained again keeps its tables.
 # A marker is unique across roles, so that no role can claim another's.
+# `source` is the table or view that was last scored.
 TABLE = """CREATE TABLE oml.score_tables (
         owner regrole NOT NULL DEFAULT pg_catalog.quote_ident(current_user)::regrole,
         marker text NOT NULL UNIQUE
@@ -18,6 +19,7 @@ TABLE = """CREATE TABLE oml.score_tables (
         is_appended boolean NOT NULL DEFAULT false,
         written_at timestamptz NOT NULL DEFAULT now(),
         unmarked_table jsonb,
+        source jsonb,
         PRIMARY KEY (marker, owner)
 )"""
 

@@ -91,7 +91,14 @@ def set_threshold(
     Examples:
         >>> oml.set_threshold("churn", costs={"false_positive": 1, "false_negative": 5})
     """
-    if not (rule := checked_rule(threshold, costs, flag_rate)):
+    rule = checked_rule(threshold, costs, flag_rate)
+    if not rule and threshold is not None:
+        raise OptionError(
+            "Only training chooses a threshold by itself.",
+            f"Run oml.retrain({name!r}, threshold='auto'), or deploy a version that has no rule.",
+            "threshold",
+        )
+    if not rule:
         raise OptionError(Message("Give one of {threshold}, {costs} and {flag_rate}."))
     session = current_session()
     original = versions.find_version(session, name, version, schema)

@@ -349,7 +349,8 @@ class Model:
         ]
         if self._scorer.predictor.explains_positive:
             decision = self._version.summary.details.get("decision")
-            above = describe_decision(decision) if decision else f"{self.threshold:.3g}"
+            outcome = self._version.summary.details.get("outcome")
+            above = describe_decision(decision, outcome) if decision else f"{self.threshold:.3g}"
             flagged = "flags scores" if task.gives_score else f"positive class {self.positive!r},"
             lines.append(f"  {flagged} above {above}")
         elif self.decision_rule and self.classes[2:]:

@@ -202,6 +202,13 @@ class Decision(TypedDict):
     """Of a copy: how far its original's interval reached below the score."""
 
 
+class Unweighted(TypedDict):
+    """Of a training with `weight`: the scored rows with each counted once, for oml.performance."""
+
+    metrics: dict[Name, Number | None]
+    counts: NotRequired[ThresholdCounts]
+
+
 class Winner(TypedDict):
     algorithm: Name
     pipeline: Text
@@ -325,6 +332,7 @@ class Details(TypedDict):
     seen: NotRequired[Seen | None]
     cases: NotRequired[Cases | None]
     split_choice: NotRequired[SplitChoice]
+    unweighted: NotRequired[Unweighted]
     constant_score: NotRequired[Number | None]
     """Where the baseline is the last known value: what a constant answer scores."""
     outcome: NotRequired[OutcomeLabels]

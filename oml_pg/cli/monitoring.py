@@ -1,5 +1,6 @@
 """The commands that watch a model in production."""
 
+import warnings
 from typing import Annotated, Any
 
 import typer
@@ -61,7 +62,10 @@ def performance(
     model_schema: ModelSchema = None,
 ) -> Result:
     """Compare stored scores with the labels that came later."""
-    from oml_pg.catalog.performance import TOO_FEW, latest_drop
+    from oml_pg.catalog.jobs import key_argument
+    from oml_pg.catalog.performance import latest_drop
+    from oml_pg.catalog.versions import find_version
+    from oml_pg.db.session import current_session
 
     own = "period", "time_zone", "target", "case_id", "label_case_id", "label_time", "version"
     terms: dict[str, Any] = {key: context.params[key] for key in own}
@@ -71,8 +75,12 @@ def performance(
     else:
         print_table(measured)
     model = oml.load(name, version, schema=model_schema)
-    drop = latest_drop(measured, model.version, model.metric)
-    print(f"Version {model.version}: {drop or TOO_FEW}.")
-    has_fallen = drop and min_drop is not None and drop.size >= min_drop
+    terms |= {key: key_argument(terms[key]) for key in ("case_id", "label_case_id")}
+    chosen = find_version(session := current_session(), name, model.version, model_schema)
+    with warnings.catch_warnings(action="ignore"):  # The table has given them.
+        found = latest_drop(session, chosen, terms | {"scores": scores, "labels": labels})
+    print(f"Version {model.version}: {found}.")
+    drop = None if isinstance(found, str) else found
+    has_fallen = drop and min_drop is not None and drop.reaches(min_drop)
     fields = about(model, drop=drop and drop.size, latest=drop, performance=measured)
     return Result(fields, Status.PERFORMANCE_DROP if has_fallen else Status.OK)

@@ -212,13 +212,16 @@ def _above(scores: Floats, weight: Floats, thresholds: Floats) -> Floats:
     return np.asarray(passed[::-1].cumsum()[::-1][1:], float)
 
 
-def describe_rule(given: Mapping[str, Any]) -> str:
-    """Goes on from a threshold's value."""
+def describe_rule(given: Mapping[str, Any], outcome: Mapping[str, Any] | None) -> str:
+    """Goes on from a threshold's value. `outcome` is the definition of the model's, if any."""
     if is_by_class(given):
         return "for the least expected cost"
     if "costs" in given:
         alarm, miss = (given["costs"][name] for name in MISTAKES)
         return f"for a false alarm that costs {alarm:g} and a miss that costs {miss:g}"
     if "flag_rate" in given:
-        return f"to flag the top {100 * given['flag_rate']:g}% of rows"
+        whom = "entities" if outcome else "rows"
+        if outcome and outcome.get("entities") != "all":
+            whom += " with earlier activity"
+        return f"to flag the top {100 * given['flag_rate']:g}% of {whom}"
     return "as given" if given else ""

@@ -13,12 +13,12 @@ from oml_pg.features.relational.schema import Schema
 from oml_pg.features.relational.times import is_overwritten
 from oml_pg.features.relational.tracking import tracking_columns
 from oml_pg.frame.lookup import find_column
-from oml_pg.frame.plan import Column, Plan, Rows, raw
+from oml_pg.frame.plan import Column, Plan, Rows
 from oml_pg.frame.relations import query_rows, relation_rows
 from oml_pg.frame.steps import field
 from oml_pg.frame.storing import store
 from oml_pg.frame.types import MOMENTS, Kind
-from oml_pg.outcomes.dates import NOW, Dates, History, Window, one_date, read_history
+from oml_pg.outcomes.dates import Dates, History, Window, one_date, read_history
 from oml_pg.outcomes.definition import Outcome
 from oml_pg.outcomes.entities import EntitySample, sample_entities
 from oml_pg.outcomes.events import Events, find_events
@@ -130,15 +130,6 @@ class Labeller:
         cases = query_rows(self.entities.session, f"({query})")
         cases = store(cases, cases.source_columns, None, "table")
         return _shown(cases, stored, columns), dates.at(0).replace(tzinfo=UTC)
-
-    @property
-    def counted(self) -> Rows:
-        """The entities that a model learns from, as of now."""
-        key, events = ", ".join(key.sql for key in self.events.entity_key), self.events
-        activity = events.activity or events.sql
-        earlier = f"SELECT {events.key_names} FROM ({activity}) AS event WHERE at < {NOW}"
-        is_active = raw(f"({key}) IN ({earlier})")
-        return self.entities.where(is_active) if self.outcome.needs_activity else self.entities
 
     def _stored(self, columns: Sequence[Column], hidden: Sequence[Column]) -> dict[str, Column]:
         """By the name that the frame gives it, each column of the entity that a case carries."""

@@ -92,7 +92,7 @@ def render(model: Subject) -> str:
         confusion=confusion,
         positive=positive,
         plots=list(figures.performance(model.chart_data, positive)),
-        rule=describe_rule(model.decision_rule),
+        rule=describe_rule(model.decision_rule, model.outcome.to_json() if model.outcome else None),
         threshold_plots=list(thresholds.plots(model, str(positive))),
         top_lifts=thresholds.lift_at_the_top(model),
         clusters=tables.largest_clusters(model.cluster_sizes),

@@ -5,6 +5,8 @@ from typing import Any, Protocol
 
 import pandas as pd
 
+from oml_pg.outcomes.definition import Outcome
+
 
 class Subject(Protocol):
     name: str
@@ -42,6 +44,8 @@ class Subject(Protocol):
     def threshold(self) -> float | None: ...
     @property
     def decision_rule(self) -> dict[str, Any]: ...
+    @property
+    def outcome(self) -> Outcome | None: ...
     @property
     def importance(self) -> pd.DataFrame: ...
     @property

@@ -1,11 +1,13 @@
 """Predictions as lazy frames, and metrics computed in the database."""
 
 import math
+import warnings
 from dataclasses import dataclass, replace
 from datetime import datetime
 
 import pandas as pd
 
+from oml_pg.db.connection import server_warnings
 from oml_pg.db.quoting import MAX_NAME_BYTES, literal, shorten
 from oml_pg.db.session import Session
 from oml_pg.errors import DataError, NotFoundError, OptionError
@@ -149,7 +151,7 @@ class Scorer:
 
     def drift(self, x: Proxy, max_rows: int | None) -> pd.DataFrame:
         """What `oml.drift` gives, for any frame."""
-        (rows, columns), features = self.inputs(x), self.predictor.features
+        (rows, columns), features = self.inputs(self._active(x)), self.predictor.features
         pairs = [p for p in zip(features, columns, strict=True) if is_watched(p[0])]
         arrays = input_arrays([f for f, _ in pairs], [f.input_sql(*c.value) for f, c in pairs])
         inputs = [f.input_sql(*c.value) for f, c in zip(features, columns, strict=True)]
@@ -162,6 +164,24 @@ class Scorer:
         if table.empty:
             raise NotFoundError("This version of the model has been dropped.")
         return table.astype({name: float for name in table if str(name).endswith("_rate")})
+
+    def _active(self, x: Proxy) -> DataFrame:
+        """Without the entities that an outcome's training would have left out."""
+        rows, columns = plan_of(x)
+        require_same_session(rows, self.session)
+        known = [*rows.source_columns, *columns]
+        by_name = {name: c for c in known for name in (c.stored_as, c.name) if name}
+        with self.session.connection() as connection, server_warnings(connection) as heard:
+            found = connection.execute(
+                "SELECT a.* FROM oml.model_versions v, oml.active_entities(v, %s, %s) a"
+                " WHERE v.id = %s AND a.query IS NOT NULL",
+                [list(by_name), self.at, self.names.version_id],
+            ).fetchall()
+        for warning in heard:
+            warnings.warn(warning, stacklevel=4)
+        for key, query in found:
+            rows = rows.where(raw(f"({', '.join(by_name[name].sql for name in key)}) IN ({query})"))
+        return DataFrame(rows, columns)
 
     def _outputs(self, x: Proxy, shared: bool) -> tuple[Rows, str]:
         """With `shared`, the model runs once a row however many columns read its outputs."""

@@ -8,7 +8,7 @@ from oml_pg.db.connection import Connection, as_json, server_warnings
 from oml_pg.db.quoting import identifier
 from oml_pg.errors import NotFoundError
 from oml_pg.frame.lookup import Names, find_columns
-from oml_pg.frame.plan import Column, Rows, raw, render
+from oml_pg.frame.plan import Column, Relation, Rows, raw, render
 from oml_pg.frame.refilling import refusals
 
 
@@ -45,6 +45,8 @@ class Scratch:
 class ScoreTable:
     version_id: int
     place: Place
+    origin: Relation | None
+    """The table or view whose rows are scored."""
 
     def plan(self, rows: Rows, columns: Sequence[Column], case_id: Names | None) -> ResultColumns:
         """Refuses a place that the scores may not take."""
@@ -69,7 +71,14 @@ class ScoreTable:
     def publish(self, connection: Connection, scratch: Scratch) -> list[str]:
         """Gives the server's warnings, such as of a column that could not be added yet."""
         routine = "oml.publish_scores(v, %s::regclass, %s, %s, %s)"
-        given = scratch.sql, self._json, scratch.has_key, scratch.is_row_secured
+        origin = self.origin
+        source = {"source": {"schema": origin.schema, "table": origin.name}} if origin else {}
+        given = (
+            scratch.sql,
+            as_json(asdict(self.place) | source),
+            scratch.has_key,
+            scratch.is_row_secured,
+        )
         with server_warnings(connection) as heard:
             self._call(connection, routine, *given)
         return heard

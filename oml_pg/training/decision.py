@@ -8,7 +8,7 @@ import numpy as np
 
 from oml_pg.catalog.versions import Version
 from oml_pg.checks.findings import Finding
-from oml_pg.dataset import Dataset, Floats
+from oml_pg.dataset import Batch, Dataset, Floats
 from oml_pg.errors import Message, OptionError, Term, invalid_option
 from oml_pg.features.costs import cost_matrix
 from oml_pg.features.target import Target
@@ -34,7 +34,7 @@ from oml_pg.search.refitting import Refit
 from oml_pg.training.data import Prepared
 
 if TYPE_CHECKING:
-    from oml_pg.catalog.details import Decision
+    from oml_pg.catalog.details import Decision, OutcomeLabels
 
 Rates = dict[str, list[float]]
 _LEAST_RECALL, _COMPARED_ROWS = 0.1, 4000
@@ -103,15 +103,25 @@ def _rule(prepared: Prepared, given: Mapping[str, Any]) -> Rule:
 
 
 def decided_folds(
-    prepared: Prepared, scorer: OutOfFoldScorer, choice: Ensemble, refit: Refit
+    prepared: Prepared,
+    scorer: OutOfFoldScorer,
+    choice: Ensemble,
+    refit: Refit,
+    latest: Batch | None,
 ) -> tuple[Scored, Rates]:
-    """The out-of-fold rows with the threshold that they give, and two classes' `flag_rates`."""
+    """The out-of-fold rows with the threshold that they give, and two classes' `flag_rates`.
+
+    An outcome's rates are those of its `latest` cases, since its entities age from date to date.
+    """
     metric, outputs = prepared.metric, apply_all(refit.calibration, scorer.outputs(choice))
     threshold, rates = metric.best_threshold(scorer.y, outputs, scorer.weight), {}
     if prepared.stats.target.positive is not None:
         rule = metric.rule or _rule(prepared, {})
-        scores = _as_refitted(outputs[:, 0], prepared.dataset, scorer.folds, choice, refit)
-        rates = flag_rates(scores, np.asarray(rule.rows_by_class)[scorer.y.astype(np.intp)])
+        if latest is None:
+            scores = _as_refitted(outputs[:, 0], prepared.dataset, scorer.folds, choice, refit)
+            rates = flag_rates(scores, np.asarray(rule.rows_by_class)[scorer.y.astype(np.intp)])
+        else:
+            rates = flag_rates(evaluate(refit.final, latest.x)[:, 0], latest.weight)
         if "flag_rate" in rule.given:
             threshold = threshold_for_rate(rule.given["flag_rate"], rates)
     folds = Scored(scorer.y, outputs, scorer.weight, scorer.unit, threshold, costs=metric.costs)
@@ -199,12 +209,13 @@ def _record(
     return cast("Decision", record | {"calibration": line, "counts": counts})
 
 
-def describe_decision(decision: "Decision") -> str:
+def describe_decision(decision: "Decision", outcome: "OutcomeLabels | None") -> str:
     """The threshold with its rule, and the share that a rate comes to if ties keep it off."""
     given, text = decision["rule"], f"{decision['threshold']:.3g}"
+    rule = describe_rule(given, outcome and outcome["definition"])
     if "flag_rate" in given:
         rates = decision["flag_rates"]
         share = float(np.interp(decision["threshold"], rates["threshold"], rates["share"]))
         if abs(share / given["flag_rate"] - 1) > 0.2:
-            return f"{text}, {describe_rule(given)} (equal scores make that {100 * share:.3g}%)"
-    return f"{text}, {describe_rule(given)}" if given else text
+            return f"{text}, {rule} (equal scores make that {100 * share:.3g}%)"
+    return f"{text}, {rule}" if given else text

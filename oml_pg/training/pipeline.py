@@ -51,7 +51,7 @@ def train_version(
             and rule["rule"]
             and not training.prepared.metric.costs
         ):
-            training.say(f"Threshold: {describe_decision(rule)}.")
+            training.say(f"Threshold: {describe_decision(rule, training.prepared.outcome)}.")
         for finding in version.summary.details["findings"][len(training.prepared.findings) :]:
             training.say(f"Note: {describe_finding(dict(finding))}.")
         training.say(f"Saved {version.model!r} version {version.number}. {decision}")

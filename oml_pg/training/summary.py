@@ -18,6 +18,7 @@ from oml_pg.features.cost import reading_cost
 from oml_pg.features.drift import prediction_bins, training_bins
 from oml_pg.features.selection import Selection
 from oml_pg.metrics.curves import summarize_rows
+from oml_pg.metrics.decision import counts_by_threshold
 from oml_pg.metrics.intervals import (
     Scored,
     baseline,
@@ -154,7 +155,8 @@ def version_from_search(
     require_monotone(refit.final, prepared.dataset.shape.monotone)
     features, target = tuple(prepared.selection.features), prepared.stats.target
     rows = _rows_to_score(prepared.dataset, scorer.folds if nested else (0,))
-    chosen_on, rates = decided_folds(prepared, scorer, choice, refit)
+    latest = _rows_for_drift(prepared) if prepared.outcome else None
+    chosen_on, rates = decided_folds(prepared, scorer, choice, refit, latest)
     if target.positive is not None and (fallback := f1_fallback(prepared.metric, chosen_on)):
         chosen_on = replace(chosen_on, threshold=fallback[0])
         nested = nested and at_best_f1(nested, prepared.dataset.facts["fold"][rows])
@@ -178,6 +180,8 @@ def version_from_search(
     _add_baseline(summary, prepared, rows, challenger)
     if target.positive is not None or final.costs:
         summary.details["decision"] = record_of_search(prepared.metric, chosen_on, rates, scored)
+    if prepared.plan.weight:
+        _add_unweighted(summary, prepared, scored)
     gate_inputs = prepared.gate_inputs
     decision = gate_inputs and decide_promotion(gate_inputs, challenger, prepared.monotone)
     if gate_inputs and decision and decision.deploy:
@@ -225,15 +229,7 @@ def _search_summary(
 ) -> Summary:
     dataset, stats, metric = prepared.dataset, prepared.stats, prepared.metric
     scored, model = challenger.scored, challenger.final
-    scores = score_all(
-        dataset.shape.n_classes,
-        scored.y,
-        scored.outputs,
-        scored.weight,
-        scored.threshold,
-        scored.costs,
-    )
-    metrics = {name: defined(score) for name, score in scores.items()}
+    metrics = _metrics(dataset, scored)
     source = "cross_validation" if scored.is_cross_validated else "holdout"
     counts = stats.n_labelled, stats.n_unlabelled, dataset.shape.n_rows
     held_out = _counted_once(prepared, Batch(scored.outputs, scored.y, scored.weight))
@@ -278,6 +274,21 @@ def _search_summary(
     if scored.is_cross_validated:
         summary.details["seen"] = remember_rows(dataset, prepared.plan)
     return summary
+
+
+def _metrics(dataset: Dataset, scored: Scored) -> dict[str, float | None]:
+    rows = scored.y, scored.outputs, scored.weight
+    scores = score_all(dataset.shape.n_classes, *rows, scored.threshold, scored.costs)
+    return {name: defined(score) for name, score in scores.items()}
+
+
+def _add_unweighted(summary: Summary, prepared: Prepared, scored: Scored) -> None:
+    weight = _counted_once(prepared, Batch(scored.outputs, scored.y, scored.weight)).weight
+    record: dict[str, Any] = {"metrics": _metrics(prepared.dataset, replace(scored, weight=weight))}
+    if prepared.stats.target.positive is not None:
+        marks = summary.details["decision"]["flag_rates"]["threshold"]
+        record["counts"] = counts_by_threshold(scored.y, scored.outputs[:, 0], weight, marks)
+    summary.details["unweighted"] = cast(Any, record)
 
 
 def _interval(prepared: Prepared, scored: Scored, rows: Integers) -> tuple[float, float]:

@@ -209,15 +209,17 @@ def _check_decision(details: Details, model: Predictor) -> None:
     fits = fits and matrix == model.costs and bool(matrix) == (len(model.target.classes) > 2)
     require(fits, part, "it is not the model's")
     require("flag_rates" in decision or "flag_rate" not in rule, part, "it lacks flag_rates")
-    for name in {"flag_rates", "counts"} & decision.keys():
-        lists = {k: v for k, v in cast(Any, decision)[name].items() if isinstance(v, list)}
+    unweighted: Any = details.get("unweighted", {})
+    tables = [(name, table) for one in (decision, unweighted) for name, table in one.items()]
+    for name, table in (one for one in tables if one[0] in ("flag_rates", "counts")):
+        lists = {k: v for k, v in cast(Any, table).items() if isinstance(v, list)}
         require(_are_equally_long(lists.values()), f"{part}.{name}", "its lists differ in length")
         for key, values in lists.items():
             is_sorted = values == sorted(values, reverse=key != "threshold")
             require(
                 is_sorted and lists["threshold"][-1] <= 1, f"{part}.{name}", "it is out of order"
             )
-    if counts := decision.get("counts"):
+    for counts in filter(None, [one.get("counts") for one in (decision, unweighted)]):
         total = counts["positives"] + counts["negatives"]
         fits = (
             total and counts["threshold"][0] == 0 and abs(total - details["rows"]["scored"]) < 0.5

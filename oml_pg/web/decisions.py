@@ -30,7 +30,7 @@ def threshold_page(request: PageRequest) -> Response:
         listed = trade_off(model, [own, *(float(f"{value:.2g}") for value in near)])
         assert listed is not None
         choices = records(listed.drop_duplicates("flagged").sort_values("flagged"))
-    rule = describe_rule(model.decision_rule)
+    rule = describe_rule(model.decision_rule, model.outcome.to_json() if model.outcome else None)
     return shown.render("threshold", chart=chart, top=top, choices=choices, rule=rule)
 
 

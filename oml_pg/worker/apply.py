@@ -38,7 +38,7 @@ def apply_version(
     schema, table = split_name(session, place.schema, place.table)
     schema = creation_schema(session, schema)
     place = Place(schema, table, bool(place.replace), bool(place.append))
-    destination = ScoreTable(version.id, place)
+    destination = ScoreTable(version.id, place, rows.origin)
     layout = destination.plan(rows, columns, case_id)
     is_local = executor is None
     n_workers = count_workers(parallel) if is_local else 1

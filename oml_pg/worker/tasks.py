@@ -5,7 +5,7 @@ from typing import Any
 
 from oml_pg.catalog import versions
 from oml_pg.catalog.jobs import Claim
-from oml_pg.catalog.performance import TOO_FEW, Drop, latest_drop, measure_performance
+from oml_pg.catalog.performance import Drop, latest_drop
 from oml_pg.catalog.runs import Run
 from oml_pg.db.connection import as_json
 from oml_pg.errors import JobError
@@ -16,7 +16,6 @@ from oml_pg.frame.dataframe import DataFrame, find_column
 from oml_pg.frame.proxy import plan_of
 from oml_pg.frame.serialization import frame_from
 from oml_pg.options import TrainOptions
-from oml_pg.outcomes.cases import Labeller
 from oml_pg.scoring.score_tables import Place
 from oml_pg.task import FORECAST
 from oml_pg.training.forecast import forecast_version, refresh_version
@@ -101,18 +100,15 @@ def _reason_to_skip(
         kind = "labelled " if options.target else ""
         unmet.append(f"the source has grown by {n_new:,} {kind}rows, not {least:,}")
     if least := schedule["min_drift"]:
-        if options.outcome:
-            rows, columns = plan_of(frame)
-            frame = DataFrame(Labeller.open(rows, columns, options.outcome).counted, columns)
         if (largest := _largest_drift(run, frame)) >= least:
             return None
         unmet.append(f"the largest drift is {largest:.3g}, under {least:g}")
     if least := schedule.get("min_drop"):  # A job that release 0.1.0 queued has no such key.
         drop = _latest_drop(run, schedule["performance"])
-        if drop and drop.size >= least:
+        if isinstance(drop, Drop) and drop.reaches(least):
             run.say(f"Retraining, because {drop}.")
             return None
-        unmet.append(f"{drop}, which is no drop of {least:g}" if drop else TOO_FEW)
+        unmet.append(drop if isinstance(drop, str) else f"{drop}, which is no drop of {least:g}")
     return ", and ".join(unmet) or None
 
 
@@ -139,13 +135,11 @@ def _largest_drift(run: Run, frame: DataFrame) -> float:
     return float(without_passing_time(drift, scorer.predictor.features).max())
 
 
-def _latest_drop(run: Run, terms: dict[str, Any]) -> Drop | None:
+def _latest_drop(run: Run, terms: dict[str, Any]) -> Drop | str:
     if run.session.query("SELECT pg_catalog.to_regclass(%s) IS NULL", [terms["scores"]])[0][0]:
-        run.say(f"There is no table {terms['scores']} yet.")
-        return None
+        return f"there is no table {terms['scores']} yet"
     deployed = versions.find_version(run.session, run.model, None, run.schema)
-    measured = measure_performance(run.session, deployed, terms | {"version": deployed.number})
-    return latest_drop(measured, deployed.number, deployed.summary.metric)
+    return latest_drop(run.session, deployed, terms)
 
 
 def _apply(claim: Claim, frame: DataFrame, options: dict[str, Any], executor: str | None) -> None:

@@ -9,6 +9,9 @@ from sklearn import metrics as sk
 from tables import QUICK, create_customers, customers
 
 import oml_pg as oml
+from oml_pg.catalog.performance import latest_drop
+from oml_pg.catalog.versions import find_version
+from oml_pg.db.session import current_session
 
 LATER = customers(900, seed=1).assign(id=lambda rows: rows["id"] + 10_000)
 RUNS = "UPDATE history SET scored_at = %s WHERE scored_at > '2025-06-01'"
@@ -160,6 +163,115 @@ def test_what_cannot_be_measured_is_refused_or_left_out(scored, add):
         found = oml.performance("churn", "history", "outcomes", period="all")
     assert set(found["n_rows"]) == {50} and found["period"].isna().all()
     assert found["promised"].isna().tolist() == (found["version"] == 9).tolist()
+
+
+def test_labels_are_joined_by_the_table_that_was_scored_or_not_at_all(add, db):
+    oml.create(LATER, "later")
+    db("""ALTER TABLE later ADD PRIMARY KEY (id);
+          CREATE TABLE linked (id serial, who bigint REFERENCES later, churned text);
+          INSERT INTO linked SELECT 20901 - id, id, churned FROM later;
+          CREATE TABLE own (id serial, churned text);
+          CREATE VIEW named AS SELECT id, who AS later_id, churned FROM linked""")
+    later = oml.sync(table="later")
+    add("wide").apply(later[later["id"] > 10_100], "history", case_id="id", parallel=1)
+    db("CALL oml.apply('churn', 'later', 'by_sql', case_id => 'id')")
+    db("CREATE VIEW seen AS TABLE history")
+
+    def measured(scores, labels, **how):
+        return oml.performance("churn", scores, labels, period="all", **how).assign(period=0)
+
+    for scores, table in [("history", "linked"), ("history", "named"), ("by_sql", "linked")]:
+        joined = oml.sync(table=scores).pull().merge(LATER.rename(columns={"churned": "actual"}))
+        assert_equal_to_scikit(measured(scores, table), joined.assign(period=0), "yes")
+    for table, doubt in [("linked", "who refers"), ("named", "later_id"), ("own", "its own id")]:
+        with pytest.raises(oml.Error, match=f"{doubt}.*label_case_id"):
+            measured("seen", table, case_id="id")
+    chosen = measured("seen", "linked", case_id="id", label_case_id="who")
+    pd.testing.assert_frame_equal(chosen, measured("history", "linked"))
+
+
+def drop_of(name="churn", labels="outcomes"):
+    terms = {"scores": "history", "labels": labels, "period": "week", "time_zone": "UTC"}
+    return latest_drop(current_session(), find_version(current_session(), name, None, None), terms)
+
+
+def test_a_new_threshold_keeps_the_scores_of_its_original(scored, add):
+    scored("UPDATE outcomes SET churned = 'yes' WHERE id % 2 = 0")
+    before = drop_of()
+    oml.set_threshold("churn", 0.4)
+    model = oml.set_threshold("churn", 0.2)
+    assert drop_of() == before and before.reaches(0.05)
+    scored("UPDATE oml.model_versions SET metric = 'recall'")
+    rows = history().merge(oml.sync(table="outcomes").pull())
+    recall = sk.recall_score(rows["churned"] == "yes", rows["probability_yes"] > 0.2)
+    assert (drop_of().value, drop_of().promised) == pytest.approx((recall, model.metrics["recall"]))
+    oml.deploy("churn", add("narrow").version)
+    assert "no period has 100" in drop_of()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("metric", ["roc_auc", "recall", "f1_macro", "neg_log_loss"])
+def test_a_drop_is_beyond_chance(add, db, metric):
+    add("wide")
+    db("""CREATE TABLE history (id integer, probability_yes float8, prediction text, churned text,
+              model_version integer DEFAULT 1, scored_at date DEFAULT '2025-01-07')""")
+    random = np.random.default_rng(0)
+
+    def drawn(n_rows):
+        chance = 1 / (1 + np.exp(3.5 - 1.2 * random.normal(size=n_rows)))
+        answers = {"prediction": chance > 0.1, "churned": random.random(n_rows) < chance}
+        rows = pd.DataFrame({name: np.where(one, "yes", "no") for name, one in answers.items()})
+        return rows.assign(id=range(n_rows), probability_yes=chance)
+
+    def drop_in(rows):
+        db("TRUNCATE history")
+        oml.create(rows, "history", append=True)
+        terms = {"scores": "history", "labels": "history", "case_id": "id", "period": "all"}
+        return latest_drop(current_session(), version, terms | {"time_zone": "UTC"})
+
+    true = by_scikit(drawn(20_000).rename(columns={"churned": "actual"}), "yes")[metric]
+    promise = (
+        "UPDATE oml.model_versions SET metric = %s, metrics = jsonb_build_object(%s::text, %s)"
+    )
+    db(promise, [metric, metric, float(true)])
+    version = find_version(current_session(), "churn", None, None)
+    drops = [one for _ in range(25) if not isinstance(one := drop_in(drawn(100)), str)]
+    assert sum(one.size >= 0.03 for one in drops) >= 4
+    assert sum(one.reaches(0.03) for one in drops) <= 1
+    rows = drawn(12_000 if metric == "roc_auc" else 3000)
+    assert drop_in(rows.assign(churned=random.permutation(rows["churned"]))).reaches(0.02)
+
+
+@pytest.mark.slow
+def test_a_weighted_version_promises_its_unweighted_score(db, tmp_path):
+    random = np.random.default_rng(0)
+    x, big = random.normal(size=12_000), random.random(12_000) < 0.2
+    y = random.random(12_000) < 1 / (1 + np.exp(-np.where(big, 4, 0.5) * x))
+    rows = pd.DataFrame({"id": range(12_000), "x": x, "w": np.where(big, 20.0, 1), "y": y})
+    frame = oml.create(rows[:8000], "known")
+    model = oml.train(frame, "y", name="trained", weight="w", case_id="id", parallel=1, **QUICK)
+    oml.export_model("trained", tmp_path / "file")
+    oml.import_model(tmp_path / "file", "churn")
+    later = oml.create(rows[8000:], "outcomes")
+    oml.set_threshold("churn", 0.3).apply(later, "history", parallel=1)
+    found = oml.performance("churn", "history", "outcomes").set_index("metric")
+    for name in ("roc_auc", "accuracy", "recall"):
+        assert found["promised"][name] == pytest.approx(found["value"][name], abs=0.035)
+    assert model.metrics["roc_auc"] > found["value"]["roc_auc"] + 0.1
+    assert not drop_of().reaches(0.05)
+    db("UPDATE oml.model_versions SET details = details - 'unweighted'")
+    assert "only weighted scores" in drop_of()
+    assert oml.performance("churn", "history", "outcomes")["promised"].isna().all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("target", ["spend", "tier"])
+def test_a_drop_of_a_regression_or_of_more_classes(db, target):
+    model = oml.train(create_customers(target), target, name="churn", case_id="id", **QUICK)
+    score_later(db, model, "2025-01-07", oml.create(LATER, "later").sql)
+    assert not drop_of(labels="later").reaches(0.05)
+    db(f"CREATE TABLE outcomes AS SELECT 20901 - id AS id, {target} FROM later")
+    assert drop_of().reaches(0.05)
 
 
 @pytest.mark.slow

@@ -113,6 +113,28 @@ def test_a_model_of_an_outcome_scores_the_entities_as_of_any_time(db, customers)
 
 
 @pytest.mark.slow
+def test_drift_and_a_flag_rate_are_of_the_active_entities_at_the_latest_dates(db):
+    create_shop(db, *shop(1200, 500))
+    db("INSERT INTO customers SELECT -1 - id, joined, age FROM customers WHERE id % 2 = 0")
+    customers = oml.sync(table="customers")
+    model = oml.train(customers, oml.outcome(**GONE), name="churn", flag_rate=0.2, **QUICK)
+    assert "top 20% of entities with earlier activity" in str(model)
+    at = pd.Timestamp(details(db, "churn")["outcome"]["last"], tz="UTC")
+    ((n_active, share),) = db(
+        "SELECT count(*), avg(churn_predict(c, %s)::integer)::float8 FROM customers c"
+        " WHERE id IN (SELECT customer_id FROM orders WHERE placed_at < %s)",
+        [at, at],
+    )
+    assert share == pytest.approx(0.2, abs=0.02)
+    drift = model.drift(customers, at=at)
+    assert set(drift["n_rows"]) == {n_active} and drift["psi"].max() < 0.1
+    in_sql = "SELECT feature, psi FROM oml.drift('churn'::varchar, 'customers'::text, at => %s)"
+    assert dict(db(in_sql, [at])) == pytest.approx(dict(drift[["feature", "psi"]].to_numpy()))
+    with pytest.raises(oml.Error, match="no rows that count"):
+        model.drift(customers[customers["id"] < 0])
+
+
+@pytest.mark.slow
 def test_a_schedule_takes_the_new_dates_and_the_gate_compares_on_them(db, customers, tmp_path):
     oml.jobs()  # It installs the catalog.
     with Workers(db, tmp_path) as workers:

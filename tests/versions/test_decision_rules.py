@@ -68,6 +68,22 @@ def test_every_way_to_predict_follows_a_rule_that_sql_has_set(module_db, table, 
     assert module_db.value(flagged) == (chance > 0.5).sum()
 
 
+def test_sql_says_what_share_equal_scores_leave(module_db, table, churn):
+    oml.train(
+        table.assign(old=table["age"] > 50)[["old", "churned"]], "churned", name="two", **PLAIN
+    )
+    said = []
+    with module_db.connect() as connection:
+        connection.add_notice_handler(lambda notice: said.append(notice.message_primary))
+        for name in ("two", "churn"):
+            connection.execute("CALL oml.set_threshold(%s, flag_rate => 0.05)", [name])
+    tied = "to flag the top 5% of rows (equal scores make that 0%)"
+    assert tied in said[0] and tied in str(oml.load("two"))
+    assert said[1].endswith("to flag the top 5% of rows.")
+    with pytest.raises(OptionError, match=r"oml.retrain\('churn', threshold='auto'\)"):
+        oml.set_threshold("churn", "auto")
+
+
 @pytest.mark.parametrize("rule", [{"costs": COSTS}, {"flag_rate": 0.05}])
 def test_a_rule_set_afterwards_is_that_of_training_with_it(table, churn, rule):
     later = oml.set_threshold("churn", **rule)
