@@ -15,11 +15,18 @@ import featuretools
 import pandas as pd
 from peer import autogluon
 
+# Its default ones know nothing of what is recent, and give a far weaker peer.
+AGGREGATES = ["count", "sum", "mean", "max", "min", "std", "last", "time_since_last"]
+
 
 def entity_set(folder, schema):
     entities = featuretools.EntitySet()
     for name, table in schema["tables"].items():
         rows = pd.read_parquet(folder / f"{name}.parquet")
+        # featuretools refuses a missing integer key, so it gets one that no parent has.
+        keys = [column for child, column, _ in schema["references"] if child == name]
+        for column in rows[keys].select_dtypes("number"):
+            rows[column] = rows[column].fillna(-1).astype("int64")
         key, is_keyless = table["key"] or "row number", not table["key"]
         entities.add_dataframe(rows, name, key, make_index=is_keyless, time_index=table["time"])
     for child, column, parent in schema["references"]:
@@ -37,6 +44,8 @@ def make_features(folder, schema, cases):
         cutoff_time=cutoffs[[key, "time", "case", "is_test", "label"]],
         include_cutoff_time=False,
         max_depth=2,
+        agg_primitives=AGGREGATES,
+        trans_primitives=[],
     )
     made = made.sort_values("case").drop(columns="case").reset_index(drop=True)
     # AutoGluon ignores columns of pandas' nullable types.
