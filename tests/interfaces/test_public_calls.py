@@ -138,6 +138,8 @@ def test_the_examples_run(module_db, monkeypatch, tmp_path):
     for name in ("churn", "churn", "old_churn"):
         oml.train(table, "churned", name=name, case_id="id", deploy=True, **QUICK)
     oml.train(table, "age", name="ages", algorithms="bayesian_linear", max_trials=1)
+    oml.load("churn").apply(table, "history", append=True)
+    oml.create(rows[["id", "churned"]], "outcomes")
     oml.create(sales(), "sales")
     demand()
     oml.export_model("churn", "m.oml")

@@ -60,5 +60,5 @@ def test_a_copy_gives_the_same_reasons_intervals_and_quantiles(frame, tmp_path, 
     copy = oml.import_model(tmp_path / "model", f"{model.name}_copy")
     for call in [lambda model: model.explain(frame, frame["id"], top=1), *calls]:
         first, second = (call(m).pull().sort_values("id", ignore_index=True) for m in (model, copy))
-        assert first.iloc[:, -1].nunique() > 3
+        assert first.drop(columns="LABEL", errors="ignore").iloc[:, -1].nunique() > 3
         pd.testing.assert_frame_equal(first, second)
