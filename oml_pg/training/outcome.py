@@ -239,7 +239,7 @@ def _describe(labeller: Labeller, dates: Dates, sample: CaseSample) -> Iterator[
         )
     if history.end < time.time() - dates.window.seconds:
         lines.append(
-            f"The latest event was at {shown(history.last)}, so as of now every entity looks idle. "
+            f"The history ends at {shown(history.last)}, so as of now the entities look idle. "
             "Give the time as of which to score"
         )
     if history.n_later:
