@@ -92,6 +92,7 @@ class ForecastModel(Model):
         if reason := self.held_back:
             state = f"not deployed. {reason}"
         latest = self.chart_data["latest"]
+        notes = [*(finding["message"] for finding in self.findings), *latest["notes"]]
         lines = [
             f"Model {self.name!r}, version {self.version}: forecast of {self.target!r}",
             state,
@@ -99,7 +100,7 @@ class ForecastModel(Model):
             self.pipeline,
             describe_score(self._version.summary),
             *(f"left out {name!r}: {reason}" for name, reason in self.left_out.items()),
-            *(f"note: {finding['message']}" for finding in self.findings),
+            *(f"note: {note}" for note in dict.fromkeys(notes)),
         ]
         return "\n  ".join(lines)
 

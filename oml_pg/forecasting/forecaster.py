@@ -9,6 +9,7 @@ import numpy as np
 
 from oml_pg.dataset import Floats
 from oml_pg.forecasting import local
+from oml_pg.forecasting.clock import on_the_wall_clock
 from oml_pg.forecasting.intervals import LEVELS, Widths, error_units
 from oml_pg.forecasting.lags import SCALINGS, next_rows
 from oml_pg.forecasting.layout import MAX_SEASON, Layout
@@ -54,15 +55,16 @@ def predictions(methods: Sequence[Method], panel: Panel, layout: Layout) -> Floa
         own = panel[chunk]
         if not own.has_values.any():
             continue
-        values = own.values
-        rows = next_rows(own, layout) if any(method.graph for method in methods) else None
+        values, (own, steps) = own.values, on_the_wall_clock(own, layout.grid)
+        rows = next_rows(own, layout, steps) if any(method.graph for method in methods) else None
         for method, result in zip(methods, found[:, chunk], strict=True):
             if rows and method.graph:
                 scaling = method.settings["scaling"]
                 outputs = evaluate(method.graph, rows.inputs(scaling).astype(float))[:, 0]
                 result[:] = rows.unscaled(outputs, scaling).reshape(result.shape)
             else:
-                result[:] = LOCAL[method.algorithm](values, layout.horizon, **method.settings)
+                ahead = LOCAL[method.algorithm](own.values, own.horizon, **method.settings)
+                result[:] = np.take_along_axis(ahead, steps - 1, 1)
         last, made = carried_forward(values)[:, -1:], found[:, chunk]
         is_constant = ~(np.abs(values - last) > 0).any(axis=1, keepdims=True)
         made = np.where(np.isfinite(made) & ~is_constant, made, last)
@@ -186,4 +188,4 @@ class Forecaster:
 def _n_inputs(layout: Layout) -> int:
     known = np.zeros((len(layout.known), 1, 1 + layout.horizon), np.float32)
     panel = Panel(np.zeros((1, 1)), np.zeros(1, int), known, np.zeros((1, len(layout.static))))
-    return int(next_rows(panel, layout).inputs(SCALINGS[0]).shape[1])
+    return int(next_rows(panel, layout, np.ones((1, 1), int)).inputs(SCALINGS[0]).shape[1])

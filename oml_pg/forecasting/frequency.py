@@ -40,6 +40,20 @@ def grid_of_events(span: float) -> Grid:
     return Grid("second", size)
 
 
+def uneven_distances(grid: Grid, times: Floats) -> tuple[int, int] | None:
+    """The days between dates that keep a rhythm that is not the grid's, such as twice a month."""
+    steps = np.diff(np.unique(times // DAY))
+    if grid.unit != "second" or grid.size < DAY or len(steps) < 5:
+        return None
+    size, (short, long) = grid.size // DAY, np.quantile(steps, [0.25, 0.75])
+    if short <= 7 or long > 1.5 * short:
+        return None
+    # A holiday may move a weekly date. Any other that is moved stays so, and leaves the grid.
+    drifts = size % 7 and np.mean(steps % size == 0) < 0.85
+    usual = steps[steps <= 1.5 * short]
+    return (int(usual.min()), int(usual.max())) if drifts or 3 * size <= short else None
+
+
 def numbered_grid(series: Integers, numbers: Floats) -> Grid:
     whole = numbers.astype(np.int64)
     size = _step(_distances(series, whole))

@@ -89,8 +89,17 @@ class Grid:
         return WEEK // self.size * fits
 
     @property
+    def is_below_a_day(self) -> bool:
+        return self.unit == "second" and self.size < DAY
+
+    @property
     def is_in_utc(self) -> bool:
-        return self.zone is not None and self.unit == "second" and self.size < DAY
+        return self.zone is not None and self.is_below_a_day
+
+    @property
+    def is_shifted_by_clock(self) -> bool:
+        """Whether a clock change would move the seasons by whole periods."""
+        return self.is_in_utc and 3600 % self.size == 0 and not self.open
 
     @property
     def cycles(self) -> list[int]:
@@ -155,9 +164,19 @@ class Grid:
         moments = pd.DatetimeIndex(times.astype("datetime64[s]"), tz="UTC").tz_convert(self.zone)
         return moments.tz_localize(None).to_numpy("datetime64[s]").astype(float)
 
+    def shown(self, period: int) -> str:
+        time = self.wall_times(np.array([period]))[0]
+        if self.unit == "number":
+            return f"{time:.0f}"
+        unit = "datetime64[m]" if self.is_below_a_day else "datetime64[D]"
+        return str(np.datetime64(int(time), "s").astype(unit)).replace("T", " ")
+
     def phases(self, periods: Integers, seasons: tuple[int, ...]) -> list[Floats]:
-        """How far each period is through each season, and for days through the month: 0 to 1."""
-        times, found = self.wall_times(periods), []
+        """How far each period is through each season, and for days through the month: 0 to 1.
+
+        The periods are those of a panel that is `on_the_wall_clock`.
+        """
+        times, found = (self.times if self.is_shifted_by_clock else self.wall_times)(periods), []
         for season in seasons:
             if (
                 self.unit != "second"

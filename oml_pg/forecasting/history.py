@@ -6,14 +6,15 @@ from functools import cached_property
 import numpy as np
 
 from oml_pg.dataset import Integers, Mask
-from oml_pg.errors import DataError
-from oml_pg.forecasting.grid import DAY, Grid
+from oml_pg.errors import DataError, Message
+from oml_pg.forecasting.completeness import have_fallen_silent, leave_out_incomplete
 from oml_pg.forecasting.layout import Layout
 from oml_pg.forecasting.panel import Panel, Singles, carried_forward
 from oml_pg.forecasting.reading import Key, Series, Source
 
 _MOST_CELLS, _MOST_PERIODS = 50_000_000, 50_000
 _LEAST_LAG, _LEAST_SHARE_CURRENT = 3, 0.25
+_MOST_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -38,29 +39,28 @@ class History:
 def read_history(source: Source) -> History:
     layout, read = source.layout, list(source.series())
     read.sort(key=lambda one: [(part is None, part) for part in one.key])
-    if not any(np.isfinite(one.cells[:, 0]).any() for one in read):
+    if not (series := [one for one in read if len(one.seen)]):
         raise DataError(f"No row has both a time and a value in {layout.target!r}.", "Load some.")
+    _require_same_grain(series, layout)
     notes, n_rows = [], sum(one.n_rows for one in read)
     if n_stray := sum(one.n_stray for one in read):
         notes.append(f"Left out {n_stray:,} periods at unusual times, or far from all others")
-    n_more = n_rows - n_stray - sum(int(np.isfinite(one.cells[:, 0]).sum()) for one in read)
+    n_more = n_rows - n_stray - sum(len(one.seen) for one in series)
     if n_more > 0 and not layout.has_events:
         done = "added to it" if layout.aggregate == "sum" else "averaged with it"
         notes.append(f"{n_more:,} rows share their series and period with another, and were {done}")
-    for period, which in _incomplete(source, read):
-        notes.append(
-            f"The {which} period, {shown(layout.grid, period)}, is incomplete and was left out"
-        )
-        for one in read:
-            one.cells[one.periods == period, 0] = np.nan
-    series = [one for one in read if np.isfinite(one.cells[:, 0]).any()]
+    complete = leave_out_incomplete(source, series, notes)
+    if not (series := [one for one in series if len(one.seen)]):
+        cause = f"No row lies in a period of {layout.time!r} that has ended."
+        raise DataError(cause, Message("Load earlier rows, or shorten {frequency}."))
     if n_empty := len(read) - len(series):
         notes.append(f"{n_empty:,} series have no value yet, and get no forecast")
     del read
     ends, goes_on = _ends(series, layout, notes)
+    is_late = _not_loaded(series, complete, layout, notes)
     return History(
         layout,
-        _panel(series, ends, goes_on, layout, notes),
+        _panel(series, ends, goes_on, is_late, layout, notes),
         [s.key for s in series],
         goes_on,
         n_rows,
@@ -68,52 +68,49 @@ def read_history(source: Source) -> History:
     )
 
 
-def shown(grid: Grid, period: int) -> str:
-    return shown_time(grid, float(grid.wall_times(np.array([period]))[0]))
+def _require_same_grain(series: list[Series], layout: Layout) -> None:
+    """A mean is right for rows that were loaded twice, but not for the parts of a total."""
+    if layout.aggregate == "sum" or layout.is_aggregate_given:
+        return
+    shared = [one.shared for one in series if one.shared]
+    finer = [one.since for one in shared if one.is_finer]
+    if finer and 2 * len(finer) >= len(shared):
+        raise DataError(
+            f"From {layout.grid.shown(min(finer))} on, a period has several rows where it had one, "
+            f"and the table does not show whether to add or to average {layout.target!r}.",
+            Message(
+                "Merge them in a view, or make a new version with {aggregate='sum'} or "
+                "{aggregate='mean'}."
+            ),
+        )
 
 
-def shown_time(grid: Grid, time: float) -> str:
-    if grid.unit == "number":
-        return f"{time:.0f}"
-    is_short = grid.unit == "second" and grid.size < DAY
-    return str(
-        np.datetime64(int(time), "s").astype(f"datetime64[{'m' if is_short else 'D'}]")
-    ).replace("T", " ")
-
-
-def _incomplete(source: Source, series: list[Series]) -> list[tuple[int, str]]:
-    """The first or last period, if its rows cover less of it than usual, or are far fewer."""
-    layout, grid = source.layout, source.layout.grid
-    if not (layout.has_events or layout.gaps == "zero"):
-        return []
-    periods, table = source.activity()
-    kept = [one.periods[[0, -1]] for one in series if len(one.periods)]
-    is_kept = (periods >= np.min(kept)) & (periods <= np.max(kept))
-    periods, (counts, first, last) = periods[is_kept], table[is_kept].T
-    if len(periods) < 3:
-        return []
-    starts, lengths = grid.times(periods), grid.times(periods + 1) - grid.times(periods)
-    lengths = lengths if grid.unit == "month" else np.full(len(periods), grid.size)
-    found = []
-    for which, place, missed in (
-        ("first", 0, (first - starts) / lengths),
-        ("last", -1, (starts + lengths - last) / lengths),
+def _not_loaded(series: list[Series], complete: Integers, layout: Layout, notes: list[str]) -> Mask:
+    """Where gaps are 0: the series whose last periods are unknown all the same."""
+    if layout.gaps != "zero":
+        return np.zeros(len(series), bool)
+    grid, lasts = layout.grid, np.array([one.seen[-1] for one in series])
+    is_silent = have_fallen_silent(series, complete, grid)
+    is_recent = complete[-1] - lasts <= max(_LEAST_LAG, len(grid.open) or grid.per_week)
+    for chosen, taken in (
+        (is_recent, "are taken as not loaded yet"),
+        (~is_recent, "have been empty for so long that they count as 0"),
     ):
-        distance = np.abs(periods - periods[place])
-        like = (distance > 0) & (distance % next(iter(grid.cycles), 1) == 0)
-        like = like if like.sum() >= 4 else distance > 0
-        near = np.flatnonzero(like)[np.argsort(distance[like])[:12]]
-        is_short = missed[place] > missed[near].max() + max(0.02, 2 * missed[near].std())
-        is_thin = which == "last" and 2 * counts[place] < counts[near].min() >= 20
-        is_open = which == "last" and layout.has_events and periods[place] == source.now()
-        if is_short or is_thin or is_open:
-            found.append((int(periods[place]), which))
-    return found
+        if len(rows := np.flatnonzero(is_silent & chosen)):
+            named = "; ".join(
+                f"{layout.label(series[row].key)} after {grid.shown(lasts[row])}"
+                for row in rows[:_MOST_NAMED]
+            )
+            notes.append(
+                f"{len(rows):,} series stopped abruptly, and their last periods {taken}: {named}"
+                + "; and others" * (len(rows) > _MOST_NAMED)
+            )
+    return np.asarray(is_silent & is_recent)
 
 
 def _ends(series: list[Series], layout: Layout, notes: list[str]) -> tuple[Integers, Mask]:
     """The period after which each series is forecast, and whether it is."""
-    seen = (one.periods[np.isfinite(one.cells[:, 0])] for one in series)
+    seen = (one.seen for one in series)
     own, longest = np.array([(some[-1], np.diff(some).max(initial=1)) for some in seen]).T
     everyone = np.ones(len(series), bool)
     if layout.gaps == "zero":
@@ -124,9 +121,7 @@ def _ends(series: list[Series], layout: Layout, notes: list[str]) -> tuple[Integ
         return own, everyone
     end = int(recent[len(recent) // 2])
     if end < own.max():
-        notes.append(
-            f"Most series end at {shown(layout.grid, end)}, so all are forecast from there"
-        )
+        notes.append(f"Most series end at {layout.grid.shown(end)}, so all are forecast from there")
     is_planned = np.array([one.periods[-1] > end for one in series])
     goes_on = is_planned | (end - own <= np.maximum(longest, max(layout.horizon, _LEAST_LAG)))
     if n_ended := int((~goes_on).sum()):
@@ -135,9 +130,14 @@ def _ends(series: list[Series], layout: Layout, notes: list[str]) -> tuple[Integ
 
 
 def _panel(
-    series: list[Series], ends: Integers, goes_on: Mask, layout: Layout, notes: list[str]
+    series: list[Series],
+    ends: Integers,
+    goes_on: Mask,
+    is_late: Mask,
+    layout: Layout,
+    notes: list[str],
 ) -> Panel:
-    firsts = np.array([one.periods[np.isfinite(one.cells[:, 0])][0] for one in series])
+    firsts = np.array([one.seen[0] for one in series])
     room = _MOST_CELLS // (len(series) * (1 + len(layout.known) // 2))
     n_periods = int((ends - firsts).max()) + 1
     if n_periods > (most := max(30, min(room, _MOST_PERIODS))):
@@ -152,6 +152,8 @@ def _panel(
     for row, (one, start) in enumerate(zip(series, ends - n_periods + 1, strict=True)):
         if layout.gaps == "zero":
             values[row, max(0, firsts[row] - start) :] = 0
+        if is_late[row]:
+            values[row, max(0, one.seen[-1] - start) :] = np.nan
         places = one.periods - start
         first, last, final = np.searchsorted(places, [0, n_periods, known.shape[2]])
         values[row, places[first:last]] = one.cells[first:last, 0]
@@ -163,7 +165,7 @@ def _panel(
         has_rows = any(one.periods[-1] > end for one, end in zip(series, ends, strict=True))
         if not (is_given.any() or (is_flag and has_rows)):
             raise DataError(
-                f"No row gives {column.name!r} after {shown(layout.grid, ends.max())}.",
+                f"No row gives {column.name!r} after {layout.grid.shown(ends.max())}.",
                 f"Add a row for each series and coming period, with {layout.target!r} NULL.",
                 "known",
             )

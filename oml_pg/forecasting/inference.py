@@ -11,23 +11,19 @@ import pandas as pd
 from oml_pg.db.connection import Connection, fetch_row
 from oml_pg.errors import DataError, Message, OptionError, invalid_option
 from oml_pg.forecasting import frequency
-from oml_pg.forecasting.columns import AMOUNTS, ISO, KEYS, amount_sql, text_sql, time_sql
+from oml_pg.forecasting.columns import AMOUNTS, KEYS, amount_sql, text_sql, time_sql
 from oml_pg.forecasting.grid import DAY, Grid
 from oml_pg.forecasting.layout import MAX_LEVELS, RESULT_COLUMNS, Covariate, Layout
+from oml_pg.forecasting.written_times import how_written
 from oml_pg.frame.lookup import find_columns
 from oml_pg.frame.plan import Column, Rows, raw, render
-from oml_pg.frame.types import DATE, INT8, MOMENTS, NUMBERS, TIMESTAMP, TIMESTAMPTZ, Kind
+from oml_pg.frame.types import DATE, INT8, NUMBERS, TIMESTAMP, TIMESTAMPTZ
 
 _SAMPLED_ROWS, _MOST_STATIC = 100_000, 20
 _MEASUREMENTS = re.compile(
     r"temp|price|humid|pressure|speed|percent|average|latency|balance|celsius|voltage|utili[sz]"
     r"|(^|[^a-z])(rate|ratio|level|avg|mean|pct|cpu|score|index|load|reading|stock)($|[^a-z])"
 )
-_WRITTEN = {
-    "YYYYMMDD": r"(19|20)[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])",
-    "YYYYMM": r"(19|20)[0-9]{2}(0[1-9]|1[0-2])",
-    "ISO": ISO,
-}
 _ZONES = """
     SELECT name FROM pg_catalog.pg_timezone_names, unnest(%s::float8[]) AS moment
     WHERE name = ANY (%s) GROUP BY name
@@ -65,7 +61,7 @@ def infer_layout(
         offered = [*parts, *(c for c in spare if keys and c.type.kind in KEYS)][:_MOST_STATIC]
     else:
         offered = find_columns(columns, asked.static)
-    written = _how_written(connection, rows, time)
+    written = how_written(connection, rows, time)
     sample, span = _sample(
         connection, rows, keys, time_sql(time, written, None), target, [*known, *offered]
     )
@@ -89,6 +85,7 @@ def infer_layout(
         *(tuple((key.name, key.type) for key in keys), written, aggregate, has_events, gaps),  # type: ignore[arg-type]
         tuple(_covariate(column, sample[place]) for place, column in enumerate(known)),
         static,
+        is_aggregate_given=asked.aggregate is not None,
     )
     reason = "it is not named in known, and does not tell series apart by one value each"
     return layout, {c.name: reason for c in spare if c.name not in layout.columns}
@@ -103,26 +100,6 @@ def _require_usable(keys: list[Column], known: list[Column], time: Column) -> No
         for column in (column for column in given if column.type.kind not in kinds):
             fault = f"cannot take {column.name!r}, which has the type {column.type.shown}"
             raise invalid_option(option, fault)
-
-
-def _how_written(connection: Connection, rows: Rows, time: Column) -> str | None:
-    kind = time.type.kind
-    if kind in MOMENTS:
-        return None
-    if kind in NUMBERS | {Kind.TEXT}:
-        text = text_sql(time.sql, kind)
-        some = rows.select(raw(text)).where(raw(f"{text} <> ''")).limit(2000)
-        texts = {one for (one,) in connection.execute(render(some))}
-        for name, pattern in _WRITTEN.items():
-            if texts and all(re.fullmatch(pattern, one) for one in texts):
-                return name
-        if kind in NUMBERS and all(re.fullmatch("-?[0-9]+", one) for one in texts):
-            return None
-    raise DataError(
-        f"The column {time.name!r} holds no dates, times or whole numbers that count periods.",
-        "Convert it in a view, or name another.",
-        "time_column",
-    )
 
 
 def _sample(
@@ -191,6 +168,15 @@ def _grid(
     regular = frequency.regular_grid(series, wall, utc) if np.ptp(utc) else None
     if not asked.frequency:
         grid = regular or frequency.grid_of_events(span)
+        if days := frequency.uneven_distances(grid, wall):
+            raise DataError(
+                f"The dates in {asked.time_column!r} lie {days[0]} to {days[1]} days apart, as "
+                "when they come twice a month, and no period of one length fits them.",
+                Message(
+                    "Set {frequency='month'} to forecast whole months, or number the periods 1, 2, "
+                    "3 and so on in a view."
+                ),
+            )
         # Hours are counted in UTC, where a clock change moves those of a shop.
         is_fixed = grid.size >= DAY or not changes_clock
         return frequency.when_open(grid, wall if grid.size >= DAY else utc) if is_fixed else grid

@@ -233,9 +233,8 @@ def make_rows(
     return Rows(table([(one - at.level) / unit for one in amounts]), table(others), *facts)
 
 
-def next_rows(panel: Panel, layout: Layout) -> Rows:
-    """For every series and every step beyond the panel's end."""
-    steps = np.tile(np.arange(1, layout.horizon + 1), (len(panel), 1))
+def next_rows(panel: Panel, layout: Layout, steps: Integers) -> Rows:
+    """For every series and each of its `steps` beyond the panel's end."""
     return make_rows(
         panel, layout, np.arange(len(panel)), np.full(len(panel), panel.n_periods), steps
     )

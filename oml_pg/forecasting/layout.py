@@ -42,6 +42,7 @@ class Layout:
     static: tuple[Covariate, ...] = ()
     seasons: tuple[int, ...] = ()
     """The shortest first."""
+    is_aggregate_given: bool = False
 
     def __post_init__(self) -> None:
         for name in self.columns:
@@ -69,6 +70,11 @@ class Layout:
     @property
     def series_names(self) -> list[str]:
         return [name for name, _ in self.series]
+
+    def label(self, key: tuple[str | None, ...]) -> str:
+        pairs = zip(self.series_names, key, strict=True)
+        named = (f"{name} {'NULL' if part is None else part}" for name, part in pairs)
+        return ", ".join(named) or self.target
 
     @property
     def columns(self) -> list[str]:

@@ -9,6 +9,7 @@ from oml_pg.algorithms.base import Limits, Problem
 from oml_pg.algorithms.gbm import boost
 from oml_pg.algorithms.nn import NN
 from oml_pg.dataset import Batch, Floats, Shape
+from oml_pg.forecasting.clock import on_the_wall_clock
 from oml_pg.forecasting.lags import Rows, make_rows
 from oml_pg.forecasting.layout import Layout
 from oml_pg.forecasting.panel import Panel, Singles, either, mean_of, naive_error
@@ -47,7 +48,7 @@ def draw_examples(panel: Panel, layout: Layout, n_rows: int, seed: int) -> Examp
     n_cuts = min(n_rows, n_values * min(layout.horizon, 12)) / n_steps
     parts = []
     for chunk in panel.chunks():
-        own = panel[chunk]
+        own, _ = on_the_wall_clock(panel[chunk], layout.grid)
         seen = np.cumsum(~np.isnan(own.values), axis=1)[:, :-1]
         # Each series counts about alike, as in the metric, and its later cuts more.
         odds = (seen > 1) * seen / np.maximum(seen[:, -1:], 1) ** 1.5

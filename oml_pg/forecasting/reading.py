@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from oml_pg.db.connection import Connection, fetch_row
 from oml_pg.db.session import Session
 from oml_pg.errors import DataError, Message
 from oml_pg.forecasting.columns import amount_sql, coded_sql, covariate_sql, text_sql, time_sql
+from oml_pg.forecasting.grain import Shared, latest_shared
+from oml_pg.forecasting.grid import DAY
 from oml_pg.forecasting.layout import Layout
 from oml_pg.forecasting.panel import ratio
 from oml_pg.frame.lookup import find_column
@@ -36,6 +38,12 @@ class Series:
     """That have a value."""
     n_stray: int
     """Rows that were left out: on a day that does not count, or far from all others."""
+    shared: Shared | None
+
+    @property
+    def seen(self) -> Integers:
+        """The periods that have a value."""
+        return self.periods[np.isfinite(self.cells[:, 0])]
 
 
 @contextmanager
@@ -108,10 +116,10 @@ class Source:
                     )
                 if packed:
                     table = np.frombuffer(packed, ">f8").reshape(-1, 2 + len(layout.known))
-                    periods, cells, n_stray = self._in_periods(table.astype(float), now)
+                    periods, cells, n_stray, shared = self._in_periods(table.astype(float), now)
                     # Most series have the same periods as the one before, and can share them.
                     last = periods = last if np.array_equal(last, periods) else periods
-                    yield Series(tuple(key), periods, cells, static, n_rows, n_stray)
+                    yield Series(tuple(key), periods, cells, static, n_rows, n_stray, shared)
 
     def _query(self) -> str:
         layout = self.layout
@@ -148,20 +156,20 @@ class Source:
         by = ", ".join(keys) or "()"
         return f"SELECT {', '.join(outputs)} FROM ({cells}) AS cells GROUP BY {by}"
 
-    def _in_periods(self, table: Floats, now: int) -> tuple[Integers, Floats, int]:
+    def _in_periods(self, table: Floats, now: int) -> tuple[Integers, Floats, int, Shared | None]:
         table = table[np.argsort(table[:, 0], kind="stable")]
         periods, counts = self.layout.grid.periods(table[:, 0].astype(np.int64))
         counts &= _near_the_others(periods, now)
-        periods, cells = periods[counts], table[counts, 1:]
+        periods, cells, shared = periods[counts], table[counts, 1:], None
         if len(periods) and not (is_new := np.diff(periods, prepend=periods[0] - 1) > 0).all():
-            starts = np.flatnonzero(is_new)
+            starts, shared = np.flatnonzero(is_new), latest_shared(periods, cells[:, 0])
             parts = np.nan_to_num(cells), (~np.isnan(cells)).astype(int)
             sums, n_known = (np.add.reduceat(one, starts) for one in parts)
             n_known[:, 0] = n_known[:, 0].clip(0, 1 if self.layout.aggregate == "sum" else None)
             means = ratio(sums, n_known)
             is_category = [False, *(one.levels is not None for one in self.layout.known)]
             periods, cells = periods[starts], np.where(is_category, cells[starts], means)
-        return periods[-_MOST_PERIODS:], cells[-_MOST_PERIODS:], int((~counts).sum())
+        return periods[-_MOST_PERIODS:], cells[-_MOST_PERIODS:], int((~counts).sum()), shared
 
     def now(self) -> int:
         """The period that the clock is in. Plain numbers have none."""
@@ -173,7 +181,10 @@ class Source:
             "SELECT date_part('epoch', timezone(coalesce(%s, current_setting('TimeZone')), now()))"
         )
         seconds = np.array(fetch_row(self.connection, query, [zone]))
-        return int(grid.periods(grid.buckets(seconds))[0][0])
+        if not grid.is_below_a_day and grid.unit == "second":
+            seconds = seconds // DAY * DAY + grid.anchor % DAY
+        # Unlike a reading, the clock is not in the nearest period: an afternoon is still today.
+        return int(grid.periods(replace(grid, rounds=False).buckets(seconds))[0][0])
 
     def activity(self) -> tuple[Integers, Floats]:
         """The periods that have values, and for each: its rows, and its first and last time."""

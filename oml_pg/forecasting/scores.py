@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from oml_pg.dataset import Floats
-from oml_pg.forecasting.forecaster import Forecasts
+from oml_pg.forecasting.forecaster import Forecasts, Method, predictions
 from oml_pg.forecasting.intervals import Widths
-from oml_pg.forecasting.local import seasonal_naive
+from oml_pg.forecasting.layout import Layout
 from oml_pg.forecasting.panel import Panel, mean_of, naive_error, ratio
 
 POWERS = {"mase": 1, "rmsse": 2}
@@ -24,25 +24,25 @@ class Window:
 
     past: Panel
     actual: Floats
-    season: int
+    layout: Layout
 
     @classmethod
-    def at(cls, panel: Panel, cut: int, season: int) -> "Window":
+    def at(cls, panel: Panel, cut: int, layout: Layout) -> "Window":
         past = panel.before(cut)
-        return cls(past, np.where(past.has_values[:, None], panel.after(cut), np.nan), season)
+        return cls(past, np.where(past.has_values[:, None], panel.after(cut), np.nan), layout)
 
     @cached_property
     def scales(self) -> dict[int, Floats]:
         parts = [self.past.values[chunk] for chunk in self.past.chunks()]
         return {
-            power: np.concatenate([naive_error(part, self.season, power) for part in parts])
+            power: np.concatenate([naive_error(part, self.layout.season, power) for part in parts])
             for power in POWERS.values()
         }
 
     @cached_property
     def naive(self) -> Floats:
-        parts = (self.past.values[chunk] for chunk in self.past.chunks())
-        return np.vstack([seasonal_naive(part, self.past.horizon, self.season) for part in parts])
+        method = Method("seasonal_naive", {"season": self.layout.season})
+        return np.asarray(predictions([method], self.past, self.layout)[0])
 
     def by_series(self, forecasts: Floats, metric: str) -> Floats:
         """NaN for a series that has no value here, or was constant before."""

@@ -134,7 +134,7 @@ class _Search:
         )
         window = scored = None
         if cuts.scoring is not None:
-            window, started = Window.at(panel, cuts.scoring, layout.season), time.monotonic()
+            window, started = Window.at(panel, cuts.scoring, layout), time.monotonic()
             values = blended(methods, shares, window.past, layout, self.request.n_threads)
             scored = Forecasts.around(values, window.past, layout.season, earlier.widths)
             errors.append(_errors(window, values)[self._sample])
@@ -153,7 +153,7 @@ class _Search:
 
     def _windows(self) -> list[Window]:
         visible = self.panel.before(self.cuts.scoring or self.panel.n_periods)[self._sample]
-        return [Window.at(visible, cut, self.layout.season) for cut in self.cuts.choosing]
+        return [Window.at(visible, cut, self.layout) for cut in self.cuts.choosing]
 
     def _widths(self, errors: list[Floats]) -> Widths:
         horizon = self.layout.horizon
@@ -266,5 +266,7 @@ class _Search:
 
 def _errors(window: Window, forecasts: Floats) -> Floats:
     past = window.past
-    units = [error_units(past.values[one], forecasts[one], window.season) for one in past.chunks()]
+    units = [
+        error_units(past.values[one], forecasts[one], window.layout.season) for one in past.chunks()
+    ]
     return np.asarray(ratio(window.actual - forecasts, np.vstack(units)))

@@ -11,10 +11,9 @@ from oml_pg.catalog.versions import Summary
 from oml_pg.dataset import Floats
 from oml_pg.forecasting.backtests import Cuts
 from oml_pg.forecasting.forecaster import Forecaster, Forecasts
-from oml_pg.forecasting.history import History, shown
+from oml_pg.forecasting.history import History
 from oml_pg.forecasting.layout import Layout
 from oml_pg.forecasting.panel import mean_of
-from oml_pg.forecasting.reading import Key
 from oml_pg.forecasting.scores import LEVEL, margin
 from oml_pg.forecasting.search import Found
 from oml_pg.task import FORECAST
@@ -49,12 +48,6 @@ def describe_reading(layout: Layout, metric: str) -> list[str]:
     return [*lines, _AIMS[metric]]
 
 
-def label(layout: Layout, key: Key) -> str:
-    pairs = zip(layout.series_names, key, strict=True)
-    named = (f"{name} {'NULL' if part is None else part}" for name, part in pairs)
-    return ", ".join(named) or layout.target
-
-
 def run_of(forecaster: Forecaster, history: History, n_threads: int) -> tuple[SeriesRows, "Latest"]:
     """The forecasts as they are stored, and what the details say of them."""
     layout, panel = forecaster.layout, history.current
@@ -66,9 +59,9 @@ def run_of(forecaster: Forecaster, history: History, n_threads: int) -> tuple[Se
     largest = np.argsort(-np.nansum(np.abs(recent), axis=1), kind="stable")[:_CHARTS]
     charts: list[SeriesChart] = [
         {
-            "series": label(layout, keys[row]),
-            "first": shown(layout.grid, panel.ends[row] - n_drawn + 1),
-            "last": shown(layout.grid, panel.ends[row] + layout.horizon),
+            "series": layout.label(keys[row]),
+            "first": layout.grid.shown(panel.ends[row] - n_drawn + 1),
+            "last": layout.grid.shown(panel.ends[row] + layout.horizon),
             "history": _listed(recent[row]),
             "steps": np.column_stack([one[row] for one in (made.values, *ends)]).tolist(),
         }
@@ -76,7 +69,7 @@ def run_of(forecaster: Forecaster, history: History, n_threads: int) -> tuple[Se
     ]
     latest: Latest = {
         "origin": history.last_time,
-        "after": shown(layout.grid, panel.ends.max()),
+        "after": layout.grid.shown(panel.ends.max()),
         "n_series": len(keys),
         "notes": history.notes,
         "charts": charts,
@@ -154,6 +147,7 @@ def _scores(
     details["rows"]["scored"] = int((~np.isnan(window.actual)).sum())
     if error > 0 and not details["beats_baseline"]:
         compared = f"{metric.upper()} {error:.4g} against {naive_error:.4g}"
+        compared += f", on {details['rows']['scored']:,} values"
         _note(details, "baseline", f"It is not clearly better than seasonal naive ({compared})")
     if metric == "mase" and metrics["bias"] < -_MUCH_BIAS and details["rows"]["scored"] >= 100:
         short = (
@@ -167,7 +161,7 @@ def _scores(
     rows = np.flatnonzero(~np.isnan(own))
     described["share_better"] = defined(float(mean_of((own < naive)[rows].astype(float))))
     worst = rows[np.argsort(-own[rows], kind="stable")[:_WORST]]
-    described["worst"] = [(label(history.layout, history.keys[n]), own[n], naive[n]) for n in worst]
+    described["worst"] = [(history.layout.label(history.keys[n]), own[n], naive[n]) for n in worst]
     pairs = np.column_stack([own, naive])[rows]
     return metrics, SeriesRows.plain([history.keys[row] for row in rows], pairs)
 

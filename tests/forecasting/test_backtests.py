@@ -11,7 +11,7 @@ from oml_pg.forecasting.grid import Grid
 from oml_pg.forecasting.lags import make_rows
 from oml_pg.forecasting.layout import Covariate, Layout
 from oml_pg.forecasting.panel import Panel
-from oml_pg.forecasting.scores import Window
+from oml_pg.forecasting.scores import Window, margin
 from oml_pg.forecasting.search import Request, search
 from oml_pg.frame.types import DATE
 
@@ -93,8 +93,20 @@ def test_intervals_widen_with_the_step_and_cover_new_values():
     whole = Panel(
         walks, np.zeros(400, int), np.empty((0, 400, 116), np.float32), np.empty((400, 0))
     )
-    window, layout = Window.at(whole, 100, 1), Layout("y", "t", DATE, Grid.named("year"), 8)
+    layout = Layout("y", "t", DATE, Grid.named("year"), 8)
+    window = Window.at(whole, 100, layout)
     final = search(window.past, Request(layout, algorithms=["ets"])).final
     covered = window.covered(final.forecast(window.past), final.widths)
     assert np.abs(covered.mean(axis=0) - 0.9).max() < 0.05
     assert final.widths.above[7] / final.widths.above[1] == pytest.approx(2, rel=0.2)
+
+
+def test_between_equally_good_forecasts_of_two_series_a_lead_is_seldom_clear():
+    random, layout = np.random.default_rng(0), Layout("y", "t", DATE, Grid.named("day"), 7)
+    known, n_clear = np.empty((0, 2, 54), np.float32), 0
+    for _ in range(1000):
+        panel = Panel(random.normal(0, 1, (2, 47)), np.zeros(2, int), known, np.empty((2, 0)))
+        window = Window.at(panel, 40, layout)
+        one, other = (window.units(made, "mase") for made in random.normal(0, 1, (2, 2, 7)))
+        n_clear += (other - one).mean() > margin(other - one)
+    assert 10 <= n_clear <= 40

@@ -3,34 +3,17 @@
 import numpy as np
 import pandas as pd
 import pytest
-from series import WEEK, notes, sales
+from series import WEEK, notes, over, read_series, sales
 
 import oml_pg as oml
 from oml_pg.errors import DataError, OptionError
-from oml_pg.forecast_options import ForecastOptions
-from oml_pg.forecasting.history import read_history
-from oml_pg.forecasting.inference import infer_layout
-from oml_pg.forecasting.reading import Source, snapshot
-from oml_pg.frame.proxy import plan_of
 
-ASKED = {"target": "y", "time_column": "t", "horizon": 2}
 NOISE = "(abs(hashint4(i)) % 1000)"
 
 
 @pytest.fixture
 def read(module_db):
-    def read(query, **options):
-        rows, columns = plan_of(oml.sync(query=query))
-        with snapshot(rows.session) as connection:
-            asked = ForecastOptions.parse(ASKED | options)
-            layout, _ = infer_layout(connection, rows, columns, asked)
-            return read_history(Source(connection, rows, columns, layout))
-
-    return read
-
-
-def over(count, columns, where="true"):
-    return f"SELECT {columns} FROM generate_series(0, {count - 1}) AS i WHERE {where}"
+    return read_series
 
 
 def next_times(history):

@@ -4,6 +4,11 @@ import numpy as np
 import pandas as pd
 
 import oml_pg as oml
+from oml_pg.forecast_options import ForecastOptions
+from oml_pg.forecasting.history import read_history
+from oml_pg.forecasting.inference import infer_layout
+from oml_pg.forecasting.reading import Source, snapshot
+from oml_pg.frame.proxy import plan_of
 
 LOCAL = {"algorithms": ["seasonal_naive", "ets", "theta"], "parallel": 1}
 WEEK = np.array([0.8, 0.9, 1.0, 1.0, 1.2, 1.6, 0.5])
@@ -26,3 +31,16 @@ def demand(table="sales", **options):
 
 def notes(model):
     return ". ".join(finding["message"] for finding in model.findings)
+
+
+def over(count, columns, where="true"):
+    return f"SELECT {columns} FROM generate_series(0, {count - 1}) AS i WHERE {where}"
+
+
+def read_series(query, **options):
+    """The history of `y` over `t`, as a training reads it."""
+    rows, columns = plan_of(oml.sync(query=query))
+    with snapshot(rows.session) as connection:
+        asked = ForecastOptions.parse({"target": "y", "time_column": "t", "horizon": 2} | options)
+        layout, _ = infer_layout(connection, rows, columns, asked)
+        return read_history(Source(connection, rows, columns, layout))
