@@ -1,5 +1,6 @@
 """Chooses the features of an anomaly model. What merely advances would make every new row odd."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -10,18 +11,23 @@ from oml_pg.algorithms.anomalies.columns import Reading
 from oml_pg.dataset import Floats
 from oml_pg.errors import DataError
 from oml_pg.features.contents import Container
-from oml_pg.features.expressions import Feature
+from oml_pg.features.expressions import Feature, feature_sql
 from oml_pg.features.selection import COUNTER, ID_REASONS, Selection, is_named_like_an_id
-from oml_pg.frame.types import MOMENTS, NUMBERS, Kind
+from oml_pg.frame.fetch import fetch_frame
+from oml_pg.frame.plan import Column, raw
+from oml_pg.frame.steps import Limit
+from oml_pg.frame.types import FLOAT8, MOMENTS, NUMBERS, Kind
+from oml_pg.training.anomaly_periods import is_open_period
 from oml_pg.training.column_choice import reserved_columns, withheld_columns
 from oml_pg.training.source import Source
 
 _DAY = 86400
 # For each part of a time that is used: its number of values, and the seconds that show them all.
 _CYCLES = {"hour": (24, 2 * _DAY), "dow": (7, 14 * _DAY)}
-_JUDGED_ROWS, _LEAST_JUDGED_ROWS = 5000, 20
-_LEAST_CORRELATION, _NEARLY_IN_ORDER = 0.8, 0.98
+_JUDGED_ROWS, _LEAST_JUDGED_ROWS, _FIRST_ROWS = 5000, 20, 2000
+_LEAST_CORRELATION, _NEARLY_IN_ORDER, _NEARLY_EVEN = 0.8, 0.98, 0.995
 _LEAST_EXPECTED_REPEATS, _MOST_REPEATED = 8, 0.02
+_SERIAL_NAME = re.compile(r"(^|[\W_])(?i:no|nr|number|seq|serial|batch)$|[a-z](No|Nr|Number)$")
 
 
 def read_features(source: Source, max_rows: int, max_cells: int) -> tuple[Selection, Floats]:
@@ -38,8 +44,8 @@ def read_features(source: Source, max_rows: int, max_cells: int) -> tuple[Select
     x, their_keys = source.read(found.features, n_rows, keys)
     x = np.where(np.abs(x) < np.inf, x, np.nan)
 
-    trusted = {*options.keep, *roles}
-    reasons = dict(_unusable(found.features, x, their_keys.astype(float), trusted))
+    trusted, first = {*options.keep, *roles}, _first_rows(source, found.features)
+    reasons = dict(_unusable(found.features, x, their_keys.astype(float), first, trusted))
     kept = [n for n in range(len(found.features)) if n not in reasons]
     why = {found.features[n].column: reason for n, reason in reversed(reasons.items())}
     if not kept:
@@ -52,7 +58,7 @@ def read_features(source: Source, max_rows: int, max_cells: int) -> tuple[Select
 
 def reading_of(feature: Feature, is_kept: bool) -> Reading:
     if _is_part_of_a_time(feature):
-        return Reading(_CYCLES[str(feature.part)][0], is_cycle=True)
+        return Reading(_CYCLES[str(feature.part)][0], is_cycle=True, is_hour=feature.is_hour)
     return Reading(feature.n_codes, is_moment=feature.is_moment and not is_kept)
 
 
@@ -65,8 +71,24 @@ def _is_part_of_a_time(feature: Feature) -> bool:
     return feature.kind in MOMENTS and feature.levels is None and not feature.is_moment
 
 
+def _is_named_like_a_serial(feature: Feature) -> bool:
+    return is_named_like_an_id(feature.column) or bool(_SERIAL_NAME.search(feature.column))
+
+
+def _first_rows(source: Source, features: list[Feature]) -> pd.DataFrame:
+    """What may be a serial number, by its place, in the frame's own order."""
+    places = [n for n, f in enumerate(features) if f.is_amount or _is_named_like_a_serial(f)]
+    if not places:
+        return pd.DataFrame()
+    expressions = feature_sql([features[n] for n in places], source.columns)
+    columns = [Column(str(n), raw(sql), FLOAT8) for n, sql in enumerate(expressions)]
+    rows = source.rows.then(Limit(source.rows.order, _FIRST_ROWS))
+    found = fetch_frame(rows, columns, source.connection)
+    return found.astype(float).set_axis(places, axis=1)
+
+
 def _unusable(
-    features: list[Feature], x: Floats, keys: pd.DataFrame, trusted: set[str]
+    features: list[Feature], x: Floats, keys: pd.DataFrame, first: pd.DataFrame, trusted: set[str]
 ) -> Iterator[tuple[int, str]]:
     """The places of features, each with the reason against it."""
     values = pd.DataFrame(x[:_JUDGED_ROWS])
@@ -74,29 +96,67 @@ def _unusable(
     serials = {
         n: values[n]
         for n, feature in enumerate(features)
-        if feature.column not in trusted and _is_serial(feature, x[:, n])
+        if feature.column not in trusted
+        and (_is_serial(feature, x[:, n]) or (n in first and _rises(feature, values[n], first[n])))
     }
     counters = {str(name): key[:_JUDGED_ROWS] for name, key in keys.items()}
     counters |= {features[n].column: serial for n, serial in serials.items()}
     for n, feature in enumerate(features):
         own = values[n]
         if _is_part_of_a_time(feature):
-            time, cycle = times.get(feature.column), _CYCLES.get(str(feature.part))
-            if not (cycle and time is not None and time.max() - time.min() >= cycle[1]):
+            if not _shows_cycle(times.get(feature.column), str(feature.part)):
                 yield n, "it has not gone through a whole cycle"
         elif feature.is_moment or feature.column in trusted:
             continue
         elif n in serials:
             yield n, COUNTER
-        elif is_named_like_an_id(feature.column) and own.nunique() < 2:
+        elif _is_named_like_a_serial(feature) and own.nunique() < 2:
             yield n, "an id, and the next rows may have another"
+        elif is_open_period(feature, own):
+            yield n, "a calendar period, and later rows will have another"
         else:
             # A table is often sorted by a category or an amount before its rows are numbered.
             is_whole = feature.type.kind is Kind.INTEGER or is_named_like_an_id(feature.column)
+            is_code = feature.levels is not None
             for name, order in (times | (counters if is_whole else {})).items():
-                if _follows(own, order, is_code=feature.levels is not None):
+                # A month's number starts again each year, so it is tried as a level too.
+                may_wrap = is_whole and not is_code and name in times
+                if _follows(own, order, is_code) or (
+                    may_wrap and _follows(own.rank(method="dense"), order, is_code=True)
+                ):
                     yield n, f"it advances with {name!r}"
                     break
+
+
+def _shows_cycle(time: "pd.Series[float] | None", part: str) -> bool:
+    if time is None or part not in _CYCLES or not time.max() - time.min() >= _CYCLES[part][1]:
+        return False
+    if part == "hour":
+        return True
+    # A date that stands for a month has a weekday by chance. A few stray dates do not change that.
+    shares = (time // _DAY).value_counts(normalize=True)
+    days = np.sort(shares.index[shares.cumsum() - shares < 0.9])
+    return bool(len(days) > 1 and np.median(np.diff(days)) <= 7)
+
+
+def _rises(feature: Feature, values: "pd.Series[float]", first: "pd.Series[float]") -> bool:
+    """Whether it numbers the rows with any gaps, by its name or by the order of the `first` rows.
+
+    Rows may also be sorted by an amount, but few amounts are spread evenly.
+    """
+    is_named, is_code = _is_named_like_a_serial(feature), feature.levels is not None
+    if feature.kind not in NUMBERS and not (is_named and is_code):
+        return False
+    is_varied = not is_code and values.nunique() >= max(_LEAST_JUDGED_ROWS, len(values) / 10)
+    # An index may be a measure, as that of prices is.
+    if is_named and not (feature.column.lower().endswith("index") or (values.dropna() % 1).any()):
+        return is_varied or _follows(first, pd.Series(first.index, dtype=float), is_code)
+    steps = np.sign(first.diff().dropna())
+    n_steps = np.count_nonzero(steps)
+    if not (is_varied and n_steps >= _LEAST_JUDGED_ROWS and abs(steps.sum()) >= 0.8 * n_steps):
+        return False
+    inner = values[values.between(*values.quantile([0.01, 0.99]))]
+    return bool(inner.corr(inner.rank()) >= _NEARLY_EVEN)
 
 
 def _is_serial(feature: Feature, values: Floats) -> bool:

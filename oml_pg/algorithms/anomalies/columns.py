@@ -41,6 +41,8 @@ class Reading(NamedTuple):
     """Whether its codes go round, as the hours do."""
     is_moment: bool = False
     """Times advance, so only one far from all others counts."""
+    is_hour: bool = False
+    """A change of the clocks moves the hours in UTC by one, so each is as usual as the next."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,9 @@ def _category(column: Node, values: Floats, reading: Reading) -> Encoded:
     if reading.is_cycle:  # To SQL it is a number, which a lookup would round.
         column = column.then(Bin(0, np.arange(1.0, reading.n_codes)))
     counts = np.bincount(table_rows(values, size), minlength=size)
+    if reading.is_hour:
+        hours = counts[: reading.n_codes]
+        hours[:] = np.max([np.roll(hours, shift) for shift in (-1, 0, 1)], axis=0)
     # Code 0 holds the levels that were seen once. Their share is the chance of an unseen one.
     sizes = np.maximum(counts[:-1], 1)
     sizes[0] = sizes[0] if reading.is_cycle else 1
