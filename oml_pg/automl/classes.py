@@ -219,12 +219,3 @@ class ModelSelection(_AutoML):
                 return [(trial.algorithm.name, np.float64(trial.score)) for trial in leaders]
             best = tune_leaders(context, leaders, _AFTER_TUNING * context.budget.total)
         return Selected(self._fit(request, best, self.score_metric), best.algorithm)
-
-
-class Pipeline:
-    """Not offered. It raises an error that points to `oml.train`."""
-
-    def __init__(self, *arguments: object, **keywords: object) -> None:
-        raise OptionError(
-            "automl.Pipeline is not offered. oml.train(frame, target) selects, reduces and tunes."
-        )

@@ -80,6 +80,12 @@ def test_what_is_left_out_names_the_alternative(name):
     assert not hasattr(oml, "nonsense")
 
 
+def test_the_automl_pipeline_is_absent_too():
+    assert not hasattr(oml.automl, "Pipeline")
+    with pytest.raises(oml.Error, match=r"left out\. oml\.train"):
+        oml.automl.Pipeline()
+
+
 def test_moments_and_running_sums(db):
     local = pd.DataFrame({"x": [2, None, -1, 0.5, 9], "key": list("bdeac")})
     frame = oml.push(local.assign(high=local["x"] > 1))

@@ -26,7 +26,7 @@ from oml_pg.training.cross_validation import CrossValidation
 OPTIONS = {field.name for field in fields(TrainOptions)}
 FILE_OPTIONS = {field.name for field in fields(FileOptions)}
 # In these, the caller, matplotlib or OML4Py's settings choose the names.
-OPEN_KEYWORDS = ("connect", "Step", "assign", "agg", "aggregate", "set_params", "Pipeline")
+OPEN_KEYWORDS = ("connect", "Step", "assign", "agg", "aggregate", "set_params")
 NOT_OFFERED = "Not offered."
 
 
