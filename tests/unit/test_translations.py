@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from sklearn.base import is_classifier
+from sklearn.base import is_classifier, is_outlier_detector
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.feature_selection import f_regression
 from sklearn.linear_model import Ridge
@@ -49,7 +49,10 @@ def made(name):
 def require_same(estimator, n_classes=0):
     edges = np.quantile(Y, np.arange(1, n_classes) / max(1, n_classes))
     estimator.fit(X, np.digitize(Y, edges) if n_classes else Y)
-    expected = scikit_outputs(estimator, NEW, n_classes)
+    if is_outlier_detector(estimator):
+        expected = -estimator.score_samples(NEW)[:, None]
+    else:
+        expected = scikit_outputs(estimator, NEW, n_classes)
     assert np.ptp(expected) > 0
     graph = translate_estimator(estimator, (Node(Features(X.shape[1])),))
     np.testing.assert_allclose(evaluate(graph, NEW), expected, rtol=1e-7, atol=1e-9)
