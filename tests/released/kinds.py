@@ -2,6 +2,8 @@
 
 from typing import get_args
 
+from recordings import exported_files
+
 from oml_pg.features.contents import Container, ValueKind
 from oml_pg.features.expressions import DATE_PARTS, LENGTH
 from oml_pg.features.formats import Format
@@ -30,7 +32,7 @@ def every_kind():
 def kinds_in(folder):
     """Those of the models that were exported into a folder, or below it."""
     found = set()
-    for path in folder.rglob("*.oml"):
+    for path in exported_files(folder):
         predictor = Predictor.from_blob(unpack(path)[1]["final"])
         for node in predictor.graph.nodes():
             found.add(f"operator {_NAMES[type(node.operator)]}")

@@ -3,8 +3,8 @@
     python tests/released/record.py [--replace]
 
 It writes the folder of `oml_pg.__version__`: `database.sql.gz`, a plain dump of a catalog in use,
-with its tables; `*.oml`, exported models; and `expected.json`, their answers for the dump's table
-`probes`. All rows are made up. Never replace the folder of a version that has been published.
+with its tables; `*.oml.gz`, exported models; and `expected.json`, their answers for the dump's
+table `probes`. All rows are made up. Never replace the folder of a version that is published.
 """
 
 import argparse
@@ -22,6 +22,7 @@ import psycopg
 sys.path.insert(0, str(Path(__file__).parents[1]))
 sys.path.insert(0, str(Path(__file__).parents[1] / "support"))
 
+from recordings import compress_exported
 from released.answers import answers
 from released.kinds import every_kind, kinds_in
 from released.specimens import create_tables, make_specimens
@@ -78,6 +79,7 @@ def record(folder, cluster):
     oml.drop(table="writings")
     worker = use_catalog(dsn)
     oml.import_model(folder / "every_column.oml", "spend")
+    compress_exported(folder)
     (folder / "database.sql.gz").write_bytes(gzip.compress(dump(cluster, dsn).encode(), mtime=0))
     stored = [
         {"name": model.name, "version": model.version, "answers": answers(model)}
@@ -94,7 +96,7 @@ def objections(folder, scratch, worker):
     files = {path.name: path.read_bytes() for path in folder.iterdir()}
     if (size := sum(map(len, files.values()))) > MAX_BYTES:
         yield f"The files take {size:,} bytes: { {name: len(files[name]) for name in files} }"
-    files["database.sql.gz"] = gzip.decompress(files["database.sql.gz"])
+    files |= {name: gzip.decompress(files[name]) for name in files if name.endswith(".gz")}
     for private in (scratch, Path(__file__).parents[2], sys.prefix, worker):
         text = str(private).encode()
         for name, content in files.items():

@@ -1,11 +1,10 @@
 """What any role can read of a model holds no number that was fitted."""
 
-from pathlib import Path
-
 import numpy as np
 import psycopg
 import pytest
 from function_bodies import numbers_in_functions
+from recordings import RELEASED, exported_files
 from released.specimens import create_tables
 from tables import QUICK
 
@@ -18,7 +17,7 @@ from oml_pg.dataset import without_rare_values
 def test_no_kind_of_operator_or_feature_leaves_a_number_in_a_function(db):
     """tests/versions/test_released.py sees to it that the recorded models hold every kind."""
     create_tables()
-    for path in (Path(__file__).parents[1] / "released").rglob("*.oml"):
+    for path in exported_files(RELEASED):
         oml.import_model(path, deploy=True)
     assert db.value("SELECT count(*) FROM oml.models") > 15
     assert numbers_in_functions(db) == set()

@@ -3,6 +3,7 @@
 import gzip
 import json
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 RELEASED = Path(__file__).parents[1] / "released"
 
@@ -22,3 +23,18 @@ def renamed(recorded):
         else:
             recorded["apply"]["confidence"] = values
     return recorded
+
+
+def compress_exported(folder):
+    for path in list(folder.glob("*.oml")):
+        path.with_suffix(".oml.gz").write_bytes(gzip.compress(path.read_bytes(), mtime=0))
+        path.unlink()
+
+
+def exported_files(folder):
+    """The models in a folder or below it. One that is compressed is there for its turn only."""
+    yield from folder.rglob("*.oml")
+    for packed in folder.rglob("*.oml.gz"):
+        with TemporaryDirectory() as scratch:
+            (path := Path(scratch, packed.stem)).write_bytes(gzip.decompress(packed.read_bytes()))
+            yield path

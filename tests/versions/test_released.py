@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 from databases import Database
-from recordings import RELEASED, restore
+from recordings import RELEASED, compress_exported, exported_files, restore
 from released.answers import answers, in_sql
 from released.kinds import every_kind, kinds_in
 from released.specimens import (
@@ -73,6 +73,7 @@ def test_every_kind_of_operator_and_feature_has_a_specimen(db, tmp_path):
     oml.export_model(make_related_specimen(), tmp_path / "related.oml")
     oml.export_model(make_anomaly_specimen(), tmp_path / "anomaly.oml")
     oml.export_model(make_text_specimen(), tmp_path / "texts.oml")
+    compress_exported(tmp_path)
     absent = every_kind() - kinds_in(RELEASED) - kinds_in(tmp_path)
     assert absent == set(), "Add to released/specimens.py."
 
@@ -132,9 +133,9 @@ def test_stored_models_answer_as_they_did_and_life_goes_on(db, release):
 def test_exported_models_answer_as_they_did(db, release):
     exported = restore(db, release)["exported"]
     install.upgrade(current_session())
-    assert exported.keys() == {path.stem for path in (RELEASED / release).glob("*.oml")}
-    for name, expected in exported.items():
-        assert_kept(answers(oml.import_model(RELEASED / release / f"{name}.oml")), expected, name)
+    assert exported.keys() == {path.stem for path in exported_files(RELEASED / release)}
+    for path in exported_files(RELEASED / release):
+        assert_kept(answers(oml.import_model(path)), exported[path.stem], path.stem)
     assert len(oml.km(model_name="clusters").cluster_centers) == 2
     assert oml.glm(model_name="powers").get_params()["GLMS_FTR_GENERATION"].endswith("ENABLE")
     assert len(oml.nn(model_name="mixed").topology.pull()) == 2
