@@ -119,11 +119,8 @@ def _unusable(
             is_whole = feature.type.kind is Kind.INTEGER or is_named_like_an_id(feature.column)
             is_code = feature.levels is not None
             for name, order in (times | (counters if is_whole else {})).items():
-                # A month's number starts again each year, so it is tried as a level too.
                 may_wrap = is_whole and not is_code and name in times
-                if _follows(own, order, is_code) or (
-                    may_wrap and _follows(own.rank(method="dense"), order, is_code=True)
-                ):
+                if _follows(own, order, is_code) or (may_wrap and _wraps(own, order)):
                     yield n, f"it advances with {name!r}"
                     break
 
@@ -169,6 +166,13 @@ def _is_serial(feature: Feature, values: Floats) -> bool:
     n_repeats = int((np.diff(known) == 0).sum())
     is_unique = n_repeats <= _MOST_REPEATED * len(known) and (known == known.round()).all()
     return bool(is_unique and expected > _LEAST_EXPECTED_REPEATS * (1 + n_repeats))
+
+
+def _wraps(values: "pd.Series[float]", time: "pd.Series[float]") -> bool:
+    """Whether it rises and starts again, as a month's number does. An age falls with the birth."""
+    steps = np.diff(time.groupby(values).mean().sort_values().index)
+    mostly_rises = np.count_nonzero(steps < 0) <= max(1, len(steps) / 5)
+    return bool(mostly_rises and _follows(values.rank(method="dense"), time, is_code=True))
 
 
 def _follows(values: "pd.Series[float]", order: "pd.Series[float]", is_code: bool) -> bool:

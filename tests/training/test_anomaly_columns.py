@@ -115,3 +115,9 @@ def test_what_only_looks_as_if_it_advanced_stays(module_db):
         price_index=random.normal(5000, 900, len(rows)).astype(int),
     )
     assert trained_on_old(rows).left_out == {}
+
+
+def test_an_age_beside_its_date_of_birth_still_counts(db):
+    rows = sales().drop(columns="created").assign(age=18 + np.arange(N_OLD + N_NEW) * 37 % 60)
+    rows["born"] = pd.Timestamp("2024-01-01") - pd.to_timedelta(365 * rows["age"], "D")
+    assert flagged(trained_on_old(rows), rows[N_OLD:].assign(age=500)) == 1
