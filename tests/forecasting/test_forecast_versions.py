@@ -251,6 +251,7 @@ def test_the_web_pages_show_a_forecaster(model):
         assert "Forecasts units" in text and "Score a row" not in text
     assert "after 2024-05-19" in browser.get("/model/report?model=demand").text
     for page in ("score", "drift"):
-        assert "scores no rows" in browser.get(f"/model/{page}?model=demand").text
+        answer = browser.get(f"/model/{page}?model=demand")
+        assert answer.status_code == 404 and "has no page" in answer.text
     browser.submit("/model/schedule", {"cron": "@daily"}, model="demand")
     assert oml.find_schedule("demand")["cron"] == "@daily"
