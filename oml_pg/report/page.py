@@ -74,16 +74,10 @@ def render(model: Subject) -> str:
     if not confusion and "lift" in model.chart_data:
         positive = f"“{_label(str(model.positive))}”"
     return _TEMPLATES.get_template("report.html").render(
-        model=model,
-        is_named=not _LEASED_NAME.fullmatch(model.name),
-        deployed=model.deployed,
-        held_back=model.held_back,
-        created_at=model.created_at.astimezone(UTC),
-        measure=measure,
+        _common_values(model, measure),
         score=model.metrics.get(model.metric, math.nan),
         verdict=formatting.verdict(model),
         doubts=tables.doubts(model),
-        comparison=figures.against_baseline(model, measure),
         other_metrics=[
             (Measure.of(name), model.metrics[name])
             for name in _OTHER_METRICS
@@ -99,7 +93,6 @@ def render(model: Subject) -> str:
         n_columns=len(importance),
         columns=tables.leading_columns(importance),
         effects=effects.panels(model),
-        left_out=tables.left_out(model),
         n_trials=len(trials),
         n_unfinished=int((trials["status"] != "succeeded").sum()),
         trials=tables.leading_trials(trials),
@@ -107,21 +100,27 @@ def render(model: Subject) -> str:
     )
 
 
+def _common_values(model: Subject, measure: Measure) -> dict[str, object]:
+    return {
+        "model": model,
+        "is_named": not _LEASED_NAME.fullmatch(model.name),
+        "deployed": model.deployed,
+        "held_back": model.held_back,
+        "created_at": model.created_at.astimezone(UTC),
+        "measure": measure,
+        "comparison": figures.against_baseline(model, measure),
+        "left_out": tables.left_out(model),
+    }
+
+
 def _render_forecaster(model: Subject) -> str:
     measure, charts = Measure.of(model.metric), model.chart_data["latest"]["charts"]
     return _TEMPLATES.get_template("forecast.html").render(
-        model=model,
-        is_named=not _LEASED_NAME.fullmatch(model.name),
-        deployed=model.deployed,
-        held_back=model.held_back,
-        created_at=model.created_at.astimezone(UTC),
-        measure=measure,
+        _common_values(model, measure),
         score=model.metrics[model.metric],
         verdict=forecasts.verdict(model),
-        comparison=figures.against_baseline(model, measure),
         series_plots=[forecasts.series_plot(place, one) for place, one in enumerate(charts)],
         step_plots=forecasts.step_plots(model.chart_data["by_step"]),
-        left_out=tables.left_out(model),
         trials=tables.leading_trials(model.leaderboard),
     )
 
