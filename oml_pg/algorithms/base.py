@@ -150,6 +150,8 @@ class Fit:
     effort: float
     learned: Settings = field(default_factory=dict)
     """Settings that early stopping found, and that a refit needs."""
+    kept_share: float = 1.0
+    """Of the rounds that were run. A refit runs no others."""
 
 
 Transformed = tuple[tuple[Node, ...], Floats]
@@ -197,6 +199,8 @@ class Algorithm:
     """The algorithm that, when excluded, takes this one out of the default search too."""
     reads_text: bool = False
     """Whether it takes free texts' sequences. By default it is tried only if there are any."""
+    is_smooth: bool = False
+    """Whether its models are costly, and smooth enough for a small network to imitate."""
 
     def __post_init__(self) -> None:
         for name, parameter in self.space.items():

@@ -115,6 +115,7 @@ def _declare(name: str, is_random: bool) -> Algorithm:
         partial(_fit, is_random=is_random),
         max_rows=lambda shape: _MAX_ROWS,
         tuning_gain=0.3,
+        is_default=is_random,
     )
 
 

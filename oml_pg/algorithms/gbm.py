@@ -152,6 +152,7 @@ def boost(problem: Problem, settings: Settings, objective: Objective | None = No
             "rounds": kept_rounds / len(train) ** 0.5,
             "learning_rate": parameters["learning_rate"],
         },
+        kept_share=kept_rounds / max(kept_rounds, booster.current_iteration()),
     )
 
 

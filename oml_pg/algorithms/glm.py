@@ -69,7 +69,7 @@ def fit_weights(problem: Problem, settings: Settings) -> Fit:
     )
 
 
-GLM = define_algorithm("glm", STANDARDIZE, {}, [{}], _fit)
+GLM = define_algorithm("glm", STANDARDIZE, {}, [{}], _fit, is_default=False)
 GLM_RIDGE = define_algorithm(
     "glm_ridge",
     STANDARDIZE,

@@ -28,7 +28,7 @@ from oml_pg.model.transforms import Curves, Rescale
 
 _SURVEYED_ROWS, _LINEAR_CELLS = 5000, 1_000_000
 _MAX_CELLS = 24_000_000
-_FEW_VALUES = 4
+_FEW_VALUES, _ROWS_A_COLUMN = 4, 3
 _MAX_COMPARED, _MAX_DIFFERENCES, _LEAST_CORRELATION = 200, 40, 0.4
 _PENALTY, _PASSES = 3.0, 40
 _TRUST_IN_LOGITS = 0.7  # Trees add confidence readily, and take it away slowly.
@@ -48,8 +48,11 @@ SPACE: Space = {
 def _portfolio(shape: Shape) -> Portfolio:
     leaves = gbm.usual_leaves(shape)
     few, floor = max(3, leaves * 2 // 5), int(np.clip(shape.n_rows // 40, 2, 20))
+    # On more columns than it has rows for, a linear start fits the noise.
+    is_long = shape.n_rows > _ROWS_A_COLUMN * shape.n_features
     return [
-        (0.07, leaves, min(5, floor), 0.4, 1.0, 1.0, False, 30.0, True, True, False),
+        (0.07, leaves, min(5, floor), 0.4, 1.0, 1.0, False, 30.0, is_long, True, False),
+        (0.07, leaves * 3 // 2, max(2, floor // 4), 0.9, 1.0, 0.3, True, 0.1, False, False, False),
         (0.07, few, min(5, floor), 0.8, 1.0, 1.0, False, 30.0, True, False, True),
         (0.05, 2 * leaves, 2, 0.8, 1.0, 10.0, False, 20.0, False, True, True),
         (0.07, leaves, 2, 0.3, 1.0, 10.0, True, 5.0, True, False, False),
@@ -82,10 +85,10 @@ def _fit(problem: Problem, settings: Settings) -> Fit:
     # On a small table, finer bins cost time and gain nothing.
     settings = {"max_bin": int(np.clip(len(x) // 10, 63, 255)), **settings}
     fit = gbm.boost(problem.through(nodes, x), settings, objective)
-    return Fit(
-        fit.graph,
-        lambda rows: fit.library(evaluate(nodes, rows)),
-        fit.effort + effort,
+    return replace(
+        fit,
+        library=lambda rows: fit.library(evaluate(nodes, rows)),
+        effort=fit.effort + effort,
         learned={**fit.learned, "log_link": bool(in_means)},
     )
 

@@ -190,4 +190,5 @@ KERNEL_RIDGE = define_algorithm(
     _fit,
     max_rows=lambda shape: min(_MAX_ROWS, dense_max_rows(shape)),
     tuning_gain=0.2,
+    is_smooth=True,
 )

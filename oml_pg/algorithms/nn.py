@@ -9,21 +9,22 @@ import numpy as np
 
 from oml_pg.algorithms.base import Fit, Portfolio, Problem, define_algorithm
 from oml_pg.algorithms.preprocessing.encoders import SQUASH
-from oml_pg.algorithms.solvers.networks import Design, Network, NumericEmbeddings, Values
+from oml_pg.algorithms.solvers.networks import CURVES, Design, Network, NumericEmbeddings, Values
 from oml_pg.algorithms.space import Continuous, Discrete, Settings, Space
 from oml_pg.dataset import Integers, Shape
 from oml_pg.metrics.table import mean_loss
-from oml_pg.model.cost import network_cost
+from oml_pg.model.cost import cost, network_cost
 from oml_pg.model.graph import Node
-from oml_pg.model.operators import Affine, Link
+from oml_pg.model.operators import Affine, Link, Select
 
 _STEPS_PER_ROUND, _STEPS_PER_MEAN = 24, 4
 _AMPLE_ROUNDS, _MAX_EPOCHS = 200, 100
 _MAX_VALID_ROWS = 2000
-_COST_SHARE = 0.6  # The rest is for preparing the inputs, and for partners in a blend.
+_COST_SHARE = 0.7  # The rest is for partners in a blend.
 
 ACTIVATIONS = {
     "relu": "relu",
+    "gelu": "gelu",
     "linear": "identity",
     "tanh": "tanh",
     "sigmoid": "tanh",
@@ -48,9 +49,11 @@ def _fit(problem: Problem, settings: Settings) -> Fit:
     if problem.valid is not None and "stopping_share" in settings:
         problem = _with_own_stopping_rows(problem, settings["stopping_share"])
     train, valid = problem.train, problem.valid and problem.valid[:_MAX_VALID_ROWS]
-    embeddings = NumericEmbeddings(train.x, settings.get("pieces", 0))
+    embeddings = NumericEmbeddings(
+        train.x, settings.get("pieces", 0), settings.get("curves", CURVES)
+    )
     sizes = train.x.shape[1] + embeddings.n_outputs, problem.shape.n_outputs
-    width = int(settings.get("fitted_width", 0)) or _affordable_width(problem, settings, *sizes)
+    width = int(settings.get("fitted_width", 0)) or _affordable_width(problem, settings, embeddings)
     widths = settings.get("widths") or [width] * settings["layers"]
     activations = settings.get("activations") or [settings.get("activation", "relu")] * len(widths)
     batch_size = int(settings.get("batch_size", np.clip(len(train) // 8, 16, 256)))
@@ -61,8 +64,8 @@ def _fit(problem: Problem, settings: Settings) -> Fit:
     n_weights = sum(a * b for a, b in pairwise([sizes[0], *widths, sizes[1]]))
     per_row = 5e-11 * n_weights + 1.5e-9 * sum(widths) + 1e-9 * math.prod(embeddings.shape[::2])
     per_step = 2e-5 * (len(widths) + 2) + 2e-9 * n_weights + batch_size * per_row
-    round_effort = _STEPS_PER_ROUND * per_step + _MAX_VALID_ROWS * per_row / 2
-    if valid is None:
+    round_effort = _STEPS_PER_ROUND * per_step + bool(valid) * _MAX_VALID_ROWS * per_row / 2
+    if valid is None and "rounds" in settings:
         rounds = _pinned(settings, len(train))["max_rounds"]
     elif math.isinf(problem.limits.effort):
         # Where the classes are separable the loss falls for ever, so there has to be an end.
@@ -96,6 +99,7 @@ def _fit(problem: Problem, settings: Settings) -> Fit:
             "fitted_width": width,
             "batch_size": batch_size,
         },
+        kept_share=best_round / done,
     )
 
 
@@ -127,8 +131,11 @@ def layers_graph(layers: list[Affine], activations: list[str], inputs: tuple[Nod
     return graph
 
 
-def _affordable_width(problem: Problem, settings: Settings, n_inputs: int, n_outputs: int) -> int:
-    allowed = _COST_SHARE * problem.limits.microseconds
+def _affordable_width(problem: Problem, settings: Settings, embeddings: NumericEmbeddings) -> int:
+    inputs = (*problem.inputs, *embeddings.nodes(np.zeros(embeddings.shape), problem.inputs))
+    n_inputs, n_outputs = sum(node.width for node in inputs), problem.shape.n_outputs
+    room = problem.limits.microseconds - cost(Node(Select(np.arange(n_inputs)), inputs))
+    allowed = settings.get("cost_share", _COST_SHARE) * room
     has_relu = settings.get("activation", "relu") == "relu"
     for width in range(settings["width"], 4, -1):
         if network_cost([n_inputs, *[width] * settings["layers"], n_outputs], has_relu) <= allowed:
@@ -161,10 +168,11 @@ def _shuffled_rows(n_rows: int, size: int, seed: int) -> Iterator[Integers]:
         waiting = waiting[size:]
 
 
-NN = define_algorithm("nn", SQUASH, SPACE, _portfolio, _fit, pinned=_pinned)
+NN = define_algorithm("nn", SQUASH, SPACE, _portfolio, _fit, pinned=_pinned, is_smooth=True)
 
 
-# A network made for tables: beside the curves, it learns a factor for each input.
+# A network made for tables. Its units are smooth, and beside the curves it learns a factor for
+# each input.
 _SPLINE_SPACE: Space = {
     "layers": Discrete(1, 3),
     "width": Discrete(32, 256, log=True),
@@ -179,20 +187,22 @@ _SPLINE_SPACE: Space = {
 
 
 def _spline_portfolio(shape: Shape) -> Portfolio:
-    rows = [
-        (1, 112, 16, 4e-3, 0.3, 0.0, 0.0, 0.02, 1.0),
-        (2, 64, 16, 6e-3, 0.02, 0.0, 0.02, 0.04, 3.0),
-        (2, 144, 0, 4e-3, 0.05, 0.0, 0.2, 0.02, 2.0),
-        (2, 160, 8, 6e-3, 0.1, 0.1, 0.03, 0.02, 2.0),
-        (1, 256, 0, 0.015, 0.02, 0.1, 0.25, 0.02, 6.0),
+    return [
+        (2, 128, 0, 8e-3, 0.02, 0.0, 0.08, 0.0, 3.0),
         (2, 48, 24, 0.012, 0.02, 0.0, 0.0, 0.02, 6.0),
+        (2, 128, 24, 4e-3, 0.3, 0.1, 0.0, 0.0, 3.0),
+        (3, 96, 12, 4e-3, 0.1, 0.1, 0.08, 0.0, 1.0),
+        (2, 144, 0, 6e-3, 0.1, 0.0, 0.2, 0.01, 2.0),
+        (1, 64, 24, 0.012, 0.1, 0.0, 0.2, 0.0, 1.0),
     ]
-    if shape.n_classes > 2 and not any(shape.n_codes):
-        # Measurements of many classes are mostly smooth, and noise helps them more than curves.
-        rows[1], rows[2] = rows[2], rows[1]
-    return rows
 
 
 SPLINE_NN = define_algorithm(
-    "spline_nn", SQUASH, _SPLINE_SPACE, _spline_portfolio, _fit, variant_of="nn"
+    "spline_nn",
+    SQUASH,
+    _SPLINE_SPACE,
+    _spline_portfolio,
+    lambda problem, settings: _fit(problem, {"activation": "gelu", **settings}),
+    variant_of="nn",
+    is_smooth=True,
 )

@@ -23,7 +23,7 @@ from oml_pg.model.operators import (
 )
 from oml_pg.model.trees import Trees
 
-_NOT_RISING = ("square", "softmax")
+_NOT_RISING = ("gelu", "square", "softmax")
 
 
 def directions(nodes: Sequence[Node], monotone: Sequence[int]) -> Integers:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oml_pg.dataset import Dataset, Floats
-from oml_pg.metrics.table import Metric, loss_inputs, row_losses
+from oml_pg.metrics.table import Loss, Metric, loss_inputs, row_losses
 from oml_pg.search.candidate import BLEND, Candidate
 from oml_pg.search.fitting import validation_rows
 from oml_pg.search.trial import Trial
@@ -15,7 +15,7 @@ from oml_pg.search.trial import Trial
 MAX_MEMBERS = 5
 _GREEDY_STEPS = 16
 # Two models are alike if the paired loss cannot tell them apart and their errors are this close.
-_SAME_ERROR = 0.002
+_SAME_ERROR, _SAME_LOSS = 0.002, 0.005
 
 
 @dataclass(frozen=True)
@@ -87,8 +87,11 @@ class OutOfFoldScorer:
         for size in range(2, min(MAX_MEMBERS, len(trials)) + 1):
             if (choice := self.blend(trials, size, microseconds)) not in choices:
                 choices.append(choice)
-        # An undefined metric is so for every choice, and then the loss decides.
-        choices.sort(key=lambda choice: (-np.nan_to_num(self.score(choice)), self.loss(choice)))
+        # An undefined metric is so for every choice, and then the loss decides. It does so too
+        # for a metric of probabilities, whose value turns on a few rows of the rarer class.
+        choices.sort(key=self.loss)
+        if self.metric.of_confusion or self.metric.loss is not Loss.LOG:
+            choices.sort(key=lambda choice: -np.nan_to_num(self.score(choice)))
         best, *others = choices
         alike = [best, *(other for other in others if self._is_as_good(other, best))]
         cheapest = min(alike, key=lambda choice: choice.microseconds)
@@ -101,7 +104,9 @@ class OutOfFoldScorer:
 
     def _is_as_good(self, choice: Ensemble, best: Ensemble) -> bool:
         error, best_error = (self.metric.error(self.score(one)) for one in (choice, best))
-        return not error > best_error * (1 + _SAME_ERROR) and self.is_within_noise(choice, best)
+        is_close = self.loss(choice) <= self.loss(best) * (1 + _SAME_LOSS)
+        is_close &= not error > best_error * (1 + _SAME_ERROR)
+        return is_close and self.is_within_noise(choice, best)
 
     def _outputs(self, trial: Trial) -> Floats:
         return np.concatenate([trial.results[fold].valid_outputs for fold in self.folds])

@@ -22,8 +22,9 @@ from oml_pg.search.subspaces import Subspace
 from oml_pg.search.trial import Trial, Winner
 
 _ROWS_TO_CHOOSE = 8000
-_TRIAL_SHARE = 0.1
-_FITS_PER_FOLD = 24
+_ROWS_FOR_A_RARE_ONE = 7
+_TRIAL_SHARE, _TRIAL_SHARE_OF_A_CLOCK = 0.1, 0.07
+_FITS_PER_FOLD = 70
 _GRACE_SECONDS = 0.4
 
 
@@ -90,20 +91,28 @@ class SearchContext:
         if self.max_rows is not None:
             return self.max_rows
         affordable = int(max(3000, 900 * self.budget.span / self._row_size))
-        return affordable if affordable < 0.6 * self.fold_rows else self.dataset.shape.n_rows
+        return affordable if affordable < 0.4 * self.fold_rows else self.dataset.shape.n_rows
 
     @property
     def screening_effort(self) -> float:
         """The most that one fit of a screened trial may take."""
-        return _TRIAL_SHARE * self.budget.span / len(self.screening_folds)
+        share = _TRIAL_SHARE if self.budget.in_order else _TRIAL_SHARE_OF_A_CLOCK
+        return share * self.budget.span / len(self.screening_folds)
 
     @cached_property
     def n_held_out(self) -> int:
         return len(self.dataset.rows_in(HELD_OUT))
 
+    @cached_property
+    def evidence_in_a_fold(self) -> int:
+        """Its rows. With two classes, few rows of the rarer one make the others count for less."""
+        y = self.dataset.facts["y"][validation_rows(self.dataset, 0)]
+        if self.dataset.shape.n_classes != 2:
+            return len(y)
+        return min(len(y), _ROWS_FOR_A_RARE_ONE * int(max(1, min(y.sum(), len(y) - y.sum()))))
+
     def _folds_holding(self, n_rows: float) -> range:
-        per_fold = len(validation_rows(self.dataset, 0))
-        return range(math.ceil(min(self.dataset.n_folds, n_rows / per_fold)))
+        return range(math.ceil(min(self.dataset.n_folds, n_rows / self.evidence_in_a_fold)))
 
     def submit(
         self,

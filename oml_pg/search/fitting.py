@@ -52,6 +52,7 @@ class FitResult:
     microseconds: float
     effort: float
     seconds: float
+    kept_share: float = 1.0
 
 
 def validation_rows(dataset: Dataset, fold: int) -> Integers:
@@ -123,6 +124,7 @@ def _fit(task: FitTask, probes: Floats) -> FitResult:
         microseconds=microseconds,
         effort=fit.effort + 0.01 + 3e-8 * problem.train.x.size,
         seconds=time.perf_counter() - started,
+        kept_share=fit.kept_share,
     )
 
 

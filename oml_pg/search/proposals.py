@@ -22,10 +22,12 @@ _LEAST_TRIALS = 6
 # Each turn takes its algorithm's next entry. This order added most to a blend, per second.
 _OPENING = (
     *("tfidf", "tfidf_gbm"),
-    *("hybrid_gbm", "spline_nn", "kernel_ridge", "spline_nn", "hybrid_gbm", "spline_nn"),
-    *("glm_ridge", "extra_trees", "hybrid_gbm", "gbm", "spline_nn"),
+    *("hybrid_gbm", "spline_nn", "spline_nn", "hybrid_gbm", "kernel_ridge", "spline_nn"),
+    *("glm_ridge", "gbm", "spline_nn", "extra_trees", "hybrid_gbm", "spline_nn", "nn"),
 )
 _MAX_FRUITLESS_TRIALS_PER_PARAMETER = 15
+# More trials than the validation rows can tell apart only find the luckiest.
+_ROWS_FOR_A_TRIAL, _LEAST_TUNED = 60, 10
 
 
 class Tuning:
@@ -122,6 +124,10 @@ class Proposer:
         self._n_winners = len(first)
         self._max_trials = context.max_trials or math.inf
         self._n_proposed = 0
+        evidence = context.evidence_in_a_fold * len(context.screening_folds)
+        self._most_useful = len(self._portfolio) + max(_LEAST_TUNED, evidence / _ROWS_FOR_A_TRIAL)
+        if context.max_trials or context.subspaces:
+            self._most_useful = math.inf
 
     @property
     def is_owed_more(self) -> bool:
@@ -139,10 +145,12 @@ class Proposer:
         while self._n_proposed < self._max_trials:
             owed = self._owed()
             is_tight = is_overdrawn or self._max_trials - self._n_proposed <= len(owed)
-            if waiting := (is_tight and owed) or self._portfolio:
+            if waiting := (is_tight and owed) or self._promising():
                 self._portfolio.remove(tuning := waiting[0])
-            elif deserving := self._most_deserving():
+            elif self._n_proposed < self._most_useful and (deserving := self._most_deserving()):
                 tuning = deserving
+                if tuning in self._portfolio:
+                    self._portfolio.remove(tuning)
             else:
                 break
             if trial := tuning.ask():
@@ -152,6 +160,16 @@ class Proposer:
 
     def tell(self, trial: Trial) -> None:
         next(tuning for tuning in self._tunings if trial in tuning.proposals).tell(trial)
+
+    def _promising(self) -> list[Tuning]:
+        """The waiting entries, but for algorithms that are far behind for their number of tries."""
+        best = min(tuning.best_loss for tuning in self._tunings)
+
+        def is_behind(tuning: Tuning) -> bool:
+            n_scored = sum(trial.loss is not None for trial in tuning.finished)
+            return n_scored > 0 and tuning.best_loss > best * (1 + 1 / n_scored**2)
+
+        return [tuning for tuning in self._portfolio if not is_behind(tuning)]
 
     def _most_deserving(self) -> Tuning | None:
         best = min(tuning.best_loss for tuning in self._tunings)

@@ -6,7 +6,7 @@ from oml_pg.algorithms.base import Limits
 from oml_pg.search.blending import MAX_MEMBERS, Ensemble, OutOfFoldScorer
 from oml_pg.search.context import SearchContext
 from oml_pg.search.fitting import FitResult
-from oml_pg.search.refitting import refit_prices
+from oml_pg.search.refitting import price_of_refit
 from oml_pg.search.trial import Trial
 
 _LEAST_GROWTH = 1.4
@@ -18,7 +18,7 @@ def price_of_finishing(context: SearchContext, finalists: Sequence[Trial]) -> fl
     growth = max(1.0, context.fold_rows / context.screening_rows)
     n_fits = 1 if growth > 1 else len(context.choosing_folds) - len(context.screening_folds)
     racing = context.budget.price_together([price * growth for price in prices] * n_fits)
-    return racing + growth * _price_of_refits(context, finalists)
+    return racing + growth * price_of_refit(context, finalists[:MAX_MEMBERS])
 
 
 def race(context: SearchContext, finalists: Sequence[Trial]) -> OutOfFoldScorer:
@@ -29,16 +29,6 @@ def race(context: SearchContext, finalists: Sequence[Trial]) -> OutOfFoldScorer:
     else:
         n_folds += _add_folds(context, finalists)
     return OutOfFoldScorer(context.dataset, context.metric, range(n_folds))
-
-
-def _price_of_refits(context: SearchContext, finalists: Sequence[Trial]) -> float:
-    likely = finalists[:MAX_MEMBERS]
-    prices = [price for trial in likely for price in refit_prices(context, trial).values()]
-    if not context.n_held_out and not context.budget.in_order:
-        # The nested score fits about two members again for each fold.
-        nested = [context.budget.price(trial.results[0]) for trial in likely[:2]]
-        prices += nested * len(context.choosing_folds)
-    return 1.15 * context.budget.price_together(prices)
 
 
 def _grow(context: SearchContext, finalists: Sequence[Trial]) -> None:
@@ -78,7 +68,7 @@ def _add_folds(context: SearchContext, finalists: Sequence[Trial]) -> int:
     """Gives how many folds every finalist gained."""
     budget, first = context.budget, len(context.screening_folds)
     prices = [budget.price(trial.results[0]) for trial in finalists]
-    reserve = _price_of_refits(context, finalists)
+    reserve = price_of_refit(context, finalists[:MAX_MEMBERS])
     folds = context.choosing_folds[first:]
     # Without a holdout these folds also give the score that the user sees.
     if len(finalists) == 1 and context.n_held_out:

@@ -49,8 +49,9 @@ class Screening:
     def _forget_losers(self, newest: Trial) -> None:
         """Keeps memory and the time of blending flat however long the search runs."""
         peers = [t for t in self._runner.finished if t.results and t.algorithm is newest.algorithm]
-        for trial in sorted(peers, key=merit, reverse=True)[_KEPT_PER_ALGORITHM:]:
-            trial.results = {}
+        for trial in sorted(peers, key=lambda trial: trial.loss or 0.0)[_KEPT_PER_ALGORITHM:]:
+            if trial is not max(peers, key=merit):
+                trial.results = {}
 
     def choose_finalists(self) -> list[Trial]:
         """The members of the best blend, the best single trial, and affordable runners-up."""

@@ -40,7 +40,7 @@ def describe_coefficients(
     settings = trial.candidate.settings
     if not has_coefficients(context):
         return None
-    was_refitted = refit.has_refitted(trial)
+    was_refitted = trial in refit.refitted
     fitted_on = slice(refit.n_rows) if was_refitted else dataset.rows_to_predict(0)[: refit.n_rows]
     rows, reference = chosen_rows(dataset.take(fitted_on), settings), 0
     if (shape := dataset.shape).task.has_classes:

@@ -66,7 +66,8 @@ def fit_fixed(
             stacklevel=4,
         )
     rows = chosen_rows(dataset.take(slice(final.n_rows)), settings)
-    refit = Refit(final.graph, final.library_outputs, trial.results[0].graph, len(rows))
+    first = trial.results[0].graph
+    refit = Refit(final.graph, final.library_outputs, first, len(rows), frozenset([trial]))
     nested = score_nested(context, scorer, [trial], calibrates=False)
     new = version_from_search(prepared, scorer, choice, refit, nested)
     new.summary.details["model_class"] = describe(new.final, rows)

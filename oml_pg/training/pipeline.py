@@ -100,7 +100,8 @@ def _finish(
             continue
         say(f"Refitting and checking {choice.candidate}.")
         try:
-            fitted, calibrates = refit(context, choice), not has_coefficients(context)
+            fitted = refit(context, choice, scorer.loss(choice))
+            calibrates = not has_coefficients(context)
             if calibrates:
                 fitted = calibrated(context, scorer, choice, fitted)
             nested = score_nested(

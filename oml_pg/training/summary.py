@@ -247,7 +247,7 @@ def _search_summary(
             "weights": [(trial.number, weight) for trial, weight in choice.weights.items()],
             "winners": cast(Any, winners_of(choice.weights)),
             "kernel_probabilities": mixed_probabilities(
-                ((trial if refit.has_refitted(trial) else trial.results[0]).learned, weight)
+                ((trial if trial in refit.refitted else trial.results[0]).learned, weight)
                 for trial, weight in choice.weights.items()
             ),
             "score_interval": (defined(low), defined(high)),

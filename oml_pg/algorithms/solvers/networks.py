@@ -16,7 +16,7 @@ from oml_pg.algorithms.base import Problem
 from oml_pg.dataset import Floats, Integers
 from oml_pg.metrics.table import Loss
 from oml_pg.model.graph import Node
-from oml_pg.model.operators import Affine
+from oml_pg.model.operators import GELU_RATE, Affine
 from oml_pg.model.transforms import Curves
 
 Values = NDArray[Any]
@@ -25,7 +25,7 @@ Values = NDArray[Any]
 _FEW_VALUES = 4
 _ROWS_FOR_KNOTS = 5000
 _MAX_COLUMNS, _MANY_COLUMNS = 100, 24
-_CURVES = 3
+CURVES = 3
 _LEAST_PIECE = 1e-4
 _MOMENTUM, _MEMORY = 0.9, 0.99
 # Masks and noise are slices of one draw, which is this many batches long.
@@ -36,7 +36,7 @@ _DRAWN_BATCHES = 8
 class Design:
     widths: Sequence[int]
     activation: str
-    """relu, tanh or identity."""
+    """relu, gelu, tanh or identity."""
     batch_size: int
     learning_rate: float
     penalty: float = 0.0
@@ -56,12 +56,12 @@ class NumericEmbeddings:
     The knots are at each number's quantiles. With no pieces, nothing is bent.
     """
 
-    def __init__(self, x: Floats, n_pieces: int) -> None:
+    def __init__(self, x: Floats, n_pieces: int, most_curves: int = CURVES) -> None:
         x = x[:_ROWS_FOR_KNOTS]
         wanted = range(x.shape[1] if n_pieces else 0)
         varied = [n for n in wanted if len(np.unique(x[:, n])) > _FEW_VALUES]
         self.columns = np.array(varied[:_MAX_COLUMNS], np.intp)
-        self.n_curves = _CURVES if len(varied) <= _MANY_COLUMNS else 1
+        self.n_curves = most_curves if len(varied) <= _MANY_COLUMNS else 1
         knots = np.quantile(x[:, self.columns], np.linspace(0, 1, n_pieces + 1), axis=0).T
         self._knots = (np.round(knots / _LEAST_PIECE) * _LEAST_PIECE).astype(np.float32)[:, :, None]
         lengths = np.diff(self._knots.astype(np.float64), axis=1)
@@ -97,15 +97,35 @@ class NumericEmbeddings:
         return nodes
 
 
+def _activate(units: Values, activation: str) -> Values:
+    """In place. Gives the slopes."""
+    if activation == "tanh":
+        return np.asarray(1 - np.square(np.tanh(units, out=units)))
+    if activation != "gelu":
+        gate = (units > 0 if activation == "relu" else units == units).astype(units.dtype)
+        units *= gate
+        return gate
+    gate = np.tanh(GELU_RATE / 2 * units)
+    gate += 1
+    gate *= 0.5
+    units *= gate
+    slope = 1 - gate
+    slope *= units
+    slope *= GELU_RATE
+    slope += gate
+    return np.asarray(slope)
+
+
 class Network:
     """All parameters lie in one flat array, so that a step takes a few operations in all."""
 
     def __init__(self, problem: Problem, design: Design, embeddings: NumericEmbeddings) -> None:
+        """`problem.train.y` may also be the outputs to give, with a column for each."""
         self._problem, self._design, self._embeddings = problem, design, embeddings
         self._random = random = np.random.default_rng(problem.seed)
         train, shape = problem.train, problem.shape
         self._x, self._weight = train.x.astype(np.float32), train.weight.astype(np.float32)
-        y = shape.as_outputs(train.y)
+        y = train.y if train.y.ndim == 2 else shape.as_outputs(train.y)
         usual = np.average(y, axis=0, weights=train.weight)
         smoothing = design.smoothing * shape.task.has_classes
         self._y = ((1 - smoothing) * y + smoothing * usual).astype(np.float32)
@@ -191,14 +211,10 @@ class Network:
             signal[-1] = 1
             units = np.matmul(layer, signals[-1], out=signal[:-1])
             signals.append(signal)
-            if design.activation == "tanh":
-                slopes.append(1 - np.square(np.tanh(units, out=units)))
-                continue
-            gate = (units > 0 if design.activation == "relu" else units == units).astype(x.dtype)
+            slopes.append(slope := _activate(units, design.activation))
             if is_training and design.dropout:
-                gate *= self._drawn(self._masks, gate.shape)
-            units *= gate
-            slopes.append(gate)
+                units *= (mask := self._drawn(self._masks, units.shape))
+                slope *= mask
         return [*signals, layers[-1] @ signal], slopes, progress
 
     def _drawn(self, draws: Values, shape: tuple[int, ...]) -> Values:

@@ -8,6 +8,7 @@ from oml_pg.db.quoting import float_literal
 from oml_pg.model.cost import is_layer, skips_zeros
 from oml_pg.model.graph import Node
 from oml_pg.model.operators import (
+    GELU_RATE,
     LARGEST_BASE,
     LARGEST_EXPONENT,
     LARGEST_LOGIT,
@@ -169,6 +170,7 @@ def _clamp(value: str, limit: float) -> str:
 
 _ELEMENTWISE = {
     "relu": "greatest({}, 0)",
+    "gelu": f"({{0}} / (1 + exp({_clamp(f'-{GELU_RATE} * {{0}}', LARGEST_LOGIT)})))",
     "asinh": "asinh({})",
     "sigmoid": f"(1 / (1 + exp(-{_clamp('{}', LARGEST_LOGIT)})))",
     "tanh": "tanh({})",
@@ -183,8 +185,8 @@ _ELEMENTWISE = {
 
 @_translate.register
 def _link(operator: Link, x: Sequence[str], program: Program) -> list[str]:
-    if operator.function != "softmax":
-        return [_ELEMENTWISE[operator.function].format(value) for value in x]
+    if form := _ELEMENTWISE.get(operator.function):
+        return [form.format(program.bind(v) if form.count("{") > 1 else v) for v in x]
     logits = [program.bind(value) for value in x]
     top = program.bind(f"greatest({', '.join(logits)})")
     raised = [
