@@ -19,6 +19,7 @@ from oml_pg.model.operators import Affine, Operator, apply_all
 from oml_pg.model.trees import Trees
 
 _MAX_ROUNDS = 3000
+_SPARED_LOSS, _SPARED_GAIN = 0.003, 0.01
 _HUBER_WIDTH = 0.3
 _ZERO = float(np.float32(1e-35))  # LightGBM reads anything up to this size as 0.
 _DEFAULT_LEFT, _MISSING_IS_NAN = 2, 8  # Bits of its decision_type.
@@ -181,16 +182,21 @@ def _tree_effort(problem: Problem, settings: Settings, leaves: int) -> float:
 
 
 def _boost(booster: Any, rounds: int, problem: Problem, patience: float) -> int:
-    """Add rounds while they help. Gives the best number."""
+    """Add rounds while they help. Gives the fewest that are about as good as the best number."""
+    losses: list[float] = []
     best_round, best_loss = 1, math.inf
     for done in range(1, rounds + 1):
         cannot_split = booster.update()
-        loss = -done if problem.valid is None else booster.eval_valid()[0][2]
-        if loss < best_loss:
-            best_round, best_loss = done, loss
+        losses.append(-done if problem.valid is None else booster.eval_valid()[0][2])
+        if losses[-1] < best_loss:
+            best_round, best_loss = done, losses[-1]
         if cannot_split or done - best_round > patience or problem.limits.is_overdue(done / rounds):
             break
-    return best_round
+    if problem.valid is None:
+        return best_round
+    # Where little can be learned, a share of the loss would be much of the gain.
+    slack = min(_SPARED_LOSS * best_loss, _SPARED_GAIN * (losses[0] - best_loss))
+    return 1 + int(np.argmax(np.less_equal(losses, best_loss + slack)))
 
 
 def parse_trees(model: str) -> list[dict[str, str]]:

@@ -29,7 +29,7 @@ SIZES: tuple[Settings, ...] = (
     {"width": 40, "curves": 1, "learning_rate": 0.013},
     {"width": 112, "curves": 2, "learning_rate": 0.007},
 )
-_CHECKED_ROWS, _MAX_CELLS = 2000, 8_000_000
+_CHECKED_ROWS, _MAX_CELLS = 1000, 8_000_000
 _LABELLING_SHARE, _EFFORT_A_MICROSECOND = 0.3, 8e-9
 _COMPARED_ROWS, _NEIGHBOURS, _MOST_SWAPPED = 500, 3, 0.6
 
@@ -50,10 +50,10 @@ def _fit(problem: Problem, settings: Settings) -> Fit:
     """It learns how far it, and the rival, are from the teacher on rows that neither has seen."""
     teacher, random = settings["teacher"], np.random.default_rng(problem.seed)
     nodes, _ = SQUASH.fit(problem, {})
-    row_effort = _EFFORT_A_MICROSECOND * (teacher.microseconds + 300)
+    width = sum(node.width for node in nodes)
+    row_effort = _EFFORT_A_MICROSECOND * (teacher.microseconds + 300 + 12 * width)
     affordable = _LABELLING_SHARE * problem.limits.effort / row_effort
-    most = _MAX_CELLS / sum(node.width for node in nodes)
-    n_rows = int(max(2 * _CHECKED_ROWS, min(affordable, most)))
+    n_rows = int(max(2 * _CHECKED_ROWS, min(affordable, _MAX_CELLS / width)))
     real = np.vstack([problem.train.x[: 2 * n_rows // 3], teacher.later_rows[: n_rows // 8]])
     made_up = _made_up(real, evaluate(nodes, real), n_rows - len(real) + _CHECKED_ROWS, random)
     checked = made_up[:_CHECKED_ROWS]

@@ -1,7 +1,7 @@
 """Chooses among trials, and blends of them, by their out-of-fold predictions."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +15,7 @@ from oml_pg.search.trial import Trial
 MAX_MEMBERS = 5
 _GREEDY_STEPS = 16
 # Two models are alike if the paired loss cannot tell them apart and their errors are this close.
-_SAME_ERROR, _SAME_LOSS = 0.002, 0.005
+_SAME_ERROR, _SAME_LOSS = 0.003, 0.006
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,9 @@ class OutOfFoldScorer:
                 best, best_loss = picks.copy(), losses[pick]
         return Ensemble({trial: count / best.total() for trial, count in best.most_common()})
 
-    def rank(self, trials: Sequence[Trial], microseconds: float) -> list[Ensemble]:
+    def rank(
+        self, trials: Sequence[Trial], microseconds: float, cost: Callable[[Ensemble], float]
+    ) -> list[Ensemble]:
         """Single trials and blends, best first. Of those alike to the best, the cheapest leads."""
         choices = [Ensemble({trial: 1.0}) for trial in trials]
         for size in range(2, min(MAX_MEMBERS, len(trials)) + 1):
@@ -94,7 +96,7 @@ class OutOfFoldScorer:
             choices.sort(key=lambda choice: -np.nan_to_num(self.score(choice)))
         best, *others = choices
         alike = [best, *(other for other in others if self._is_as_good(other, best))]
-        cheapest = min(alike, key=lambda choice: choice.microseconds)
+        cheapest = min(alike, key=cost)
         return [cheapest, *(choice for choice in choices if choice is not cheapest)]
 
     def is_within_noise(self, choice: Ensemble, best: Ensemble, errors: float = 1) -> bool:

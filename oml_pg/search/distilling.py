@@ -12,6 +12,7 @@ from oml_pg.dataset import Dataset, Floats
 from oml_pg.metrics.table import Loss
 from oml_pg.model.cost import cost
 from oml_pg.model.graph import Node, blend
+from oml_pg.search.blending import Ensemble
 from oml_pg.search.candidate import Candidate
 from oml_pg.search.context import SearchContext
 from oml_pg.search.fitting import FitResult
@@ -19,7 +20,10 @@ from oml_pg.search.trial import Trial
 
 # The share of the error that a cheaper model may be expected to add.
 _TOLERANCE = 0.01
-_BUDGET_SHARE, _LEAST_EFFORT, _ROWS_A_SECOND = 0.045, 0.3, 1200
+# In tolerances. The score is not a student's own, so it must stay near even if the rival does not.
+_FURTHEST = 2.5
+_USUAL_MICROSECONDS = 100
+_BUDGET_SHARE, _LEAST_EFFORT, _ROWS_A_SECOND = 0.05, 0.3, 1200
 _TREND_ROWS, _LEAST_TREND, _LATER_SHARE = 20_000, 0.8, 0.25
 
 
@@ -46,12 +50,22 @@ def may_distil(context: SearchContext, trial: Trial) -> bool:
     return trial.algorithm.is_smooth and context.may_blend and SPLINE_NN in context.algorithms
 
 
+def likely_cost(context: SearchContext, choice: Ensemble) -> float:
+    """In microseconds, if a student takes the place of the members that it may."""
+    smooth = sum(trial.microseconds for trial in choice.weights if may_distil(context, trial))
+    return choice.microseconds - smooth + min(smooth, _USUAL_MICROSECONDS)
+
+
 def price_of_students(context: SearchContext) -> float:
     """Without a clock, the larger student is fitted only if the smaller one falls short."""
-    effort = min(_most_effort(context), max(_LEAST_EFFORT, _BUDGET_SHARE * context.budget.span))
-    if context.budget.in_order:
-        return 2 * effort
-    return context.budget.price_together([effort] * len(SIZES))
+    budget = context.budget
+    return budget.price_together([_usual_effort(context)] * (1 if budget.in_order else len(SIZES)))
+
+
+def _usual_effort(context: SearchContext) -> float:
+    budget = context.budget
+    share = _BUDGET_SHARE * (len(SIZES) if budget.in_order else 1)
+    return min(_most_effort(context), max(_LEAST_EFFORT, share * budget.span))
 
 
 def _most_effort(context: SearchContext) -> float:
@@ -81,7 +95,8 @@ def distil(context: SearchContext, lesson: Lesson, reserve: float) -> Member:
         divergences[lesson.teacher] = 0.0
     for student in _students(context, lesson, reserve):
         divergences[lesson.rival] = student.learned["rival"]
-        divergences[Member.of(student)] = student.learned["own"]
+        if student.learned["own"] <= _FURTHEST * tolerance:
+            divergences[Member.of(student)] = student.learned["own"]
         if context.budget.in_order and student.learned["own"] <= tolerance:
             break
     most = min(divergences.values()) + tolerance
@@ -97,7 +112,7 @@ def _tolerance(loss: Loss, lesson: Lesson) -> float:
 
 def _students(context: SearchContext, lesson: Lesson, reserve: float) -> Iterator[FitResult]:
     budget, shape = context.budget, context.dataset.shape
-    effort = price_of_students(context) / 2
+    effort = _usual_effort(context)
     if not budget.in_order:
         wall = (budget.left() - reserve) / budget.price_together([1.0] * len(SIZES))
         if (effort := min(wall, _most_effort(context))) < _LEAST_EFFORT / 2:

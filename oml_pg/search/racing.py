@@ -12,13 +12,15 @@ from oml_pg.search.trial import Trial
 _LEAST_GROWTH = 1.4
 
 
-def price_of_finishing(context: SearchContext, finalists: Sequence[Trial]) -> float:
-    """About what racing and refitting would take, if screening ended now."""
+def price_of_finishing(
+    context: SearchContext, finalists: Sequence[Trial], members: Sequence[Trial]
+) -> float:
+    """About what it would take to race the finalists now, and to refit these of them."""
     prices = [context.budget.price(trial.results[0]) for trial in finalists]
     growth = max(1.0, context.fold_rows / context.screening_rows)
     n_fits = 1 if growth > 1 else len(context.choosing_folds) - len(context.screening_folds)
     racing = context.budget.price_together([price * growth for price in prices] * n_fits)
-    return racing + growth * price_of_refit(context, finalists[:MAX_MEMBERS])
+    return racing + growth * price_of_refit(context, members)
 
 
 def race(context: SearchContext, finalists: Sequence[Trial]) -> OutOfFoldScorer:
@@ -68,14 +70,16 @@ def _add_folds(context: SearchContext, finalists: Sequence[Trial]) -> int:
     """Gives how many folds every finalist gained."""
     budget, first = context.budget, len(context.screening_folds)
     prices = [budget.price(trial.results[0]) for trial in finalists]
-    reserve = price_of_refit(context, finalists[:MAX_MEMBERS])
+    scorer = OutOfFoldScorer(context.dataset, context.metric, context.screening_folds)
+    likely = scorer.blend(finalists, MAX_MEMBERS if context.may_blend else 1, context.microseconds)
+    reserve = price_of_refit(context, list(likely.weights))
     folds = context.choosing_folds[first:]
     # Without a holdout these folds also give the score that the user sees.
     if len(finalists) == 1 and context.n_held_out:
         return 0
     while folds and budget.price_together(prices * len(folds)) > budget.left() - reserve:
         folds = folds[:-1]
-    limits = Limits(context.microseconds, context.screening_effort, budget.deadline(reserve / 2))
+    limits = Limits(context.microseconds, context.screening_effort, budget.deadline(0.75 * reserve))
     futures = [
         (fold, trial, context.submit(trial.candidate, fold, context.screening_rows, limits))
         for fold in folds

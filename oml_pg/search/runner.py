@@ -14,6 +14,7 @@ from oml_pg.search.fitting import FitResult
 from oml_pg.search.trial import Status, Trial
 
 _MAX_SHARES = 4
+_KEPT_RESERVE = 0.75  # A trial that has started may use the rest.
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,7 @@ class Runner:
     def _start(self, trial: Trial) -> None:
         context, budget = self.context, self.context.budget
         folds, effort, now = context.screening_folds, context.screening_effort, time.monotonic()
-        deadline = budget.deadline(self._reserve() / 2)
+        deadline = budget.deadline(_KEPT_RESERVE * self._reserve())
         if deadline is not None:
             # The fits of an ensemble divide the trial's time among them.
             effort *= min(count_fits(trial.candidate), _MAX_SHARES)

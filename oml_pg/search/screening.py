@@ -21,6 +21,9 @@ class Screening:
         self._context = context
         self._runner = Runner(context, self._reserve)
         self._finalists: list[Trial] = []
+        self._members: list[Trial] = []
+        self.has_converged = False
+        """Whether it ended with time to spare, since further trials would not help."""
 
     def run(self) -> list[Trial]:
         """The finalists, the most promising first."""
@@ -35,10 +38,11 @@ class Screening:
                 self._forget_losers(trial)
                 self._finalists = self.choose_finalists()
         self._runner.require_success()
+        self.has_converged = self._runner.can_afford_more()
         return self._finalists
 
     def _reserve(self) -> float:
-        needed = price_of_finishing(self._context, self._finalists)
+        needed = price_of_finishing(self._context, self._finalists, self._members)
         least = _LEAST_SHARE_ON_A_SAMPLE if self._growth > _SMALL_SAMPLE else _LEAST_SHARE
         return min(needed, (1 - least) * self._context.budget.total)
 
@@ -61,8 +65,8 @@ class Screening:
         # On a large table every finalist is dear, because it is fitted again on far more rows.
         size = 2 if self._growth > _SMALL_SAMPLE else 3 if self._growth > 1 else MAX_MEMBERS
         size = size if context.may_blend else 1
-        members = list(self._runner.scorer.blend(alive, size, context.microseconds).weights)
-        finalists = list(dict.fromkeys([*members, max(alive, key=merit)]))
+        self._members = list(self._runner.scorer.blend(alive, size, context.microseconds).weights)
+        finalists = list(dict.fromkeys([*self._members, max(alive, key=merit)]))
         if (
             context.screening_rows < context.fold_rows
             or context.choosing_folds == context.screening_folds
@@ -71,7 +75,8 @@ class Screening:
         # The leaders on one fold are partly lucky. More folds can tell, if their rivals run too.
         for trial in _runners_up(alive):
             more = [*finalists, trial]
-            is_cheap = price_of_finishing(context, more) < (1 - _LEAST_SHARE) * context.budget.total
+            price = price_of_finishing(context, more, self._members)
+            is_cheap = price < (1 - _LEAST_SHARE) * context.budget.total
             if trial not in finalists and len(more) <= _MAX_FINALISTS and is_cheap:
                 finalists = more
         return finalists

@@ -14,6 +14,7 @@ from oml_pg.options import TrainOptions
 from oml_pg.search.calibrating import calibrated
 from oml_pg.search.clamping import clamped, clamped_rows
 from oml_pg.search.context import warn_of_mismatch
+from oml_pg.search.distilling import likely_cost
 from oml_pg.search.nested_cv import EarlyTrials, score_nested
 from oml_pg.search.racing import race
 from oml_pg.search.refitting import refit
@@ -31,6 +32,7 @@ from oml_pg.training.summary import version_from_search
 from oml_pg.versions.save import NewVersion, save_version
 
 T = TypeVar("T")
+_NOTABLE_SHARE = 0.05
 
 
 def train_version(
@@ -75,12 +77,26 @@ def search(training: Training, accept: Callable[[NewVersion], T]) -> T:
             training = training.on_fewer_features(fewer)
     while finalists:
         if (accepted := _finish(training, finalists, early, accept)) is not None:
+            _explain_spare_time(training, screening)
             return accepted
         finalists = screening.choose_finalists()
     raise SearchError(
         "Every candidate was rejected, because its SQL and its arrays disagree. "
         "This is a fault in oml_pg; oml.trials has the details."
     )
+
+
+def _explain_spare_time(training: Training, screening: Screening) -> None:
+    budget, seconds = training.context.budget, training.options.time_budget
+    spare = budget.left() / training.context.executor.n_workers
+    if seconds is None or training.options.max_trials or spare < _NOTABLE_SHARE * seconds:
+        return
+    cause = (
+        "more trials would fit the luck of the validation rows, and not make the model better"
+        if screening.has_converged
+        else "the last fits took less time than was kept for them"
+    )
+    training.say(f"Done {spare:.1f} s early: {cause}.")
 
 
 def _finish(
@@ -95,7 +111,8 @@ def _finish(
     scorer = race(context, finalists)
     for trial in finalists:
         run.record(trial, reading_cost(training.prepared.selection.features))
-    for choice in testable(context, scorer.rank(finalists, context.microseconds)):
+    choices = scorer.rank(finalists, context.microseconds, partial(likely_cost, context))
+    for choice in testable(context, choices):
         if len(choice.weights) > 1 and not context.may_blend:
             continue
         say(f"Refitting and checking {choice.candidate}.")
