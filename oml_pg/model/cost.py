@@ -66,7 +66,7 @@ _PER_LEAF_SEARCH = 0.3
 _PER_QUERY, _PER_WORD, _PER_SUM, _PER_WORD_SUMMED = 10.0, 0.8, 0.6, 0.05
 # Masks cost this share of their form's cost, and more as a model's classes crowd the CPU's cache.
 _UNCROWDED, _CROWDING = 0.55, 1 / 250
-_LEAST_LAYER, _LEAST_OUTPUTS = 1000, 4
+_LEAST_LAYER, _LEAST_OUTPUTS = 400, 4
 
 
 def cost(graph: Node) -> float:

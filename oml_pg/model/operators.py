@@ -17,8 +17,8 @@ from oml_pg.errors import FormatError
 LARGEST_LOGIT = 50.0
 LARGEST_EXPONENT = 300.0
 LARGEST_BASE = 1e6
-GELU_RATE = 1.702
-"""With it, `x * sigmoid(rate * x)` is close to the Gaussian error linear unit."""
+GELU_RATE = 0.851
+"""With it, `x * (1 + tanh(rate * x)) / 2` is close to the Gaussian error linear unit."""
 
 
 def require(condition: object, problem: str) -> None:
@@ -191,15 +191,11 @@ def _softmax(x: Floats) -> Floats:
     return np.asarray(raised / raised.sum(axis=1, keepdims=True))
 
 
-def _sigmoid(x: Floats) -> Floats:
-    return np.asarray(1 / (1 + np.exp(-x.clip(-LARGEST_LOGIT, LARGEST_LOGIT))))
-
-
 _LINKS: dict[str, Callable[[Floats], Floats]] = {
     "relu": lambda x: np.maximum(x, 0),
-    "gelu": lambda x: x * _sigmoid(GELU_RATE * x),
+    "gelu": lambda x: x * (1 + np.tanh(GELU_RATE * x)) / 2,
     "asinh": np.arcsinh,
-    "sigmoid": _sigmoid,
+    "sigmoid": lambda x: 1 / (1 + np.exp(-x.clip(-LARGEST_LOGIT, LARGEST_LOGIT))),
     "tanh": np.tanh,
     "bipolar": lambda x: np.tanh(x / 2),
     "square": lambda x: x.clip(-LARGEST_BASE, LARGEST_BASE) ** 2,

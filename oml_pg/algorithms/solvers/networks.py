@@ -105,13 +105,13 @@ def _activate(units: Values, activation: str) -> Values:
         gate = (units > 0 if activation == "relu" else units == units).astype(units.dtype)
         units *= gate
         return gate
-    gate = np.tanh(GELU_RATE / 2 * units)
+    gate = np.tanh(GELU_RATE * units)
     gate += 1
     gate *= 0.5
     units *= gate
     slope = 1 - gate
     slope *= units
-    slope *= GELU_RATE
+    slope *= 2 * GELU_RATE
     slope += gate
     return np.asarray(slope)
 

@@ -15,9 +15,18 @@ from oml_pg.model.operators import Affine
 from oml_pg.scoring.sql.program import Program, chain
 
 
-def dense_layer(layer: Affine, x: Sequence[str], program: Program) -> list[str]:
+def dense_layer(layer: Affine, x: Sequence[str], program: Program, link: str = "{}") -> list[str]:
+    """`link` is SQL for what is made of each output."""
     outputs = program.declare("float8[]")
-    each_output(layer, x, program, lambda value: f"{outputs} := array_append({outputs}, {value});")
+
+    def append(value: str) -> str:
+        first = ""
+        if link.count("{") > 1:
+            unit = program.declare("float8")
+            first, value = f"{unit} := {value}; ", unit
+        return f"{first}{outputs} := array_append({outputs}, {link.format(value)});"
+
+    each_output(layer, x, program, append)
     return [f"{outputs}[{place}]" for place in range(1, len(layer.bias) + 1)]
 
 

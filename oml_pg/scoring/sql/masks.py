@@ -5,7 +5,7 @@ of a row's bins have exactly one bit a tree in common, which names that tree's l
 the tables of leaf values, may each take `spare_bytes` more to save time.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache, reduce
 from itertools import count
@@ -20,6 +20,7 @@ from oml_pg.model.trees import Trees
 from oml_pg.scoring.sql.program import CleanedFeature, Program, chain
 
 _MOST_MASKS, _MOST_STAGES = 2048, 8
+_WORDS_A_TURN, _LEAST_TURNS = 6, 3
 _MOST_SUMS = 999  # Beyond this, a word's modulus takes long to find.
 _LEAST_BYTES_SAVED = 200  # About the time that one more stage takes.
 _MOST_PADDING = 0.07  # About what whole bytes save, since they are copied without a shift.
@@ -97,10 +98,18 @@ def _stages(trees: Trees) -> tuple[Integers, list[tuple[Integers, int]]]:
 def sum_leaves(reached: LeafBits, values: Floats, program: Program, spare_bytes: float) -> str:
     by_bit = np.zeros(reached.bits.max() + 1)
     by_bit[reached.bits] = values
-    terms = [
-        _look_up(reached.name, start, slots, by_bit, program)
-        for start, slots in _words(reached.slots, spare_bytes)
-    ]
+    alike = defaultdict(list)
+    for start, slots in _words(reached.slots, spare_bytes):
+        alike[slots].append(start)
+    terms = []
+    for slots, starts in alike.items():
+        n_turns = len(starts) // _WORDS_A_TURN
+        n_looped = n_turns * _WORDS_A_TURN if n_turns >= _LEAST_TURNS else 0
+        if n_looped:
+            terms.append(_sum_in_a_loop(reached.name, starts[:n_looped], slots, by_bit, program))
+        for start in starts[n_looped:]:
+            table = program.floats(_table(start, slots, by_bit), first=0)
+            terms.append(f"{table}[{_remainder(reached.name, str(start + 1), slots)}]")
     return program.bind(chain("+", terms))
 
 
@@ -190,15 +199,34 @@ def _modulus(slots: tuple[_Slot, ...]) -> int:
     return next(n for n in count(len(contents) | 1, 2) if np.bincount(contents % n).max() == 1)
 
 
-def _look_up(
-    reached: str, start: int, slots: tuple[_Slot, ...], by_bit: Floats, program: Program
+def _table(start: int, slots: tuple[_Slot, ...], by_bit: Floats) -> Floats:
+    """A word's sum of leaf values, by its remainder."""
+    table, n_bits = np.zeros(_modulus(slots)), len(slots) * slots[0].n_bits
+    table[_contents(slots) % len(table)] = _each_sum(by_bit[start : start + n_bits], slots)
+    return table
+
+
+def _remainder(reached: str, first_bit: str, slots: tuple[_Slot, ...]) -> str:
+    n_bits = len(slots) * slots[0].n_bits
+    is_short = n_bits <= 32 and _contents(slots).max() < 2**31
+    word = f"substring({reached}, {first_bit}, {n_bits})::{'int4' if is_short else 'int8'}"
+    return f"{word} % {_modulus(slots)}"
+
+
+def _sum_in_a_loop(
+    reached: str, starts: list[int], slots: tuple[_Slot, ...], by_bit: Floats, program: Program
 ) -> str:
-    modulus, contents, n_bits = _modulus(slots), _contents(slots), len(slots) * slots[0].n_bits
-    table = np.zeros(modulus)
-    table[contents % modulus] = _each_sum(by_bit[start : start + n_bits], slots)
-    is_short = n_bits <= 32 and contents.max() < 2**31
-    word = f"substring({reached}, {start + 1}, {n_bits})::{'int4' if is_short else 'int8'}"
-    return f"{program.floats(table, first=0)}[{word} % {modulus}]"
+    """Each transaction sets up every expression anew, so many words share a few."""
+    total, terms = program.declare("float8"), []
+    for own in np.reshape(starts, (-1, _WORDS_A_TURN)).T:
+        tables = np.array([_table(start, slots, by_bit) for start in own])
+        remainder = _remainder(reached, f"{program.integers(own + 1, first=0)}[turn]", slots)
+        terms.append(f"{program.floats(tables, first=0)}[turn][{remainder}]")
+    program.add(
+        f"{total} := 0; FOR turn IN 0..{len(starts) // _WORDS_A_TURN - 1} LOOP"
+        f" {total} := {total} + {chain('+', terms)}; END LOOP;"
+    )
+    return total
 
 
 def _allowed_leaves(

@@ -53,6 +53,12 @@ def translate_graph(graph: Node, features: Sequence[str], program: Program) -> l
     spare_bytes = _SPARE_MASK_BYTES / max(1, n_masked)
     values: dict[Node, list[str]] = {}
     n_readers = Counter(source for node in graph.nodes() for source in node.inputs)
+    # A layer's loop applies the link behind it, which is then set up once and not for each unit.
+    links = {
+        node.inputs[0]: form
+        for node in graph.nodes()
+        if (form := _form_in_a_loop(node)) and n_readers[node.inputs[0]] == 1
+    }
     for node in graph.nodes():
         x = (
             [value for source in node.inputs for value in values[source]]
@@ -63,6 +69,10 @@ def translate_graph(graph: Node, features: Sequence[str], program: Program) -> l
             values[node] = translate_trees(node.operator, forms[node], x, program, spare_bytes)
         elif isinstance(node.operator, Affine) and skips_zeros(node.operator, node.inputs):
             values[node] = sparse_layer(node.operator, x, program)
+        elif isinstance(node.operator, Affine) and node in links:
+            values[node] = dense_layer(node.operator, x, program, links[node])
+        elif node.inputs and node.inputs[0] in links:
+            values[node] = list(x)
         else:
             values[node] = _translate(node.operator, x, program)
         # Or a graph that reuses a value in layer after layer would double its text each time.
@@ -70,6 +80,15 @@ def translate_graph(graph: Node, features: Sequence[str], program: Program) -> l
         longest = 0 if is_shared else _LONGEST_INLINED
         values[node] = [v if len(v) <= longest else program.bind(v) for v in values[node]]
     return values[graph]
+
+
+def _form_in_a_loop(node: Node) -> str | None:
+    """The SQL of a link that follows a dense layer."""
+    if not isinstance(node.operator, Link) or len(node.inputs) != 1:
+        return None
+    layer, given = node.inputs[0].operator, node.inputs[0].inputs
+    is_dense = isinstance(layer, Affine) and is_layer(layer) and not skips_zeros(layer, given)
+    return _ELEMENTWISE.get(node.operator.function) if is_dense else None
 
 
 @singledispatch
@@ -170,7 +189,7 @@ def _clamp(value: str, limit: float) -> str:
 
 _ELEMENTWISE = {
     "relu": "greatest({}, 0)",
-    "gelu": f"({{0}} / (1 + exp({_clamp(f'-{GELU_RATE} * {{0}}', LARGEST_LOGIT)})))",
+    "gelu": f"({{0}} * (1 + tanh({GELU_RATE} * {{0}})) / 2)",
     "asinh": "asinh({})",
     "sigmoid": f"(1 / (1 + exp(-{_clamp('{}', LARGEST_LOGIT)})))",
     "tanh": "tanh({})",

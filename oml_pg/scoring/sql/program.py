@@ -110,8 +110,8 @@ class Program:
         return self._parameter("threshold", struct.pack(">d", value))
 
     def floats(self, values: NDArray[Any], first: int = 1) -> str:
-        """`first` is the subscript of the first value."""
-        return self._parameter("floats", _binary_array(values.ravel(), ">f8", oid=701, first=first))
+        """`first` is the subscript of the first value, in each dimension."""
+        return self._parameter("floats", _binary_array(values, ">f8", oid=701, first=first))
 
     def integers(self, values: NDArray[Any], first: int = 1) -> str:
         return self._parameter("integers", _binary_array(values, ">i4", oid=23, first=first))
