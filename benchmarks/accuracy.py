@@ -40,6 +40,7 @@ PEERS = {
     BEST: ("autogluon_best", 240, "autogluon.tabular"),
     TFIDF: ("tfidf", 0, "scikit-learn"),
 }
+_ON_THE_FIRST_SPLIT = ("60 s", BEST)  # They take their time even on a small table.
 _RESAMPLES, _SCANNED_ROWS = 40, 2000
 _PRINT_VERSION = "import importlib.metadata as m, sys; print(m.version(sys.argv[1]))"
 
@@ -88,6 +89,7 @@ def ours(split, options):
         "share_used": seconds / options["time_budget"] if "time_budget" in options else None,
         "scan_us": microseconds_in_sql(model, "test", min(_SCANNED_ROWS, len(split.test))),
         "key_ms": 1000 * median_seconds(by_key, 101),
+        "bare_ms": 1000 * median_seconds(partial(sql, "SELECT FROM test WHERE test_row = 7"), 101),
         "estimated_us": 1000 * model.predict_ms,
         "pipeline": model.pipeline,
     }
@@ -109,6 +111,8 @@ def theirs(split, python, peer, seconds):
 def runs(split, given):
     """Each system that suits the split, with its settings and a way to run it."""
     for system in given.systems:
+        if split.seed and system in _ON_THE_FIRST_SPLIT:
+            continue
         if system in OURS:
             options = dict(OURS[system])
             if "time_budget" in options:
@@ -116,8 +120,7 @@ def runs(split, given):
             yield system, options, partial(ours, split, options)
         elif given.peers:
             peer, seconds, _ = PEERS[system]
-            # The best preset takes its whole four minutes, even on a small table.
-            if split.table.texts if system == TFIDF else system != BEST or not split.seed:
+            if split.table.texts or system != TFIDF:
                 seconds /= given.shrink
                 yield system, seconds, partial(theirs, split, given.peers, peer, seconds)
 

@@ -36,6 +36,7 @@ def summarize(results):
         if "scan_us" in own and own["scan_us"].notna().any():
             scan, by_key = (tables[cost].mean().median() for cost in ("scan_us", "key_ms"))
             line += f", {scan:.0f} µs a row in a scan, {by_key:.2f} ms by key"
+            line += f" ({tables['bare_ms'].mean().median():.2f} without the model)"
         print(line)
     failed = results[results["loss"].isna()]
     print(f"Failed runs: {len(failed)}")

@@ -111,6 +111,12 @@ def _tweets():
     return rows[["text", "source"]].assign(log_retweets=np.log1p(rows["retweet_count"]))
 
 
+def _permeability():
+    """As 8-byte numbers, a row would not fit in a page."""
+    rows = _of_r("modeldata.permeability_qsar")()
+    return rows.astype(dict.fromkeys(rows.select_dtypes("integer"), "int16"))
+
+
 def _lectures():
     rows = _of_r("lme4.InstEval")()
     return rows.assign(s="s" + rows["s"].astype(str), d="d" + rows["d"].astype(str))
@@ -148,7 +154,7 @@ CHOOSING = [
     Table("digits", CLASSES, "target", True, lambda: load_digits(as_frame=True).frame),
     Table("leaves", CLASSES, "species", True, _of_r("modeldata.leaf_id_flavia")),
     Table("letter", CLASSES, "letter", True),
-    Table("permeability", WIDE, "permeability", False, _of_r("modeldata.permeability_qsar")),
+    Table("permeability", WIDE, "permeability", False, _permeability),
     Table("hepatic_injury", WIDE, "class", True, _of_r("modeldata.hepatic_injury_qsar")),
     Table("mlc_churn", MIXED, "churn", True, _of_r("modeldata.mlc_churn")),
     Table("hpc_data", MIXED, "class", True, _of_r("modeldata.hpc_data")),

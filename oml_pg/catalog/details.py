@@ -327,6 +327,7 @@ class Details(TypedDict):
     holdout: NotRequired[Charts]
     winners: NotRequired[list[Winner]]
     calibrated: NotRequired[bool]
+    distilled: NotRequired[int]
     beats_baseline: NotRequired[bool]
     row_security_active: NotRequired[bool]
     seen: NotRequired[Seen | None]

@@ -118,6 +118,9 @@ def _finish(
         say(f"Refitting and checking {choice.candidate}.")
         try:
             fitted = refit(context, choice, scorer.loss(choice))
+            if n_fits := fitted.n_distilled:
+                fits = f"{n_fits} fits" if n_fits > 1 else "one fit"
+                say(f"Distilled {fits} of networks or kernels into one small network.")
             calibrates = not has_coefficients(context)
             if calibrates:
                 fitted = calibrated(context, scorer, choice, fitted)

@@ -255,6 +255,7 @@ def _search_summary(
             "beats_baseline": low > constant or challenger.beats_baseline(),
             "cases": prepared.cases,
             "calibrated": bool(refit.calibration),
+            "distilled": refit.n_distilled,
             "findings": [
                 cast(Any, asdict(one)) for one in (*prepared.findings, *doubts, *_fallback(dataset))
             ],

@@ -23,7 +23,7 @@ from oml_pg.search.tuning import GradientTuner
 def test_the_default_search_tries_everything_tunes_and_blends(db):
     model = oml.train(create_customers(), target="churned")
     trials = model.leaderboard
-    plain = {"gbm", "glm", "glm_ridge", "rf", "extra_trees", "nn"}
+    plain = {"gbm", "glm_ridge", "extra_trees", "nn"}
     assert set(trials["algorithm"]) == plain | {"hybrid_gbm", "spline_nn", "kernel_ridge"}
     assert set(trials["status"]) == {"succeeded"}
     assert trials["score"].is_monotonic_decreasing

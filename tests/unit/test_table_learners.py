@@ -117,7 +117,7 @@ def test_curves_are_level_beyond_their_knots():
 
 
 @pytest.mark.parametrize("n_classes", [0, 2, 3])
-@pytest.mark.parametrize("activation", ["relu", "tanh", "identity"])
+@pytest.mark.parametrize("activation", ["relu", "gelu", "tanh", "identity"])
 def test_the_gradient_is_that_of_the_loss(activation, n_classes):
     x, weight = normal(64, 3), np.linspace(0.5, 1.5, 64)
     y = np.arange(64.0) % n_classes if n_classes else x[:, 0] * x[:, 1]

@@ -1,0 +1,103 @@
+"""Seeds, students, and what a search does with time to spare."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import oml_pg as oml
+from oml_pg.search import distilling
+
+PLAIN = {"time_column": False, "group_column": False}
+NETWORKS = {"algorithms": "spline_nn", "max_trials": 1}
+
+
+def draw(n_rows, seed, noise=0.5):
+    random = np.random.default_rng(seed)
+    x = random.normal(size=(n_rows, 4))
+    kind = random.choice(["a", "b", "c"], n_rows)
+    y = np.sin(x[:, 0]) * x[:, 1] + x[:, 2] * (kind == "a") + noise * random.normal(size=n_rows)
+    x[random.random(n_rows) < 0.1, 3] = np.nan
+    return pd.DataFrame(x).add_prefix("x").assign(kind=kind, y=y)
+
+
+TARGETS = {
+    "neg_root_mean_squared_error": lambda y: 1000 + 50 * y,
+    "neg_mean_absolute_error": lambda y: 1e-3 * y,
+    "neg_mean_squared_log_error": lambda y: np.exp(5 + y),
+    "roc_auc": lambda y: y > 0,
+    "neg_log_loss": lambda y: np.digitize(y, [-0.5, 0.5]).astype(str),
+}
+
+
+def error(model, rows, metric):
+    score = model.evaluate(rows).metrics[metric]
+    return 1 - score if metric == "roc_auc" else -score
+
+
+def without_students(monkeypatch):
+    monkeypatch.setattr("oml_pg.search.refitting.distil", lambda context, lesson, _: lesson.rival)
+
+
+@pytest.mark.parametrize(
+    "metric",
+    [pytest.param(one, marks=[pytest.mark.slow] * (n > 0)) for n, one in enumerate(TARGETS)],
+)
+def test_a_student_is_cheaper_than_its_network_and_as_good(db, monkeypatch, metric):
+    known, new = (
+        oml.push(rows.assign(y=TARGETS[metric](rows["y"])))
+        for rows in (draw(3000, 0), draw(4000, 1))
+    )
+    lines, options = [], {"metric": metric, **NETWORKS, **PLAIN}
+    student = oml.train(known, "y", progress=lines.append, **options)
+    without_students(monkeypatch)
+    network = oml.train(known, "y", **options)
+    assert student.details["distilled"] > 1
+    assert network.details["distilled"] == 0
+    assert any("Distilled" in line for line in lines)
+    assert student.predict_ms < network.predict_ms / 3
+    assert error(student, new, metric) < 1.03 * error(network, new, metric)
+
+
+def test_a_student_that_is_far_from_its_teacher_is_not_deployed(db, monkeypatch):
+    monkeypatch.setattr(distilling, "SIZES", ({**distilling.SIZES[0], "width": 1},))
+    model = oml.train(oml.push(draw(1500, 0)), "y", **NETWORKS, **PLAIN)
+    assert model.details["distilled"] == 0
+    assert model.evaluate(oml.push(draw(2000, 1))).metrics["r2"] > 0.65
+
+
+def test_a_student_that_fails_leaves_the_members(db, monkeypatch):
+    monkeypatch.setattr(distilling, "STUDENT", replace(distilling.STUDENT, fit=None))
+    model = oml.train(oml.push(draw(1500, 0)), "y", max_predict_ms=0.3, **NETWORKS, **PLAIN)
+    assert model.details["distilled"] == 0
+    assert model.predict_ms <= 0.3
+    assert model.evaluate(oml.push(draw(2000, 1))).metrics["r2"] > 0.65
+
+
+def test_no_student_replaces_an_algorithm_that_was_asked_for_alone(db):
+    model = oml.train(oml.push(draw(1500, 0)), "y", algorithms="nn", max_trials=1, **PLAIN)
+    assert model.details["distilled"] == 0
+
+
+@pytest.mark.slow
+def test_a_student_follows_a_trend_beyond_its_rows(db, monkeypatch):
+    rows = draw(4600, 0).assign(t=np.arange(4600.0))
+    rows = rows.assign(level=rows["t"] / 100, y=rows["y"] + rows["t"] / 500)
+    known, later = oml.push(rows[:4000]), oml.push(rows[4000:])
+    student = oml.train(known, "y", time_column="t", **NETWORKS)
+    without_students(monkeypatch)
+    network = oml.train(known, "y", time_column="t", **NETWORKS)
+    metric = "neg_root_mean_squared_error"
+    assert student.details["distilled"]
+    assert error(student, later, metric) < 1.05 * error(network, later, metric)
+
+
+def test_a_search_ends_early_and_says_so_where_more_trials_cannot_be_told_apart(db):
+    lines, options = [], {"algorithms": "gbm", **PLAIN}
+    model = oml.train(
+        oml.push(draw(300, 0)), "y", time_budget=200, progress=lines.append, **options
+    )
+    assert len(model.leaderboard) == 14
+    assert any("early: more trials would fit the luck" in line for line in lines)
+    assert len(oml.train(oml.push(draw(300, 0)), "y", max_trials=20, **options).leaderboard) == 20
