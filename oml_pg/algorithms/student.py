@@ -43,7 +43,7 @@ class Teacher:
     """For each feature of those graphs, its place among the student's."""
     microseconds: float
     later_rows: Floats
-    """Rows as they will be in future, where the student must extrapolate as its teacher does."""
+    """In a split by time: rows as production will have them. The student is judged on those."""
 
 
 def _fit(problem: Problem, settings: Settings) -> Fit:
@@ -54,11 +54,17 @@ def _fit(problem: Problem, settings: Settings) -> Fit:
     row_effort = _EFFORT_A_MICROSECOND * (teacher.microseconds + 300 + 12 * width)
     affordable = _LABELLING_SHARE * problem.limits.effort / row_effort
     n_rows = int(max(2 * _CHECKED_ROWS, min(affordable, _MAX_CELLS / width)))
-    real = np.vstack([problem.train.x[: 2 * n_rows // 3], teacher.later_rows[: n_rows // 8]])
-    made_up = _made_up(real, evaluate(nodes, real), n_rows - len(real) + _CHECKED_ROWS, random)
-    checked = made_up[:_CHECKED_ROWS]
+    real, later = problem.train.x[: 2 * n_rows // 3], teacher.later_rows[: n_rows // 4]
+
+    def like(rows: Floats, count: int) -> Floats:
+        return _made_up(rows, evaluate(nodes, rows), count, random)
+
+    parts = [real, like(real, n_rows - len(real))]
+    if len(later):
+        parts.append(like(later, n_rows // 3))
+    checked = like(later if len(later) else real[: 2 * _CHECKED_ROWS], _CHECKED_ROWS)
     # The first rows set the knots of the network's curves.
-    x = random.permutation(np.vstack([real, made_up[_CHECKED_ROWS:]]))
+    x = random.permutation(np.vstack(parts))
 
     def outputs(graph: Node, rows: Floats) -> Floats:
         return _as_posed(evaluate(graph, rows[:, teacher.places]), problem)

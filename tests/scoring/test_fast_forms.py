@@ -28,6 +28,7 @@ SIZES = {
     "stumps and bare leaves": [2] * 23 + [1, 2, 1],
     "small, with odd ones between": [4] * 9 + [3] + [4] * 6,
     "pairs": [31] * 41,
+    "many of several words": [130] * 19 + [63] * 20,
     "at the ends of words": [31, 32, 62, 63, 64, 126, 127],
     "the largest that is swept": [256] * 4,
     "too large to sweep": [257, 5],
@@ -119,7 +120,8 @@ def test_each_form_follows_the_definition(module_db, monkeypatch, case, form):
     np.testing.assert_allclose(scores, by_definition(trees, x), rtol=0, atol=1e-12)
     if (case, form) == ("pairs", "masks"):
         assert "||" in body
-        assert body.count("%") == 21
+        # Of the 21 words, 18 share the six of a loop.
+        assert (body.count("%"), body.count("FOR turn IN 0..2 ")) == (9, 1)
         assert body.count(" & ") < WIDTH - 1
 
 
@@ -168,6 +170,8 @@ def network(graph, widths, activation):
         (24, [100, 1], "relu", 0),
         (25, [100, 1], "relu", 0),
         (530, [7], "tanh", 0),
+        (530, [40, 40, 1], "gelu", 0),
+        (4, [5, 2], "gelu", 0),
         (24, [64, 65, 4], "relu", 1),
         (24, [131, 263], "relu", 2),
     ],

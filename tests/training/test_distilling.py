@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import oml_pg as oml
-from oml_pg.search import distilling
+from oml_pg.search import distilling, refitting
 
 PLAIN = {"time_column": False, "group_column": False}
 NETWORKS = {"algorithms": "spline_nn", "max_trials": 1}
@@ -36,8 +36,13 @@ def error(model, rows, metric):
     return 1 - score if metric == "roc_auc" else -score
 
 
-def without_students(monkeypatch):
-    monkeypatch.setattr("oml_pg.search.refitting.distil", lambda context, lesson, _: lesson.rival)
+def distilled(db, model):
+    query = "SELECT details -> 'distilled' FROM oml.model_versions WHERE model = %s"
+    return db.value(query, [model.name])
+
+
+def always_deploy(monkeypatch, part):
+    monkeypatch.setattr(refitting, "distil", lambda context, lesson, _: getattr(lesson, part))
 
 
 @pytest.mark.parametrize(
@@ -51,10 +56,10 @@ def test_a_student_is_cheaper_than_its_network_and_as_good(db, monkeypatch, metr
     )
     lines, options = [], {"metric": metric, **NETWORKS, **PLAIN}
     student = oml.train(known, "y", progress=lines.append, **options)
-    without_students(monkeypatch)
+    always_deploy(monkeypatch, "rival")
     network = oml.train(known, "y", **options)
-    assert student.details["distilled"] > 1
-    assert network.details["distilled"] == 0
+    assert distilled(db, student) > 1
+    assert distilled(db, network) == 0
     assert any("Distilled" in line for line in lines)
     assert student.predict_ms < network.predict_ms / 3
     assert error(student, new, metric) < 1.03 * error(network, new, metric)
@@ -63,34 +68,34 @@ def test_a_student_is_cheaper_than_its_network_and_as_good(db, monkeypatch, metr
 def test_a_student_that_is_far_from_its_teacher_is_not_deployed(db, monkeypatch):
     monkeypatch.setattr(distilling, "SIZES", ({**distilling.SIZES[0], "width": 1},))
     model = oml.train(oml.push(draw(1500, 0)), "y", **NETWORKS, **PLAIN)
-    assert model.details["distilled"] == 0
+    assert distilled(db, model) == 0
     assert model.evaluate(oml.push(draw(2000, 1))).metrics["r2"] > 0.65
 
 
 def test_a_student_that_fails_leaves_the_members(db, monkeypatch):
     monkeypatch.setattr(distilling, "STUDENT", replace(distilling.STUDENT, fit=None))
     model = oml.train(oml.push(draw(1500, 0)), "y", max_predict_ms=0.3, **NETWORKS, **PLAIN)
-    assert model.details["distilled"] == 0
+    assert distilled(db, model) == 0
     assert model.predict_ms <= 0.3
     assert model.evaluate(oml.push(draw(2000, 1))).metrics["r2"] > 0.65
 
 
 def test_no_student_replaces_an_algorithm_that_was_asked_for_alone(db):
     model = oml.train(oml.push(draw(1500, 0)), "y", algorithms="nn", max_trials=1, **PLAIN)
-    assert model.details["distilled"] == 0
+    assert distilled(db, model) == 0
 
 
 @pytest.mark.slow
-def test_a_student_follows_a_trend_beyond_its_rows(db, monkeypatch):
+def test_a_student_extrapolates_a_trend_as_its_teacher_does(db, monkeypatch):
     rows = draw(4600, 0).assign(t=np.arange(4600.0))
     rows = rows.assign(level=rows["t"] / 100, y=rows["y"] + rows["t"] / 500)
     known, later = oml.push(rows[:4000]), oml.push(rows[4000:])
     student = oml.train(known, "y", time_column="t", **NETWORKS)
-    without_students(monkeypatch)
-    network = oml.train(known, "y", time_column="t", **NETWORKS)
+    always_deploy(monkeypatch, "teacher")
+    teacher = oml.train(known, "y", time_column="t", **NETWORKS)
     metric = "neg_root_mean_squared_error"
-    assert student.details["distilled"]
-    assert error(student, later, metric) < 1.05 * error(network, later, metric)
+    assert distilled(db, student)
+    assert error(student, later, metric) < 1.05 * error(teacher, later, metric)
 
 
 def test_a_search_ends_early_and_says_so_where_more_trials_cannot_be_told_apart(db):

@@ -191,6 +191,7 @@ def test_the_proof_finds_a_step_the_wrong_way():
     assert is_monotone(features.then(tree, Link("sigmoid")), (1, -1))
     assert not is_monotone(features.then(tree), (1, 1))
     assert not is_monotone(features.then(tree, Link("square")), (1, 0))
+    assert not is_monotone(features.then(tree, Link("gelu")), (1, 0))
     assert not is_monotone(features.then(tree, Affine(-np.eye(1), np.zeros(1))), (1, 0))
     overlapping = replace(tree, values=np.array([[4.0], [1.0], [3.0]]))
     assert not is_monotone(features.then(overlapping), (1, 0))
