@@ -63,7 +63,7 @@ def losses(split, outputs):
 
     # Weights in place of draws, which could leave out every row of a rare class.
     weights = np.random.default_rng(0).exponential(size=(_RESAMPLES, len(actual)))
-    return {"loss": loss(None), "resampled": [*map(loss, weights)]}
+    return {"loss": loss(None), "resampled": [float(f"{loss(one):.6g}") for one in weights]}
 
 
 def ours(split, options):

@@ -74,7 +74,6 @@ _SEARCHED = {
     "neighbours": ("churned", "knn"),
     "splines": ("spend", {"mars": {"max_terms": 6}}),
     "posterior": ("spend", ["standardize", {"interactions": {"pairs": 2}}, "bayesian_linear"]),
-    "curves": ("churned", {"spline_nn": {"layers": 1, "width": 4, "pieces": 3}}),
     "network": ("tier", {"nn": {"layers": 1, "width": 4, "activation": "relu"}}),
 }
 
@@ -100,6 +99,14 @@ def make_text_specimen():
     )
     options = {"case_id": "id", "max_trials": 1, "parallel": 1, "progress": False}
     return oml.train(rows, "spend", name="texts", algorithms="tfidf", **options).name
+
+
+def make_curves_specimen():
+    """A network with curves and smooth units. Gives its name."""
+    rows = oml.sync(query="SELECT id, age, income, plan, churned FROM things WHERE id <= 100")
+    options = {"case_id": "id", "max_trials": 1, "parallel": 1, "progress": False}
+    space = {"spline_nn": {"layers": 1, "width": 4, "pieces": 3}}
+    return oml.train(rows, "churned", name="curves", space=space, **options).name
 
 
 def make_related_specimen():
@@ -152,6 +159,7 @@ def make_specimens():
 
     make_written_specimen()
     make_text_specimen()
+    make_curves_specimen()
     make_related_specimen()
     make_anomaly_specimen()
 

@@ -53,8 +53,8 @@ def test_algorithms_exclude_and_max_trials(db):
     trials = oml.train(frame, "churned", algorithms=["gbm", "glm"], max_trials=9).leaderboard
     assert sorted(trials["algorithm"]) == ["gbm"] * 8 + ["glm"]
     assert len({str(settings) for settings in trials["settings"]}) == 9
-    trials = oml.train(frame, "churned", exclude=["gbm", "nn", "rf"], max_trials=4).leaderboard
-    assert sorted(trials["algorithm"]) == ["extra_trees", "glm", "glm_ridge", "kernel_ridge"]
+    trials = oml.train(frame, "churned", exclude=["gbm", "nn"], max_trials=3).leaderboard
+    assert sorted(trials["algorithm"]) == ["extra_trees", "glm_ridge", "kernel_ridge"]
 
 
 def test_the_metric_steers_the_model(db):

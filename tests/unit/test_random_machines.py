@@ -134,7 +134,8 @@ def test_the_kernel_probabilities_stay_with_the_version(db):
 def test_the_kernel_probabilities_are_the_deployed_fits_even_in_a_pipeline(db, monkeypatch):
     first_folds = []
 
-    def no_refits(context, trial):
+    def no_refits(context, choice):
+        (trial,) = choice.weights
         # Folds that learned otherwise decide the median, which only a refit would use.
         own = trial.results[0]
         (name,) = (name for name in own.learned if name.endswith("/kernel_probabilities"))
@@ -142,9 +143,9 @@ def test_the_kernel_probabilities_are_the_deployed_fits_even_in_a_pipeline(db, m
             trial.results[fold] = replace(trial.results[fold], learned={name: (1.0, 0, 0, 0)})
         assert trial.learned[name] != own.learned[name]
         first_folds.append(own.learned[name])
-        return {}
+        return {}, 0
 
-    monkeypatch.setattr(refitting, "refit_prices", no_refits)
+    monkeypatch.setattr(refitting, "_plan", no_refits)
     space = ["squash", {"pca": {"components": 4}}, "random_machines"]
     frame = create_customers("spend", n_rows=60)
     model = oml.train(frame, "spend", space=space, max_trials=1, parallel=1)

@@ -10,6 +10,7 @@ from released.kinds import every_kind, kinds_in
 from released.specimens import (
     create_tables,
     make_anomaly_specimen,
+    make_curves_specimen,
     make_related_specimen,
     make_text_specimen,
     make_written_specimen,
@@ -73,6 +74,7 @@ def test_every_kind_of_operator_and_feature_has_a_specimen(db, tmp_path):
     oml.export_model(make_related_specimen(), tmp_path / "related.oml")
     oml.export_model(make_anomaly_specimen(), tmp_path / "anomaly.oml")
     oml.export_model(make_text_specimen(), tmp_path / "texts.oml")
+    oml.export_model(make_curves_specimen(), tmp_path / "curves.oml")
     compress_exported(tmp_path)
     absent = every_kind() - kinds_in(RELEASED) - kinds_in(tmp_path)
     assert absent == set(), "Add to released/specimens.py."
