@@ -57,11 +57,10 @@ $$;
 -- list further groups of types that it takes, and single built-in types.
 CREATE OR REPLACE FUNCTION oml.unmet_columns(needed jsonb, relation regclass) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT string_agg(
-        CASE WHEN a.attname IS NULL THEN format('%s has no column %I', relation, c.name)
-             ELSE format('%s.%I has the type %s, not %s', relation, c.name, a.atttypid::regtype,
-                         coalesce(t.oid::regtype::text, c.type_name))
-        END, '; ')
+    SELECT nullif(concat_ws('; ',
+        relation::text || ' has no column ' || string_agg(quote_ident(c.name), ', ') FILTER (WHERE a.attname IS NULL),
+        string_agg(format('%s.%I has the type %s, not %s', relation, c.name, a.atttypid::regtype,
+                          coalesce(t.oid::regtype::text, c.type_name)), '; ') FILTER (WHERE a.attname IS NOT NULL)), '')
     FROM jsonb_to_recordset(needed) AS c (name text, type_schema text, type_name text, groups text[], types name[])
     LEFT JOIN pg_attribute a ON (a.attrelid, a.attname) = (relation, c.name::name) AND a.attnum > 0
     LEFT JOIN pg_type t

@@ -100,7 +100,7 @@ BEGIN
     ELSIF NOT EXISTS (SELECT FROM pg_timezone_names WHERE lower(name) = lower(time_zone)) THEN
         RAISE invalid_parameter_value USING
             MESSAGE = format('There is no time zone %L', time_zone),
-            COLUMN = 'time_zone', HINT = 'Give a name from pg_timezone_names, such as Europe/Berlin.';
+            COLUMN = 'time_zone', HINT = 'Give a name such as Europe/Berlin or America/New_York.';
     END IF;
 END
 $$;

@@ -182,7 +182,8 @@ BEGIN
     PERFORM oml.copy_objects(original, copy);
     PERFORM oml.deploy_version(m, copy.version, concat_ws(' ', format(
         'Version %s with the threshold %s%s.', original.version, (copy.details #>> '{decision,threshold}')::numeric::float4,
-        (SELECT format(', for %s %s', key, value) FROM jsonb_each(rule - 'threshold'))), reason));
+        coalesce(', for the costs ' || (rule ->> 'costs'),
+                 ', to flag the top ' || trim_scale(100 * (rule ->> 'flag_rate')::numeric) || '%')), reason));
     -- Or its next run would bring back the rule that the schedule was given.
     UPDATE oml.schedules s SET options = s.options - '{threshold,costs,flag_rate}'::text[]
     WHERE (s.model, s.schema_name, s.owner) = (m.name, m.schema_name, m.owner);

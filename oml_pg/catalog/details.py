@@ -111,6 +111,7 @@ class Finding(TypedDict):
         "split",
         "no_holdout",
         "outcome",
+        "old_history",
         "baseline",
         "target",
         "algorithm",

@@ -25,13 +25,18 @@ Connection = psycopg.Connection[tuple[Any, ...]]
 _INTERRUPTIONS = ("08", "40", "57P", "25P03")
 _TRANSACTION_TIMEOUT = "25P04"
 _SECRETS = ("password", "secret", "_key")  # How the names of such parameters end.
+_NAME_THE_KEY = Message("Name the one that has the case id as {label_case_id}.")
 # A routine in sql/ gives the option as COLUMN, and the remedy in SQL's names as HINT. These are
 # the remedies that other interfaces word differently, by the error's class and that option.
 _REMEDIES = {
+    ("AmbiguousColumn", "label_case_id"): _NAME_THE_KEY,
     ("AmbiguousParameter", "model_schema"): Message("Choose with {model_schema=}."),
     ("DuplicateTable", "replace"): REPLACE_OR_APPEND,
+    ("InvalidParameterValue", "case_id"): Message("Name it as {case_id}."),
     ("InvalidParameterValue", "source"): Message("Name one with {source=}."),
     ("ObjectNotInPrerequisiteState", "version"): Message("{deploy:call} takes any version."),
+    ("UndefinedColumn", "label_case_id"): _NAME_THE_KEY,
+    ("UndefinedColumn", "target"): Message("Name the one that has the labels as {target}."),
     ("UndefinedTable", "source"): Message("Name another with {source=}."),
 }
 

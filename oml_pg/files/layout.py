@@ -21,6 +21,7 @@ from oml_pg.written_numbers import reading
 _MAX_COLUMNS = 1600
 _MAX_ROW_BYTES = 2_000_000
 _SNIFFED_ROWS = 2048
+_AMOUNT = re.compile(r"(?!(19|20)\d\d$)-?\d[\d.,]*")  # A year may well name a column.
 _MOST_TITLE_LINES = 20
 _RAGGED = Message("Correct that, or pass {delimiter=';'} for another delimiter.")
 
@@ -73,7 +74,9 @@ def find_layout(engine: Engine, path: Path, options: FileOptions) -> TextLayout:
     if options.skip is None and (skip > _MOST_TITLE_LINES or not stands_apart):
         remedy = "If it is the header, pass {skip=}. If not, give all rows the header's width."
         cause = f"Line {line} has more fields than the lines above it: {_shown(first)}."
-        raise UnclearError(cause, Message(remedy, skip=skip))
+        # A guess would leave out the rows above, so it is made only for what looks like names.
+        kind = DataError if any(map(_AMOUNT.fullmatch, first)) else UnclearError
+        raise kind(cause, Message(remedy, skip=skip))
     if skip and options.header is None:
         sniffed = _sniff(engine, path, replace(options, delimiter=delimiter, skip=skip))
     if options.header is None and not sniffed["HasHeader"]:

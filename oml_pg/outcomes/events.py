@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from oml_pg.db.quoting import identifier
-from oml_pg.errors import NotFoundError, OptionError, suggest
+from oml_pg.errors import Message, NotFoundError, OptionError, suggest
 from oml_pg.features.relational.cases import shown_name
 from oml_pg.features.relational.definitions import AMOUNTS, TypedColumn
 from oml_pg.features.relational.schema import Link, Schema, Table, are_comparable
@@ -222,7 +222,7 @@ def _ways(
 def _only_way(ways: Sequence[_Way], table: str) -> _Way:
     if len(ways) == 1:
         return ways[0]
-    remedy = "Give the outcome's on, which maps the events' columns to the source's."
+    remedy = "Give the outcome's {on}, which maps the events' columns to the source's."
     cause = f"No foreign key leads from {table!r} to the source, directly or through one table."
     if ways:
         routes = (
@@ -231,8 +231,8 @@ def _only_way(ways: Sequence[_Way], table: str) -> _Way:
         )
         cause = f"{table!r} refers to the source in several ways: by {' and by '.join(routes)}."
     if any(way.through for way in ways):
-        remedy = "Give a view that joins the one you mean, and the outcome's on."
-    raise OptionError(cause, remedy, "outcome")
+        remedy = "Give a view that joins the one you mean, and the outcome's {on}."
+    raise OptionError(cause, Message(remedy), "outcome")
 
 
 def _time(

@@ -237,14 +237,15 @@ def _describe(labeller: Labeller, dates: Dates, sample: CaseSample) -> Iterator[
             "Hardly any entity has a second event, so those that have had theirs are easy to "
             "predict, and raise the score. Compare it with the baseline, which knows that too"
         )
-    if history.end < time.time() - dates.window.seconds:
-        lines.append(
-            f"The history ends at {shown(history.last)}, so as of now the entities look idle. "
-            "Give the time as of which to score"
-        )
     if history.n_later:
         lines.append(
             f"The history is taken to end at {shown(history.last)}. Later events, of which there "
             f"are {history.n_later:,}, are in the future or too few to close a window"
         )
-    return (Finding("outcome", None, line, False) for line in lines)
+    yield from (Finding("outcome", None, line, False) for line in lines)
+    if history.end < time.time() - dates.window.seconds:
+        line = (
+            f"The history ends at {shown(history.last)}, so as of now the entities look idle. "
+            "Give the time as of which to score"
+        )
+        yield Finding("old_history", None, line, False)

@@ -167,14 +167,13 @@ def describe_choice(choice: "SplitChoice | None", plan: SplitPlan, metric: Metri
     option = "time_column" if plan.time else "group_column"
     message = (
         f"The score is measured on {tested}. On a random split a quick model gets {metric.name} "
-        f"{random}, and on this one {strict}. The score applies to {future}, and a random "
-        f"split's only to more rows of {past} that the table has ({option}=False gives it)"
+        f"{random}, and on this one {metric.name} {strict}. The score applies to {future}, and a "
+        f"random split's only to more rows of {past} that the table has ({option}=False gives it)"
     )
     if "new_entities" in choice:
         columns, score = choice["new_entities"]
-        message += (
-            f". For new values of {', '.join(map(repr, columns))} it gets only {_shown(score)}"
-        )
+        names = ", ".join(map(repr, columns))
+        message += f". For new values of {names} it gets only {metric.name} {_shown(score)}"
     return [Finding("split", None, message, False)]
 
 

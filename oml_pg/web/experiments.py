@@ -24,7 +24,7 @@ QUESTIONS = {
 }
 _COLUMN_OPTIONS = ("case_id", "time_column", "group_column")
 _PLAIN_OPTIONS = ("task", "metric", "positive", "time_gap")
-_OF_PERIODS = ("frequency", "aggregate", "gaps")
+_OF_PERIODS = ("frequency", "aggregate", "gaps", "metric")
 _SHARED = {"roles", "keep", "time_budget", "max_trials", "max_predict_ms"}
 _HELD = {
     "column": {*_SHARED, *_COLUMN_OPTIONS, *_PLAIN_OPTIONS, "algorithms"},

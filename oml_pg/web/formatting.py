@@ -42,6 +42,7 @@ HINTS = {
 LABELS = {
     "algorithms": "Algorithms",
     "append": "Keep the earlier scores",
+    "at": "As of",
     "case_id": "Case id",
     "column": "Column to add up",
     "costs": "Costs",
@@ -54,6 +55,7 @@ LABELS = {
     "label_time": "When a label became known",
     "labels": "Labels",
     "max_predict_ms": "Most milliseconds to score a row",
+    "on": "Linking column",
     "outcome": "What to predict",
     "positive": "Positive class",
     "related": "Tables to learn from",
@@ -99,7 +101,12 @@ _CRON_WORDS = {"@hourly": "Every hour", "@weekly": "At 00:00 on Sunday"}
 _CRON_WORDS |= dict.fromkeys(("@daily", "@midnight"), "At 00:00 every day")
 _CRON_WORDS |= dict.fromkeys(("@yearly", "@annually"), "At 00:00 on January 1")
 _CRON_WORDS |= {"@monthly": "At 00:00 on the first day of every month"}
-_KEEP = re.compile(r"\(keep=\[.*?\] keeps it\)")
+# Advice that the catalog keeps in Python's names, and the same in those of the forms.
+_ADVICE = {
+    r"\(keep=\[.*?\] keeps it\)": f"(to use it, tick it under “{LABELS['keep']}”)",
+    r"\((time|group)_column=False gives it\)": "(“Split at random” gives it)",
+    r"ask for the metric rmsse, which gives means": "set “Each forecast is a” to mean",
+}
 _NUMBERS = r"( -?\d\S*(( against| to|, and) -?\d\S*)*)?"
 _SCORES = re.compile(rf"\b(?P<name>{'|'.join(METRICS)}|neg_mase|neg_rmsse)\b(?P<scores>{_NUMBERS})")
 _OF_THE_TABLE = ("schema", "append", "replace")
@@ -146,9 +153,9 @@ def plain(error: Error) -> str:
 
 def prose(stored: str) -> str:
     """A sentence that the catalog keeps as text, and so has in Python's names."""
-    return _KEEP.sub(
-        f"(to use it, tick it under {field_label('keep')})", _SCORES.sub(_said, stored)
-    )
+    for pattern, advice in _ADVICE.items():
+        stored = re.sub(pattern, advice, stored)
+    return _SCORES.sub(_said, stored)
 
 
 def _said(found: re.Match[str]) -> str:
@@ -172,8 +179,8 @@ def is_number_type(name: str) -> bool:
 
 def short_number(text: str) -> str:
     """A cell without the far digits of a computed fraction. Up to eight decimals stay as typed."""
-    whole, _, decimals = text.partition(".")
-    if len(decimals) <= 8 or len(whole) > 9:
+    whole = text.partition(".")[0]
+    if len(whole) > 9 or not re.fullmatch(r"-?\d+\.\d{9,}(e[-+]\d+)?", text):
         return text
     return f"{float(text):.{len(whole.lstrip('-0')) + 5}g}"
 
@@ -296,8 +303,6 @@ def verdict(model: oml.Model) -> str:
     return (
         f"{metric(model.metric)} {score(model.metrics[model.metric], model.metric)} on {rows}. "
         f"{model.baseline.capitalize()} scores {score(model.baseline_score, model.metric)}."
-        + " The model is not clearly better than that."
-        * (not model.beats_baseline)
     )
 
 

@@ -33,8 +33,8 @@ def row_form(request: PageRequest) -> Response:
     if typed is not None:
         request.form = FormData({f"value_{n}": v or "" for n, v in enumerate(values.values())})
         try:
-            answer = shown.model.predict_row(values)
-        except DataError as error:
+            answer = shown.model.predict_row(values, at=_as_of(request))
+        except (DataError, OptionError) as error:
             request.error = formatting.plain(error)
     return shown.render("score", inputs=inputs, answer=answer, row=secrets.token_hex(8))
 
@@ -48,7 +48,11 @@ def score_row(request: PageRequest) -> str:
     rows[key] = {one.name: request.text(f"value_{place}") for place, one in inputs}
     for old in list(rows)[:-_KEPT_ROWS]:
         rows.pop(old, None)
-    return shown.url("/model/score", row=key)
+    return shown.url("/model/score", row=key, at=_as_of(request))
+
+
+def _as_of(request: PageRequest) -> str | None:
+    return request.text("at").strip() or None
 
 
 def _typed_rows(request: PageRequest) -> dict[str, dict[str, str]]:
@@ -77,8 +81,9 @@ def score_table(request: PageRequest) -> str:
         version=model.version,
         schema=destination[0],
         model_schema=model.schema,
-        replace=bool(request.text("replace")),
-        append=bool(request.text("append")),
+        replace=request.text("earlier") == "replace",
+        append=request.text("earlier") == "append",
+        at=_as_of(request),
     )
     return url("/job", id=job.id)
 
@@ -91,13 +96,14 @@ def drift_page(request: PageRequest) -> Response:
     def measured(schema: str, table: str) -> dict[str, Any]:
         n_rows = max(_LEAST_DRIFT_ROWS, min(_DRIFT_ROWS, _DRIFT_CELLS // len(model.features)))
         sample = oml.browse.peek(oml.sync(schema, table=table), n_rows)
-        return {"sample": sample, "features": records(model.drift(sample.frame, max_rows=None))}
+        found = model.drift(sample.frame, max_rows=None, at=_as_of(request))
+        return {"sample": sample, "features": records(found)}
 
     tables, obstacle = records(oml.browse.tables()), None
     try:
         drift = source and request.quickly(lambda: measured(*source))
     except InterruptionError:
         raise
-    except (DatabaseError, DataError, NotFoundError, TimeLimitError) as error:
+    except (DatabaseError, DataError, NotFoundError, OptionError, TimeLimitError) as error:
         obstacle = formatting.plain(error)
     return shown.render("drift", tables=tables, source=source, drift=drift, obstacle=obstacle)

@@ -64,12 +64,14 @@ def table_rows(request: PageRequest) -> Response:
 
 
 def page_of_rows(request: PageRequest, frame: oml.DataFrame) -> dict[str, Any]:
-    """What the macro `rows` shows. With `lead`, the column that is sorted by comes first."""
+    """What the macro `rows` shows. With `lead`, the sorted column and the prediction come first."""
     order, names, half = _order(request), frame.columns, _COLUMNS_OF_ROWS // 2
     # The scores come after the columns that a score table carries.
     shown = names if len(names) <= _COLUMNS_OF_ROWS else [*names[:half], *names[-half:]]
-    if (sort := order["sort"]) and (request.text("lead") or sort not in shown):
-        shown = list(dict.fromkeys([sort, *shown]))
+    first = [order["sort"], "prediction"] if request.text("lead") else []
+    if order["sort"] not in shown:
+        first.insert(0, order["sort"])
+    shown = list(dict.fromkeys([*(name for name in first if name in names), *shown]))
     rows = oml.browse.rows(frame[shown], PAGE_SIZE + 1, (request.page - 1) * PAGE_SIZE, **order)
     return {
         "columns": records(oml.browse.columns(frame[shown])),

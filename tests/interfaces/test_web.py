@@ -133,12 +133,12 @@ def test_one_row_scores_as_in_sql(browser, module_db):
 def test_bulk_scoring_replaces_a_table_only_when_asked(browser, module_db):
     module_db('CREATE TABLE "<b>scores" AS SELECT 1 AS precious')
     fields = {"source": json.dumps([SCHEMA, TABLE]), "destination": "<b>scores"}
-    refused = browser.submit("/model/apply", fields | {"replace": "yes"}, 400, model=MODEL)
+    refused = browser.submit("/model/apply", fields | {"earlier": "replace"}, 400, model=MODEL)
     assert "not a table of scores" in refused
     assert module_db('TABLE "<b>scores"') == [(1,)]
     module_db('DROP TABLE "<b>scores"')
-    for ticked, n_rows in [({}, 700), ({"append": "yes"}, 1400), ({"replace": "yes"}, 700)]:
-        browser.submit("/model/apply", fields | ticked, model=MODEL)
+    for earlier, n_rows in [("", 700), ("append", 1400), ("replace", 700)]:
+        browser.submit("/model/apply", fields | {"earlier": earlier}, model=MODEL)
         work()
         assert "The scores are ready" in browser.read(str(browser.last.url))
         assert module_db.value('SELECT count(prediction) FROM "<b>scores"') == n_rows

@@ -55,7 +55,9 @@ def test_the_loader_s_questions_are_fields(browser, module_db):
     lines = [f"0{n % 9 + 1}/02/2024;{n};Zürich" for n in range(30)]
     content = "\n".join(["day;n;city", *lines, "03/02/2024;unknown;Bern"]).encode("cp1252")
     page, key = upload(browser, "sales.csv", content)
-    assert "Cannot load 'sales.csv'" in page and "“Date format” set to" in page
+    assert (
+        "Cannot load" not in page and "likeliest answers" in page and "“Date format” set to" in page
+    )
     assert not re.search("oml[.-]|date_format|/tmp", page)
     assert 'name="encoding" value="cp1252"' in browser.last.text and "Zürich" in page
     assert ">unknown</textarea>" in browser.last.text
@@ -63,7 +65,7 @@ def test_the_loader_s_questions_are_fields(browser, module_db):
     assert "“Encoding”" in browser.submit("/upload/load", {"table": "sales"}, 400, file=key)
     answers = {"encoding": "cp1252", "date_format": "%m/%d/%Y", "null": "unknown\r\nother"}
     page = browser.submit("/upload/preview", answers, file=key)
-    assert "2024-01-02" in page and "Cannot load" not in page
+    assert "2024-01-02" in page and "likeliest answers" not in page
     assert "number of lines" in browser.submit("/upload/preview", {"skip": "a"}, 400, file=key)
     browser.submit("/upload/load", answers | {"table": "sales"}, file=key)
     assert module_db("SELECT max(day)::text, count(n) FROM sales") == [("2024-09-02", 30)]
@@ -89,6 +91,8 @@ def test_workbooks_and_parquet(browser, module_db, tmp_path):
 
 
 def test_what_an_upload_refuses(browser):
+    ragged, _ = upload(browser, "r.csv", b"a,b\n1,2\n3,4,5\n", 400)
+    assert "Line 3 has more fields" in ragged and "Load the table" not in ragged
     assert "It is empty" in upload(browser, "e.csv", b"", 400)[0]
     assert "Choose a file" in browser.submit("/upload", status=400)
     assert "expired" in upload(browser, "a.csv", b"a\n1", 403, form_token="")[0]

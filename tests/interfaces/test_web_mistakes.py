@@ -3,6 +3,7 @@
 import json
 import re
 from datetime import UTC, datetime
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import pytest
@@ -11,6 +12,8 @@ from web import Browser, work
 
 import oml_pg as oml
 from oml_pg.db.session import current_session
+from oml_pg.metrics.table import METRICS
+from oml_pg.training.split_choice import describe_choice
 from oml_pg.web import formatting
 
 SOURCE = {"schema": "public", "table": "顧客"}
@@ -183,3 +186,18 @@ def test_a_reason_that_algorithms_share_is_given_once(browser):
     reasons = [line.partition(": ")[2] for line in job.error.splitlines()[1:]]
     assert reasons and len(set(reasons)) == len(reasons) < 2
     assert "Raise “Most milliseconds to score a row”" in browser.read("/job", id=job.id)
+
+
+def test_absent_columns_are_listed_once(browser, module_db):
+    module_db("CREATE TABLE unrelated AS SELECT 1 AS n")
+    fields = {"source": json.dumps(["public", "unrelated"]), "destination": "unrelated_scores"}
+    page = browser.submit("/model/apply", fields, 400, model="m")
+    assert page.count("has no column") == 1 and "has no column tenure, contract" in page
+
+
+def test_a_stricter_split_is_told_in_the_form_s_words():
+    choice = {"columns": ["day"], "scores": [-2.5, -6.25]}
+    plan, metric = SimpleNamespace(time=True), METRICS["neg_root_mean_squared_error"]
+    said = formatting.prose(describe_choice(choice, plan, metric)[0].message)
+    assert "error 2.5, and on this one Root mean squared error 6.25." in said
+    assert "“Split at random”" in said and "=" not in said

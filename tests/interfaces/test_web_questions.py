@@ -76,6 +76,31 @@ def test_an_outcome_learns_from_the_ticked_tables(browser):
     )
 
 
+def test_an_outcome_with_an_old_history_is_scored_as_of_a_date(browser, module_db):
+    gone = oml.outcome("orders", within="60 days", measure="none")
+    job = oml.submit(oml.sync(table="customers"), gone, name="idle", **QUICK)
+    work()
+    at = module_db.value("SELECT (max(placed_at)::date - 90)::text FROM orders")
+    assert "The history ends at" in browser.read("/job", id=job.id)
+    for tab in ("apply", "score", "drift"):
+        assert "The history ends at" in browser.read(f"/model/{tab}", model="idle", wait=1)
+    assert "Clear shift" in browser.read("/model/drift", model="idle", wait=1)
+    assert "takes a time such as" in browser.read("/model/drift", model="idle", at="x", wait=1)
+
+    fields = {"source": '["public", "customers"]', "destination": "idle_scores", "at": at}
+    browser.submit("/model/apply", fields, model="idle")
+    work()
+    expected = f"SELECT id, idle_probability(c, 'true', '{at}') FROM customers c ORDER BY id"
+    stored = "SELECT id, probability_true FROM idle_scores ORDER BY id"
+    assert dict(module_db(stored)) == pytest.approx(dict(module_db(expected)))
+
+    model, key = oml.load("idle"), module_db.value("SELECT min(customer_id) FROM orders")
+    typed = {f"value_{n}": key for n, one in enumerate(model.inputs) if one.name == "id"}
+    then, now = (model.predict_row({"id": key}, at=t).probabilities[True] for t in (at, None))
+    page = browser.submit("/model/score", typed | {"at": at}, model="idle")
+    assert f"true {percent(then)}" in page and percent(then) != percent(now)
+
+
 def test_an_outcome_of_tables_without_keys(browser, module_db):
     module_db("CREATE TABLE c AS TABLE customers; CREATE TABLE o AS TABLE orders")
     source, events = {"schema": "public", "table": "c"}, '["public", "o"]'
@@ -158,7 +183,9 @@ def test_a_forecast(browser, module_db):
     )
     job = started(browser, fields | {"horizon": "7"}, "forecast", **source)
     work()
-    assert "Version 1 is saved" in browser.read("/job", id=job.id)
+    page = browser.read("/job", id=job.id)
+    assert "Version 1 is saved" in page and "A period is one day" in page and "rmsse" not in page
+    assert "drift" not in browser.read("/model/schedule", model="sales_units")
     again = browser.get("/experiment", params=source | {"like": job.id, "wait": 1}).text
     assert 'name="series" value="store" checked' in again and "cannot hold" not in again
     for link in re.findall('href="(/model[^"]*)"', browser.get("/model?model=sales_units").text):
