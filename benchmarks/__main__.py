@@ -31,7 +31,7 @@ PARTS = {
         for name in (
             *("breadth", "training", "reading", "loading", "stored_models", "reasons"),
             *("honesty", "intervals", "decisions", "automl_classes", "related_scale"),
-            *("scoring_cost", "many_rows"),
+            *("scoring_cost", "many_rows", "shop_features"),
         )
     },
 }
@@ -43,6 +43,7 @@ SHRINKABLE = (
     "pool",
     "breadth",
     "related_scale",
+    "shop_features",
     "reasons",
 )
 NEEDS = {

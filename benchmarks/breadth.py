@@ -3,61 +3,50 @@
 python benchmarks/breadth.py [features] [algorithms] [small] [large] [wide] [--shrink 100]
 """
 
-import subprocess
-import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 from common import (
     make_table,
-    median_seconds,
     microseconds_in_sql,
     parse_arguments,
     scratch_server,
     sql,
 )
+from interfaces import command, statement, time_each
 
 import oml_pg as oml
 from oml_pg.algorithms.registry import ALGORITHMS
 from oml_pg.errors import SearchError
 
 SIZES = {"small": (1000, 22), "large": (1_000_000, 22), "wide": (5000, 1000)}
-OML_PG = Path(sys.executable).with_name("oml-pg")
 BUDGET = 10
 ALGORITHM_BUDGET = 5
 N_IN_SQL = 1000
 
 
-def timings(name, frame, dsn, folder):
-    """Gives (feature, interface, action), in an order in which each finds what it needs."""
-
-    def command(text):
-        return lambda: subprocess.run(
-            [OML_PG, *text.split(), "--dsn", dsn], check=True, capture_output=True
-        )
-
-    def statement(text):
-        return lambda: sql(text)
-
+def timings(frames, dsn, folder, name):
+    frame, run = frames[name], partial(command, dsn)
     options = {"name": name, "case_id": "id", "time_budget": BUDGET}
     train = f"train, {BUDGET} s budget"
     yield train, "Python", lambda: oml.train(frame, "y", progress=False, **options)
     yield train, "SQL", statement(f"CALL oml.train('by_sql', '{name}', 'y', 'id', {BUDGET})")
-    yield train, "command", command(f"train by_command {name} --target y --time-budget {BUDGET}")
+    yield train, "command", run(f"train by_command {name} --target y --time-budget {BUDGET}")
 
     # One model for all sizes' scoring, so that the figures do not depend on what a search found.
     space = {"gbm": {"num_trees": 100, "num_leaves": 31}}
     model = oml.train(frame, "y", space=space, max_trials=1, deploy=True, progress=False, **options)
     yield "apply", "Python", lambda: model.apply(frame, f"{name}_1")
     yield "apply", "SQL", statement(f"CALL oml.apply('{name}', '{name}', '{name}_2')")
-    yield "apply", "command", command(f"apply {name} {name} {name}_3")
+    yield "apply", "command", run(f"apply {name} {name} {name}_3")
     yield "evaluate", "Python", lambda: model.evaluate(frame).metrics
     yield "drift", "Python", lambda: model.drift(frame)
     for feature in ("evaluate", "drift"):
         yield feature, "SQL", statement(f"SELECT * FROM oml.{feature}('{name}', '{name}')")
-        yield feature, "command", command(f"{feature} {name} {name}")
+        yield feature, "command", run(f"{feature} {name} {name}")
     yield "explain 20 rows", "Python", lambda: model.explain(frame[frame["id"] <= 20]).pull()
     yield (
         "explain 20 rows",
@@ -73,30 +62,10 @@ def timings(name, frame, dsn, folder):
     yield (
         "load CSV, up to 200,000 rows",
         "command",
-        command(f"load {folder}/rows.csv --table {name}_5"),
+        run(f"load {folder}/rows.csv --table {name}_5"),
     )
-
-
-def time_features(frames, dsn):
-    results = []
-    worker = subprocess.Popen([OML_PG, "worker", "--dsn", dsn], stderr=subprocess.DEVNULL)
-    try:
-        while oml.workers().empty:
-            if worker.poll() is not None:
-                sys.exit("The worker did not start.")
-            time.sleep(0.1)
-        for size, frame in frames.items():
-            with tempfile.TemporaryDirectory() as folder:
-                for feature, interface, action in timings(size, frame, dsn, Path(folder)):
-                    results.append((feature, interface, size, median_seconds(action, repeats=1)))
-                    print("{:30}{:9}{:7}{:7.2f} s".format(*results[-1]), flush=True)
-            sql("CALL oml.drop_model('by_sql')")
-            sql("CALL oml.drop_model('by_command')")
-    finally:
-        worker.terminate()
-        worker.wait()
-    table = pd.DataFrame(results, columns=["feature", "interface", "size", "seconds"])
-    print(table.pivot_table("seconds", ["feature", "interface"], "size", sort=False).round(2))
+    sql("CALL oml.drop_model('by_sql')")
+    sql("CALL oml.drop_model('by_command')")
 
 
 def time_algorithm(algorithm, size, frame):
@@ -141,7 +110,8 @@ def main():
             for size in chosen(SIZES)
         }
         if "features" in chosen(parts):
-            time_features(frames, dsn)
+            with tempfile.TemporaryDirectory() as folder:
+                time_each(dsn, frames, partial(timings, frames, dsn, Path(folder)))
         if "algorithms" in chosen(parts):
             time_algorithms(frames)
 
