@@ -16,7 +16,7 @@ Mask = NDArray[np.bool_]
 
 LARGEST_INPUT = 1e30
 """Anything larger counts as missing, so that no later step can overflow."""
-_MOST_RARE_ROWS = 4
+_MOST_RARE_ROWS, _ROWS_A_COLUMN = 4, 3
 USUAL_ROWS, USUAL_CELLS = 1_000_000, 16_000_000
 """The largest sample, unless a time budget and the memory both allow more."""
 HELD_OUT = -1
@@ -61,6 +61,8 @@ class Shape:
     monotone: tuple[int, ...] = ()
     """For each feature: 1 or -1 if the output may only rise or fall with it, else 0. Or empty."""
     texts: tuple[Text, ...] = ()
+    dates: tuple[tuple[int, int], ...] = ()
+    """In a split by time: the places of each date, and of its day of the year."""
 
     @property
     def n_features(self) -> int:
@@ -71,6 +73,11 @@ class Shape:
         """How many times the usual largest sample it is, at least 1. A fit's memory follows it."""
         n_cells = self.n_rows * (self.n_features + 4)
         return max(1.0, self.n_rows / USUAL_ROWS, n_cells / USUAL_CELLS)
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether a linear model has too few rows for its columns, unless it is shrunk."""
+        return self.n_rows <= _ROWS_A_COLUMN * len(self.plain_features)
 
     @property
     def plain_features(self) -> list[int]:
@@ -88,7 +95,8 @@ class Shape:
         )
         signs = self.monotone and tuple(self.monotone[n] for n in features)
         n_codes = tuple(self.n_codes[n] for n in features)
-        return replace(self, n_codes=n_codes, monotone=signs, texts=texts)
+        dates = tuple((now[a], now[b]) for a, b in self.dates if a in now and b in now)
+        return replace(self, n_codes=n_codes, monotone=signs, texts=texts, dates=dates)
 
     @property
     def task(self) -> Task:

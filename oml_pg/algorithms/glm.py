@@ -4,16 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from oml_pg.algorithms.base import Fit, Problem, define_algorithm, scikit_outputs
+from oml_pg.algorithms.base import Fit, Portfolio, Problem, define_algorithm, scikit_outputs
 from oml_pg.algorithms.preprocessing.encoders import STANDARDIZE
 from oml_pg.algorithms.solvers.signed_linear import fit_signed
 from oml_pg.algorithms.solvers.term_selection import select_terms
 from oml_pg.algorithms.space import Categorical, Continuous, Settings
+from oml_pg.dataset import Shape
 from oml_pg.model.graph import Node
 from oml_pg.model.operators import Affine
 
 # Keeps `glm` finite where columns are collinear or the classes are separable.
 LEAST_PENALTY = 1e-4
+_USUAL_PENALTY, _MOST_PENALTY = 3.0, 1000.0
 MAX_NEWTON_WEIGHTS = 2000  # Newton's method holds their square in memory.
 _MAX_NEWTON_WORK = 5e9  # Rows times that square, where the solver is ours to choose.
 AT_OPTIMUM: Settings = {"solver": "precise"}
@@ -69,12 +71,19 @@ def fit_weights(problem: Problem, settings: Settings) -> Fit:
     )
 
 
+def _ridge_portfolio(shape: Shape) -> Portfolio:
+    """Their number suits as a penalty for columns that together explain half of the variance."""
+    n_columns = min(float(len(shape.plain_features)), _MOST_PENALTY)
+    penalties = (n_columns, n_columns / 10) if shape.is_wide else (_USUAL_PENALTY,)
+    return [{"penalty": penalty} for penalty in penalties]
+
+
 GLM = define_algorithm("glm", STANDARDIZE, {}, [{}], _fit, is_default=False)
 GLM_RIDGE = define_algorithm(
     "glm_ridge",
     STANDARDIZE,
-    {"penalty": Continuous(0.01, 1000.0, log=True)},
-    [{"penalty": 3.0}],
+    {"penalty": Continuous(0.01, _MOST_PENALTY, log=True)},
+    _ridge_portfolio,
     _fit,
     tuning_gain=0.03,
 )

@@ -28,7 +28,7 @@ from oml_pg.model.transforms import Curves, Rescale
 
 _SURVEYED_ROWS, _LINEAR_CELLS = 5000, 1_000_000
 _MAX_CELLS = 24_000_000
-_FEW_VALUES, _ROWS_A_COLUMN = 4, 3
+_FEW_VALUES = 4
 _MAX_COMPARED, _MAX_DIFFERENCES, _LEAST_CORRELATION = 200, 40, 0.4
 _PENALTY, _PASSES = 3.0, 40
 _TRUST_IN_LOGITS = 0.7  # Trees add confidence readily, and take it away slowly.
@@ -49,7 +49,7 @@ def _portfolio(shape: Shape) -> Portfolio:
     leaves = gbm.usual_leaves(shape)
     few, floor = max(3, leaves * 2 // 5), int(np.clip(shape.n_rows // 40, 2, 20))
     # On more columns than it has rows for, a linear start fits the noise.
-    is_long = shape.n_rows > _ROWS_A_COLUMN * shape.n_features
+    is_long = not shape.is_wide
     return [
         (0.07, leaves, min(5, floor), 0.4, 1.0, 1.0, False, 30.0, is_long, True, False),
         (0.07, leaves * 3 // 2, max(2, floor // 4), 0.9, 1.0, 0.3, True, 0.1, False, False, False),

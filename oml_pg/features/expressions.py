@@ -288,3 +288,13 @@ def feature_sql(
 ) -> list[str]:
     pairs = zip(features, columns_for(features, columns, rows), strict=True)
     return [feature.sql(column) for feature, column in pairs]
+
+
+def dates_among(features: Sequence[Feature]) -> tuple[tuple[int, int], ...]:
+    """The places of each date, and of its day of the year."""
+    dates = {one.column: place for place, one in enumerate(features) if one.is_moment}
+    return tuple(
+        (dates[one.column], place)
+        for place, one in enumerate(features)
+        if one.part == "doy" and one.column in dates
+    )

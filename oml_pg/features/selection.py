@@ -15,7 +15,7 @@ from oml_pg.features.candidates import (
 )
 from oml_pg.features.discovery import MAX_FEATURES, MAX_JSON_DEPTH, discover
 from oml_pg.features.distinct_spellings import differ_in_target
-from oml_pg.features.expressions import Feature, positions_by_column
+from oml_pg.features.expressions import LENGTH, Feature, positions_by_column
 from oml_pg.features.profiling import (
     MAX_LEVELS,
     FeatureCandidate,
@@ -123,9 +123,12 @@ def select_features(
     profiles: dict[str, Profile] = {}
     for column in usable:
         may_be_id = column.name not in keep and column.name not in roles
+        has_words = any(f.content and p["distinct"] > 1 for f, p in offers[column.name])
         for feature, profile in _chosen(offers[column.name]):
             reason = _reason_against(column, feature, profile, may_be_id, column.name in roles)
-            if reason and not (constants and reason == _CONSTANT):
+            # Under a low limit on scoring, a length may be all that fits beside a text's sequence.
+            may_be_constant = constants or (feature.part == LENGTH and has_words)
+            if reason and not (may_be_constant and reason == _CONSTANT):
                 left_out.setdefault(column.name, reason)
                 continue
             n_spellings = profile.pop("spellings", 0)

@@ -1,7 +1,7 @@
 """Replaces the networks and kernels of a blend, with all their seeds, by one small network."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -123,6 +123,8 @@ def _students(context: SearchContext, lesson: Lesson, reserve: float) -> Iterato
     teacher = Teacher(graph, lesson.rival.graph, places, cost(graph), later)
     limits = Limits(lesson.microseconds, effort, budget.deadline(reserve))
     candidates = [Candidate.of(STUDENT, {**size, "teacher": teacher}) for size in SIZES]
+    # Its made-up rows tell a day of the year from the date.
+    context = replace(context, dataset=replace(context.dataset, shape=replace(shape, dates=())))
     futures = (context.submit(one, None, lesson.n_rows, limits, True) for one in candidates)
     for future in futures if budget.in_order else list(futures):
         if isinstance(outcome := context.collect(lesson.trial, future), FitResult):

@@ -113,6 +113,16 @@ class SubsetSearch:
         self.subsets |= {trial: trials[trial] for trial in succeeded}
         return bool(succeeded)
 
+    def loses_to(self, algorithm: Algorithm) -> bool:
+        """Whether that one, on all columns, does better than the best subset."""
+        trial = self._context.new_trial(
+            algorithm, algorithm.portfolio(self._context.dataset.shape)[0]
+        )
+        # Time is kept for the search, of which this is a small part.
+        Runner(self._context).run_all([trial])
+        best = min((one.loss or 0.0 for one in self.subsets), default=math.inf)
+        return trial.loss is not None and trial.loss < best
+
     def choose(self, smallest: bool = True) -> Trial:
         best, scorer = min(self.subsets, key=lambda trial: trial.loss or 0.0), self._runner.scorer
         least = merit(best) - _SCORE_SLACK * abs(merit(best))

@@ -25,7 +25,8 @@ from oml_pg.search.classes import certainty, without_gaps
 from oml_pg.search.composing import fit_composed
 from oml_pg.search.inner_folds import InnerFolds
 
-_MAX_VALID_ROWS = 20_000
+_MAX_VALID_ROWS = _DATED_ROWS = 20_000
+_YEAR = 366 * 86_400
 
 
 @dataclass(frozen=True)
@@ -71,15 +72,25 @@ def load_libraries() -> None:
 
 
 def fit_candidate(task: FitTask) -> FitResult:
-    shape = task.dataset.shape
-    step = task.candidate.step
-    if not shape.texts or (isinstance(step, Algorithm) and step.reads_text):
+    shape, used = task.dataset.shape, _used_features(task)
+    if len(used) == shape.n_features:
         return _fit(task, probe_rows(task.dataset))
-    plain = np.array(shape.plain_features, np.intp)
-    dataset = task.dataset.with_features(shape.plain_features)
-    result = _fit(replace(task, dataset=dataset), probe_rows(task.dataset)[:, plain])
-    given = Node(Features(shape.n_features)).then(Select(plain))
+    dataset = task.dataset.with_features(used.tolist())
+    result = _fit(replace(task, dataset=dataset), probe_rows(task.dataset)[:, used])
+    given = Node(Features(shape.n_features)).then(Select(used))
     return replace(result, graph=moved([result.graph], result.graph.nodes()[0], (given,))[0])
+
+
+def _used_features(task: FitTask) -> Integers:
+    """Within one year, the day of the year repeats the date, but ends its trend in January."""
+    shape, step = task.dataset.shape, task.candidate.step
+    reads_text = isinstance(step, Algorithm) and step.reads_text
+    used = set(range(shape.n_features) if reads_text else shape.plain_features)
+    for date, day_of_year in shape.dates:
+        seconds = task.dataset.with_features([date]).take(_training_rows(task)[:_DATED_ROWS]).x
+        if np.fmax.reduce(seconds, None) - np.fmin.reduce(seconds, None) < _YEAR:
+            used.discard(day_of_year)
+    return np.array(sorted(used), np.intp)
 
 
 def _fit(task: FitTask, probes: Floats) -> FitResult:
@@ -106,7 +117,9 @@ def _fit(task: FitTask, probes: Floats) -> FitResult:
     graph = fit.graph.then(*problem.restore)
     require_monotone(graph, dataset.shape.monotone)
     if (microseconds := cost(graph)) > task.limits.microseconds:
-        needed, allowed = (f"{n / 1000:.3g}" for n in (microseconds, task.limits.microseconds))
+        needed, allowed = (
+            f"{max(n, 0) / 1000:.3g}" for n in (microseconds, task.limits.microseconds)
+        )
         raise TooCostlyError(
             Message("It needs about {} ms a row, and {max_predict_ms} leaves {}.", needed, allowed)
         )

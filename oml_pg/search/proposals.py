@@ -25,6 +25,7 @@ _OPENING = (
     *("hybrid_gbm", "spline_nn", "spline_nn", "hybrid_gbm", "kernel_ridge", "spline_nn"),
     *("glm_ridge", "gbm", "spline_nn", "extra_trees", "hybrid_gbm", "spline_nn", "nn"),
 )
+_OPENING_IF_WIDE = ("glm_ridge", "glm_ridge")  # Often the best there, and the others are slow.
 _MAX_FRUITLESS_TRIALS_PER_PARAMETER = 15
 # More trials than the validation rows can tell apart only find the luckiest.
 _ROWS_FOR_A_TRIAL, _LEAST_TUNED = 60, 10
@@ -120,7 +121,8 @@ class Proposer:
         subjects: list[Algorithm | Subspace] = [*(context.subspaces or context.algorithms)]
         self._tunings = [Tuning(context, subject) for subject in subjects]
         first = [t for winner in context.winners for t in self._tunings if winner in t.winners]
-        self._portfolio = [*first, *_in_turns(self._tunings, () if context.subspaces else _OPENING)]
+        opening = (*_OPENING_IF_WIDE * context.dataset.shape.is_wide, *_OPENING)
+        self._portfolio = [*first, *_in_turns(self._tunings, () if context.subspaces else opening)]
         self._n_winners = len(first)
         self._max_trials = context.max_trials or math.inf
         self._n_proposed = 0

@@ -11,6 +11,7 @@ from oml_pg.checks.findings import Finding
 from oml_pg.checks.jumps import Labels, jump_in_labels
 from oml_pg.dataset import Dataset, Floats
 from oml_pg.executor import Executor
+from oml_pg.features.expressions import dates_among
 from oml_pg.features.meta_features import MetaFeatures
 from oml_pg.features.monotone import signs_of
 from oml_pg.features.relational.definitions import RelatedFeatures
@@ -161,6 +162,7 @@ def prepare(
         has_ordered_classes=labelling.has_ordered_classes,
         given_task=stats.target.task,
         monotone=signs_of(features, options.monotone or {}),
+        dates=dates_among(features) if plan.time else (),
     )
     return Prepared(
         stats,

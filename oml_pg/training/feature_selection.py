@@ -1,6 +1,7 @@
 """Feature selection as a step of training, for wide tables."""
 
 from oml_pg.algorithms.gbm import GBM
+from oml_pg.algorithms.glm import GLM_RIDGE
 from oml_pg.features.expressions import positions_by_column
 from oml_pg.search.feature_selection import Columns, SubsetSearch
 from oml_pg.training.data import Prepared
@@ -26,13 +27,17 @@ def narrowed(training: Training) -> Training:
     algorithm = GBM if GBM in context.algorithms else context.algorithms[0]
     reserve = (1 - _BUDGET_SHARE) * context.budget.total
     plain = context.with_features(context.dataset.shape.plain_features)
-    useful = SubsetSearch(plain, algorithm, columns, reserve).run(smallest=False)
+    search = SubsetSearch(plain, algorithm, columns, reserve)
+    useful = search.run(smallest=False)
     # That search has not seen what a free text's own learner makes of it.
     needed = {*prepared.monotone, *(f.column for f in prepared.selection.features if f.is_sequence)}
     by_column = prepared.selection.features_by_column
     kept = [own for n, (name, own) in enumerate(by_column.items()) if n in useful or name in needed]
     # One algorithm judged for all of them, so only a clear case counts.
     if len(kept) > len(columns.features) / 2:
+        return training
+    # Trees find no use for many weak columns that together say much.
+    if GLM_RIDGE in context.algorithms and search.loses_to(GLM_RIDGE):
         return training
     training.say(f"Kept the {len(kept)} most useful of {len(columns.features)} columns.")
     places = sorted(feature for own in kept for feature in own)

@@ -35,9 +35,10 @@ def describe_data(prepared: Prepared) -> list[str]:
     task = f"{len(target.classes)} classes" if target.task.has_classes else target.task.name
     if target.positive is not None:
         task += f", positive {target.positive!r}"
+    n_features = len(dataset.shape.plain_features)
     lines = [
         f"Learning {target.column!r} ({task}) by {prepared.metric.name}, from "
-        f"{dataset.shape.n_rows:,} rows and {len(dataset.shape.plain_features)} features."
+        f"{dataset.shape.n_rows:,} rows and {n_features} feature{'s' * (n_features != 1)}."
     ]
     if prepared.screening:
         lines.append(prepared.screening)

@@ -7,6 +7,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import RidgeCV
+from sklearn.metrics import root_mean_squared_error
 from tables import QUICK, create_customers, customers, probabilities
 
 import oml_pg as oml
@@ -207,3 +209,26 @@ def test_portfolios_lie_inside_their_spaces(shape):
                 n: v if type(v) is str else pytest.approx(v, rel=0.01) for n, v in settings.items()
             }
             assert tuner.ask().settings == near
+
+
+def test_a_trend_goes_on_over_the_new_year(db):
+    days = np.arange(420)
+    rows = pd.DataFrame({"day": pd.date_range("2025-01-01", periods=len(days)).date})
+    rows["y"] = 0.1 * days + np.random.default_rng(0).normal(size=len(days))
+    options = {"algorithms": "glm_ridge", "max_trials": 1, "parallel": 1, "progress": False}
+    model = oml.train(oml.push(rows[:350]), "y", time_column="day", **options)
+    errors = model.predict(oml.push(rows[350:])).pull().to_numpy().ravel() - rows["y"][350:]
+    assert np.sqrt(np.mean(errors**2)) < 1.3
+
+
+@pytest.mark.slow
+def test_many_weak_columns_are_all_kept(db):
+    random = np.random.default_rng(5)
+    x = random.normal(size=(900, 400))
+    rows = pd.DataFrame(x.astype("float32")).add_prefix("x")
+    rows["y"] = x @ random.normal(size=400) * 0.1 + random.normal(size=900)
+    model = oml.train(oml.push(rows[:500]), "y", progress=False)
+    ridge = RidgeCV(np.logspace(0, 4, 13)).fit(x[:500], rows["y"][:500])
+    theirs = root_mean_squared_error(rows["y"][500:], ridge.predict(x[500:]))
+    ours = -model.evaluate(oml.push(rows[500:])).metrics["neg_root_mean_squared_error"]
+    assert len(model.features) == 400 and ours < 1.05 * theirs

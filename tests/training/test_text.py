@@ -152,6 +152,16 @@ def test_a_low_limit_reads_less_of_a_long_text(module_db, limit):
     assert (model.metrics["roc_auc"] > 0.9) == (limit == 0.05)
 
 
+@pytest.mark.slow
+def test_a_low_limit_takes_texts_that_are_all_of_one_length(module_db):
+    rows = reviews(600, n_words=200, words=WORDS[:100])
+    rows["body"] = [" ".join(text.split()[::-1])[:700] + "." for text in rows["body"]]
+    assert rows["body"].str.len().nunique() == 1
+    frame = oml.create(rows[["id", "body", "liked"]], "cut_off")
+    model = oml.train(frame, "liked", max_predict_ms=0.05, max_trials=2, **QUICK)
+    assert model.predict_ms <= 0.05 and model.metrics["roc_auc"] > 0.9
+
+
 @pytest.mark.parametrize("n_rows", [300, pytest.param(600, marks=pytest.mark.slow)])
 def test_a_low_limit_keeps_the_most_useful_features(module_db, n_rows):
     keys = "SELECT jsonb_object_agg(n, hashint4(id * 100 + n) % 100) FROM generate_series(1, 60) n"
