@@ -308,7 +308,9 @@ class Origin(TypedDict):
     version: PositiveCount
 
 
-class Details(TypedDict):
+class CommonDetails(TypedDict):
+    """Of every kind of model."""
+
     pipeline: Text
     weights: list[tuple[Annotated[int, Field(ge=0, lt=2**31)], Share]]
     """The model's trials, by number, with their shares in it."""
@@ -318,6 +320,10 @@ class Details(TypedDict):
     share_scanned: Annotated[float, Field(gt=0, le=1)]
     score_interval: tuple[Number | None, Number | None]
     baseline_score: Number | None
+    imported: NotRequired[Origin]
+
+
+class Details(CommonDetails):
     split: Split
     profile: dict[Name, Profile]
     bins: list[Bins]
@@ -348,7 +354,6 @@ class Details(TypedDict):
     model_class: NotRequired[ModelClass]
     cluster_sizes: NotRequired[Some[PositiveCount]]
     registered: NotRequired[bool]
-    imported: NotRequired[Origin]
 
 
 @with_config(ConfigDict(strict=True, extra="forbid", allow_inf_nan=False))

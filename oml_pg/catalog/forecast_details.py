@@ -1,19 +1,18 @@
 """What a forecaster's version stores as `details`. An import validates by it."""
 
-from typing import Annotated, Literal, NotRequired
+from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field, with_config
 from typing_extensions import TypedDict
 
 from oml_pg.catalog.details import (
+    CommonDetails,
     Count,
-    Finding,
     Json,
     Name,
     Number,
     Origin,
     PositiveCount,
-    RowCounts,
     Share,
     Size,
     Some,
@@ -57,18 +56,9 @@ class Forecasting(TypedDict):
     latest: Latest
 
 
-class ForecastDetails(TypedDict):
-    pipeline: Text
-    weights: list[tuple[Annotated[int, Field(ge=0, lt=2**31)], Share]]
-    left_out: list[tuple[Name, Text]]
-    findings: list[Finding]
-    rows: RowCounts
-    share_scanned: Annotated[float, Field(gt=0, le=1)]
-    score_interval: tuple[Number | None, Number | None]
-    baseline_score: Number | None
+class ForecastDetails(CommonDetails):
     beats_baseline: bool
     forecast: Forecasting
-    imported: NotRequired[Origin]
 
 
 @with_config(ConfigDict(strict=True, extra="forbid", allow_inf_nan=False))
