@@ -72,10 +72,10 @@ def fit_weights(problem: Problem, settings: Settings) -> Fit:
 
 
 def _ridge_portfolio(shape: Shape) -> Portfolio:
-    """Their number suits as a penalty for columns that together explain half of the variance."""
-    n_columns = min(float(len(shape.plain_features)), _MOST_PENALTY)
-    penalties = (n_columns, n_columns / 10) if shape.is_wide else (_USUAL_PENALTY,)
-    return [{"penalty": penalty} for penalty in penalties]
+    """The penalties of a wide table suit columns that explain 80% and a third of the variance."""
+    n_columns = len(shape.plain_features)
+    penalties = (n_columns / 4, 2.0 * n_columns) if shape.is_wide else (_USUAL_PENALTY,)
+    return [{"penalty": min(penalty, _MOST_PENALTY)} for penalty in penalties]
 
 
 GLM = define_algorithm("glm", STANDARDIZE, {}, [{}], _fit, is_default=False)

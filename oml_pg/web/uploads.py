@@ -102,11 +102,11 @@ def preview_page(request: PageRequest) -> Response:
             preview = oml.browse.preview(upload.path, **given)
         except RefusedFileError as refusal:
             questions, request.error = upload.plain(refusal), None
-            questions = questions.removeprefix(f"Cannot load {upload.name!r}. ")
             asked = {name for name, value in refusal.options.items() if value != given.get(name)}
             request.form = FormData(dict(request.form) | _fields(refusal.options))
             if asked and not refusal.needs_editing:
                 preview = oml.browse.preview(upload.path, **refusal.options)
+                questions = questions.removeprefix(f"Cannot load {upload.name!r}. ")
     except TransientError:
         raise
     except oml.Error as error:

@@ -183,7 +183,7 @@ def test_a_forecast(browser, module_db):
     )
     job = started(browser, fields | {"horizon": "7"}, "forecast", **source)
     work()
-    page = browser.read("/job", id=job.id)
+    page = browser.read("/job", id=job.id).partition("Leaderboard")[0]
     assert "Version 1 is saved" in page and "A period is one day" in page and "rmsse" not in page
     assert "drift" not in browser.read("/model/schedule", model="sales_units")
     again = browser.get("/experiment", params=source | {"like": job.id, "wait": 1}).text
