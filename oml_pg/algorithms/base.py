@@ -254,8 +254,16 @@ def define_algorithm(
 
 def trim_to_cost(build: Callable[[int], Node], size: int, limits: Limits) -> tuple[Node, int]:
     """The graph of `size` parts, or of as many as the cost limit allows."""
+    too_many = size
     while (found := cost(graph := build(size))) > limits.microseconds and size > 1:
-        size = max(1, min(size - 1, int(size * limits.microseconds / found)))
+        too_many, size = size, max(1, min(size - 1, int(size * limits.microseconds / found)))
+    # The cost jumps where the parts outgrow their quickest form, so that step may go far too low.
+    while too_many > 1.1 * size + 1 and found < 0.9 * limits.microseconds:
+        middle = (size + too_many) // 2
+        if (more := cost(larger := build(middle))) <= limits.microseconds:
+            graph, size, found = larger, middle, more
+        else:
+            too_many = middle
     return graph, size
 
 

@@ -11,13 +11,14 @@ import numpy as np
 
 from oml_pg.algorithms.base import Limits
 from oml_pg.dataset import Floats
+from oml_pg.metrics.table import loss_inputs, row_losses
 from oml_pg.model.cost import cost
-from oml_pg.model.graph import Node, blend
+from oml_pg.model.graph import Node, blend, evaluate
 from oml_pg.model.operators import Operator
 from oml_pg.search.blending import Ensemble
 from oml_pg.search.context import SearchContext
 from oml_pg.search.distilling import Lesson, Member, distil, may_distil, price_of_students
-from oml_pg.search.fitting import FitResult
+from oml_pg.search.fitting import FitResult, validation_rows
 from oml_pg.search.trial import Trial
 
 # On larger tables the first fold's model scores about as a refit without the holdout would.
@@ -26,6 +27,8 @@ _MAX_ROWS_FOR_TWO_REFITS = 5000
 _LEAST_ROUNDS = 0.6
 _CHECKING_SHARE = 0.03  # Of the budget: for what a fit does after its last round.
 _USUAL_NETWORKS, _MAX_NETWORKS = 4, 12
+_SEEDS_SHARE = 0.08  # Of a clock's budget: kept for seeds beyond the usual number.
+_COMPARED_ROWS, _NOISE = 2000, 2  # The second is in standard errors.
 _FOR_THE_SCORE = -1
 """In place of a seed's number, for the refit without the held-out rows."""
 
@@ -45,15 +48,21 @@ class Refit:
     """Any other member has its model of the first fold."""
     n_distilled: int = 0
     """How many fits one student stands for in `final`."""
+    n_discarded: int = 0
+    """The refits that did worse than their model of the first fold."""
     calibration: tuple[Operator, ...] = ()
     """What the graphs do to the outputs that the search judged."""
 
 
 def price_of_refit(context: SearchContext, members: Sequence[Trial]) -> float:
-    """With the usual number of seeds, and all that follows."""
-    plan = _wanted(context, members)
-    for key in _more_seeds(context, dict.fromkeys(members, 1.0), _USUAL_NETWORKS):
-        plan[key] = plan[key[0], 0]
+    """With the usual number of seeds, or more if a clock has time, and all that follows."""
+    plan, weights = _wanted(context, members), dict.fromkeys(members, 1.0)
+    usual = _more_seeds(context, weights, _USUAL_NETWORKS)
+    spare = 0 if context.budget.in_order else _SEEDS_SHARE * context.budget.total
+    for trial, seed in _more_seeds(context, weights, _MAX_NETWORKS):
+        spare -= plan[trial, 0]
+        if spare >= 0 or (trial, seed) in usual:
+            plan[trial, seed] = plan[trial, 0]
     later = _price_of_students(context, members) + _price_afterwards(context, members)
     return context.budget.price_together([*plan.values()]) + later
 
@@ -129,7 +138,7 @@ def _plan(context: SearchContext, choice: Ensemble) -> tuple[Plan, float]:
 
 
 def refit(context: SearchContext, choice: Ensemble, loss: float) -> Refit:
-    """A member whose refit is unaffordable, or fails, keeps its model of the first fold.
+    """A member whose refit is unaffordable, fails or does worse keeps its model of the first fold.
 
     `loss` is that of the choice.
     """
@@ -148,7 +157,8 @@ def refit(context: SearchContext, choice: Ensemble, loss: float) -> Refit:
             with_held_out=seed != _FOR_THE_SCORE,
         )
     outcomes = {key: context.collect(key[0], future) for key, future in futures.items()}
-    done = {key: one for key, one in outcomes.items() if isinstance(one, FitResult)}
+    finished = {key: one for key, one in outcomes.items() if isinstance(one, FitResult)}
+    done = {key: one for key, one in finished.items() if not _does_worse(context, key[0], one)}
     refits = {
         trial: [fit for (of, seed), fit in done.items() if of is trial and seed != _FOR_THE_SCORE]
         for trial in choice.weights
@@ -163,7 +173,24 @@ def refit(context: SearchContext, choice: Ensemble, loss: float) -> Refit:
         n_rows=max(own[0].n_rows for own in fits.values()),
         refitted=frozenset(trial for trial, own in refits.items() if own),
         n_distilled=n_distilled,
+        n_discarded=len(finished) - len(done),
     )
+
+
+def _does_worse(context: SearchContext, trial: Trial, fit: FitResult) -> bool:
+    """Whether a refitted network predicts the first fold worse than the fit that never saw it.
+
+    A refit has no rows to stop on, and how long a network stays on a plateau depends on its seed.
+    """
+    if not (trial.algorithm.is_smooth and "rounds" in trial.learned):
+        return False
+    rows = context.dataset.take(validation_rows(context.dataset, 0)[:_COMPARED_ROWS])
+    loss = context.metric.loss
+    own, before = (
+        row_losses(loss, rows.y, loss_inputs(loss, rows.y, outputs)) * rows.weight
+        for outputs in (evaluate(fit.graph, rows.x), trial.results[0].valid_outputs[: len(rows)])
+    )
+    return bool((own - before).mean() > _NOISE * (own - before).std() / np.sqrt(len(rows)))
 
 
 def _final_model(

@@ -119,7 +119,8 @@ def _finish(
         try:
             fitted = refit(context, choice, scorer.loss(choice))
             if not fitted.refitted:
-                say(f"No time was left to refit, so it has learned from {fitted.n_rows:,} rows.")
+                cause = "The refit did worse" if fitted.n_discarded else "No time was left to refit"
+                say(f"{cause}, so it has learned from {fitted.n_rows:,} rows.")
             if n_fits := fitted.n_distilled:
                 fits = f"{n_fits} fits" if n_fits > 1 else "one fit"
                 say(f"Distilled {fits} of networks or kernels into one small network.")

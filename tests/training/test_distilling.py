@@ -7,7 +7,9 @@ import pandas as pd
 import pytest
 
 import oml_pg as oml
+from oml_pg.algorithms import base
 from oml_pg.search import distilling, refitting
+from oml_pg.search.trial import Trial
 
 PLAIN = {"time_column": False, "group_column": False}
 NETWORKS = {"algorithms": "spline_nn", "max_trials": 1}
@@ -70,6 +72,21 @@ def test_a_student_that_is_far_from_its_teacher_is_not_deployed(db, monkeypatch)
     model = oml.train(oml.push(draw(1500, 0)), "y", **NETWORKS, **PLAIN)
     assert distilled(db, model) == 0
     assert model.evaluate(oml.push(draw(2000, 1))).metrics["r2"] > 0.65
+
+
+def test_a_refit_that_does_worse_than_its_fold_is_discarded(db, monkeypatch):
+    learned = Trial.learned.fget
+    monkeypatch.setattr(Trial, "learned", property(lambda one: learned(one) | {"rounds": 1e-9}))
+    lines = []
+    model = oml.train(oml.push(draw(3000, 0)), "y", progress=lines.append, **NETWORKS, **PLAIN)
+    assert any("The refit did worse" in line for line in lines)
+    assert model.evaluate(oml.push(draw(2000, 1))).metrics["r2"] > 0.65
+
+
+def test_trimming_keeps_what_fits_below_a_jump_in_cost(monkeypatch):
+    monkeypatch.setattr(base, "cost", lambda size: size / 10 if size <= 900 else size / 2)
+    graph, size = base.trim_to_cost(lambda size: size, 1000, base.Limits(170, 1))
+    assert 810 <= graph == size <= 900
 
 
 def test_a_student_that_fails_leaves_the_members(db, monkeypatch):
