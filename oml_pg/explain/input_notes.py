@@ -4,8 +4,11 @@ from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from typing import TYPE_CHECKING
 
+from oml_pg.db.session import Session
 from oml_pg.features.expressions import Feature
 from oml_pg.features.formats import Format
+from oml_pg.features.relational.definitions import RelatedFeatures
+from oml_pg.features.relational.sql import equal_keys
 from oml_pg.features.target import label_key
 from oml_pg.frame.types import NUMBERS, WORDS
 from oml_pg.scoring.predictor import Predictor
@@ -29,6 +32,23 @@ def notes_on(
             note = next(filter(None, (_unknown(f, value) for f in features if not f.part)), None)
         if note:
             yield column, note
+
+
+def unmatched_keys(
+    session: Session, related: RelatedFeatures, casts: Mapping[str, str]
+) -> Iterator[tuple[str, str]]:
+    """Notes for the keys that lead to no related row. `casts` has each column's value as SQL."""
+    starts = dict.fromkeys(feature.hops[0] for feature in related.features if feature.hops)
+    for key in related.keys:
+        hops = [hop for hop in starts if any(key == earlier for _, earlier in hop.on)]
+        matches = (
+            f"EXISTS (SELECT FROM {hop.sql} AS oml_r WHERE "
+            f"{equal_keys(hop, 'oml_r', [casts[earlier.name] for _, earlier in hop.on])})"
+            for hop in hops
+        )
+        if not session.query(f"SELECT {' OR '.join(matches)}")[0][0]:
+            tables = " or ".join(dict.fromkeys(hop.table for hop in hops))
+            yield key.name, f"No row of {tables} matches it, so the prediction draws on none."
 
 
 def _out_of_range(feature: Feature, profiles: Mapping[str, "Profile"], value: object) -> str | None:

@@ -7,7 +7,7 @@ from typing import Any
 from oml_pg.db.quoting import identifier, literal
 from oml_pg.errors import DatabaseError, DataError, OptionError, suggest
 from oml_pg.explain.frames import intervals
-from oml_pg.explain.input_notes import notes_on
+from oml_pg.explain.input_notes import notes_on, unmatched_keys
 from oml_pg.explain.reasons import explained
 from oml_pg.features.target import label_key
 from oml_pg.frame.dataframe import DataFrame
@@ -42,7 +42,7 @@ class Input:
 @dataclass(frozen=True)
 class Answer:
     notes: dict[str, str]
-    """By column, for values that training did not meet."""
+    """By column, for values that training did not meet, and keys that match no related row."""
     prediction: Any
     probabilities: dict[Any, float]
     """By class, the likeliest first. Empty for regression."""
@@ -90,6 +90,8 @@ def answer_for(scorer: Scorer, values: Mapping[str, object], profiles: Mapping[s
         interval = lower, upper
     more = map(found.get, ("BASE_VALUE", "LABEL", "SCORE"))
     notes = dict(notes_on(predictor, profiles, values))
+    if predictor.related:
+        notes |= unmatched_keys(scorer.session, predictor.related, _casts(predictor, values))
     return Answer(notes, prediction, probabilities, interval, reasons, *more)
 
 
@@ -97,11 +99,16 @@ def _types(predictor: Predictor) -> dict[str, ColumnType]:
     return {feature.column: feature.type for feature in predictor.inputs}
 
 
+def _casts(predictor: Predictor, values: Mapping[str, object]) -> dict[str, str]:
+    types = _types(predictor).items()
+    return {name: f"({literal(values.get(name))})::{t.portable_sql}" for name, t in types}
+
+
 def _row(scorer: Scorer, values: Mapping[str, object]) -> DataFrame:
     types = _types(scorer.predictor)
     for name in values.keys() - types.keys():
         raise OptionError(f"The model reads no column {name!r}. {suggest(name, types)}")
-    casts = {name: f"({literal(values.get(name))})::{t.portable_sql}" for name, t in types.items()}
+    casts = _casts(scorer.predictor, values)
     listed = ", ".join(f"{cast} AS {identifier(name)}" for name, cast in casts.items())
     try:
         spec = {"query": f"SELECT {listed} OFFSET 0", "columns": list(types), "key": []}

@@ -237,7 +237,7 @@ def _load_into(
         except NotFoundError as error:
             raise NotFoundError(
                 f"The new rows have a column that {rows.source} lacks. {error} "
-                "Add it with ALTER TABLE, or drop the table first."
+                "Load them into a new table, or add the column first."
             ) from None
 
     def declare(names: Sequence[str], _: object) -> dict[str, str]:

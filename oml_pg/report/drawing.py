@@ -87,6 +87,12 @@ class Chart:
         getattr(self._axes, f"set_{which}ticks")(ticks, labels, **_FONT)
         self._axes.set(**{f"{which}lim": (ticks[0] - 0.6, ticks[-1] + 0.6)})
 
+    def ends(self, values: Sequence[float], labels: Sequence[str]) -> None:
+        """A horizontal axis that names only its two ends, as times are too long for more."""
+        self.mark("x", values, labels)
+        for label, side in zip(self._axes.get_xticklabels(), ("left", "right"), strict=True):
+            label.set(horizontalalignment=side)
+
     def line(self, x: ArrayLike, y: ArrayLike, **style: Any) -> None:
         usual: dict[str, Any] = {"color": ACCENT, "linewidth": 1.8, "linestyle": "-", "marker": ""}
         self._axes.plot(x, y, clip_on=False, **usual | style)

@@ -45,15 +45,13 @@ def series_plot(place: int, drawn: "SeriesChart") -> Plot:
     )
     past, ahead = np.arange(1 - len(history), 1), np.arange(1, len(values) + 1)
     chart = Chart(f"series{place}")
-    chart.axis("x", "Periods from the last known one", [past[0], ahead[-1]])
+    chart.ends([past[0], ahead[-1]], [drawn["first"], drawn["last"]])
     chart.axis("y", "", [*history[~np.isnan(history)], *lower, *upper])
     # A single step would have no width.
     chart.band(ahead if len(ahead) > 1 else [0.8, 1.2], lower, upper)
     chart.line(past, history, color=MUTED, linewidth=1.2, marker="o", markersize=1.2)
     chart.line(ahead, values, marker="o", markersize=2)
-    plot = chart.finished(
-        "History, forecast and interval", f"From {drawn['first']} to {drawn['last']}."
-    )
+    plot = chart.finished("History, forecast and interval", "")
     return Plot(drawn["series"], plot.caption, plot.svg)
 
 

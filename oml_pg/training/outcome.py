@@ -11,7 +11,7 @@ from oml_pg.checks.findings import Finding
 from oml_pg.db.connection import Connection
 from oml_pg.db.install import require_catalog
 from oml_pg.db.leases import creation_schema
-from oml_pg.errors import DataError
+from oml_pg.errors import DataError, Message
 from oml_pg.features.relational.cases import shown_name
 from oml_pg.features.relational.definitions import (
     MAX_FEATURES,
@@ -157,11 +157,12 @@ def _require_variety(cases: Plan, labeller: Labeller, dates: Dates) -> None:
     if len(values) < 2:
         period = f"{shown(dates.at(dates.first))} to {shown(dates.at(dates.last))}"
         fault = f"is {str(values[0][0]).lower()} for every" if values else "is known for no"
-        remedy = "Choose another window or measure, or check the filters."
+        remedy = Message("Choose another window or measure, or check the filters.")
         if labeller.outcome.needs_activity:
-            remedy += (
-                " Only entities with earlier activity count: for an event that happens once, "
-                "give the outcome's entities='all'."
+            remedy = Message(
+                "{} Only entities with earlier activity count: for an event that happens once, "
+                "the outcome needs {entities='all'}.",
+                remedy,
             )
         raise DataError(
             f"The outcome {label.name!r} {fault} entity at the dates from {period}, so there is "

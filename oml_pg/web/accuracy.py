@@ -3,13 +3,17 @@
 import threading
 import warnings
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
+import numpy as np
 from fastapi import Response
 
 import oml_pg as oml
 from oml_pg.db.quoting import identifier
 from oml_pg.errors import OptionError, TransientError
+from oml_pg.frame.typed import Number
+from oml_pg.scoring.evaluation import Evaluation
 from oml_pg.web import charts, formatting
 from oml_pg.web.models import Shown
 from oml_pg.web.requests import PageRequest, Pages, records
@@ -17,6 +21,7 @@ from oml_pg.web.requests import PageRequest, Pages, records
 pages = Pages()
 _PERIODS = {name: name.capitalize() for name in ("hour", "day", "week", "month", "quarter", "year")}
 _OTHER_METRICS = ("accuracy", "precision", "recall", "neg_mean_absolute_error", "r2")
+_MOST_VALUES, _RANGE = 20, "oml_range"
 _listening = threading.Lock()
 
 
@@ -30,12 +35,10 @@ def segments_page(request: PageRequest) -> Response:
         found: dict[str, Any] = {"names": frame.columns}
         if by in frame.columns:
             sample = oml.browse.peek(frame)
-            evaluation = model.evaluate(sample.frame, by=by)
-            assert evaluation.segments is not None
+            evaluation, found["segments"] = _by_segment(model, sample.frame, by)
             wanted = dict.fromkeys((model.metric, *_OTHER_METRICS))
             found |= {"sample": sample, "overall": evaluation.metrics}
             found["metrics"] = [name for name in wanted if name in evaluation.metrics]
-            found["segments"] = records(evaluation.segments)
         return found
 
     result = _attempt(request, lambda: measured(*source)) if source else {}
@@ -43,6 +46,27 @@ def segments_page(request: PageRequest) -> Response:
         result["found"] = _attempt(request, lambda: {"names": _names(*source)})["found"]
     tables = records(oml.browse.tables())
     return shown.render("segments", tables=tables, source=source, by=by, result=result)
+
+
+def _by_segment(
+    model: oml.Model, frame: oml.DataFrame, by: str
+) -> tuple[Evaluation, list[dict[str, Any]]]:
+    """An amount with many values is divided at its quintiles. A code is not."""
+    column, ranges = frame[by], {}
+    is_amount = isinstance(column, oml.Float) or any(
+        one.name == by and not one.levels for one in model.inputs
+    )
+    if is_amount and isinstance(column, Number) and column.nunique() > _MOST_VALUES:
+        edges = sorted(set(column.describe([0.2, 0.4, 0.6, 0.8])["min":"max"]))
+        shown = [formatting.measurement(edge, min(np.diff(edges))) for edge in edges]
+        ranges = dict(enumerate(f"over {low}, up to {high}" for low, high in pairwise(shown)))
+        ranges[0] = f"{shown[0]} to {shown[1]}"
+        bins = column.cut(edges, labels=False, include_lowest=True)
+        frame = frame.concat({_RANGE: bins})
+    evaluation = model.evaluate(frame, by=_RANGE if ranges else by)
+    assert evaluation.segments is not None
+    rows = records(evaluation.segments)
+    return evaluation, [row | {by: ranges.get(row[_RANGE])} for row in rows] if ranges else rows
 
 
 def _names(schema: str, table: str) -> list[str]:

@@ -48,6 +48,7 @@ LABELS = {
     "costs": "Costs",
     "cron": "When",
     "deploy": "Deploy",
+    "entities": "Rows that count",
     "features": "Columns to learn from",
     "flag_rate": "Share to flag",
     "keep": "Columns to keep",
@@ -105,6 +106,7 @@ _CRON_WORDS |= {"@monthly": "At 00:00 on the first day of every month"}
 _ADVICE = {
     r"\(keep=\[.*?\] keeps it\)": f"(to use it, tick it under “{LABELS['keep']}”)",
     r"\((time|group)_column=False gives it\)": "(“Split at random” gives it)",
+    r"the outcome's entities='all'": f"“{LABELS['entities']}” set to all",
     r"ask for the metric rmsse, which gives means": "set “Each forecast is a” to mean",
 }
 _NUMBERS = r"( -?\d\S*(( against| to|, and) -?\d\S*)*)?"
@@ -296,7 +298,8 @@ def step(message: str) -> str:
 
 def verdict(model: oml.Model) -> str:
     if model.task == "anomaly":
-        return f"It flags scores above {model.threshold:.4g}."
+        share = percent(1 - float(model.threshold or 0))
+        return f"It flags scores above {model.threshold:.4g}: up to {share} of the training rows."
     if model.score_source not in ("holdout", "cross_validation"):
         return "It has no score on rows that it did not learn from."
     rows = "held-out rows" if model.score_source == "holdout" else "cross-validated rows"

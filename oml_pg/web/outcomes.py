@@ -58,6 +58,7 @@ def options(request: PageRequest, frame: oml.DataFrame) -> dict[str, Any]:
         request.text("within").strip(),
         measure,
         column=request.text("column") if measure == "sum" else None,
+        entities=request.text("entities") or "active",
         **join,
     )
     offered = [link["name"] for link in _links(frame) if not link["left_out"]]
@@ -76,7 +77,7 @@ def fields(given: Mapping[str, Any]) -> dict[str, Any]:
     """The other way round, from a job's options."""
     outcome, related = given["outcome"], given.get("related")
     own, theirs = next(iter((outcome.get("on") or {}).items()), (None, None))
-    found = {name: outcome.get(name) for name in ("within", "measure", "column")}
+    found = {name: outcome.get(name) for name in ("within", "measure", "column", "entities")}
     found |= {"event_key": own, "entity_key": theirs, "event_time": outcome.get("time_column")}
     found["events"] = outcome.get("schema") and table_key(outcome["schema"], outcome["table"])
     if related is False or isinstance(related, list):
@@ -87,5 +88,4 @@ def fields(given: Mapping[str, Any]) -> dict[str, Any]:
 
 def is_lost(outcome: Mapping[str, Any]) -> bool:
     """Whether it has more than the fields can hold."""
-    is_plain = outcome["entities"] == "active" and len(outcome.get("on", ())) <= 1
-    return not is_plain or "query" in outcome or "created_column" in outcome
+    return len(outcome.get("on", ())) > 1 or "query" in outcome or "created_column" in outcome

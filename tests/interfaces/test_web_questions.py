@@ -99,6 +99,27 @@ def test_an_outcome_with_an_old_history_is_scored_as_of_a_date(browser, module_d
     then, now = (model.predict_row({"id": key}, at=t).probabilities[True] for t in (at, None))
     page = browser.submit("/model/score", typed | {"at": at}, model="idle")
     assert f"true {percent(then)}" in page and percent(then) != percent(now)
+    assert "No row of orders" not in page
+    for stranger in ("-1", ""):
+        page = browser.submit("/model/score", dict.fromkeys(typed, stranger), model="idle")
+        assert "No row of orders matches it" in page
+
+
+def test_an_event_that_happens_once(browser, module_db):
+    module_db(
+        "CREATE TABLE firsts AS SELECT customer_id, min(placed_at) AS placed_at FROM orders"
+        " GROUP BY customer_id"
+    )
+    fields = FAST | {"events": '["public", "firsts"]', "within": "60 days"}
+    fields |= {"event_key": "customer_id", "entity_key": "id"}
+    job = started(browser, fields, "outcome")
+    work()
+    assert "the outcome needs “Rows that count” set to all" in browser.read("/job", id=job.id)
+    job = started(browser, fields | {"entities": "all"}, "outcome")
+    work()
+    assert job.error is None and job.record.options["outcome"]["entities"] == "all"
+    again = browser.get("/experiment", params=CUSTOMERS | {"like": job.id, "wait": 1}).text
+    assert 'value="all" selected' in again and "cannot hold" not in again
 
 
 def test_an_outcome_of_tables_without_keys(browser, module_db):
@@ -118,7 +139,7 @@ def test_an_outcome_of_tables_without_keys(browser, module_db):
 def test_unusual_rows(browser):
     job = started(browser, {"percent": "5"}, "anomaly", schema="public", table="people")
     work()
-    assert "It flags scores above" in browser.read("/job", id=job.id)
+    assert "up to 5% of the training rows" in browser.read("/job", id=job.id)
     assert oml.load("people_anomaly").decision_rule == {"flag_rate": 0.05}
     again = browser.get("/experiment", params={"source": PEOPLE, "like": job.id, "wait": 1}).text
     assert 'name="percent" value="5"' in again and "cannot hold" not in again
@@ -156,6 +177,12 @@ def test_effects_and_segments(browser):
         assert f"{row.plan} {row.n_rows} {score(row.roc_auc, 'roc_auc')}" in page
     assert "learned from this table" in page
     assert "1,000" in browser.read("/model/segments", model="m", by="id", wait=1)
+
+    ages = oml.sync(table="people").pull()["age"].dropna()
+    low, first, second = ages.quantile([0, 0.2, 0.4])
+    page = browser.read("/model/segments", model="m", by="age", wait=1)
+    assert f"{low:g} to {first:g} {(ages <= first).sum()} " in page
+    assert f"over {first:g}, up to {second:g} {ages.between(first, second, 'right').sum()} " in page
 
 
 def test_accuracy_over_time(browser, module_db):

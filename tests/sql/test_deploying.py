@@ -59,7 +59,11 @@ def test_a_version_that_would_break_a_caller_is_refused(add, db):
     )
     built = "jsonb_build_object('age', age, 'city', city)"
     for kind, definition, fault in [
-        ("VIEW", "AS SELECT churn_predict(f) FROM few f", "public.few has no column active, plan, income"),
+        (
+            "VIEW",
+            "AS SELECT churn_predict(f) FROM few f",
+            "public.few has no column active, plan, income",
+        ),
         ("VIEW", "AS SELECT churn_predict(r) FROM retyped r", "income has the type text"),
         ("VIEW", "AS SELECT churn_predict(to_jsonb(s)) FROM (TABLE few) s", "no column income"),
         ("MATERIALIZED VIEW", f"AS SELECT churn_predict({built}) FROM few", "no column income"),
