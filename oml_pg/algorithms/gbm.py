@@ -18,7 +18,7 @@ from oml_pg.model.graph import Node
 from oml_pg.model.operators import Affine, Operator, apply_all
 from oml_pg.model.trees import Trees
 
-_MAX_ROUNDS = 3000
+_MAX_ROUNDS, _MAX_LEAVES = 3000, 255
 _SPARED_LOSS, _SPARED_GAIN = 0.003, 0.01
 _HUBER_WIDTH = 0.3
 _ZERO = float(np.float32(1e-35))  # LightGBM reads anything up to this size as 0.
@@ -28,7 +28,7 @@ REPEATABLE = {"deterministic": True, "force_col_wise": True, "num_threads": 1, "
 
 SPACE: Space = {
     "learning_rate": Continuous(0.02, 0.2, log=True),
-    "num_leaves": Discrete(3, 255, log=True),
+    "num_leaves": Discrete(3, _MAX_LEAVES, log=True),
     "min_data_in_leaf": Discrete(2, 200, log=True),
     "feature_fraction": Continuous(0.2, 1.0),
     "bagging_fraction": Continuous(0.6, 1.0),
@@ -62,8 +62,10 @@ def usual_objective(problem: Problem) -> Objective:
     return Objective({"objective": name}, (problem.link,) if problem.task.has_classes else ())
 
 
-def usual_leaves(shape: Shape) -> int:
-    return int(np.clip(math.sqrt(shape.n_rows) / 3, 6, 100))
+def usual_leaves(shape: Shape, factor: float = 1.0) -> int:
+    """On millions of rows a tree takes long whatever its size, so there they are larger still."""
+    leaves = int(max(np.clip(math.sqrt(shape.n_rows) / 3, 6, 100), shape.n_rows / 10_000))
+    return min(int(factor * leaves), _MAX_LEAVES)
 
 
 def _portfolio(shape: Shape) -> Portfolio:
@@ -73,9 +75,9 @@ def _portfolio(shape: Shape) -> Portfolio:
     columns = float(np.clip(6 / shape.n_features, 0.7, 1))
     return [
         (0.07, leaves, floor, columns, 1.0, 1.0, False),
-        (0.08, max(4, leaves // 5), floor, 0.4, 0.9, 3.0, False),
-        (0.07, leaves * 3 // 2, max(2, floor // 4), 0.9, 1.0, 0.3, True),
-        (0.04, leaves * 2, max(2, floor // 2), 0.45, 0.8, 3.0, False),
+        (0.08, max(4, usual_leaves(shape, 0.2)), floor, 0.4, 0.9, 3.0, False),
+        (0.07, usual_leaves(shape, 1.5), max(2, floor // 4), 0.9, 1.0, 0.3, True),
+        (0.04, usual_leaves(shape, 2), max(2, floor // 2), 0.45, 0.8, 3.0, False),
     ]
 
 
@@ -110,8 +112,9 @@ def boost(problem: Problem, settings: Settings, objective: Objective | None = No
         by_cost = max(1, room / (n_outputs * tree_cost(leaves, train.x.shape[1])))
         rounds = math.ceil(min(_MAX_ROUNDS, by_cost, max(10, limits.effort / round_effort)))
         if rounds < _MAX_ROUNDS:
-            # Few rounds need longer steps to arrive.
-            parameters["learning_rate"] = max(settings["learning_rate"], min(0.3, 12 / rounds))
+            # Few rounds need longer steps to arrive, and many rows have further to go.
+            needed = max(12, len(train) / 20_000) / rounds
+            parameters["learning_rate"] = max(settings["learning_rate"], min(0.3, needed))
 
     n_inputs = len(problem.inputs) - objective.has_start
     columns, start = problem.inputs[:n_inputs], problem.inputs[n_inputs:]

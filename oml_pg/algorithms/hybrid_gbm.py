@@ -46,18 +46,18 @@ SPACE: Space = {
 
 
 def _portfolio(shape: Shape) -> Portfolio:
-    leaves = gbm.usual_leaves(shape)
-    few, floor = max(3, leaves * 2 // 5), int(np.clip(shape.n_rows // 40, 2, 20))
+    few, leaves, more, many = (gbm.usual_leaves(shape, factor) for factor in (0.4, 1, 1.5, 2))
+    few, floor = max(3, few), int(np.clip(shape.n_rows // 40, 2, 20))
     # On more columns than it has rows for, a linear start fits the noise.
     is_long = not shape.is_wide
     return [
         (0.07, leaves, min(5, floor), 0.4, 1.0, 1.0, False, 30.0, is_long, True, False),
-        (0.07, leaves * 3 // 2, max(2, floor // 4), 0.9, 1.0, 0.3, True, 0.1, False, False, False),
+        (0.07, more, max(2, floor // 4), 0.9, 1.0, 0.3, True, 0.1, False, False, False),
         (0.07, few, min(5, floor), 0.8, 1.0, 1.0, False, 30.0, True, False, True),
-        (0.05, 2 * leaves, 2, 0.8, 1.0, 10.0, False, 20.0, False, True, True),
+        (0.05, many, 2, 0.8, 1.0, 10.0, False, 20.0, False, True, True),
         (0.07, leaves, 2, 0.3, 1.0, 10.0, True, 5.0, True, False, False),
         (0.04, leaves, 2, 0.5, 1.0, 10.0, False, 5.0, False, True, True),
-        (0.07, 2 * leaves, floor, 0.8, 0.7, 10.0, False, 5.0, True, False, False),
+        (0.07, many, floor, 0.8, 0.7, 10.0, False, 5.0, True, False, False),
     ]
 
 

@@ -6,7 +6,7 @@ from oml_pg.algorithms.base import Limits
 from oml_pg.search.blending import MAX_MEMBERS, Ensemble, OutOfFoldScorer
 from oml_pg.search.context import SearchContext
 from oml_pg.search.fitting import FitResult
-from oml_pg.search.refitting import price_of_refit
+from oml_pg.search.refitting import CHECKING_SHARE, price_of_refit
 from oml_pg.search.trial import Trial
 
 _LEAST_GROWTH = 1.4
@@ -42,7 +42,8 @@ def _grow(context: SearchContext, finalists: Sequence[Trial]) -> None:
     # More rows now gain more than a refit later, so the refit only gets what they do not need.
     available = min(left, max(0.4 * left, 1.5 * full_price))
     effort = 0.9 * available / one_each
-    limits = Limits(context.microseconds, effort, budget.deadline())
+    # A fit that is still being checked when the time is up would be lost whole.
+    limits = Limits(context.microseconds, effort, budget.deadline(CHECKING_SHARE * budget.total))
     futures = {}
     for trial, price in sorted(zip(finalists, prices, strict=True), key=lambda pair: -pair[1]):
         # At worst, an iterative fit gives up half of its rounds to see more rows.

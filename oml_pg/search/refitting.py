@@ -25,7 +25,8 @@ from oml_pg.search.trial import Trial
 _MAX_ROWS_FOR_TWO_REFITS = 5000
 # More rows gain more than the last rounds do, so a refit may stop at the deadline with this share.
 _LEAST_ROUNDS = 0.6
-_CHECKING_SHARE = 0.03  # Of the budget: for what a fit does after its last round.
+CHECKING_SHARE = 0.03
+"""Of the budget: for what a fit does after its last round."""
 _USUAL_NETWORKS, _MAX_NETWORKS = 4, 12
 _SEEDS_SHARE = 0.08  # Of a clock's budget: kept for seeds beyond the usual number.
 _COMPARED_ROWS, _NOISE = 2000, 2  # The second is in standard errors.
@@ -77,7 +78,7 @@ def _price_afterwards(context: SearchContext, members: Sequence[Trial]) -> float
         return 0
     # The nested score fits about two members again for each fold.
     nested = [] if context.n_held_out else [budget.price(one.results[0]) for one in members[:2]]
-    return _CHECKING_SHARE * budget.total + budget.price_together(
+    return CHECKING_SHARE * budget.total + budget.price_together(
         nested * len(context.choosing_folds)
     )
 
@@ -134,7 +135,7 @@ def _plan(context: SearchContext, choice: Ensemble) -> tuple[Plan, float]:
     for trial, seed in _more_seeds(context, choice.weights, _MAX_NETWORKS):
         if budget.price_together([*planned.values(), wanted[trial, 0]]) <= room:
             planned[trial, seed] = wanted[trial, 0]
-    return planned, max(_CHECKING_SHARE * budget.total, min(reserve, budget.left() - taken) / 2)
+    return planned, max(CHECKING_SHARE * budget.total, min(reserve, budget.left() - taken) / 2)
 
 
 def refit(context: SearchContext, choice: Ensemble, loss: float) -> Refit:
