@@ -53,7 +53,7 @@ class Session:
         self._users_connection: Connection | None = None
 
     @contextmanager
-    def connection(self) -> Iterator[Connection]:
+    def connection(self, is_reused: bool = True) -> Iterator[Connection]:
         if self.closed:
             raise ConnectError(
                 "This object belongs to a connection that was closed. "
@@ -65,15 +65,17 @@ class Session:
             try:
                 yield connection
             finally:
-                if connection.closed:
+                if connection.closed or not is_reused:
                     pooled.invalidate()
                 pooled.close()
 
     @contextmanager
-    def transaction(self, isolation: str = _READ_COMMITTED) -> Iterator[Connection]:
+    def transaction(
+        self, isolation: str = _READ_COMMITTED, is_reused: bool = True
+    ) -> Iterator[Connection]:
         """Never the role's default: a stricter one would fail when a lease is renewed beside it."""
         is_default, started = isolation == self._default_isolation, time.monotonic()
-        with self.connection() as connection:
+        with self.connection(is_reused) as connection:
             try:
                 with connection.transaction():
                     if not is_default:

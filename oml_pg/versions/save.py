@@ -66,7 +66,8 @@ def store_version(
     deploy: bool | None,
 ) -> tuple[Version, str]:
     """The transaction itself, for every task. `install` creates the version's functions."""
-    with run.session.transaction() as connection:
+    # A connection keeps the plans of every model that it has checked, and they slow its DDL.
+    with run.session.transaction(is_reused=False) as connection:
         run.fence(connection)
         version = versions.add_version(connection, run, summary, signature, blobs)
         install(connection, version)

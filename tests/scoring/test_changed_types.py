@@ -214,3 +214,19 @@ def test_an_unmatched_row_has_no_label_and_no_probability(db):
     query = "SELECT churn_predict(f), churn_probability(f, 'yes') FROM (SELECT) s LEFT JOIN few f"
     assert db(f"{query} ON false") == db(f"{query} ON count < 0") == [(None, None)]
     assert None not in db(f"{query} ON true")[0]
+
+
+def test_a_wide_row_is_expanded_once_and_still_checked(db):
+    columns = ", ".join(f"random() AS x{n}" for n in range(210))
+    db(f"CREATE TABLE wide AS SELECT id, {columns} FROM generate_series(1, 300) id")
+    rows = oml.sync(query="SELECT *, x0 + x209 AS y FROM wide")
+    model = oml.train(rows, "y", name="wide", case_id="id", space="glm_ridge", max_trials=1)
+    assert len(model.features) == 210
+    in_sql = db.column("SELECT wide_predict(w) FROM wide w ORDER BY id")
+    in_python = model.predict(rows, rows["id"]).pull().sort_values("id")["PREDICTION"]
+    assert in_sql == pytest.approx(in_python.tolist())
+    assert "x209" not in str(db("EXPLAIN VERBOSE SELECT wide_predict(w) FROM wide w"))
+    assert db.value("SELECT wide_predict(w) FROM (SELECT) one LEFT JOIN wide w ON false") is None
+    db("ALTER TABLE wide ALTER x209 TYPE date USING current_date")
+    with pytest.raises(psycopg.errors.DatatypeMismatch, match="x209"):
+        db("SELECT wide_predict(w) FROM wide w")

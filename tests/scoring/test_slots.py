@@ -5,6 +5,7 @@ import pytest
 from stored_models import CHANCES
 
 import oml_pg as oml
+from oml_pg.versions import save
 
 WAYS = [
     "SELECT churn_predict(c), churn_probability(c, 'yes') FROM few c",
@@ -26,6 +27,13 @@ def test_25_deploys_take_little_more_memory_than_4(add, db):
             total = "SELECT sum(total_bytes) FROM pg_backend_memory_contexts"
             held[n_deploys] = float(client.execute(total).fetchone()[0])
     assert held[25] <= 1.5 * held[4], held
+
+
+def test_no_connection_is_kept_that_has_checked_a_model(add, db, monkeypatch):
+    checked, verify = [], save.verify
+    monkeypatch.setattr(save, "verify", lambda *given: checked.append(given[0]) or verify(*given))
+    add("narrow")
+    assert [connection.closed for connection in checked] == [True]
 
 
 def test_a_running_statement_keeps_its_version_when_that_loses_its_slot(add, db):

@@ -22,6 +22,7 @@ from oml_pg.scoring.sql.type_checks import (
 )
 
 _TYPES_OF_ANY_ROW = ['"any"', "record", "anyelement", "anynonarray", "anycompatible"]
+_MAX_INLINED_COLUMNS = 200
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,9 @@ def unchecked_row_function(
         " AND pronargs - pronargdefaults <= 1 AND proargtypes[0] = ANY (%s::text[]::regtype[])",
         [[f.stored_as or f.column for f in features], _TYPES_OF_ANY_ROW],
     ).rowcount
-    prefix, source = ("", " FROM (SELECT ($1).*) AS oml_pg_row") if is_ambiguous else ("($1).", "")
+    # For each (row).column, the parser copies the description of all columns.
+    is_bare = is_ambiguous or len(by_column(features)) > _MAX_INLINED_COLUMNS
+    prefix, source = ("", " FROM (SELECT ($1).*) AS oml_pg_row") if is_bare else ("($1).", "")
 
     values = {f.column: prefix + identifier(f.stored_as or f.column) for f in features}
     # IS NULL would also hold for a row of NULLs. The fields spare most rows being put together.
