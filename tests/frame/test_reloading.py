@@ -111,7 +111,7 @@ def test_a_named_type_must_be_the_table_s_and_may_round(db, load):
     load({"n": [1], "v": [1.254]}, dbtypes={"n": "integer", "v": "numeric(6,2)"})
     with pytest.raises(oml.Error, match="has the type integer, not text"):
         load({"n": [2]}, dbtypes={"n": "text"})
-    with pytest.raises(oml.Error, match=r"no column 'more'.*ALTER TABLE"):
+    with pytest.raises(oml.Error, match=r"no column 'more'.*add the column first"):
         load({"n": [2], "more": [3]})
     assert db("TABLE t") == [(1, Decimal("1.25"))]
 

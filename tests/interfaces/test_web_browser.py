@@ -271,6 +271,7 @@ def test_a_forecast(db, visit, tmp_path):
         page.get_by_label("Column to forecast").select_option("units")
         page.get_by_label("Time column").select_option("day")
         page.get_by_label("Periods ahead").fill("7")
+        assert page.get_by_role("checkbox", name=re.compile("^(units|day) ")).count() == 0
         page.get_by_role("checkbox", name="store").check()
         visit.look("forecast")
         visit.train()

@@ -70,6 +70,16 @@ document.addEventListener("change", ({ target }) => {
 // The form below is for what is chosen here, so the two must not differ.
 document.addEventListener("change", ({ target }) => target.closest(".eager")?.requestSubmit());
 
+// The column that is forecast, and its time, can have no second role.
+function offerOtherColumns() {
+  for (const fieldset of document.querySelectorAll("[data-other-than]")) {
+    const taken = fieldset.dataset.otherThan.split(" ").map((id) => document.getElementById(id).value);
+    for (const box of fieldset.querySelectorAll("input")) box.disabled = taken.includes(box.value);
+  }
+}
+document.addEventListener("change", offerOtherColumns);
+window.addEventListener("pageshow", offerOtherColumns);
+
 // A double click must not queue a job twice.
 document.addEventListener("submit", (event) => {
   if (event.target.ariaBusy) event.preventDefault();
