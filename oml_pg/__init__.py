@@ -11,7 +11,7 @@ from importlib.util import find_spec
 
 import lazy_loader
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Pool workers import this package too, and need none of the names in __init__.pyi.
 _load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

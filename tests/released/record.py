@@ -3,8 +3,8 @@
     python tests/released/record.py [--replace]
 
 It writes the folder of `oml_pg.__version__`: `database.sql.gz`, a plain dump of a catalog in use,
-with its tables; `*.oml.gz`, exported models; and `expected.json`, their answers for the dump's
-table `probes`. All rows are made up. Never replace the folder of a version that is published.
+with its tables; `*.oml.gz` and `forecaster.gz`, exported models; and `expected.json.gz`, their
+answers for the dump's tables. All rows are made up. Never replace a published version's folder.
 """
 
 import argparse
@@ -25,6 +25,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "support"))
 from recordings import compress_exported
 from released.answers import answers
 from released.kinds import every_kind, kinds_in
+from released.over_time import answers_over_time, train_over_time
 from released.specimens import create_tables, make_specimens
 from workers import OML_PG
 
@@ -79,14 +80,15 @@ def record(folder, cluster):
     oml.drop(table="writings")
     worker = use_catalog(dsn)
     oml.import_model(folder / "every_column.oml", "spend")
+    train_over_time(folder)
     compress_exported(folder)
     (folder / "database.sql.gz").write_bytes(gzip.compress(dump(cluster, dsn).encode(), mtime=0))
     stored = [
         {"name": model.name, "version": model.version, "answers": answers(model)}
         for model in (oml.load("churn", 1), oml.load("churn", 2), oml.load("spend"))
     ]
-    expected = json.dumps({"exported": exported, "stored": stored}, separators=(",", ":"))
-    (folder / "expected.json").write_text(expected + "\n")
+    expected = {"exported": exported, "stored": stored, "over_time": answers_over_time(folder)}
+    (folder / "expected.json.gz").write_bytes(gzip.compress(json.dumps(expected).encode(), mtime=0))
     return worker
 
 

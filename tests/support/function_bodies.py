@@ -3,14 +3,17 @@
 import re
 
 from oml_pg.dataset import LARGEST_INPUT
-from oml_pg.model.operators import LARGEST_BASE
+from oml_pg.features.relational.sql import _LAST_MICROSECOND, DAY
+from oml_pg.model.operators import GELU_RATE, LARGEST_BASE
 from oml_pg.model.pivots import NEAR
 from oml_pg.model.quantiles import SLACK
 from oml_pg.model.transforms import LARGEST_FACTOR, LEAST_FACTOR
 from oml_pg.scoring.sql.intervals import LEVEL_ROUNDING
 
+# Limits and roundings of the methods themselves, whatever the rows.
 FIXED = {
-    *(1e300, 1e37, 4e-324, 9e-46, 9e12, 1e-200),
+    *(1e300, 1e37, 4e-324, 9e-46, 9e12, 1e-200, 1e-100, 1e100),
+    *(GELU_RATE, DAY, _LAST_MICROSECOND),
     *(LARGEST_INPUT, LARGEST_BASE, LARGEST_FACTOR, LEAST_FACTOR, NEAR, SLACK, LEVEL_ROUNDING),
     0.9,  # The example in a message.
 }

@@ -11,7 +11,9 @@ RELEASED = Path(__file__).parents[1] / "released"
 def restore(db, release):
     with db.connect("postgres") as admin:
         admin.execute(gzip.decompress((RELEASED / release / "database.sql.gz").read_bytes()))
-    return json.loads((RELEASED / release / "expected.json").read_text(), object_hook=renamed)
+    (path,) = (RELEASED / release).glob("expected.json*")
+    with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
+        return json.load(file, object_hook=renamed)
 
 
 def renamed(recorded):

@@ -7,6 +7,7 @@ from databases import Database
 from recordings import RELEASED, compress_exported, exported_files, restore
 from released.answers import answers, in_sql
 from released.kinds import every_kind, kinds_in
+from released.over_time import answers_over_time
 from released.specimens import (
     create_tables,
     make_anomaly_specimen,
@@ -126,9 +127,16 @@ def test_stored_models_answer_as_they_did_and_life_goes_on(db, release):
     with db.connect("bob") as grantee:
         assert in_sql("churn", grantee) == in_sql("churn")
 
-    for name in ("churn", "spend"):
+    for name in oml.models()["model"]:
         oml.drop_model(name)
     assert [name for name in db.objects() if name.startswith(("oml_v", "churn", "spend"))] == []
+
+
+@pytest.mark.parametrize("release", [one for one in RELEASES if one != "0.1.0"])
+def test_forecasters_and_outcomes_answer_as_they_did(db, release):
+    recorded = restore(db, release)["over_time"]
+    install.upgrade(current_session())
+    assert_kept(answers_over_time(RELEASED / release), recorded)
 
 
 @pytest.mark.parametrize("release", RELEASES)
