@@ -31,15 +31,18 @@ from oml_pg.scoring.sql.program import Names
 from oml_pg.scoring.verification import score_in_sql
 from oml_pg.versions import save
 
-ABLE = [
-    (name, target)
-    for name, algorithm in registry.ALGORITHMS.items()
-    for target in TARGETS
-    if (algorithm.does_regression if target == "spend" else algorithm.does_classification)
-]
+
+def able():
+    """Each algorithm with each of its targets, of which the quick suite takes one in turn."""
+    for number, (name, algorithm) in enumerate(registry.ALGORITHMS.items()):
+        does = {True: algorithm.does_regression, False: algorithm.does_classification}
+        targets = [target for target in TARGETS if does[target == "spend"]]
+        for place, target in enumerate(targets):
+            is_quick = place == number % len(targets)
+            yield pytest.param(name, target, marks=() if is_quick else pytest.mark.slow)
 
 
-@pytest.mark.parametrize(("algorithm", "target"), ABLE)
+@pytest.mark.parametrize(("algorithm", "target"), list(able()))
 def test_every_interface_gives_the_same_answer(db, algorithm, target):
     frame = create_customers(target, n_rows=600)
     model = oml.train(frame, target, name="m", case_id="id", algorithms=algorithm, max_trials=1)

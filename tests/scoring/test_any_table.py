@@ -63,6 +63,7 @@ def test_every_type_carries_its_signal_and_survives_its_extremes(db):
 @pytest.mark.parametrize(
     "seed", [*range(4), *(pytest.param(n, marks=pytest.mark.slow) for n in range(4, 16))]
 )
+@pytest.mark.slow
 def test_arrays_and_sql_agree(db, seed):
     random = np.random.default_rng(seed)
     oml.connect(db.dsn())

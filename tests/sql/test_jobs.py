@@ -45,6 +45,7 @@ def workers(shop, tmp_path):
         yield started
 
 
+@pytest.mark.slow
 def test_an_analyst_with_only_psql(shop, workers):
     def psql(statement):
         command = [shop.cluster.programs / "psql", "-XAt", shop.dsn(), "-c", statement]

@@ -209,6 +209,7 @@ def test_a_grown_table_deploys_and_is_scored_but_a_stump_does_not(shop, tick):
     assert "clearly worse" in decisions[-1][1]
 
 
+@pytest.mark.slow
 def test_drift_starts_a_retraining(shop, tick):
     oml.schedule("churn", "@daily", min_drift=0.25)
     shop("UPDATE customers SET joined = joined + '7 days'")

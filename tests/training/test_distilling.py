@@ -115,6 +115,7 @@ def test_a_student_extrapolates_a_trend_as_its_teacher_does(db, monkeypatch):
     assert error(student, later, metric) < 1.05 * error(teacher, later, metric)
 
 
+@pytest.mark.slow
 def test_a_search_ends_early_and_says_so_where_more_trials_cannot_be_told_apart(db):
     lines, options = [], {"algorithms": "gbm", **PLAIN}
     model = oml.train(

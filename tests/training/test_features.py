@@ -47,6 +47,7 @@ def test_ids_constants_and_other_types_are_left_out_with_reasons(db):
         ("timestamptz '2024-01-01 00:00Z' + n * interval '5 hours'", "n * 5 % 24 < 8"),
     ],
 )
+@pytest.mark.slow
 def test_each_type_carries_its_signal_under_any_settings(db, expression, signal):
     db("CREATE TYPE mood AS ENUM ('low', 'fine', 'high'); CREATE DOMAIN positive AS int")
     db(f"CREATE TABLE t AS SELECT n, {expression} x, {signal} y FROM generate_series(1, 700) n")
@@ -124,6 +125,7 @@ def test_rows_without_a_target_are_left_out_and_counted(db, target, missing):
 
 
 @pytest.mark.parametrize("labels", [[0] * 19 + [1], [0] * 9 + [1] * 10 + [2], [0, 0, 0, 1, 1]])
+@pytest.mark.slow
 def test_tiny_tables_and_classes_of_one_row(db, labels):
     local = pd.DataFrame({"x": np.arange(len(labels)) / 7, "word": "a", "y": labels})
     local.loc[::2, "word"] = "b"

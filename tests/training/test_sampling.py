@@ -211,6 +211,7 @@ def test_a_queued_truncate_neither_empties_nor_blocks_the_read(db):
         truncating.join()
 
 
+@pytest.mark.slow
 def test_a_table_too_large_for_the_budget_is_read_in_part(db, monkeypatch):
     monkeypatch.setattr(tablesample, "_ROWS_A_SECOND", 500)
     lines = []

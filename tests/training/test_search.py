@@ -109,6 +109,7 @@ def test_row_order_and_workers_change_nothing(db, options):
 
 
 @pytest.mark.parametrize("case_id", ["id", None])
+@pytest.mark.slow
 def test_a_sampled_table_repeats_too(db, monkeypatch, case_id):
     monkeypatch.setattr("oml_pg.training.sizing.USUAL_ROWS", 1000)
     local = customers(5000).drop(columns=["tier", "spend"])
@@ -124,6 +125,7 @@ def with_fit(monkeypatch, name, fit):
 
 @pytest.mark.skipif(usable_cores() < 2, reason="needs two cores")
 @pytest.mark.parametrize("parallel", [1, 2])
+@pytest.mark.slow
 def test_parallel_sets_the_number_of_worker_processes(db, monkeypatch, tmp_path, parallel):
     def fit(problem, settings):
         (tmp_path / str(os.getpid())).touch()

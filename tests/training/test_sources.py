@@ -119,6 +119,7 @@ def test_twenty_rows_with_a_class_of_two(db):
 
 
 @pytest.mark.parametrize("n_rows", [10_000, pytest.param(50_000, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_one_positive_in_ten_thousand(db, n_rows):
     name = f"rare{n_rows}"
     db(

@@ -117,6 +117,7 @@ def test_false_asks_for_the_random_split_from_python_sql_and_the_command(db):
 
 
 @pytest.mark.parametrize("is_sorted", [False, True])
+@pytest.mark.slow
 def test_nothing_changes_where_the_stricter_split_is_no_harder(db, is_sorted):
     rows, random = visits(), np.random.default_rng(1)
     rows["y"] = rows.spend + random.normal(size=len(rows))

@@ -52,6 +52,7 @@ def test_a_version_from_a_small_table_is_replaced_once_there_are_enough_new_rows
 
 @pytest.mark.parametrize("split", [{}, {"time_column": "id"}])
 @pytest.mark.parametrize("n_grown", [480, 700])
+@pytest.mark.slow
 def test_a_forest_without_a_holdout_is_judged_on_rows_that_came_after_it(db, split, n_grown):
     frame = oml.sync(
         query="""SELECT n AS id, sin(n) AS x, cos(7 * n) AS z, sin(3 * n * n) AS w,

@@ -53,6 +53,7 @@ def test_scrambled_labels_replace_nothing_and_the_reason_is_shown_everywhere(db,
         ({}, False, []),
     ],
 )
+@pytest.mark.slow
 def test_a_last_period_whose_labels_are_not_final_is_held_back(db, options, has_key, columns):
     frame = snapshots(range(10))
     month, frame = frame.id // 400, frame[[*columns, "a", "b", "y"]]
@@ -157,6 +158,7 @@ def test_a_version_that_has_become_worse_than_the_baseline_is_replaced(db, n_row
 
 @pytest.mark.parametrize("options", [{}, {"time_column": "as_of"}])
 @pytest.mark.parametrize(("n_before", "n_now"), [(200, 110), (200, 50), (100, 100), (100, 200)])
+@pytest.mark.slow
 def test_a_rolling_window_of_new_rows_is_deployed(db, options, n_before, n_now):
     def window(months, seed, n_rows):
         frame = snapshots(months, seed, n_rows)
@@ -171,6 +173,7 @@ def test_a_rolling_window_of_new_rows_is_deployed(db, options, n_before, n_now):
 
 @pytest.mark.parametrize("n_rows", [100, 400])
 @pytest.mark.parametrize("noise", [0, 0.4])
+@pytest.mark.slow
 def test_removing_a_leak_is_deployed(db, n_rows, noise):
     frame = snapshots(range(4), n_rows=n_rows)
     frame["leak"] = frame.y + np.random.default_rng(1).normal(0, noise, len(frame))

@@ -127,7 +127,7 @@ def test_stored_models_answer_as_they_did_and_life_goes_on(db, release):
     with db.connect("bob") as grantee:
         assert in_sql("churn", grantee) == in_sql("churn")
 
-    for name in oml.models()["model"]:
+    for name in set(oml.models()["model"]):
         oml.drop_model(name)
     assert [name for name in db.objects() if name.startswith(("oml_v", "churn", "spend"))] == []
 
