@@ -39,11 +39,13 @@ def unmatched_keys(
 ) -> Iterator[tuple[str, str]]:
     """Notes for the keys that lead to no related row. `casts` has each column's value as SQL."""
     starts = dict.fromkeys(feature.hops[0] for feature in related.features if feature.hops)
+    # A model reads some keys, such as a uuid, as text.
+    typed = {key: f"{casts[key.name]}::{key.type.sql}" for key in related.keys}
     for key in related.keys:
         hops = [hop for hop in starts if any(key == earlier for _, earlier in hop.on)]
         matches = (
             f"EXISTS (SELECT FROM {hop.sql} AS oml_r WHERE "
-            f"{equal_keys(hop, 'oml_r', [casts[earlier.name] for _, earlier in hop.on])})"
+            f"{equal_keys(hop, 'oml_r', [typed[earlier] for _, earlier in hop.on])})"
             for hop in hops
         )
         if not session.query(f"SELECT {' OR '.join(matches)}")[0][0]:

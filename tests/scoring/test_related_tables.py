@@ -380,7 +380,9 @@ def test_keys_of_any_type_find_the_same_rows_in_every_way(db):
         for table in (f"{source}_by_sql", f"{source}_by_python"):
             assert db.column(f"SELECT prediction FROM {table} ORDER BY n") == expected
     typed = db.value("SELECT to_jsonb(p) - 'n' - 'y' FROM people p WHERE n = 5")
-    assert model.predict_row(typed).prediction == approx(expected.expected[4])
+    answer = model.predict_row(typed)
+    assert (answer.prediction, answer.notes) == (approx(expected.expected[4]), {})
+    assert "No row of events" in model.predict_row(typed | {"code": "99"}).notes["code"]
 
 
 @pytest.mark.slow
