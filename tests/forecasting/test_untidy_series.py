@@ -142,6 +142,7 @@ def forecast(rows, **options):
     return model, model.forecasts().pull()
 
 
+@pytest.mark.slow
 def test_series_that_are_short_new_ended_constant_negative_or_mostly_zero(module_db):
     rows = sales(n_stores=9).astype({"store": object})
     store, day, random = rows["store"], np.arange(len(rows)) // 9, np.random.default_rng(0)

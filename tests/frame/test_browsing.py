@@ -74,6 +74,7 @@ def test_a_profile_takes_any_values(db):
     assert (empty.method, oml.browse.profile(empty.frame)["count"].sum()) == ("all", 0)
 
 
+@pytest.mark.slow
 def test_the_example_in_the_manual_runs(db, monkeypatch):
     monkeypatch.setenv("OML_PG_DSN", db.dsn())
     create_customers()

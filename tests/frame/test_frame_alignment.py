@@ -102,6 +102,7 @@ def test_unrelated_rows_are_refused(frame):
                 combine(x, y["churned"])
 
 
+@pytest.mark.slow
 def test_predictions_line_up_with_their_frame(frame, model, prices):
     chances = pd.Series(probabilities(model, frame)[:, 1], index=range(1, 601))
     ranked = frame.concat(model.predict_proba(frame)).sort_values("PROBABILITY_OF_yes", False)

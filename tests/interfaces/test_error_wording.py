@@ -150,6 +150,7 @@ def test_a_refusal_by_sql_reads_rightly_everywhere(shop, refusal_of):
     assert "or tick “Replace the earlier scores” or “Keep the earlier scores”." in page
 
 
+@pytest.mark.slow
 def test_the_remedies_that_python_knows_are_the_hints_of_sql(shop):
     shop("CREATE TABLE brief AS TABLE t; CREATE SCHEMA a; CREATE SCHEMA b")
     quick = {"features": ["age"], "parallel": 1, **QUICK}

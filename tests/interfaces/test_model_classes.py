@@ -223,6 +223,7 @@ def test_a_named_model_is_kept_and_loaded(db):
     assert other.model_name == oml.load("other").name
 
 
+@pytest.mark.slow
 def test_an_unnamed_model_lasts_while_something_refers_to_it(db):
     frame = create_customers(n_rows=200)
 

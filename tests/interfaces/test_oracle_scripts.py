@@ -61,6 +61,7 @@ def test_reasons_of_a_linear_model_are_its_terms(db):
     assert found["VALUE_1"][strongest == "KIND"].equals(local["KIND"][strongest == "KIND"])
 
 
+@pytest.mark.slow
 def test_reasons_of_a_classifier_support_the_predicted_class(db):
     frame = create_customers("tier")
     model = oml.rf().fit(frame, "tier", case_id="id")

@@ -98,6 +98,7 @@ def test_a_keyword_shows_its_type_and_default():
     assert (seed.annotation, seed.default, seed.kind) == (int | None, 0, seed.KEYWORD_ONLY)
 
 
+@pytest.mark.slow
 def test_the_manual_shows_the_same_keywords():
     extensions = griffe.load_extensions(str(ROOT / "docs/keywords.py"))
     package = griffe.load("oml_pg", search_paths=[ROOT], extensions=extensions)

@@ -94,6 +94,7 @@ def spend(trained):
     return oml.load("spend")
 
 
+@pytest.mark.slow
 def test_a_report_on_two_classes(churn, module_db):
     page, (low, high) = read(churn), churn.score_interval
     assert page.charts == ["The score against the baseline", *CHARTS, "Best score over time"]
@@ -239,6 +240,7 @@ def test_an_old_version_reports_and_scores_as_itself(module_db):
         newest.report()
 
 
+@pytest.mark.slow
 def test_models_that_no_search_made(churn, module_db, tmp_path):
     frame, rows = oml.sync(table="customers"), customers()
     fitted = LogisticRegression().fit(rows[["age"]], rows["churned"])
@@ -316,6 +318,7 @@ def test_a_notebook_gets_the_page_in_a_sandbox(spend):
     assert (tag, attributes["sandbox"], attributes["srcdoc"]) == ("iframe", None, spend.report())
 
 
+@pytest.mark.slow
 def test_files_from_python_and_the_command_line(churn, module_db, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("OML_PG_DSN", module_db.dsn())

@@ -46,6 +46,7 @@ def browser(module_db):
     return browser
 
 
+@pytest.mark.slow
 def test_every_link_leads_to_a_page_in_which_names_stay_text(browser):
     seen, waiting = set(), ["/"]
     while waiting:

@@ -181,6 +181,7 @@ def test_the_leaderboard_has_the_best_of_each_algorithm(browser):
     assert browser.read("/job", id=job.id, all=1).count("(dt)") == sum(trials["algorithm"] == "dt")
 
 
+@pytest.mark.slow
 def test_a_reason_that_algorithms_share_is_given_once(browser):
     job = train("churn", algorithms=["glm_ridge", "glm"], max_trials=2, max_predict_ms=1e-9)
     reasons = [line.partition(": ")[2] for line in job.error.splitlines()[1:]]

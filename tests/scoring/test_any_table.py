@@ -36,6 +36,7 @@ def create(db, table, sorts, target, n_rows, seed):
     )
 
 
+@pytest.mark.slow
 def test_every_type_carries_its_signal_and_survives_its_extremes(db):
     create(db, "every", SORTS, "total + sin(n) / 9", 1000, 0)
     awkward.strain(db, "every", SORTS)

@@ -103,6 +103,7 @@ def before(db, ways):
 
 
 @pytest.mark.parametrize("column", CHANGES)
+@pytest.mark.slow
 def test_a_changed_type_scores_the_same_or_is_named(db, ways, before, column):
     _, read, others = CHANGES[column]
     trained = db.value(f'SELECT pg_typeof("{column}")::text FROM original')
@@ -216,6 +217,7 @@ def test_an_unmatched_row_has_no_label_and_no_probability(db):
     assert None not in db(f"{query} ON true")[0]
 
 
+@pytest.mark.slow
 def test_a_wide_row_is_expanded_once_and_still_checked(db):
     columns = ", ".join(f"random() AS x{n}" for n in range(210))
     db(f"CREATE TABLE wide AS SELECT id, {columns} FROM generate_series(1, 300) id")

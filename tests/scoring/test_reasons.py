@@ -99,6 +99,7 @@ def test_a_date_is_one_column_and_of_many_classes_the_predicted_one_is_explained
     assert set(assert_sql_follows_arrays(model, frame.head(5), label=other)["LABEL"]) == {other}
 
 
+@pytest.mark.slow
 def test_a_blend_speaks_of_the_positive_class_unless_another_is_asked_for(module_db):
     frame = create_customers("churned", "blended", n_rows=400)
     algorithms = ["gbm", "nb", "glm"]

@@ -30,6 +30,7 @@ def expected(db):
     return approx(db.column(f"SELECT flat_probability(f, 'true') {THEN_ROWS}"), abs=1e-9)
 
 
+@pytest.mark.slow
 def test_a_label_row_is_scored_as_of_its_own_time(db):
     trained = db.column("SELECT flat_probability(f, 'true') FROM flat f ORDER BY number")
     assert len(set(trained)) > 400

@@ -50,6 +50,7 @@ def n_rows(db, table="scores"):
     return db.value(f"SELECT count(*) FROM {table}")
 
 
+@pytest.mark.slow
 def test_the_columns_are_the_same_from_python_and_sql(add, db):
     add("narrow")
     add("spend", name="spend")
@@ -245,6 +246,7 @@ def test_without_a_key_the_source_may_grow_and_no_note_is_lost(add, db, apply):
     assert db.value("SELECT count(more) FROM scores") == n_rows(db, "bare")
 
 
+@pytest.mark.slow
 def test_long_labels_and_a_later_version_of_another_kind(db):
     first, second = (f'é"%{"x" * 60}{end}' for end in "ab")
     db(

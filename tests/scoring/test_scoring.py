@@ -87,6 +87,7 @@ def test_a_snapshot_older_than_the_version_scores(db):
 
 
 @pytest.mark.parametrize("least_rows_for_a_pool", [0, 10**9])
+@pytest.mark.slow
 def test_apply_writes_one_row_a_case(db, trained, monkeypatch, least_rows_for_a_pool):
     monkeypatch.setattr(bulk, "_LEAST_ROWS_FOR_A_POOL", least_rows_for_a_pool)
     model, _ = trained

@@ -106,6 +106,7 @@ def test_a_job_gets_no_more_processes_than_its_worker_has(add, db, monkeypatch):
     assert given == [2, 1, 2]
 
 
+@pytest.mark.slow
 def test_an_imported_model_is_retrained_with_its_options(db, tmp_path):
     options = {"case_id": "id", "time_column": "joined", "parallel": 1, **QUICK}
     oml.train(create_customers(), "churned", name="churn", **options)

@@ -241,6 +241,7 @@ def test_sigterm_gives_the_job_back_and_leaves_nothing(shop, workers, tmp_path):
     assert status(shop, job) == "succeeded"
 
 
+@pytest.mark.slow
 def test_a_worker_stops_when_the_catalog_is_upgraded_under_it(shop, workers):
     worker = workers.start()
     shop("UPDATE oml.alembic_version SET version_num = '9999'")

@@ -81,6 +81,7 @@ def test_a_time_that_the_clocks_skip_or_repeat_has_one_tick(shop, eve):
     assert [(moment.date() - eve.date()).days for moment in found] == [0, 1, 2]
 
 
+@pytest.mark.slow
 def test_a_bad_schedule_is_refused_when_it_is_set(shop):
     for arguments, cause in [
         ("'nothing', '@daily'", "no model"),

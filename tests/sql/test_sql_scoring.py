@@ -15,6 +15,7 @@ def drift(db, source, model="churn", more=""):
     return dict(db(query, [model, source]))
 
 
+@pytest.mark.slow
 def test_predict_takes_any_row(add, db):
     add("narrow", "wide")
     add("spend", name="spend")

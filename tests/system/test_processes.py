@@ -126,6 +126,7 @@ def test_the_demo_runs_on_a_private_cluster_that_keeps_its_data(public_tmp):
     assert "oml_demo" in oml_pg("models", "--local", env=env)
 
 
+@pytest.mark.slow
 def test_the_private_cluster_opens_no_port_and_outlives_one_of_two_users(cluster, db):
     oml_pg("models", "--local", env={**os.environ, "OML_PG_HOME": str(cluster.folder)})
     assert db.value("SHOW listen_addresses") == ""

@@ -101,6 +101,7 @@ def test_reduce_keeps_a_date_s_parts_together(db):
     assert {"joined", "plan", "city"} <= set(kept) <= set(frame.columns) - {"id", "spend"}
 
 
+@pytest.mark.slow
 def test_train_narrows_a_wide_table(db):
     X, _, plane = made(800, n_noise=120)
     frame = X.concat(plane)

@@ -143,6 +143,7 @@ def test_padded_uuid_and_domain_labels(db, target):
     assert db.value("SELECT bool_and(prediction = y) FROM labelled")
 
 
+@pytest.mark.slow
 def test_levels_past_the_limit_share_a_code(db):
     db(
         "CREATE TABLE skus AS SELECT n, 'sku' || n % 11000 AS sku, n % 11000 % 2 = 0 AS y"
@@ -256,6 +257,7 @@ def test_input_past_a_limit_is_refused(db, columns, message):
         oml.train(oml.sync(query=f"SELECT {columns} {SERIES}"), "y", **FAST)
 
 
+@pytest.mark.slow
 def test_a_text_is_split_once_a_row(db):
     note = "'word' || n % 20 || ' of ' || md5(n::text)"
     db(f"CREATE TABLE notes AS SELECT n, {note} AS note, n % 2 AS y {SERIES}")

@@ -41,6 +41,7 @@ def splits(monkeypatch):
     return made
 
 
+@pytest.mark.slow
 def test_each_row_is_scored_once_and_nothing_is_saved(frame, module_db, splits):
     oml.models()
     before = module_db.objects(), len(oml.models())
@@ -53,6 +54,7 @@ def test_each_row_is_scored_once_and_nothing_is_saved(frame, module_db, splits):
     assert "Mean roc_auc 0.9" in repr(result)
 
 
+@pytest.mark.slow
 def test_a_fold_scores_as_a_model_trained_without_it_and_by_weight(module_db, splits):
     local = customers(200).drop(columns=["churned", "tier"]).assign(w=np.arange(200) % 4)
     options = {"case_id": "id", "weight": "w", "algorithms": ["gbm", "glm"], "max_trials": 2}

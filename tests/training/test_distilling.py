@@ -51,6 +51,7 @@ def always_deploy(monkeypatch, part):
     "metric",
     [pytest.param(one, marks=[pytest.mark.slow] * (n > 0)) for n, one in enumerate(TARGETS)],
 )
+@pytest.mark.slow
 def test_a_student_is_cheaper_than_its_network_and_as_good(db, monkeypatch, metric):
     known, new = (
         oml.push(rows.assign(y=TARGETS[metric](rows["y"])))
@@ -67,6 +68,7 @@ def test_a_student_is_cheaper_than_its_network_and_as_good(db, monkeypatch, metr
     assert error(student, new, metric) < 1.03 * error(network, new, metric)
 
 
+@pytest.mark.slow
 def test_a_student_that_is_far_from_its_teacher_is_not_deployed(db, monkeypatch):
     monkeypatch.setattr(distilling, "SIZES", ({**distilling.SIZES[0], "width": 1},))
     model = oml.train(oml.push(draw(1500, 0)), "y", **NETWORKS, **PLAIN)
@@ -74,6 +76,7 @@ def test_a_student_that_is_far_from_its_teacher_is_not_deployed(db, monkeypatch)
     assert model.evaluate(oml.push(draw(2000, 1))).metrics["r2"] > 0.65
 
 
+@pytest.mark.slow
 def test_a_refit_that_does_worse_than_its_fold_is_discarded(db, monkeypatch):
     learned = Trial.learned.fget
     monkeypatch.setattr(Trial, "learned", property(lambda one: learned(one) | {"rounds": 1e-9}))
@@ -89,6 +92,7 @@ def test_trimming_keeps_what_fits_below_a_jump_in_cost(monkeypatch):
     assert 810 <= graph == size <= 900
 
 
+@pytest.mark.slow
 def test_a_student_that_fails_leaves_the_members(db, monkeypatch):
     monkeypatch.setattr(distilling, "STUDENT", replace(distilling.STUDENT, fit=None))
     model = oml.train(oml.push(draw(1500, 0)), "y", max_predict_ms=0.3, **NETWORKS, **PLAIN)

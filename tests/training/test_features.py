@@ -100,6 +100,7 @@ def test_labels_come_back_in_the_target_s_own_type(db, expression, classes, posi
     assert db.value("SELECT count(*) FROM t JOIN scores USING (n) WHERE prediction = y") == 90
 
 
+@pytest.mark.slow
 def test_the_task_is_inferred_and_can_be_set(db):
     frame = oml.sync(
         query="SELECT n % 50 AS x, n % 50 AS many, n % 4 AS few FROM generate_series(1, 400) n"
@@ -112,6 +113,7 @@ def test_the_task_is_inferred_and_can_be_set(db):
 
 
 @pytest.mark.parametrize(("target", "missing"), [("churned", "NULL"), ("spend", "'NaN'")])
+@pytest.mark.slow
 def test_rows_without_a_target_are_left_out_and_counted(db, target, missing):
     frame = create_customers(target)
     db(f"UPDATE customers SET {target} = NULL WHERE id <= 50")

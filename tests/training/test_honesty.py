@@ -56,6 +56,7 @@ def stored(db, model):
     return db.value("SELECT details FROM oml.model_versions WHERE model = %s", [model.name])
 
 
+@pytest.mark.slow
 def test_a_model_reports_interval_baseline_and_curves(db):
     model = oml.train(create_customers(), "churned", **QUICK)
     (low, high), auc = model.score_interval, model.metrics["roc_auc"]
@@ -106,6 +107,7 @@ def test_one_event_in_ten_thousand_gets_its_true_chance(db, monkeypatch, algorit
     assert 0.7 < chance / db.value("SELECT avg(y::int)::float8 FROM events") < 1.4
 
 
+@pytest.mark.slow
 def test_a_forest_is_calibrated_in_sql_too(db):
     random = np.random.default_rng(0)
     table = pd.DataFrame(random.random((5000, 2)), columns=["x", "z"]).assign(id=range(5000))

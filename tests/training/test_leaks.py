@@ -204,6 +204,7 @@ def test_rows_that_are_equal_by_chance_are_parted_unless_asked(features):
     assert asked.groupby("x")["fold"].nunique().max() == 1
 
 
+@pytest.mark.slow
 def test_a_document_loses_only_the_keys_that_leak():
     frame = oml.sync(
         query="""

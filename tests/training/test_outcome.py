@@ -60,6 +60,7 @@ def cases_at(dates, measure="none", orders=EARLY):
     return pd.DataFrame(found, columns=["id", "at", "previous", "label"])
 
 
+@pytest.mark.slow
 def test_a_model_of_an_outcome_scores_the_entities_as_of_any_time(db, customers):
     db("""ALTER TABLE customers ADD n_orders integer, ADD seen timestamptz;
           UPDATE customers c SET (n_orders, seen) = (

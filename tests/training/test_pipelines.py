@@ -158,6 +158,7 @@ def test_a_warm_start_tries_the_winners_first(db):
         train(start_from=99)
 
 
+@pytest.mark.slow
 def test_the_command_line_takes_a_file(db, tmp_path):
     create_customers(n_rows=300)
     (path := tmp_path / "space.json").write_text(json.dumps(["squash", "pca", "glm"]))

@@ -58,6 +58,7 @@ def test_the_examples_run(db, monkeypatch):
     assert db("SELECT DISTINCT status FROM oml.trials") == [("succeeded",)]
 
 
+@pytest.mark.slow
 def test_a_module_that_running_workers_cannot_import(db, monkeypatch, tmp_path):
     frame = create_customers("spend", n_rows=300)
     oml.train(frame, "spend", **QUICK)
@@ -108,6 +109,7 @@ def too_wide(problem, settings):
     return Fit(Node(Affine(np.ones((width, 3)), np.zeros(3)), problem.inputs), np.asarray, 0.0)
 
 
+@pytest.mark.slow
 def test_a_fit_of_the_wrong_width_is_named(db):
     oml.register_algorithm(declare("wide", too_wide, takes=Signal.NON_NEGATIVE))
     with pytest.raises(oml.Error, match="wide must return a Fit whose graph has 1 outputs"):

@@ -63,6 +63,7 @@ def inputs(db, model, table):
     return dict(zip(own, map(sorted, zip(*db(query), strict=True)), strict=True))
 
 
+@pytest.mark.slow
 def test_written_columns_give_the_features_of_typed_ones(db, model):
     typed = oml.train(oml.sync(table="typed"), "y", case_id="n", **FAST)
     assert inputs(db, model, "written") == inputs(db, typed, "typed")

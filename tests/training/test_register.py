@@ -173,6 +173,7 @@ def test_none_as_the_missing_text(old, new, has_imputer):
     assert_same(oml.register(pipeline, old, "nones", deploy=False), new, pipeline, with_none(NEW))
 
 
+@pytest.mark.slow
 def test_the_gate_never_trusts_a_registered_score(module_db, old):
     tree = DecisionTreeClassifier().fit(ROWS[NUMBERS], ROWS["churned"])
     model = oml.register(tree, old, "gated", target="churned", case_id="id")

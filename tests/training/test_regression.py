@@ -179,6 +179,7 @@ def test_ordinal_without_its_penalty_is_the_maximum_likelihood_fit():
     np.testing.assert_allclose(found, theirs.predict(), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_the_posterior_quantiles_in_sql_are_the_librarys(tables):
     model = train(tables[0], "amount", "bayesian_linear", NUMBERS)
     x, y = ROWS[NUMBERS], ROWS.amount
@@ -222,6 +223,7 @@ def test_the_forests_intervals_cover_what_they_say(noise):
     assert 0.875 < np.mean((low <= y[2000:]) & (y[2000:] <= high)) < 0.93
 
 
+@pytest.mark.slow
 def test_a_stack_takes_the_quantiles_of_its_last_model_alone(tables):
     space = {"stack": ["quantile_forest", "bayesian_linear"], "final": "bayesian_linear"}
     model, some = train(tables[0], "amount", None, space=space), tables[1][tables[1]["id"] < 300]
@@ -259,6 +261,7 @@ def test_the_coefficients_give_the_probabilities_of_a_model_that_would_be_calibr
     np.testing.assert_allclose(found, expected, rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_the_forests_quantiles_in_sql_follow_the_arrays_and_the_spread(tables):
     options = {"max_trials": 3, "metric": "neg_mean_squared_log_error"}
     model, new = train(tables[0], "spread", "quantile_forest", NUMBERS, **options), NEW[:600]

@@ -57,6 +57,7 @@ class Planned:
 
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("is_timed", [True, pytest.param(False, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_both_forms_agree_with_pandas(db, seed, is_timed):
     planned = Planned(db, seed, is_timed)
     schema, features, in_bulk = planned.schema, planned.related.features, planned.in_bulk()

@@ -54,6 +54,7 @@ def train(frame, **options):
     return oml.train(frame, "churned", **(TIMED | options))
 
 
+@pytest.mark.slow
 def test_a_label_table_learns_from_the_events_before_each_row(db):
     snapshots, before, lines = create_shop(db), db.objects(), []
     model = train(snapshots, time_column=None, progress=lines.append)

@@ -141,6 +141,7 @@ def test_weights_change_what_is_learned(db):
     assert model.left_out["w"] == "the weight"
 
 
+@pytest.mark.slow
 def test_without_a_key_copies_share_a_fold_and_mere_patterns_do_not(db):
     copies = """SELECT sin(n) AS x, cos(n) AS z, n % 2 AS y
                 FROM generate_series(1, 900) n, generate_series(1, 3)"""

@@ -36,6 +36,7 @@ def test_the_default_search_tries_everything_tunes_and_blends(db):
     assert fresh["roc_auc"] == pytest.approx(model.metrics["roc_auc"], abs=0.03)
 
 
+@pytest.mark.slow
 def test_a_blend_beats_its_members_where_they_differ(db):
     random = np.random.default_rng(0)
     x = random.normal(size=(1500, 12))
@@ -50,6 +51,7 @@ def test_a_blend_beats_its_members_where_they_differ(db):
     assert blended.metrics["r2"] > max(model.metrics["r2"] for model in alone)
 
 
+@pytest.mark.slow
 def test_algorithms_exclude_and_max_trials(db):
     frame = create_customers(n_rows=300)
     trials = oml.train(frame, "churned", algorithms=["gbm", "glm"], max_trials=9).leaderboard
@@ -59,6 +61,7 @@ def test_algorithms_exclude_and_max_trials(db):
     assert sorted(trials["algorithm"]) == ["extra_trees", "glm_ridge", "kernel_ridge"]
 
 
+@pytest.mark.slow
 def test_the_metric_steers_the_model(db):
     random = np.random.default_rng(0)
     x = random.normal(size=4000)
@@ -75,6 +78,7 @@ def test_the_metric_steers_the_model(db):
         assert oml.train(skewed, "y", metric=name, **options).metrics[name] > 0.9 * squared[name]
 
 
+@pytest.mark.slow
 def test_max_predict_ms(db):
     frame = create_customers("spend")
     options = {"algorithms": ["gbm", "nn", "rf"], "max_trials": 3}

@@ -79,6 +79,7 @@ def test_a_random_walk_is_scored_on_its_latest_rows(db, written, columns):
     assert (model.baseline, model.beats_baseline) == ("the last known value", False)
 
 
+@pytest.mark.slow
 def test_the_choice_and_the_baseline_are_said_wherever_the_result_is_shown(db, tmp_path):
     lines = []
     model = train(walk(), progress=lines.append)

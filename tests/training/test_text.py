@@ -51,6 +51,7 @@ def scores(db, name="liked"):
     return db.column(f"SELECT {name}_probability(t, 'true') FROM later t ORDER BY id")
 
 
+@pytest.mark.slow
 def test_the_default_search_learns_from_pairs_of_words(module_db, model):
     board = model.leaderboard.set_index("algorithm")["score"]
     assert min(board["tfidf"], board["tfidf_gbm"]) > board["hybrid_gbm"] + 0.2

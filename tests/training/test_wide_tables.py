@@ -7,6 +7,7 @@ import pytest
 import oml_pg as oml
 
 
+@pytest.mark.slow
 def test_single_precision_columns_keep_their_width(db):
     values = np.random.default_rng(0).normal(size=(3, 1500)).astype("float32")
     frame = pd.DataFrame(values).add_prefix("c")

@@ -84,6 +84,7 @@ def test_a_deadline_among_the_arguments_is_on_the_task_s_clock(pool):
         assert [future.result() for future in futures] == [is_overdue] * 2
 
 
+@pytest.mark.slow
 def test_an_overrun_is_killed_and_spares_the_others(pool, tmp_path):
     late = pool.submit(sleeper(tmp_path / "pid"), deadline=time.monotonic() + 2)
     other = pool.submit(lambda: time.sleep(2.3) or "done", deadline=time.monotonic() + 60)

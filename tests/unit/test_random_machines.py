@@ -152,6 +152,7 @@ def test_the_kernel_probabilities_are_the_deployed_fits_even_in_a_pipeline(db, m
     assert list(model.kernel_probabilities.values()) == pytest.approx(first_folds[0])
 
 
+@pytest.mark.slow
 def test_an_outlier_in_a_new_row_gives_no_wild_prediction(db):
     rows = pd.DataFrame(rings(300, 0).x, columns=["a", "b", "c"]).eval("y = a * a + b")
     model = oml.random_machines("regression", members=8).fit(oml.push(rows), "y", parallel=1)

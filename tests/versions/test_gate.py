@@ -43,6 +43,7 @@ def test_a_grown_table_deploys_and_a_stump_does_not(db, split):
     assert "clearly worse" in third[3]
 
 
+@pytest.mark.slow
 def test_a_version_from_a_small_table_is_replaced_once_there_are_enough_new_rows(db):
     frame = create_customers(n_rows=2000)
     for n_rows in (450, 480, 2000):

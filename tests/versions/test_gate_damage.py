@@ -25,6 +25,7 @@ def test_unfinished_labels_that_arrive_night_by_night_are_held_back(db):
 
 
 @pytest.mark.parametrize("filler", ["NULL", "0"])
+@pytest.mark.slow
 def test_a_load_that_empties_a_column_does_not_take_it_out_of_the_model(db, filler):
     create(db, snapshots(range(6)))
     train()

@@ -24,6 +24,7 @@ from oml_pg.versions.export import unpack
 ATTACK = "x\"'); DROP TABLE customers; --$$"
 
 
+@pytest.mark.slow
 def test_a_model_moves_by_the_command_line(db, cluster, tmp_path):
     def run(database, *arguments):
         result = CliRunner().invoke(

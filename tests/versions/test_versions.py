@@ -28,6 +28,7 @@ def test_the_gate_passes_a_good_version_and_stops_a_worse_one(db):
     )
 
 
+@pytest.mark.slow
 def test_a_challenger_with_the_same_columns_and_a_wrecked_signal_is_clearly_worse(db):
     frame = create_customers(n_rows=3000)
     oml.train(frame, "churned", **OPTIONS)
@@ -36,6 +37,7 @@ def test_a_challenger_with_the_same_columns_and_a_wrecked_signal_is_clearly_wors
     assert "clearly worse than version 1" in db.column("SELECT reason FROM oml.deployments")[1]
 
 
+@pytest.mark.slow
 def test_a_forest_s_memory_of_the_holdout_does_not_win(db):
     frame = create_customers(n_rows=3000)
     forest = oml.train(frame, "churned", **{**OPTIONS, "algorithms": "rf"})
@@ -43,6 +45,7 @@ def test_a_forest_s_memory_of_the_holdout_does_not_win(db):
     assert oml.train(frame, "churned", **OPTIONS).deployed
 
 
+@pytest.mark.slow
 def test_deploy_overrides_the_gate(db):
     frame = create_customers(n_rows=200)
     assert not oml.train(frame, "churned", deploy=False, **OPTIONS).deployed
@@ -53,6 +56,7 @@ def test_deploy_overrides_the_gate(db):
     assert oml.models()["deployed"].tolist() == [False, False, False, True]
 
 
+@pytest.mark.slow
 def test_a_run_without_a_name_never_touches_another_model(db):
     frame = create_customers(n_rows=200)
     names = [oml.train(frame, "churned", **QUICK).name for _ in range(2)]
@@ -74,6 +78,7 @@ def test_a_new_result_type_replaces_the_function_unless_a_view_needs_it(db):
     assert "churn_probability" not in db.objects()
 
 
+@pytest.mark.slow
 def test_dropping_a_model_removes_all_of_it_and_nothing_else(db):
     frame = create_customers(n_rows=200)
     oml.train(frame, "churned", name="other", **QUICK)
